@@ -1,0 +1,3 @@
+"""Capture, decode and diagnose RDMA traffic."""
+
+__version__ = "0.1.0"

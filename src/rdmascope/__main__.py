@@ -1,0 +1,5 @@
+import sys
+
+from rdmascope.cli import main
+
+sys.exit(main())

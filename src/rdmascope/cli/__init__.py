@@ -1,0 +1,105 @@
+"""The command line. Each command is a module with `configure(parser)` and `run(args)`, imported only when it runs."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from rdmascope.errors import RdmascopeError
+
+COMMANDS = {
+    "analyze": "say what went wrong, with the packets that prove it",
+    "dump": "print, count, export or copy packets",
+    "connections": "list connections with their rates, latencies and resends",
+    "mads": "match management requests with their responses",
+    "topology": "rebuild the fabric from a captured subnet sweep",
+    "calls": "list NVMe-oF and NFS requests with their replies",
+    "correlate": "find between which two taps each packet was lost",
+    "view": "browse a capture in the terminal",
+    "capture": "capture from an interface or an RDMA device",
+    "top": "watch connections live",
+    "devices": "list what can be captured here",
+    "ibdump": "capture with ibdump's flags and file layout",
+    "opapacketcapture": "capture with opapacketcapture's flags and file layout",
+    "extcap": "let Wireshark capture through rdmascope",
+    "fields": "list the fields that filters and -e accept",
+    "explain": "explain a finding",
+    "demo": "analyse a bundled capture with real packet loss",
+    "completion": "print the shell's completion script",
+}
+# These take another tool's flags, so they parse for themselves: `main(argv)` in place of `configure` and `run`.
+DROP_INS = ("ibdump", "opapacketcapture")
+
+DONE, FAIL_ON_MET, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+
+_EXAMPLES = """examples:
+  rdmascope demo
+  rdmascope analyze run.pcap
+  rdmascope dump run.pcap -Y 'aeth.syndrome.opcode == NAK'
+  rdmascope COMMAND --help"""
+
+
+def build_parser(loaded: Sequence[str]) -> argparse.ArgumentParser:
+    """Only the commands in `loaded` get their options."""
+    from rdmascope import __version__
+
+    plain = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        prog="rdmascope",
+        description="Capture, decode and diagnose InfiniBand, RoCE and Omni-Path traffic.",
+        epilog=_EXAMPLES,
+        formatter_class=plain,
+    )
+    parser.add_argument("--version", action="version", version=f"rdmascope {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
+    for name, job in COMMANDS.items():
+        command = commands.add_parser(name, help=job, formatter_class=plain)
+        if name in loaded and name not in DROP_INS:
+            module = importlib.import_module(f"{__name__}.{name}")
+            command.description, command.epilog = module.__doc__, f"examples:{module.EXAMPLES.rstrip()}"
+            command.set_defaults(run=module.run)
+            module.configure(command)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # NumPy would start a BLAS thread for each core, which nothing here uses.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if argv is None:
+        called_as = os.path.basename(sys.argv[0])
+        argv = [called_as, *sys.argv[1:]] if called_as in DROP_INS else sys.argv[1:]
+    try:
+        status = _dispatch(list(argv))
+        sys.stdout.flush()
+        return status
+    except RdmascopeError as error:
+        print(f"rdmascope: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except OSError as error:
+        # Python would fail again when it flushes standard output at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        if isinstance(error, BrokenPipeError):
+            return DONE
+        subject = f"{error.filename!r}: " if error.filename else ""
+        print(f"rdmascope: {subject}{error.strerror or error}", file=sys.stderr)
+        return BAD_INPUT
+
+
+def _dispatch(argv: list[str]) -> int:
+    if "_ARGCOMPLETE" in os.environ:
+        import argcomplete
+
+        argcomplete.autocomplete(build_parser(os.environ.get("COMP_LINE", "").split()[1:2]))
+    if argv and argv[0] in DROP_INS:
+        return int(importlib.import_module(f"{__name__}.{argv[0]}").main(argv[1:]))
+    parser = build_parser(argv[:1])
+    args = parser.parse_args(argv)
+    if args.command is None:
+        parser.print_help(sys.stderr)
+        return BAD_INPUT
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(errors="backslashreplace")
+    return int(args.run(args))

@@ -1,0 +1,140 @@
+"""Print one line a packet, or count, export or copy the packets that match a filter."""
+
+import argparse
+import sys
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from rdmascope.batch import Mask
+from rdmascope.cli import DONE, options
+from rdmascope.cli.decoding import add_decoding, decoding_from
+from rdmascope.cli.progress import WatchedFiles
+from rdmascope.decode.catalog import Entry
+from rdmascope.decode.decoded import Decoded
+from rdmascope.errors import RdmascopeError
+from rdmascope.files.source import FileSource
+from rdmascope.filter.evaluate import Filter, optional_filter
+from rdmascope.reading import decode, read_ahead
+
+EXAMPLES = """
+  rdmascope dump run.pcap -c 20
+  rdmascope dump run.pcap -Y 'aeth.syndrome.opcode == NAK' -V
+  rdmascope dump run.pcap -Y 'bth.destqp == 331' -w one-qp.pcapng
+  rdmascope dump run.pcap -e frame.time_epoch -e bth.psn --format csv
+"""
+
+# A batch, and which of its packets are wanted; None is all of them.
+Selection = tuple[Decoded, Mask | None]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_files(parser)
+    options.add_filter(parser)
+    parser.add_argument("-c", dest="limit", type=options.whole_number(1), metavar="N", help="stop after N matches")
+    parser.add_argument("-V", dest="tree", action="store_true", help="show every field")
+    parser.add_argument("-x", dest="octets", action="store_true", help="show the bytes")
+    parser.add_argument("--count", action="store_true", help="print only the number of matches")
+    parser.add_argument("-w", dest="output", metavar="OUT", help="write the matches as pcap, or pcapng if so named")
+    parser.add_argument("-e", dest="fields", action="append", metavar="FIELD", help="print this field; repeatable")
+    parser.add_argument("--format", choices=("tsv", "csv", "jsonl"), help="the form of -e's output (default tsv)")
+    add_decoding(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    _check_usage(args)
+    wanted = optional_filter(args.filter)
+    source = WatchedFiles(args.files, progress=args.count or bool(args.output) or not sys.stdout.isatty())
+
+    def selected(fields: Iterable[Entry] | None) -> Iterator[Selection]:
+        needed = None if fields is None else [*fields, *(wanted.fields() if wanted else ())]
+        return _select(read_ahead(decode(source.batches(), decoding_from(args), needed)), wanted, args.limit)
+
+    if args.fields:
+        from rdmascope.present.export import Exporter
+
+        exporter = Exporter(args.fields, args.format or "tsv")
+        _print([exporter.heading])
+        _print(exporter.lines(decoded) for decoded in _matches(selected(exporter.entries)))
+    elif args.output:
+        _count(_write(selected(()), source, args.output), shown=args.count)
+    elif args.count:
+        _count(selected(()), shown=True)
+    else:
+        _print(_lines(selected(None), tree=args.tree, octets=args.octets))
+    return DONE
+
+
+def _check_usage(args: argparse.Namespace) -> None:
+    outputs = {"-e": args.fields, "-V or -x": args.tree or args.octets, "-w or --count": args.output or args.count}
+    if len(chosen := [name for name, given in outputs.items() if given]) > 1:
+        raise RdmascopeError(f"{chosen[0]} does not go with {chosen[1]}")
+    if args.format and not args.fields:
+        raise RdmascopeError("--format needs fields: name each with -e")
+    if args.count and args.output == "-":
+        raise RdmascopeError("--count and -w - would share standard output")
+
+
+def _select(batches: Iterable[Decoded], wanted: Filter | None, limit: int | None) -> Iterator[Selection]:
+    for decoded in batches:
+        mask = wanted(decoded) if wanted else None
+        if limit is not None:
+            mask = np.ones(len(decoded), np.bool_) if mask is None else mask
+            mask = mask & (np.cumsum(mask) <= limit)
+            limit -= int(np.count_nonzero(mask))
+        yield decoded, mask
+        if limit == 0:
+            return
+
+
+def _matches(selections: Iterable[Selection]) -> Iterator[Decoded]:
+    return (decoded if mask is None else decoded.take(np.flatnonzero(mask)) for decoded, mask in selections)
+
+
+def _count(selections: Iterable[Selection], *, shown: bool) -> None:
+    count = None
+    try:
+        for decoded, mask in selections:
+            count = (count or 0) + (len(decoded) if mask is None else int(np.count_nonzero(mask)))
+        count = count or 0
+    finally:  # the packets before a damaged record still count
+        if shown and count is not None:
+            print(count)
+
+
+def _write(selections: Iterator[Selection], source: FileSource, output: str) -> Iterator[Selection]:
+    from itertools import chain, islice
+
+    from rdmascope.files.writer import CaptureWriter, refuse_to_overwrite
+
+    refuse_to_overwrite(output, source.paths)
+    first = list(islice(selections, 1))  # an unreadable input must not cost the user an existing output
+    writer = CaptureWriter(output, int(first[0][0].batch.frames["link"][0])) if first else CaptureWriter(output)
+    reported = 0
+    try:
+        for decoded, mask in chain(first, selections):
+            batch = decoded.batch if mask is None else decoded.batch.take(np.flatnonzero(mask))
+            if len(batch):
+                lost = max(0, (source.dropped() or 0) - reported)
+                writer.write(batch, lost)
+                reported += lost
+            yield decoded, mask
+    finally:
+        writer.close(source.dropped())
+
+
+def _lines(selections: Iterable[Selection], *, tree: bool, octets: bool) -> Iterator[bytes | memoryview]:
+    from rdmascope.present.lines import Lines
+
+    lines = Lines()
+    for decoded, mask in selections:
+        if tree or octets:
+            yield from (text.encode() for text in lines.expanded(decoded, mask, tree=tree, octets=octets))
+        else:
+            yield lines.summaries(decoded, mask)
+
+
+def _print(chunks: Iterable[bytes | memoryview]) -> None:
+    for chunk in chunks:
+        sys.stdout.buffer.write(chunk)
+        sys.stdout.buffer.flush()

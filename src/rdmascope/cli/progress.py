@@ -1,0 +1,47 @@
+"""Reading files for a command: progress while it runs, and warnings when it ends. Both go to standard error."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+
+from rdmascope.batch import Batch
+from rdmascope.files.source import FilePath, FileSource
+
+QUIET_SECONDS = 0.5
+REDRAW_SECONDS = 0.2
+
+
+def warn(message: str) -> None:
+    print(f"rdmascope: warning: {message}", file=sys.stderr)
+
+
+class WatchedFiles(FileSource):
+    """`progress=False` suits a command whose own output shows that it is running."""
+
+    def __init__(self, paths: Sequence[FilePath], progress: bool = True) -> None:
+        super().__init__(paths)
+        self._progress = progress and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+    def batches(self) -> Iterator[Batch]:
+        yield from self._with_progress(super().batches()) if self._progress else super().batches()
+        for warning in self.warnings():
+            warn(warning)
+
+    def _with_progress(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        total = sum(os.path.getsize(path) for path in self.paths if os.path.isfile(path))
+        started = time.monotonic()
+        next_draw, packets, drawn = started + QUIET_SECONDS, 0, False
+        try:
+            for batch in batches:
+                packets += len(batch)
+                if (now := time.monotonic()) >= next_draw:
+                    next_draw, drawn = now + REDRAW_SECONDS, True
+                    share = f"{min(self.bytes_read() / total, 1):.0%}  " if total else ""
+                    sys.stderr.write(f"\r{share}{packets:,} packets, {packets / (now - started):,.0f} a second\x1b[K")
+                    sys.stderr.flush()
+                yield batch
+        finally:
+            if drawn:
+                sys.stderr.write("\r\x1b[K")
+                sys.stderr.flush()

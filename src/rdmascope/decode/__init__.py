@@ -1,0 +1,1 @@
+"""From a batch to layers, columns, checked CRCs and detail trees."""

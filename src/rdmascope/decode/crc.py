@@ -1,0 +1,165 @@
+"""Kernel: verify the invariant and variant CRCs."""
+
+import cython
+import numpy as np
+from cython import address
+from numpy.typing import NDArray
+
+from rdmascope.wire.fabric import Check, Fabric
+
+if not cython.compiled:
+    from rdmascope.native import (
+        ByteArray,
+        Bytes,
+        IntArray,
+        OutArray,
+        address,
+        i64,
+        le16,
+        le32,
+        part,
+        put8,
+        put_be16,
+        put_bytes,
+        put_le32,
+        size_of,
+        u8,
+        whole,
+    )
+    from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable
+
+GOOD: i64 = cython.declare(i64, Check.GOOD)
+BAD: i64 = cython.declare(i64, Check.BAD)
+ROCE_V2: i64 = cython.declare(i64, Fabric.ROCE_V2)
+ONES: i64 = cython.declare(i64, 0xFFFFFFFF)
+
+# From this size on, a call into zlib-ng's vector code beats the tables.
+LONG_PAYLOAD: i64 = cython.declare(i64, 384)
+# IPv6 extension headers may make the masked headers longer than this; such a packet stays unchecked.
+HEADER_ROOM: i64 = cython.declare(i64, 512)
+
+
+def _slicing_tables(polynomial: int) -> NDArray[np.uint8]:
+    """Eight tables of 256 little-endian words, for a reflected CRC that takes eight bytes a step."""
+    first = np.arange(256, dtype="<u4")
+    for _ in range(8):
+        first = first >> 1 ^ (first & 1) * np.uint32(polynomial)
+    tables = [first]
+    for step in range(7):
+        tables.append(tables[step] >> 8 ^ first[tables[step] & 0xFF])
+    return np.concatenate(tables).astype("<u4").view(np.uint8)
+
+
+_CRC32, _CRC16 = _slicing_tables(0xEDB88320), _slicing_tables(0xD008)
+CRC32: Bytes = cython.declare(Bytes, whole(_CRC32))
+CRC16: Bytes = cython.declare(Bytes, whole(_CRC16))
+
+
+@cython.cfunc
+@cython.nogil
+def _update(tables: Bytes, crc: i64, data: Bytes) -> i64:
+    if size_of(tables) != 8192:  # lets the compiler drop the checks on each look-up
+        return 0
+    at: i64 = 0
+    while at + 8 <= size_of(data):
+        low: i64 = le32(data, at) ^ crc
+        high: i64 = le32(data, at + 4)
+        crc = (
+            le32(tables, 7168 + 4 * (low & 255))
+            ^ le32(tables, 6144 + 4 * (low >> 8 & 255))
+            ^ le32(tables, 5120 + 4 * (low >> 16 & 255))
+            ^ le32(tables, 4096 + 4 * (low >> 24 & 255))
+            ^ le32(tables, 3072 + 4 * (high & 255))
+            ^ le32(tables, 2048 + 4 * (high >> 8 & 255))
+            ^ le32(tables, 1024 + 4 * (high >> 16 & 255))
+            ^ le32(tables, 4 * (high >> 24 & 255))
+        )
+        at += 8
+    while at < size_of(data):
+        crc = crc >> 8 ^ le32(tables, 4 * ((crc ^ u8(data, at)) & 255))
+        at += 1
+    return crc
+
+
+@cython.cfunc
+@cython.nogil
+def _mask_headers(packet: Bytes, found: LayersRow, masked: Bytes) -> i64:
+    """Copy the headers up to the BTH's end, with ones in all that a switch may change. Returns their size."""
+    network: i64 = max(found.grh, found.ip, found.ipv6)
+    size: i64
+    if network < 0:
+        size = put_bytes(masked, 0, packet, found.lrh, 20)
+        put8(masked, 0, u8(masked, 0) | 0xF0)
+    else:
+        put_le32(masked, 0, -1)
+        put_le32(masked, 4, -1)
+        size = put_bytes(masked, 8, packet, network, found.bth + 12 - network)
+        put8(masked, 9, 0xFF)
+        if network == found.ip:
+            put8(masked, 16, 0xFF)
+            put_be16(masked, 18, 0xFFFF)
+        else:
+            put8(masked, 8, u8(masked, 8) | 0x0F)
+            put_be16(masked, 10, 0xFFFF)
+            put8(masked, 15, 0xFF)
+        if found.fabric == ROCE_V2:
+            put_be16(masked, size - 14, 0xFFFF)
+    put8(masked, size - 8, 0xFF)
+    return size
+
+
+def check_icrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, checks: OutArray) -> None:
+    """Sets a `Check` for each packet. Omni-Path is never checked: its captures do not hold the real ICRC."""
+    data: Bytes = whole(buffer)
+    out: Bytes = whole(checks)
+    scratch = np.empty(HEADER_ROOM, np.uint8)
+    masked: Bytes = whole(scratch)
+    unfinished: IntArray = np.empty(2 * frames.shape[0], np.int64)  # the row and CRC so far of each long packet
+    waiting: i64 = 0
+    row: i64
+    with cython.nogil:
+        for row in range(frames.shape[0]):
+            frame: FrameRow = address(frames[row])
+            found: LayersRow = address(layers[row])
+            put8(out, row, 0)
+            if found.icrc < 0 or found.icrc + 4 > frame.captured or found.fabric > ROCE_V2:
+                continue
+            if found.ipv6 >= 0 and found.bth - found.ipv6 + 20 > HEADER_ROOM:
+                continue
+            packet: Bytes = part(data, frame.offset, frame.captured)
+            crc: i64 = _update(CRC32, ONES, part(masked, 0, _mask_headers(packet, found, masked)))
+            rest: Bytes = part(packet, found.bth + 12, found.icrc - found.bth - 12)
+            if size_of(rest) >= LONG_PAYLOAD:
+                unfinished[waiting] = row
+                unfinished[waiting + 1] = crc ^ ONES
+                waiting += 2
+            else:
+                put8(out, row, GOOD if _update(CRC32, crc, rest) ^ ONES == le32(packet, found.icrc) else BAD)
+    if not waiting:
+        return
+
+    from zlib_ng.zlib_ng import crc32
+
+    view = memoryview(buffer)  # type: ignore[arg-type]
+    at: i64
+    for at in range(0, waiting, 2):
+        row = unfinished[at]
+        start: i64 = frames[row].offset + layers[row].bth + 12
+        end: i64 = frames[row].offset + layers[row].icrc
+        crc = crc32(view[start:end], unfinished[at + 1])
+        put8(out, row, GOOD if crc == le32(data, end) else BAD)
+
+
+def check_vcrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, checks: OutArray) -> None:
+    data: Bytes = whole(buffer)
+    out: Bytes = whole(checks)
+    row: i64
+    with cython.nogil:
+        for row in range(frames.shape[0]):
+            frame: FrameRow = address(frames[row])
+            found: LayersRow = address(layers[row])
+            put8(out, row, 0)
+            if found.vcrc >= 0 and found.vcrc + 2 <= frame.captured:
+                packet: Bytes = part(data, frame.offset, frame.captured)
+                crc: i64 = _update(CRC16, 0xFFFF, part(packet, found.lrh, found.vcrc - found.lrh)) ^ 0xFFFF
+                put8(out, row, GOOD if crc == le16(packet, found.vcrc) else BAD)

@@ -1,0 +1,280 @@
+"""A batch with its layers found. Headers are located, and fields read, only when something asks for them."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rdmascope.batch import Batch, Column, Mask, Rows
+from rdmascope.decode import catalog, crc, extract, walk
+from rdmascope.decode.catalog import Entry
+from rdmascope.decode.computed import COMPUTED
+from rdmascope.layout import Field, Header, Is, Kind, Lookup, Place, Repeat, Scaled
+from rdmascope.rows import LAYERS, Table
+from rdmascope.wire.fabric import OMNI_PATH
+from rdmascope.wire.transport import ROCE_PORT
+
+Ints = NDArray[np.int64]
+
+MAX_REPEATS = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """Where a header stands, from each packet's first byte; -1 where it does not. `rows` is as in `Column`."""
+
+    starts: Ints
+    rows: Rows | None = None
+    trailer: bool = False
+
+    def spread(self, per_packet: NDArray[Any]) -> NDArray[Any]:
+        return per_packet if self.rows is None else per_packet[self.rows]
+
+
+class Decoded:
+    def __init__(self, batch: Batch, roce_port: int = ROCE_PORT, layers: Table | None = None) -> None:
+        self.batch: Batch = batch
+        if layers is None:
+            layers = np.empty(len(batch), LAYERS)
+            walk.walk(batch.data, batch.frames, layers, roce_port)
+        self.layers: Table = layers
+        # Starts that one packet's bytes cannot tell, such as an upper protocol's; a tracker sets them before any read.
+        self.anchors: dict[str, Ints] = {}
+        self._found: dict[Header | str, Found | None] = {}
+        self._columns: dict[str, Column] = {}
+        self._conditions: dict[Is, Mask] = {}
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    def take(self, rows: Rows) -> "Decoded":
+        taken = Decoded(self.batch.take(rows), layers=self.layers.take(rows))
+        taken.anchors = {name: starts[rows] for name, starts in self.anchors.items()}
+        return taken
+
+    @cached_property
+    def offsets(self) -> Ints:
+        return np.ascontiguousarray(self.batch.frames["offset"])
+
+    @cached_property
+    def is_rdma(self) -> Mask:
+        mask: Mask = self.layers["fabric"] != 0
+        return mask
+
+    @cached_property
+    def icrc(self) -> NDArray[np.uint8]:
+        """A `Check` for each packet."""
+        checks = np.empty(len(self), np.uint8)
+        crc.check_icrcs(self.batch.data, self.batch.frames, self.layers, checks)
+        return checks
+
+    @cached_property
+    def vcrc(self) -> NDArray[np.uint8]:
+        checks = np.empty(len(self), np.uint8)
+        crc.check_vcrcs(self.batch.data, self.batch.frames, self.layers, checks)
+        return checks
+
+    def column(self, field: str | Entry) -> Column:
+        entry = catalog.resolve(field) if isinstance(field, str) else field
+        if entry.name not in self._columns:
+            self._columns[entry.name] = self._read_entry(entry)
+        return self._columns[entry.name]
+
+    def meets(self, condition: Is) -> Mask:
+        if condition not in self._conditions:
+            column = self.column(condition.name)
+            self._conditions[condition] = column.any_per_packet(_among(column.values, condition), len(self))
+        return self._conditions[condition]
+
+    def locate(self, header: Header | str) -> Found | None:
+        """None if no packet of the batch has it."""
+        if header not in self._found:
+            if isinstance(header, str):
+                self._found[header] = self._slot(header)
+            else:
+                placed = [found for place in catalog.PLACES_OF[header] if (found := self._place(place))]
+                self._found[header] = _merge_found(placed)
+        return self._found[header]
+
+    def read(self, found: Found, member: Field) -> Column:
+        """One field of a located header."""
+        starts = np.where(found.starts < 0, -1, found.starts + found.spread(self.offsets))
+        if member.when:
+            starts[~self._holds(member.when, found)] = -1
+        ends = found.spread(self._captured_ends if found.trailer else self._header_ends)
+        if member.is_span:
+            return self._read_span(found, member, starts, ends)
+        elements = [self._read_number(member, at, starts, ends) for at in member.element_bits]
+        if member.count == 1:
+            values, valid = elements[0]
+            return Column(values, valid, rows=found.rows)
+        values, valid = (np.stack(parts, axis=1).ravel() for parts in zip(*elements, strict=True))
+        return Column(values, valid, rows=np.repeat(found.spread(np.arange(len(self))), member.count))
+
+    @cached_property
+    def _header_ends(self) -> Ints:
+        ends: Ints = self.offsets + self.layers["limit"]
+        return ends
+
+    @cached_property
+    def _captured_ends(self) -> Ints:
+        ends: Ints = self.offsets + self.batch.frames["captured"]
+        return ends
+
+    def _read_number(self, member: Field, at: int, starts: Ints, ends: Ints) -> tuple[NDArray[np.uint64], Mask]:
+        values, valid = np.empty(len(starts), np.int64), np.empty(len(starts), np.uint8)
+        extract.read_bits(self.batch.data, starts, ends, member.window(at), member.bits, member.little, values, valid)
+        if member.high:
+            high, whole = self._read_number(member.high, member.high.at, starts, ends)
+            return values.view(np.uint64) | high << np.uint64(member.bits), valid.view(np.bool_) & whole
+        return values.view(np.uint64), valid.view(np.bool_)
+
+    def _read_span(self, found: Found, member: Field, starts: Ints, ends: Ints) -> Column:
+        first, size = member.at // 8, member.bits // 8
+        room = ends - starts - first
+        lengths = np.minimum(room, size) if size else room
+        # A header, or a span of no fixed size, shows what was captured; any other field is whole or null.
+        needed: Ints | int = size if size and member.name else 1
+        valid = starts >= 0
+        if member.length:
+            stated, known = self._quantity(member.length, found)
+            needed = lengths = np.clip(stated, 0, size) if size else np.maximum(stated, 0)
+            valid &= known
+        valid &= room >= needed
+        values, lengths = (starts + first) * valid, lengths * valid
+        if member.kind == Kind.TEXT:
+            extract.trim_at_nul(self.batch.data, values, lengths)
+        return Column(values, valid, lengths, found.rows)
+
+    def _read_entry(self, entry: Entry) -> Column:
+        if entry.sources:
+            parts = [self.read(found, member) for header, member in entry.sources if (found := self.locate(header))]
+            column = _merge_columns(parts, len(self), entry)
+        else:
+            column = COMPUTED[entry.field.name](self)
+        if entry.omni_path_only:
+            on_fabric = self.meets(OMNI_PATH)
+            valid = column.valid & (on_fabric if column.rows is None else on_fabric[column.rows])
+            column = Column(column.values, valid, column.lengths, column.rows)
+        return column
+
+    def _slot(self, name: str) -> Found | None:
+        if name == "frame":
+            return Found(np.zeros(len(self), np.int64))
+        starts = self.layers[name].astype(np.int64) if name in (LAYERS.names or ()) else self.anchors.get(name)
+        return None if starts is None or starts.max(initial=-1) < 0 else Found(starts)
+
+    def _place(self, place: Place) -> Found | None:
+        parent = self.locate(place.parent)
+        if parent is None:
+            return None
+        present = parent.starts >= 0
+        for condition in place.when:
+            present &= self._holds(condition, parent)
+            if not present.any():
+                return None
+        starts = parent.starts
+        if place.offset:
+            offsets, known = self._quantity(place.offset, parent)
+            present &= known
+            starts = starts + offsets
+        found = Found(np.where(present, starts, -1), parent.rows, place.trailer)
+        if not present.any():
+            return None
+        return self._repeated(found, place.repeat, place.header) if place.repeat else found
+
+    def _repeated(self, first: Found, repeat: Repeat, header: Header) -> Found | None:
+        strides, known = self._quantity(repeat.stride, first)
+        known = known & (first.starts >= 0) & (strides > 0)
+        strides = np.where(known, strides, 1)
+        room = first.spread(self.layers["limit"]) - first.starts
+        if repeat.count is None:
+            counts = (room - header.size) // strides + 1
+        else:
+            counts, stated = self._quantity(repeat.count, first)
+            counts, known = np.minimum(counts, -(-room // strides)), known & stated
+        counts = np.clip(counts, 0, MAX_REPEATS) * known
+        if counts.max() <= 1:
+            return Found(np.where(counts, first.starts, -1), first.rows) if counts.any() else None
+        owners = np.repeat(np.arange(len(counts)), counts)
+        positions = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+        return Found(first.starts[owners] + positions * strides[owners], first.spread(np.arange(len(self)))[owners])
+
+    def _aligned(self, name: str, found: Found) -> tuple[NDArray[np.uint64], Mask]:
+        """A field's value for each occurrence of a header: that occurrence's own, or else its packet's first."""
+        column = self.column(name)
+        if column.rows is found.rows:
+            return column.values, column.valid
+        values, valid = column.values, column.valid
+        if column.rows is not None:
+            rows = column.rows[valid][::-1]
+            values, valid = np.zeros(len(self), np.uint64), np.zeros(len(self), np.bool_)
+            values[rows], valid[rows] = column.values[column.valid][::-1], True
+        return found.spread(values), found.spread(valid)
+
+    def _holds(self, condition: Is, found: Found) -> Mask:
+        if found.rows is None:
+            return self.meets(condition)
+        values, valid = self._aligned(condition.name, found)
+        return valid & _among(values, condition)
+
+    def _quantity(self, amount: int | Scaled | Lookup, found: Found) -> tuple[Ints, Mask]:
+        if isinstance(amount, int):
+            return np.full(len(found.starts), amount), np.ones(len(found.starts), np.bool_)
+        values, valid = self._aligned(amount.name, found)
+        if isinstance(amount, Scaled):
+            return values.view(np.int64) * amount.times + amount.plus, valid
+        offsets = _offset_table(amount).take(values.view(np.int64), mode="clip")
+        return offsets, valid & (offsets >= 0)
+
+
+@cache
+def _offset_table(lookup: Lookup) -> Ints:
+    table = np.full(max(lookup.offsets) + 2, -1)
+    table[list(lookup.offsets)] = list(lookup.offsets.values())
+    return table
+
+
+def _among(values: NDArray[np.uint64], condition: Is) -> Mask:
+    if len(condition.values) > 4:
+        return np.isin(values, np.fromiter(condition.values, np.uint64))
+    hits = np.zeros(len(values), np.bool_)
+    for value in condition.values:
+        hits |= values == value
+    return hits
+
+
+def _merge_found(placed: list[Found]) -> Found | None:
+    """Of a header that stands once in each of several places, the innermost; of a repeated one, every occurrence."""
+    if len(placed) <= 1:
+        return placed[0] if placed else None
+    if all(found.rows is None for found in placed):
+        return Found(np.maximum.reduce([found.starts for found in placed]), trailer=placed[0].trailer)
+    starts = np.concatenate([found.starts for found in placed])
+    rows = np.concatenate([np.arange(len(found.starts)) if found.rows is None else found.rows for found in placed])
+    order = np.flatnonzero(starts >= 0)
+    order = order[np.lexsort((starts[order], rows[order]))]
+    return Found(starts[order], rows[order])
+
+
+def _merge_columns(parts: list[Column], packets: int, entry: Entry) -> Column:
+    spans = entry.field.is_span
+    if not parts:
+        nothing = np.zeros(packets, np.int64)
+        return Column(nothing if spans else nothing.view(np.uint64), nothing != 0, nothing if spans else None)
+    if len(parts) == 1:
+        return parts[0]
+    lengths = [part.lengths for part in parts if part.lengths is not None]
+    if entry.gathers or any(part.rows is not None for part in parts):
+        rows = np.concatenate([np.arange(packets) if part.rows is None else part.rows for part in parts])
+        kept = np.flatnonzero(np.concatenate([part.valid for part in parts]))
+        kept = kept[np.argsort(rows[kept], kind="stable")]
+        values = np.concatenate([part.values for part in parts])[kept]
+        return Column(
+            values, np.ones(len(kept), np.bool_), np.concatenate(lengths)[kept] if spans else None, rows[kept]
+        )
+    valid = [part.valid for part in parts]
+    values = np.select(valid, [part.values for part in parts])
+    return Column(values, np.logical_or.reduce(valid), np.select(valid, lengths) if spans else None)

@@ -1,0 +1,346 @@
+"""Kernel: find where each layer of each packet starts.
+
+Each step reads only what tells it the next layer, and stops quietly where the captured bytes end.
+"""
+
+import cython
+import numpy as np
+from cython import address
+
+from rdmascope.batch import LinkType
+from rdmascope.wire.fabric import Fabric, Status
+from rdmascope.wire.opcodes import OPCODES
+from rdmascope.wire.transport import header_offsets
+
+if not cython.compiled:
+    from rdmascope.native import (
+        ByteArray,
+        Bytes,
+        address,
+        be16,
+        be32,
+        i64,
+        le32,
+        part,
+        size_of,
+        u8,
+        whole,
+    )
+    from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable
+
+MAX_TUNNELS: i64 = cython.declare(i64, 8)
+
+ETHERNET: i64 = cython.declare(i64, LinkType.ETHERNET)
+ERF_ETHERNET: i64 = cython.declare(i64, LinkType.ERF_ETHERNET)
+RAW_IP: i64 = cython.declare(i64, LinkType.RAW_IP)
+RAW_IPV4: i64 = cython.declare(i64, LinkType.IPV4)
+RAW_IPV6: i64 = cython.declare(i64, LinkType.IPV6)
+SLL: i64 = cython.declare(i64, LinkType.SLL)
+SLL2: i64 = cython.declare(i64, LinkType.SLL2)
+IPOIB: i64 = cython.declare(i64, LinkType.IPOIB)
+LINK_INFINIBAND: i64 = cython.declare(i64, LinkType.INFINIBAND)
+LINK_OPA_SNC: i64 = cython.declare(i64, LinkType.OPA_SNC)
+LINK_OPA_9B: i64 = cython.declare(i64, LinkType.OPA_9B)
+
+INFINIBAND: i64 = cython.declare(i64, Fabric.INFINIBAND)
+ROCE_V1: i64 = cython.declare(i64, Fabric.ROCE_V1)
+ROCE_V2: i64 = cython.declare(i64, Fabric.ROCE_V2)
+OPA_9B: i64 = cython.declare(i64, Fabric.OPA_9B)
+OPA_16B: i64 = cython.declare(i64, Fabric.OPA_16B)
+
+SNAPPED: i64 = cython.declare(i64, Status.SNAPPED)
+SHORT: i64 = cython.declare(i64, Status.SHORT)
+MALFORMED: i64 = cython.declare(i64, Status.MALFORMED)
+
+_HEADER_SIZES = np.array([header_offsets(code)["payload"] if code in OPCODES else 0 for code in range(256)], np.uint8)
+HEADER_SIZES: Bytes = cython.declare(Bytes, whole(_HEADER_SIZES))
+
+
+def walk(buffer: ByteArray, frames: FrameTable, layers: LayersTable, roce_port: i64) -> None:
+    data: Bytes = whole(buffer)
+    row: i64
+    with cython.nogil:
+        for row in range(frames.shape[0]):
+            frame: FrameRow = address(frames[row])
+            found: LayersRow = address(layers[row])
+            packet: Bytes = part(data, frame.offset, frame.captured)
+            link: i64 = frame.link
+            _forget_frame(found)
+            found.gre = found.vxlan = found.lrh = found.l16b = found.grh = found.bth = found.mad = -1
+            found.payload = found.payload_len = found.icrc = found.vcrc = -1
+            found.limit = frame.captured
+            found.fabric = 0
+            found.status = SNAPPED if frame.captured < frame.wire else 0
+            if link == LINK_INFINIBAND:
+                _infiniband(packet, found)
+            elif link == LINK_OPA_SNC:
+                _omni_path(packet, found)
+            elif link == LINK_OPA_9B:
+                _opa_9b(packet, found, 0)
+            else:
+                _ethernet_family(packet, found, link, frame.wire, roce_port)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _forget_frame(found: LayersRow) -> i64:
+    found.eth = found.service_vlan = found.vlan = found.ethertype = found.network = -1
+    found.ip = found.ipv6 = found.udp = found.tcp = -1
+    found.vlan_tags = 0
+    return 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _ethernet_family(packet: Bytes, found: LayersRow, link: i64, wire: i64, roce_port: i64) -> i64:
+    inner: i64 = 0
+    if link in (ETHERNET, ERF_ETHERNET):
+        inner = _ethernet(packet, found, 0, wire, roce_port)
+    elif link == SLL and size_of(packet) >= 16:
+        inner = _network(packet, found, be16(packet, 14), 16, wire, roce_port)
+    elif link == SLL2 and size_of(packet) >= 20:
+        inner = _network(packet, found, be16(packet, 0), 20, wire, roce_port)
+    elif link == IPOIB and size_of(packet) >= 44:
+        inner = _network(packet, found, be16(packet, 40), 44, wire, roce_port)
+    elif link in (RAW_IP, RAW_IPV4, RAW_IPV6) and size_of(packet):
+        inner = _network(packet, found, 0x86DD if u8(packet, 0) >> 4 == 6 else 0x0800, 0, wire, roce_port)
+
+    depth: i64 = 0
+    while 0 < inner < size_of(packet) and depth < MAX_TUNNELS:
+        depth += 1
+        carried: i64 = be16(packet, found.gre + 2) if found.gre > found.vxlan else 0
+        _forget_frame(found)
+        # Mirrors cut what they wrap, so a short inner packet was snapped, whatever the wire length.
+        if carried in (0x0800, 0x86DD):
+            inner = _network(packet, found, carried, inner, 1 << 30, roce_port)
+        else:
+            inner = _ethernet(packet, found, inner, 1 << 30, roce_port)
+    return 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _ethernet(packet: Bytes, found: LayersRow, at: i64, wire: i64, roce_port: i64) -> i64:
+    found.eth = at
+    if at + 14 > size_of(packet):
+        return 0
+    return _network(packet, found, be16(packet, at + 12), at + 14, wire, roce_port)
+
+
+@cython.cfunc
+@cython.nogil
+def _network(packet: Bytes, found: LayersRow, kind: i64, at: i64, wire: i64, roce_port: i64) -> i64:
+    """What an EtherType announces. Returns where a tunnel's inner packet starts, or zero."""
+    while kind in (0x8100, 0x88A8, 0x9100):
+        if kind == 0x88A8 and found.service_vlan < 0 and found.vlan < 0:
+            found.service_vlan = at
+        else:
+            if found.vlan < 0:
+                found.vlan = at
+            found.vlan_tags += 1
+        if at + 4 > size_of(packet):
+            return 0
+        kind = be16(packet, at + 2)
+        at += 4
+    found.ethertype = kind
+    found.network = at
+
+    protocol: i64
+    end: i64
+    if kind == 0x0800:
+        found.ip = at
+        if at + 20 > size_of(packet) or not 0x45 <= u8(packet, at) <= 0x4F or be16(packet, at + 6) & 0x1FFF:
+            return 0
+        protocol = u8(packet, at + 9)
+        end = at + be16(packet, at + 2)
+        at += 4 * (u8(packet, at) & 15)
+    elif kind == 0x86DD:
+        found.ipv6 = at
+        if at + 40 > size_of(packet) or u8(packet, at) >> 4 != 6:
+            return 0
+        protocol = u8(packet, at + 6)
+        end = at + 40 + be16(packet, at + 4)
+        at += 40
+        while protocol in (0, 43, 60) and at + 2 <= size_of(packet):  # hop-by-hop, routing, destination options
+            protocol = u8(packet, at)
+            at += 8 + 8 * u8(packet, at + 1)
+    else:
+        if kind == 0x8915:
+            found.fabric = ROCE_V1
+            found.grh = at
+            if at + 6 <= size_of(packet):
+                _transport(packet, found, at + 40, at + 40 + be16(packet, at + 4), wire)
+        return 0
+
+    if protocol == 17:
+        found.udp = at
+        if at + 4 > size_of(packet):
+            return 0
+        if be16(packet, at + 2) == roce_port:
+            found.fabric = ROCE_V2
+            if at + 6 <= size_of(packet):
+                claimed: i64 = at + be16(packet, at + 4)
+                # A switch that trims a packet mends the IP length and leaves UDP's.
+                _transport(packet, found, at + 8, claimed, min(wire, end) if end > at else wire)
+        elif be16(packet, at + 2) == 4789:
+            found.vxlan = at + 8
+            return at + 16
+    elif protocol == 6:
+        found.tcp = at
+    elif protocol == 47 and at + 4 <= size_of(packet):
+        found.gre = at
+        return _gre(packet, at)
+    return 0
+
+
+@cython.cfunc
+@cython.nogil
+def _gre(packet: Bytes, at: i64) -> i64:
+    flags: i64 = u8(packet, at)
+    kind: i64 = be16(packet, at + 2)
+    at += 4 + 4 * ((flags >> 7) + (flags >> 5 & 1) + (flags >> 4 & 1))
+    if kind in (0x0800, 0x86DD):
+        return at
+    if kind == 0x88BE and flags & 0x10:  # ERSPAN II; type I has no sequence number and no header
+        at += 8
+    elif kind == 0x22EB and at + 12 <= size_of(packet):  # ERSPAN III
+        at += 20 if u8(packet, at + 11) & 1 else 12
+    elif kind == 0x8949:  # NVIDIA Spectrum
+        at += 22
+    elif kind not in (0x6558, 0x88BE):
+        return 0
+    # Several switch chips put 12 bytes of their own first.
+    return at + 12 if not _is_frame(packet, at) and _is_frame(packet, at + 12) else at
+
+
+@cython.cfunc
+@cython.nogil
+def _is_frame(packet: Bytes, at: i64) -> cython.bint:
+    if at + 15 > size_of(packet):
+        return False
+    kind: i64 = be16(packet, at + 12)
+    version: i64 = u8(packet, at + 14) >> 4
+    if kind == 0x0800:
+        return version == 4
+    return version == 6 if kind in (0x86DD, 0x8915) else kind in (0x8100, 0x88A8, 0x9100, 0x0806, 0x8808, 0x88CC)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _transport(packet: Bytes, found: LayersRow, at: i64, end: i64, wire: i64) -> i64:
+    """From the BTH on. By the length fields, the ICRC ends at `end`; the wire held bytes up to `wire`."""
+    found.bth = at
+    headers: i64 = u8(HEADER_SIZES, u8(packet, at)) if at < size_of(packet) else 0
+    if end < at + max(headers, 12) + 4:
+        found.status = MALFORMED
+        return 0
+    found.status = SHORT if end > wire else SNAPPED if end > size_of(packet) else 0
+    found.limit = min(size_of(packet), end - 4)
+    if end <= wire:
+        found.icrc = end - 4
+    if not headers or at + 2 > size_of(packet):
+        return 0
+    length: i64 = end - 4 - at - headers - (u8(packet, at + 1) >> 4 & (7 if found.fabric == OPA_16B else 3))
+    if length < 0:
+        found.status = MALFORMED
+        return 0
+    found.payload = at + headers
+    found.payload_len = length
+    if u8(packet, at) >> 5 == 3 and at + 8 <= size_of(packet) and _is_management(packet, at):
+        found.mad = at + headers
+    return 0
+
+
+@cython.cfunc
+@cython.nogil
+def _is_management(packet: Bytes, bth: i64) -> cython.bint:
+    """To QP 0 or 1, or an answer from QP 1 under its well-known key."""
+    if be32(packet, bth + 4) & 0xFFFFFF <= 1:
+        return True
+    return bth + 20 <= size_of(packet) and be32(packet, bth + 16) == 1 and be32(packet, bth + 12) >> 16 == 0x8001
+
+
+@cython.cfunc
+@cython.nogil
+def _infiniband(packet: Bytes, found: LayersRow) -> i64:
+    found.fabric = INFINIBAND
+    at: i64 = 0
+    if size_of(packet) > 16 and u8(packet, 1) & 3 == 0 and be16(packet, 10) == 0x1123:  # a switch's mirror
+        at = 16
+    found.lrh = at
+    if at + 6 > size_of(packet):
+        return 0
+    end: i64 = at + 4 * (be16(packet, at + 4) & 0x7FF)
+    if end >= at + 8:
+        found.vcrc = end
+    # A record that is shorter than its LRH says is the capture's doing: no link passes such a packet.
+    return _after_lrh(packet, found, at, end)
+
+
+@cython.cfunc
+@cython.nogil
+def _after_lrh(packet: Bytes, found: LayersRow, at: i64, end: i64) -> i64:
+    following: i64 = u8(packet, at + 1) & 3
+    if following == 3:
+        found.grh = at + 8
+        return _transport(packet, found, at + 48, end, end)
+    if following == 2:
+        return _transport(packet, found, at + 8, end, end)
+    if following == 1:
+        found.ipv6 = at + 8
+    found.payload = at + (8 if following else 12)
+    found.payload_len = max(end - found.payload, -1)
+    found.status = MALFORMED if end < found.payload else SNAPPED if end > size_of(packet) else 0
+    return 0
+
+
+@cython.cfunc
+@cython.nogil
+def _omni_path(packet: Bytes, found: LayersRow) -> i64:
+    """After the snoop-and-capture header, whose PBC (outbound) or RHF (inbound) marks a bypass packet."""
+    found.fabric = OPA_9B
+    if size_of(packet) < 16:
+        return 0
+    word: i64 = le32(packet, 8)
+    direction: i64 = u8(packet, 1)
+    if (direction == 0 and word >> 28 & 1) or (direction == 1 and word >> 12 & 7 == 4):
+        return _opa_16b(packet, found, 16)
+    return _opa_9b(packet, found, 16)
+
+
+@cython.cfunc
+@cython.nogil
+def _opa_9b(packet: Bytes, found: LayersRow, at: i64) -> i64:
+    found.fabric = OPA_9B
+    found.lrh = at
+    if at + 6 > size_of(packet) or not u8(packet, at + 1) & 2:
+        return 0
+    return _after_lrh(packet, found, at, at + 4 * (be16(packet, at + 4) & 0xFFF))
+
+
+@cython.cfunc
+@cython.nogil
+def _opa_16b(packet: Bytes, found: LayersRow, at: i64) -> i64:
+    found.fabric = OPA_16B
+    if at + 8 > size_of(packet) or u8(packet, at + 7) >> 5 & 3 != 2:  # 8B and 10B have other layouts
+        return 0
+    found.l16b = at
+    if at + 9 > size_of(packet):
+        return 0
+    end: i64 = at + 8 * (le32(packet, at) >> 20 & 0x7FF) - 1  # a tail byte follows the ICRC
+    following: i64 = u8(packet, at + 8)
+    if following == 0x09:
+        _transport(packet, found, at + 16, end, end)
+    elif following == 0x0A:
+        found.grh = at + 16
+        _transport(packet, found, at + 56, end, end)
+    elif following == 0x08 and end >= at + 28:  # fabric management: two QP numbers, then the MAD
+        found.mad = found.payload = at + 24
+        found.payload_len = end - 4 - found.mad
+        found.icrc = end - 4
+        found.limit = min(size_of(packet), end - 4)
+    return 0

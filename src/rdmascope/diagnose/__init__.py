@@ -1,0 +1,1 @@
+"""Rules: pure functions from tracked facts to findings."""

@@ -1,0 +1,3 @@
+from rdmascope.diagnose.finding import Rule
+
+RULES: tuple[Rule, ...] = ()

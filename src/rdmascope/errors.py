@@ -1,0 +1,22 @@
+"""The failures that a user can cause. Each reads as one message; anything else is a bug and propagates."""
+
+
+class RdmascopeError(Exception):
+    """Bad input or usage. The text names the cause."""
+
+
+class CaptureError(RdmascopeError):
+    """A capture cannot be read, or cannot be read past some byte."""
+
+
+class FilterError(RdmascopeError):
+    """A filter does not parse. `position` is the index of the offending character in `text`."""
+
+    def __init__(self, cause: str, text: str, position: int) -> None:
+        super().__init__(cause, text, position)
+        self.cause, self.text, self.position = cause, text, position
+
+    def __str__(self) -> str:
+        start = max(0, self.position - 60)
+        excerpt = "".join(c if c.isprintable() else " " for c in self.text[start : start + 100])
+        return f"bad filter: {self.cause}\n  {excerpt}\n  {' ' * (self.position - start)}^"

@@ -1,0 +1,1 @@
+"""The only code outside `capture` that touches files and pipes."""

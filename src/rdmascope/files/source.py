@@ -1,0 +1,121 @@
+"""Capture files and pipes as a source of batches."""
+
+import os
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
+
+import numpy as np
+
+from rdmascope.batch import Batch
+from rdmascope.errors import CaptureError
+from rdmascope.files.streams import ByteStream
+from rdmascope.formats import detect
+from rdmascope.formats.framer import Buffer, Damage, Framer, Quirk
+from rdmascope.rows import Table
+
+FilePath = str | os.PathLike[str]
+
+CHUNK_BYTES = 2 << 20
+SNIFF_BYTES = 1 << 17  # two ERF records of the greatest size
+
+
+class FileSource:
+    """One file, or several that are consecutive pieces of one capture. "-" is standard input."""
+
+    def __init__(self, paths: Sequence[FilePath], chunk_bytes: int = CHUNK_BYTES) -> None:
+        self.paths = list(paths)
+        self._chunk_bytes = chunk_bytes
+        self._framers: list[tuple[str, Framer]] = []
+        self._stream: ByteStream | None = None
+        self._finished_bytes = 0
+
+    def batches(self) -> Iterator[Batch]:
+        """Raises CaptureError at damage, after every packet before it."""
+        count, origin_ns = 0, 0
+        for path in self.paths:
+            self._stream = stream = ByteStream(path)
+            try:
+                for buffer, frames in self._frames(stream):
+                    if not count:
+                        origin_ns = int(frames["time_ns"][0])
+                    frames["number"] = np.arange(count + 1, count + 1 + len(frames))
+                    count += len(frames)
+                    yield Batch(buffer, frames, origin_ns)
+            finally:
+                stream.close()
+                self._finished_bytes += stream.size or 0
+
+    def dropped(self) -> int | None:
+        known = [framer.dropped for _, framer in self._framers if framer.dropped is not None]
+        # A zero holds for the whole capture only if every piece says so.
+        return sum(known) if any(known) or (known and len(known) == len(self._framers)) else None
+
+    def close(self) -> None:
+        if self._stream:
+            self._stream.close()
+
+    def quirks(self) -> Counter[Quirk]:
+        return sum((framer.quirks for _, framer in self._framers), Counter())
+
+    def warnings(self) -> list[str]:
+        return [f"{name}: {quirk}" for name, framer in self._framers for quirk in framer.quirks]
+
+    def bytes_read(self) -> int:
+        """Of the files as they lie on disk."""
+        return self._finished_bytes + ((self._stream.position() or 0) if self._stream else 0)
+
+    def _frames(self, stream: ByteStream) -> Iterator[tuple[Buffer, Table]]:
+        framer, buffer = self._recognise(stream)
+        self._framers.append((stream.name, framer))
+        position = 0  # of the buffer's first byte in the file
+        while True:
+            try:
+                used = yield from _drain(framer, buffer)
+            except Damage as damage:
+                where = f"byte {position + damage.offset:,}" + (" after decompression" if stream.compression else "")
+                raise CaptureError(f"{stream.name}: at {where}: {damage.cause}") from None
+            position += used
+            rest = buffer[used:]
+            buffer = self._extended(stream, rest)
+            if len(buffer) == len(rest):
+                break
+        if not position:
+            raise CaptureError(f"{stream.name}: the file ends inside its header, after {len(buffer)} bytes")
+        if len(buffer) or stream.cut_short:
+            framer.quirks[Quirk.CUT_OFF] += 1
+
+    def _recognise(self, stream: ByteStream) -> tuple[Framer, Buffer]:
+        buffer = self._at_least(stream, np.empty(0, np.uint8), 4)
+        if not len(buffer):
+            cause = f"its {stream.compression} data is cut off" if stream.cut_short else "the file is empty"
+            raise CaptureError(f"{stream.name}: {cause}")
+        if framer := detect.by_magic(buffer[:4].tobytes()):
+            return framer, buffer
+        buffer = self._at_least(stream, buffer, SNIFF_BYTES)
+        if framer := detect.by_content(buffer[:SNIFF_BYTES].tobytes()):
+            return framer, buffer
+        start = buffer[:8].tobytes().hex(" ")
+        raise CaptureError(f"{stream.name}: not a capture: it starts with {start}, and is not pcap, pcapng or ERF")
+
+    def _at_least(self, stream: ByteStream, buffer: Buffer, size: int) -> Buffer:
+        while len(buffer) < size and len(longer := self._extended(stream, buffer)) > len(buffer):
+            buffer = longer
+        return buffer
+
+    def _extended(self, stream: ByteStream, rest: Buffer) -> Buffer:
+        """A new buffer, as batches keep the old one. Only bytes that have really arrived make it grow."""
+        buffer = np.empty(max(self._chunk_bytes, 2 * len(rest)), np.uint8)
+        buffer[: len(rest)] = rest
+        return buffer[: len(rest) + stream.fill(buffer[len(rest) :].data)]
+
+
+def _drain(framer: Framer, buffer: Buffer) -> Generator[tuple[Buffer, Table], None, int]:
+    """Every whole record of a buffer. Returns how many bytes they took."""
+    at = 0
+    while True:
+        frames, end = framer.take(buffer, at)
+        if len(frames):
+            yield buffer, frames
+        elif end == at:
+            return at
+        at = end

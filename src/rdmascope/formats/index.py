@@ -1,0 +1,221 @@
+"""Kernel: find the records of pcap, pcapng and ERF.
+
+Each indexer stops at the first record that is incomplete, implausible or not its business, and returns how many frames
+it filled and where it stopped. The framer that called it works out why.
+"""
+
+import cython
+from cython import address
+
+from rdmascope.batch import ERF_BASE, LinkType
+from rdmascope.formats.framer import MAX_PACKET_BYTES
+
+if not cython.compiled:
+    from rdmascope.native import (
+        ByteArray,
+        Bytes,
+        address,
+        be16,
+        be32,
+        i64,
+        le32,
+        part,
+        size_of,
+        u8,
+        whole,
+        word16,
+        word32,
+        wrapped,
+    )
+    from rdmascope.rows import FrameRow, FrameTable
+
+LARGEST: i64 = cython.declare(i64, MAX_PACKET_BYTES)
+SECOND: i64 = cython.declare(i64, 1_000_000_000)
+INT32_MAX: i64 = cython.declare(i64, 0x7FFFFFFF)
+LINK_ERF: i64 = cython.declare(i64, LinkType.ERF)
+LINK_INFINIBAND: i64 = cython.declare(i64, LinkType.INFINIBAND)
+LINK_ERF_ETHERNET: i64 = cython.declare(i64, LinkType.ERF_ETHERNET)
+LINK_OPA_SNC: i64 = cython.declare(i64, LinkType.OPA_SNC)
+LINK_OPA_9B: i64 = cython.declare(i64, LinkType.OPA_9B)
+LINK_ERF_BASE: i64 = cython.declare(i64, ERF_BASE)
+
+
+def index_pcap(
+    buffer: ByteArray, at: i64, frames: FrameTable, big: bool, tick_ns: i64, link: i64
+) -> tuple[int, int, int]:
+    """Also counts the records that hold more than their wire length."""
+    data: Bytes = whole(buffer)
+    swapped: cython.bint = big
+    count: i64 = 0
+    overlong: i64 = 0
+    with cython.nogil:
+        while count < frames.shape[0] and at + 16 <= size_of(data):
+            header: Bytes = part(data, at, 16)
+            captured: i64 = word32(header, 8, swapped)
+            wire: i64 = word32(header, 12, swapped)
+            if captured > LARGEST or wire > INT32_MAX or not captured | wire or at + 16 + captured > size_of(data):
+                break
+            frame: FrameRow = address(frames[count])
+            frame.time_ns = word32(header, 0, swapped) * SECOND + word32(header, 4, swapped) * tick_ns
+            frame.offset = at + 16
+            frame.captured = captured
+            frame.wire = max(wire, captured)
+            frame.link = link
+            frame.interface = 0
+            overlong += captured > wire
+            count += 1
+            at += 16 + captured
+    return count, at, overlong
+
+
+@cython.cfunc
+@cython.nogil
+def _drops_in_options(options: Bytes, big: cython.bint) -> i64:
+    """An enhanced packet block's count of the packets lost before it."""
+    at: i64 = 0
+    while at + 12 <= size_of(options) and word16(options, at, big):
+        if word16(options, at, big) == 4 and word16(options, at + 2, big) == 8:
+            return word32(options, at + (8 if big else 4), big)
+        at += 4 + (word16(options, at + 2, big) + 3 & ~3)
+    return 0
+
+
+def index_pcapng(buffer: ByteArray, at: i64, frames: FrameTable, big: bool, interfaces: i64) -> tuple[int, int, int]:
+    """Enhanced packet blocks, with times still in their interface's ticks. Also sums their drop counts."""
+    data: Bytes = whole(buffer)
+    swapped: cython.bint = big
+    count: i64 = 0
+    drops: i64 = 0
+    with cython.nogil:
+        while count < frames.shape[0] and at + 32 <= size_of(data):
+            header: Bytes = part(data, at, 32)
+            length: i64 = word32(header, 4, swapped)
+            interface: i64 = word32(header, 8, swapped)
+            captured: i64 = word32(header, 20, swapped)
+            wire: i64 = word32(header, 24, swapped)
+            options: i64 = 28 + (captured + 3 & ~3)
+            if word32(header, 0, swapped) != 6 or interface >= interfaces or captured > LARGEST or wire > INT32_MAX:
+                break
+            if length < options + 4 or at + length > size_of(data) or word32(data, at + length - 4, swapped) != length:
+                break
+            if length > options + 4:
+                drops += _drops_in_options(part(data, at + options, length - options - 4), swapped)
+            frame: FrameRow = address(frames[count])
+            frame.time_ns = wrapped(word32(header, 12, swapped) << 32 | word32(header, 16, swapped))
+            frame.offset = at + 28
+            frame.captured = captured
+            frame.wire = max(wire, captured)
+            frame.interface = interface
+            count += 1
+            at += length
+    return count, at, drops
+
+
+def index_erf(buffer: ByteArray, at: i64, frames: FrameTable) -> tuple[int, int]:
+    """Each frame spans a whole record, for `unwrap_erf` to finish."""
+    data: Bytes = whole(buffer)
+    count: i64 = 0
+    with cython.nogil:
+        while count < frames.shape[0] and at + 16 <= size_of(data):
+            kind: i64 = u8(data, at + 8) & 0x7F
+            length: i64 = be16(data, at + 10)
+            if length < 16 or not 1 <= kind <= 48 or at + length > size_of(data):
+                break
+            if kind != 48:  # padding
+                frame: FrameRow = address(frames[count])
+                frame.time_ns = frame.interface = 0
+                frame.offset = at
+                frame.captured = frame.wire = length
+                frame.link = LINK_ERF
+                count += 1
+            at += length
+    return count, at
+
+
+@cython.cfunc
+@cython.nogil
+def _erf_time(seconds: i64, fraction: i64) -> i64:
+    return seconds * SECOND + (fraction * SECOND + INT32_MAX + 1 >> 32)
+
+
+@cython.cfunc
+@cython.nogil
+def _looks_like_ethernet(packet: Bytes) -> cython.bint:
+    if size_of(packet) < 16:
+        return False
+    kind: i64 = be16(packet, 12)
+    version: i64 = u8(packet, 14) >> 4
+    return kind in (0x8100, 0x88A8, 0x0806, 0x8808, 0x88CC) or (
+        (kind == 0x0800 and version == 4) or (kind in (0x86DD, 0x8915) and version == 6)
+    )
+
+
+def unwrap_erf(buffer: ByteArray, frames: FrameTable, big: bool, microsecond_file: bool) -> tuple[int, int, int, int]:
+    """Point each ERF frame at its packet, with the ERF header's time, port and wire length.
+
+    The record's own length is never trusted: writers disagree on what it counts.
+    Returns the summed loss counters, and the counts of old Omni-Path, mislabelled Ethernet and stale records.
+    """
+    data: Bytes = whole(buffer)
+    big_endian_host: cython.bint = big
+    old_magic: cython.bint = microsecond_file
+    lost: i64 = 0
+    old: i64 = 0
+    mislabelled: i64 = 0
+    stale: i64 = 0
+    row: i64
+    with cython.nogil:
+        for row in range(frames.shape[0]):
+            frame: FrameRow = address(frames[row])
+            if frame.link != LINK_ERF or frame.captured < 16:
+                continue
+            record: Bytes = part(data, frame.offset, frame.captured)
+            kind: i64 = u8(record, 8) & 0x7F
+            wire: i64 = be16(record, 14)
+            at: i64 = 16
+            more: i64 = u8(record, 8) & 0x80
+            while more and at + 8 <= size_of(record):
+                more = u8(record, at) & 0x80
+                at += 8
+
+            link: i64 = LINK_ERF_BASE + kind
+            if kind in (2, 11, 16, 20):  # Ethernet, plain and coloured
+                link = LINK_ERF_ETHERNET
+                at = min(at + 2, size_of(record))
+            elif kind == 21:
+                link = LINK_INFINIBAND
+            elif kind == 26:  # opapacketcapture's number before 10.0.1
+                link = LINK_OPA_SNC
+            if kind not in (10, 11, 15, 16, 17, 19, 20, 27):  # those keep a colour in the loss counter's place
+                lost += be16(record, 12)
+
+            seconds: i64 = le32(record, 4)
+            fraction: i64 = le32(record, 0)
+            time_ns: i64 = _erf_time(seconds, fraction)
+            if link in (LINK_OPA_SNC, LINK_OPA_9B):
+                # Old versions put plain nanoseconds here, the same number as in one of pcap's two time fields.
+                copied: cython.bint = old_magic and (
+                    frame.time_ns == fraction * SECOND + seconds * 1000
+                    or frame.time_ns == seconds * SECOND + fraction * 1000
+                )
+                if copied and 0 < fraction < SECOND:
+                    time_ns = seconds * SECOND + fraction
+                old += (copied and fraction > 0) or (be16(record, 10) == wire and size_of(record) == 16 + wire)
+            elif big_endian_host and -1 <= be32(record, 0) - frame.time_ns // SECOND <= 1:
+                time_ns = _erf_time(be32(record, 0), be32(record, 4))
+
+            packet: Bytes = part(record, at, 0 if more else min(size_of(record) - at, wire))
+            if kind == 21 and size_of(packet) >= 8 and not 0 <= wire - 4 * (be16(packet, 4) & 0x7FF) <= 2:
+                if _looks_like_ethernet(packet):
+                    link = LINK_ERF_ETHERNET
+                    mislabelled += 1
+                else:
+                    stale += 1
+            if time_ns:
+                frame.time_ns = time_ns
+            frame.offset += at
+            frame.captured = size_of(packet)
+            frame.wire = wire
+            frame.link = link
+            frame.interface += u8(record, 9) & 3
+    return lost, old, mislabelled, stale

@@ -1,0 +1,77 @@
+"""Classic pcap, in either byte order, with microsecond or nanosecond times."""
+
+import struct
+
+from rdmascope.batch import LinkType
+from rdmascope.formats import erf, index
+from rdmascope.formats.framer import (
+    MAX_PACKET_BYTES,
+    Buffer,
+    Damage,
+    Framer,
+    Quirk,
+    known_link,
+    no_frames,
+    room_for_frames,
+    unknown_link,
+)
+from rdmascope.rows import Table
+
+MICROSECOND_MAGIC = 0xA1B2C3D4
+NANOSECOND_MAGIC = 0xA1B23C4D
+
+# The first four bytes, and what they tell: the byte order and the nanoseconds in a tick.
+MAGICS = {
+    struct.pack(f"{order}I", magic): (order, tick_ns)
+    for order in "<>"
+    for magic, tick_ns in ((MICROSECOND_MAGIC, 1000), (NANOSECOND_MAGIC, 1))
+}
+_FILE_HEADER = 24
+_RECORD_HEADER = 16
+
+
+class PcapFramer(Framer):
+    def __init__(self) -> None:
+        super().__init__()
+        self._link: LinkType | None = None
+        self._order, self._tick_ns = "<", 1
+
+    def take(self, buffer: Buffer, start: int) -> tuple[Table, int]:
+        if self._link is None:
+            return no_frames(), self._read_file_header(buffer, start)
+        frames = room_for_frames(len(buffer) - start)
+        big = self._order == ">"
+        count, end, overlong = index.index_pcap(buffer, start, frames, big, self._tick_ns, self._link)
+        if not count:
+            return no_frames(), self._explain_stop(buffer, start)
+        if overlong:
+            self.quirks[Quirk.WIRE_BELOW_CAPTURED] += overlong
+        if self._link == LinkType.ERF:
+            erf.unwrap_and_count(self, buffer, frames[:count], big=big, microseconds=self._tick_ns == 1000)
+        return frames[:count], end
+
+    def _read_file_header(self, buffer: Buffer, start: int) -> int:
+        header = buffer[start : start + _FILE_HEADER].tobytes()
+        if len(header) < _FILE_HEADER:
+            return start
+        self._order, self._tick_ns = MAGICS[header[:4]]
+        major, minor, link = struct.unpack(f"{self._order}4xHH12xI", header)
+        if major != 2:
+            raise Damage(f"pcap version {major}.{minor} is unknown", start + 4)
+        self._link = known_link(link & 0xFFFF)  # the upper bits describe the FCS
+        if self._link is None:
+            raise unknown_link(link & 0xFFFF, start + 20)
+        return start + _FILE_HEADER
+
+    def _explain_stop(self, buffer: Buffer, start: int) -> int:
+        header = buffer[start : start + _RECORD_HEADER].tobytes()
+        if len(header) < _RECORD_HEADER:
+            return start
+        captured, wire = struct.unpack(f"{self._order}8xII", header)
+        if captured > MAX_PACKET_BYTES:
+            raise Damage(f"damaged record: its length is {captured:,} bytes, over the limit of 262,144", start)
+        if wire >> 31:
+            raise Damage(f"damaged record: its wire length is {wire:,} bytes", start)
+        if not captured and not wire:
+            raise Damage("damaged record: its length is zero, as when a crash leaves a file's end blank", start)
+        return start

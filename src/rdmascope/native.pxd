@@ -1,0 +1,115 @@
+# Bounds-checked access to bytes, inlined into every kernel. native.py gives the same names to uncompiled runs.
+
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
+
+ctypedef int64_t i64
+ctypedef const unsigned char[::1] ByteArray
+ctypedef unsigned char[::1] OutArray
+ctypedef int64_t[::1] IntArray
+ctypedef int64_t[:, ::1] IntTable
+ctypedef const int[:] OffsetArray
+
+cdef struct Bytes:
+    unsigned char* data
+    int64_t size
+
+
+cdef extern from *:
+    """
+    static __attribute__((noinline, cold, unused)) int rdmascope_out_of_bounds(void) {
+        PyGILState_STATE state = PyGILState_Ensure();
+        PyErr_SetString(PyExc_IndexError, "a kernel went outside its buffer");
+        PyGILState_Release(state);
+        return -1;
+    }
+    """
+    int out_of_bounds "rdmascope_out_of_bounds" () noexcept nogil
+
+
+cdef inline bint outside(Bytes b, i64 at, i64 count) noexcept nogil:
+    return at < 0 or count < 0 or at > b.size - count
+
+cdef inline Bytes whole(ByteArray array) noexcept nogil:
+    cdef Bytes b
+    b.size = array.shape[0]
+    b.data = <unsigned char*> &array[0] if b.size else NULL
+    return b
+
+cdef inline Bytes part(Bytes b, i64 at, i64 count) noexcept nogil:
+    # A span that does not fit is empty, so that the first read from it raises.
+    if outside(b, at, count):
+        b.size = 0
+    else:
+        b.data += at
+        b.size = count
+    return b
+
+cdef inline i64 size_of(Bytes b) noexcept nogil:
+    return b.size
+
+cdef inline i64 u8(Bytes b, i64 at) except -1 nogil:
+    if <uint64_t> at >= <uint64_t> b.size:
+        return out_of_bounds()
+    return b.data[at]
+
+cdef inline i64 be16(Bytes b, i64 at) except -1 nogil:
+    if outside(b, at, 2):
+        return out_of_bounds()
+    cdef unsigned char* p = b.data + at
+    return <unsigned short> (p[0] << 8 | p[1])
+
+cdef inline i64 be32(Bytes b, i64 at) except -1 nogil:
+    if outside(b, at, 4):
+        return out_of_bounds()
+    cdef unsigned char* p = b.data + at
+    return <unsigned int> p[0] << 24 | <unsigned int> p[1] << 16 | <unsigned int> p[2] << 8 | <unsigned int> p[3]
+
+cdef inline i64 le16(Bytes b, i64 at) except -1 nogil:
+    if outside(b, at, 2):
+        return out_of_bounds()
+    cdef unsigned char* p = b.data + at
+    return <unsigned short> (p[1] << 8 | p[0])
+
+cdef inline i64 le32(Bytes b, i64 at) except -1 nogil:
+    if outside(b, at, 4):
+        return out_of_bounds()
+    cdef unsigned char* p = b.data + at
+    return <unsigned int> p[3] << 24 | <unsigned int> p[2] << 16 | <unsigned int> p[1] << 8 | <unsigned int> p[0]
+
+cdef inline i64 word16(Bytes b, i64 at, bint big) except -1 nogil:
+    return be16(b, at) if big else le16(b, at)
+
+cdef inline i64 word32(Bytes b, i64 at, bint big) except -1 nogil:
+    return be32(b, at) if big else le32(b, at)
+
+cdef inline i64 wrapped(i64 value) noexcept nogil:
+    return value
+
+cdef inline i64 put8(Bytes b, i64 at, i64 value) except -1 nogil:
+    if <uint64_t> at >= <uint64_t> b.size:
+        return out_of_bounds()
+    b.data[at] = <unsigned char> value
+    return at + 1
+
+cdef inline i64 put_be16(Bytes b, i64 at, i64 value) except -1 nogil:
+    if outside(b, at, 2):
+        return out_of_bounds()
+    b.data[at] = <unsigned char> (value >> 8)
+    b.data[at + 1] = <unsigned char> value
+    return at + 2
+
+cdef inline i64 put_le32(Bytes b, i64 at, i64 value) except -1 nogil:
+    if outside(b, at, 4):
+        return out_of_bounds()
+    cdef unsigned char* p = b.data + at
+    p[0], p[1] = <unsigned char> value, <unsigned char> (value >> 8)
+    p[2], p[3] = <unsigned char> (value >> 16), <unsigned char> (value >> 24)
+    return at + 4
+
+cdef inline i64 put_bytes(Bytes b, i64 at, Bytes source, i64 start, i64 count) except -1 nogil:
+    if outside(b, at, count) or outside(source, start, count):
+        return out_of_bounds()
+    if count:
+        memcpy(b.data + at, source.data + start, count)
+    return at + count

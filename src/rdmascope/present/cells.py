@@ -1,0 +1,113 @@
+"""Kernel: columns as cells of text, and cells as lines."""
+
+import cython
+
+from rdmascope.layout import Kind
+
+if not cython.compiled:
+    from rdmascope.native import (
+        ByteArray,
+        Bytes,
+        IntArray,
+        IntTable,
+        OutArray,
+        i64,
+        part,
+        put8,
+        put_bytes,
+        size_of,
+        u8,
+        whole,
+    )
+    from rdmascope.present.glyphs import put_decimal, put_hex, put_ipv4, put_ipv6, put_mac, put_seconds
+
+IPV4: i64 = cython.declare(i64, Kind.IPV4)
+MAC: i64 = cython.declare(i64, Kind.MAC)
+TIME: i64 = cython.declare(i64, Kind.TIME)
+IPV6: i64 = cython.declare(i64, Kind.IPV6)
+PATH: i64 = cython.declare(i64, Kind.PATH)
+
+
+@cython.cfunc
+@cython.nogil
+def _put_span(out: Bytes, at: i64, kind: i64, raw: Bytes) -> i64:
+    if kind == IPV6:
+        return put_ipv6(out, at, raw)
+    byte: i64
+    for byte in range(size_of(raw)):
+        if kind == PATH:
+            at = put_decimal(out, put8(out, at, ord(",")) if byte else at, u8(raw, byte))
+        else:
+            at = put_hex(out, at, u8(raw, byte), 2)
+    return at
+
+
+def write_cells(
+    buffer: ByteArray,
+    kind: i64,
+    values: IntArray,
+    lengths: IntArray,
+    bounds: IntArray,
+    marks: tuple[bytes, bytes, bytes],
+    text: OutArray,
+    at: i64,
+    ends: IntArray,
+) -> int:
+    """Packet i has the elements from `bounds[i]` to `bounds[i + 1]`, and its cell will end at `ends[i + 1]`.
+
+    `marks` are the quote around each element, the two brackets around a cell, and the word for null; any may be empty.
+    Brackets that are quotes go only where a cell has a comma.
+    """
+    data: Bytes = whole(buffer)
+    out: Bytes = whole(text)
+    quote: Bytes = whole(marks[0])
+    brackets: Bytes = whole(marks[1])
+    null: Bytes = whole(marks[2])
+    bracket_from: i64 = 1 << 30 if not marks[1] else 2 if marks[1] == b'""' and kind != PATH else 1
+    row: i64
+    element: i64
+    ends[0] = at
+    with cython.nogil:
+        for row in range(bounds.shape[0] - 1):
+            count: i64 = bounds[row + 1] - bounds[row]
+            if not count:
+                at = put_bytes(out, at, null, 0, size_of(null))
+            if count >= bracket_from:
+                at = put8(out, at, u8(brackets, 0))
+            for element in range(bounds[row], bounds[row + 1]):
+                if element > bounds[row]:
+                    at = put8(out, at, ord(","))
+                at = put_bytes(out, at, quote, 0, size_of(quote))
+                if kind < IPV4:
+                    at = put_decimal(out, at, values[element])
+                elif kind == IPV4:
+                    at = put_ipv4(out, at, values[element])
+                elif kind == MAC:
+                    at = put_mac(out, at, values[element])
+                elif kind == TIME:
+                    at = put_seconds(out, at, values[element])
+                else:
+                    at = _put_span(out, at, kind, part(data, values[element], lengths[element]))
+                at = put_bytes(out, at, quote, 0, size_of(quote))
+            if count >= bracket_from:
+                at = put8(out, at, u8(brackets, 1))
+            ends[row + 1] = at
+    return at
+
+
+def join_cells(text: ByteArray, ends: IntTable, glue: ByteArray, glue_ends: IntArray, lines: OutArray) -> int:
+    """One line a packet. A piece of `glue` goes before each cell, and the last piece after them all."""
+    cells: Bytes = whole(text)
+    between: Bytes = whole(glue)
+    out: Bytes = whole(lines)
+    columns: i64 = ends.shape[0]
+    at: i64 = 0
+    row: i64
+    column: i64
+    with cython.nogil:
+        for row in range(ends.shape[1] - 1):
+            for column in range(columns + 1):
+                at = put_bytes(out, at, between, glue_ends[column], glue_ends[column + 1] - glue_ends[column])
+                if column < columns:
+                    at = put_bytes(out, at, cells, ends[column, row], ends[column, row + 1] - ends[column, row])
+    return at

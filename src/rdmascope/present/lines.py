@@ -1,0 +1,64 @@
+"""Summary lines, detail trees and hex dumps."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rdmascope.batch import Mask
+from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.detail import Details
+from rdmascope.present import summaries
+from rdmascope.present.describe import Describer
+from rdmascope.present.describe.cm import CmDescriber
+from rdmascope.present.describe.management import ManagementDescriber
+from rdmascope.present.describe.pause import PauseDescriber
+from rdmascope.present.describe.upper import UpperDescriber
+from rdmascope.units import printable
+
+_ASCII = bytes(code if 32 <= code < 127 else ord(".") for code in range(256))
+
+
+class Lines:
+    """Give it every batch in order, unfiltered: a REJ's line names the port that an earlier REQ asked for."""
+
+    def __init__(self) -> None:
+        self._describers: list[Describer] = [ManagementDescriber(), CmDescriber(), PauseDescriber(), UpperDescriber()]
+
+    def summaries(self, decoded: Decoded, wanted: Mask | None = None) -> memoryview:
+        """One line of UTF-8 for each wanted packet."""
+        chosen = np.ones(len(decoded), np.bool_) if wanted is None else wanted
+        notes = {row: note for describer in self._describers for row, note in describer.notes(decoded, chosen)}
+        rows = sorted(notes)
+        texts = [printable(notes[row]).encode() for row in rows]
+        sizes = np.zeros(len(decoded), np.int64)
+        sizes[rows] = [len(text) for text in texts]
+        if wanted is not None:
+            decoded, sizes = decoded.take(np.flatnonzero(wanted)), sizes[wanted]
+        ends = np.zeros(len(decoded) + 1, np.int64)
+        if rows:
+            np.cumsum(sizes, out=ends[1:])
+        batch, out = decoded.batch, np.empty(summaries.LONGEST_LINE * len(decoded) + ends[-1], np.uint8)
+        size = summaries.write_lines(
+            batch.data, batch.frames, decoded.layers, batch.origin_ns, decoded.icrc, decoded.vcrc,
+            b"".join(texts), ends, out,
+        )  # fmt: skip
+        return out[:size].data
+
+    def expanded(self, decoded: Decoded, wanted: Mask | None, *, tree: bool, octets: bool) -> Iterator[str]:
+        """Each wanted packet's line, followed by its tree, its bytes, or both."""
+        lines = self.summaries(decoded, wanted).tobytes().decode().split("\n")[:-1]
+        if wanted is not None:
+            decoded = decoded.take(np.flatnonzero(wanted))
+        details = Details(decoded) if tree else None
+        for row, line in enumerate(lines):
+            parts = [line]
+            for node in details.tree(row) if details else ():
+                parts += [f"    {node.text}", *(f"        {child.text}" for child in node.children)]
+            if octets:
+                parts += hex_lines(decoded.batch.packet(row))
+            yield "\n".join(parts) + "\n\n"
+
+
+def hex_lines(raw: bytes) -> list[str]:
+    rows = ((at, raw[at : at + 16]) for at in range(0, len(raw), 16))
+    return [f"{at:04x}  {row.hex(' '):47}   {row.translate(_ASCII).decode()}" for at, row in rows]

@@ -1,0 +1,3 @@
+from rdmascope.native cimport *
+from rdmascope.present.glyphs cimport *
+from rdmascope.rows cimport *

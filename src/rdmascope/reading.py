@@ -1,0 +1,58 @@
+"""From a source to decoded batches: the one path that every command and the Python API take."""
+
+import queue
+import threading
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+from rdmascope.batch import Batch
+from rdmascope.decode.catalog import Entry
+from rdmascope.decode.decoded import Decoded
+from rdmascope.wire.transport import ROCE_PORT
+
+_Item = TypeVar("_Item")
+
+BATCHES_AHEAD = 3
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """What the packets cannot tell by themselves."""
+
+    roce_port: int = ROCE_PORT
+
+
+def decode(batches: Iterable[Batch], decoding: Decoding, fields: Iterable[Entry] | None = None) -> Iterator[Decoded]:
+    """`fields` names all that will be read, so that work for others can be skipped. None means anything."""
+    for batch in batches:
+        yield Decoded(batch, decoding.roce_port)
+
+
+def read_ahead(items: Iterable[_Item]) -> Iterator[_Item]:
+    """The same items and exceptions, made in a second thread. The kernels release the GIL, so the two overlap."""
+    ready: queue.SimpleQueue[tuple[_Item] | BaseException | None] = queue.SimpleQueue()
+    room: queue.SimpleQueue[bool] = queue.SimpleQueue()
+
+    def produce() -> None:
+        try:
+            for item in items:
+                ready.put((item,))
+                if not room.get():
+                    return
+            ready.put(None)
+        except BaseException as error:
+            ready.put(error)
+
+    for _ in range(BATCHES_AHEAD):
+        room.put(True)
+    # A daemon, as it may be blocked on a pipe when the consumer stops.
+    threading.Thread(target=produce, name="read-ahead", daemon=True).start()
+    try:
+        while (message := ready.get()) is not None:
+            if isinstance(message, BaseException):
+                raise message
+            room.put(True)
+            yield message[0]
+    finally:
+        room.put(False)

@@ -1,0 +1,44 @@
+# The rows that kernels and Python share. rows.py reads this file for their NumPy types.
+
+from libc.stdint cimport int32_t, int64_t
+
+cdef struct Frame:
+    int64_t number
+    int64_t time_ns
+    int64_t offset  # of the packet's first byte in the batch's buffer
+    int32_t captured
+    int32_t wire
+    int32_t link  # a LinkType
+    int32_t interface
+
+# Where each layer of a packet starts, from its first byte; -1 where it is absent. In a tunnel, the innermost.
+cdef struct Layers:
+    int32_t eth
+    int32_t service_vlan  # an 802.1ad tag's priority and id
+    int32_t vlan  # the first 802.1Q tag's priority and id
+    int32_t vlan_tags
+    int32_t ethertype  # the value after any tags, not an offset
+    int32_t network  # whatever that EtherType announces
+    int32_t ip
+    int32_t ipv6
+    int32_t udp
+    int32_t tcp
+    int32_t gre
+    int32_t vxlan
+    int32_t lrh  # InfiniBand, or Omni-Path 9B
+    int32_t l16b
+    int32_t grh
+    int32_t bth
+    int32_t mad
+    int32_t payload
+    int32_t payload_len  # by the length fields, without padding; -1 if unknown
+    int32_t icrc
+    int32_t vcrc
+    int32_t limit  # no header field reaches past this: the ICRC or the end of the captured bytes
+    int32_t fabric  # a Fabric
+    int32_t status  # a Status
+
+ctypedef Frame[::1] FrameTable
+ctypedef Frame* FrameRow
+ctypedef Layers[::1] LayersTable
+ctypedef Layers* LayersRow

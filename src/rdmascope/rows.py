@@ -1,0 +1,27 @@
+"""NumPy types for the C structs in .pxd files, so that each row is declared once."""
+
+import re
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Table: TypeAlias = NDArray[Any]
+FrameTable: TypeAlias = Table
+LayersTable: TypeAlias = Table
+FrameRow: TypeAlias = Any
+LayersRow: TypeAlias = Any
+
+
+def struct_type(module_file: str, name: str) -> np.dtype[Any]:
+    """The type of `cdef struct NAME` in the .pxd beside a module. Cython checks it at every call."""
+    path = Path(module_file)
+    text = path.with_name(path.name.partition(".")[0] + ".pxd").read_text(encoding="utf-8")
+    body = text.partition(f"cdef struct {name}:\n")[2].partition("\n\n")[0]
+    members = [(member, kind) for kind, member in re.findall(r"^ +(u?int\d+)_t (\w+)", body, re.MULTILINE)]
+    return np.dtype((np.record, np.dtype(members, align=True)))
+
+
+FRAME = struct_type(__file__, "Frame")
+LAYERS = struct_type(__file__, "Layers")

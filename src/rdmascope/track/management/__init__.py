@@ -1,0 +1,1 @@
+"""MAD transactions, counters and topology."""

@@ -1,0 +1,14 @@
+from rdmascope.decode.decoded import Decoded
+from rdmascope.track.settings import Settings
+
+
+class ManagementTracker:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.names: dict[int, str] = {}  # node descriptions by LID
+
+    def observe(self, decoded: Decoded) -> None:
+        """Called for every batch, in order."""
+
+    def finish(self) -> None:
+        """Called once, when input ends."""

@@ -1,0 +1,29 @@
+"""What a user may tell the trackers and rules."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+QueuePair = tuple[str, int]  # an address as reports write it, and a QPN
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """A named limit that `--set NAME=VALUE` overrides. Durations are nanoseconds, and shares run from 0 to 1."""
+
+    name: str
+    default: float
+    unit: Literal["duration", "count", "share", "factor"]
+    doc: str
+
+
+@dataclass(frozen=True)
+class Settings:
+    link_speed: int | None = None  # bits a second
+    expect_pcp: int | None = None
+    expect_dscp: int | None = None
+    pairs: tuple[tuple[QueuePair, QueuePair], ...] = ()
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+
+    def __getitem__(self, threshold: Threshold) -> float:
+        return self.thresholds.get(threshold.name, threshold.default)

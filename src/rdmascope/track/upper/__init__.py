@@ -1,0 +1,1 @@
+"""What rides on RDMA: recognition, reassembly and calls."""

@@ -1,0 +1,46 @@
+"""What the layer walk concludes about a packet."""
+
+from enum import IntEnum
+
+from rdmascope.layout import Is
+
+
+class Fabric(IntEnum):
+    NONE = 0
+    INFINIBAND = 1
+    ROCE_V1 = 2
+    ROCE_V2 = 3
+    OPA_9B = 4
+    OPA_16B = 5
+
+
+FABRIC_TITLES = {
+    Fabric.INFINIBAND: "InfiniBand",
+    Fabric.ROCE_V1: "RoCE v1",
+    Fabric.ROCE_V2: "RoCE v2",
+    Fabric.OPA_9B: "Omni-Path 9B",
+    Fabric.OPA_16B: "Omni-Path 16B",
+}
+
+
+class Status(IntEnum):
+    WHOLE = 0
+    SNAPPED = 1  # the capture or a mirror kept only the start
+    SHORT = 2  # shorter on the wire than its length field says
+    MALFORMED = 3  # its length field leaves no room for its own headers
+
+
+class Check(IntEnum):
+    """The state of a CRC."""
+
+    UNCHECKED = 0
+    GOOD = 1
+    BAD = 2
+
+
+def on(*fabrics: Fabric) -> Is:
+    return Is("rdma.fabric", fabrics)
+
+
+IBTA = on(Fabric.INFINIBAND, Fabric.ROCE_V1, Fabric.ROCE_V2)
+OMNI_PATH = on(Fabric.OPA_9B, Fabric.OPA_16B)

@@ -1,0 +1,3 @@
+from rdmascope.layout import Place
+
+PLACES: tuple[Place, ...] = ()
