@@ -136,6 +136,7 @@ class Header:
     size: int
     spec: str
     fields: tuple[Field, ...] = field(repr=False)
+    alias: str = ""  # another name for this variant alone, and so another prefix for its fields
 
     def __post_init__(self) -> None:
         covered = 0

@@ -86,13 +86,16 @@ def _declared() -> dict[str, Entry]:
             name = f"{header.name}.{member.name}"
             entries.setdefault(name, Entry(name, member, [])).sources.append((header, member))
             aliased += [(alias, header, member) for alias in member.aliases]
+            if header.alias:
+                aliased.append((f"{header.alias}.{member.name}", header, member))
     for alias, header, member in aliased:
         entries.setdefault(alias, Entry(alias, member, [])).sources.append((header, member))
     taken = set(entries)
     for header in PLACES_OF:
-        if header.name not in taken:
-            whole = Field("", 0, header.size * 8, header.title, Kind.BYTES)
-            entries.setdefault(header.name, Entry(header.name, whole, [])).sources.append((header, whole))
+        whole = Field("", 0, header.size * 8, header.title, Kind.BYTES)
+        for name in (header.name, header.alias):
+            if name and name not in taken:
+                entries.setdefault(name, Entry(name, whole, [])).sources.append((header, whole))
     return entries
 
 
