@@ -15,6 +15,7 @@ COMMANDS = {
     "mads": "match management requests with their responses",
     "topology": "rebuild the fabric from a captured subnet sweep",
     "calls": "list NVMe-oF and NFS requests with their replies",
+    "priorities": "show the PCP, DSCP and SL of each exchange, by packet role",
     "correlate": "find between which two taps each packet was lost",
     "view": "browse a capture in the terminal",
     "capture": "capture from an interface or an RDMA device",
