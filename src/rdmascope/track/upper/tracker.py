@@ -5,6 +5,7 @@ from rdmascope.track.settings import Settings
 class UpperTracker:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self.iwarp_frames: list[int] = []  # the first few frames that prove iWARP
 
     def observe(self, decoded: Decoded) -> None:
         """Called for every batch, in order."""
