@@ -188,7 +188,7 @@ class Repeat:
 class Place:
     """A header stands `offset` bytes after the start of `parent`, in packets that meet every condition.
 
-    The parent is another header, a member of `Layers` (rows.pxd), "frame", or an anchor that a tracker sets.
+    The parent is another header, a member of `Layers` (rows.pxd), "frame", or an anchor (decode/labels.py).
     """
 
     header: Header

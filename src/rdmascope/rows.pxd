@@ -38,7 +38,27 @@ cdef struct Layers:
     int32_t fabric  # a Fabric
     int32_t status  # a Status
 
+# What a packet holds of an upper protocol; zero where it holds nothing. track/upper fills it in.
+cdef struct Upper:
+    int32_t service  # a Service
+    int32_t half  # a row in the table of halves
+    int32_t peer  # the half that runs the other way
+    int32_t part  # the Part that opens the message
+    int32_t start  # where it does; the offsets below count from here
+    int32_t inner_part
+    int32_t inner
+    int32_t body_part
+    int32_t body
+    int32_t ethernet
+    int32_t write_chunk  # the first one
+    int32_t reply_chunk
+    int32_t reads  # entries in RPC's read list, and chunks in its write list
+    int32_t writes
+    int32_t listed  # 1 if the lists were captured to their end
+
 ctypedef Frame[::1] FrameTable
 ctypedef Frame* FrameRow
 ctypedef Layers[::1] LayersTable
 ctypedef Layers* LayersRow
+ctypedef Upper[::1] UpperTable
+ctypedef Upper* UpperRow

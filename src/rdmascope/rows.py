@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 Table: TypeAlias = NDArray[Any]
 FrameTable: TypeAlias = Table
 LayersTable: TypeAlias = Table
+UpperTable: TypeAlias = Table
 FrameRow: TypeAlias = Any
 LayersRow: TypeAlias = Any
+UpperRow: TypeAlias = Any
 
 
 def struct_type(module_file: str, name: str) -> np.dtype[Any]:
@@ -25,3 +27,4 @@ def struct_type(module_file: str, name: str) -> np.dtype[Any]:
 
 FRAME = struct_type(__file__, "Frame")
 LAYERS = struct_type(__file__, "Layers")
+UPPER = struct_type(__file__, "Upper")

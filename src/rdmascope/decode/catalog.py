@@ -7,6 +7,7 @@ from rdmascope.errors import RdmascopeError
 from rdmascope.layout import Field, Header, Kind, Place, names_of
 from rdmascope.wire.fabric import Check, Fabric, Status
 from rdmascope.wire.places import PLACES
+from rdmascope.wire.upper.services import Service
 
 
 @dataclass(slots=True, eq=False)
@@ -62,6 +63,10 @@ _COMPUTED = (
     _computed("rdma.fabric", 8, "What carries the packet", names=names_of(Fabric)),
     _computed("rdma.status", 8, "Whether the packet is whole", names=names_of(Status)),
     _computed("rdma.payload_len", 32, "Payload bytes by the length fields, without headers, padding or CRCs"),
+    _computed("rdma.protocol", 8, "The upper protocol of the packet's connection", names=names_of(Service)),
+    _computed("rpcordma.reads_count", 32, "Entries in the read list"),
+    _computed("rpcordma.writes_count", 32, "Chunks in the write list"),
+    _computed("rpcordma.reply_count", 32, "1 if there is a reply chunk"),
     _computed("payload", 0, "The captured part of the payload, without padding", Kind.BYTES),
     _computed("invariant.crc.status", 8, "Whether the ICRC is right", names=names_of(Check)),
     _computed("variant.crc.status", 8, "Whether the VCRC is right", names=names_of(Check)),

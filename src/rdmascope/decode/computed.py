@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rdmascope.batch import Column, Mask
+from rdmascope.rows import UPPER
 
 if TYPE_CHECKING:
     from rdmascope.decode.decoded import Decoded
@@ -35,6 +36,17 @@ def _payload(decoded: "Decoded") -> Column:
     return Column(decoded.offsets + layers["payload"], valid, lengths * valid)
 
 
+def _label(decoded: "Decoded", name: str, proof: str) -> Column:
+    """A member of `Upper`, where another is not zero."""
+    rows = decoded.upper.rows if decoded.upper else np.zeros(len(decoded), UPPER)
+    return _numbers(rows[name], rows[proof] != 0)
+
+
+def _has_reply_chunk(decoded: "Decoded") -> Column:
+    offsets = _label(decoded, "reply_chunk", "listed")
+    return _numbers(offsets.values != 0, offsets.valid)
+
+
 COMPUTED: dict[str, Callable[["Decoded"], Column]] = {
     "frame": _frame,
     "frame.number": lambda d: _numbers(d.batch.frames["number"]),
@@ -50,6 +62,10 @@ COMPUTED: dict[str, Callable[["Decoded"], Column]] = {
     "rdma.fabric": lambda d: _numbers(d.layers["fabric"], d.is_rdma),
     "rdma.status": lambda d: _numbers(d.layers["status"], d.is_rdma),
     "rdma.payload_len": lambda d: _unless_negative(d.layers["payload_len"]),
+    "rdma.protocol": lambda d: _label(d, "service", "service"),
+    "rpcordma.reads_count": lambda d: _label(d, "reads", "listed"),
+    "rpcordma.writes_count": lambda d: _label(d, "writes", "listed"),
+    "rpcordma.reply_count": _has_reply_chunk,
     "payload": _payload,
     "invariant.crc.status": lambda d: _numbers(d.icrc, d.is_rdma),
     "variant.crc.status": lambda d: _numbers(d.vcrc, d.layers["vcrc"] >= 0),

@@ -11,6 +11,7 @@ from rdmascope.batch import Batch, Column, Mask, Rows
 from rdmascope.decode import catalog, crc, extract, walk
 from rdmascope.decode.catalog import Entry
 from rdmascope.decode.computed import COMPUTED
+from rdmascope.decode.labels import Labels
 from rdmascope.layout import Field, Header, Is, Kind, Lookup, Place, Repeat, Scaled
 from rdmascope.rows import LAYERS, Table
 from rdmascope.wire.fabric import OMNI_PATH
@@ -40,8 +41,8 @@ class Decoded:
             layers = np.empty(len(batch), LAYERS)
             walk.walk(batch.data, batch.frames, layers, roce_port)
         self.layers: Table = layers
-        # Starts that one packet's bytes cannot tell, such as an upper protocol's; a tracker sets them before any read.
-        self.anchors: dict[str, Ints] = {}
+        # What one packet's bytes cannot tell. reading.py sets it before any read, if the batch has an upper protocol.
+        self.upper: Labels | None = None
         self._found: dict[Header | str, Found | None] = {}
         self._columns: dict[str, Column] = {}
         self._conditions: dict[Is, Mask] = {}
@@ -51,7 +52,7 @@ class Decoded:
 
     def take(self, rows: Rows) -> "Decoded":
         taken = Decoded(self.batch.take(rows), layers=self.layers.take(rows))
-        taken.anchors = {name: starts[rows] for name, starts in self.anchors.items()}
+        taken.upper = self.upper and self.upper.take(rows)
         return taken
 
     @cached_property
@@ -163,7 +164,10 @@ class Decoded:
     def _slot(self, name: str) -> Found | None:
         if name == "frame":
             return Found(np.zeros(len(self), np.int64))
-        starts = self.layers[name].astype(np.int64) if name in (LAYERS.names or ()) else self.anchors.get(name)
+        if name in (LAYERS.names or ()):
+            starts: Ints | None = self.layers[name].astype(np.int64)
+        else:
+            starts = self.upper and self.upper.starts(name)
         return None if starts is None or starts.max(initial=-1) < 0 else Found(starts)
 
     def _place(self, place: Place) -> Found | None:

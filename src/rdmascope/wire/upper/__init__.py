@@ -1,3 +1,5 @@
-from rdmascope.layout import Place
+"""What rides on RDMA. These headers stand only where track/upper has marked a `Part`."""
 
-PLACES: tuple[Place, ...] = ()
+from rdmascope.wire.upper import gateways, ipoib, nvme, rpc, storage
+
+PLACES = (*ipoib.PLACES, *nvme.PLACES, *rpc.PLACES, *storage.PLACES, *gateways.PLACES)

@@ -1,0 +1,32 @@
+"""Which upper protocol each packet of a batch belongs to, and where its headers stand."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rdmascope.batch import Rows
+from rdmascope.rows import Table
+from rdmascope.wire.upper.services import Part
+
+
+@dataclass(frozen=True, slots=True)
+class Labels:
+    rows: Table  # an `Upper` (rows.pxd) for each packet
+    halves: Table  # the `Half`s (track/upper/halves.pxd) known so far
+
+    def take(self, rows: Rows) -> "Labels":
+        return Labels(self.rows.take(rows), self.halves)
+
+    def starts(self, anchor: str) -> NDArray[np.int64] | None:
+        """Where an anchor stands in each packet, or -1. An anchor is the name of a `Part` or of an offset in `Upper`."""
+        rows = self.rows
+        if anchor not in Part.__members__:
+            present, offsets = rows[anchor] > 0, rows[anchor]
+        elif (part := Part[anchor]) >= Part.RPC_ACCEPTED:
+            present, offsets = rows["body_part"] == part, rows["body"]
+        elif part >= Part.RPC_CALL:
+            present, offsets = rows["inner_part"] == part, rows["inner"]
+        else:
+            present, offsets = rows["part"] == part, np.zeros(1, np.int32)
+        return np.where(present, rows["start"] + offsets, np.int64(-1)) if present.any() else None
