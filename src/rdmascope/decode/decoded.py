@@ -167,7 +167,7 @@ class Decoded:
         if name in (LAYERS.names or ()):
             starts: Ints | None = self.layers[name].astype(np.int64)
         else:
-            starts = self.upper and self.upper.starts(name)
+            starts = self.upper.starts(name) if self.upper else None
         return None if starts is None or starts.max(initial=-1) < 0 else Found(starts)
 
     def _place(self, place: Place) -> Found | None:

@@ -19,7 +19,7 @@ class Labels:
         return Labels(self.rows.take(rows), self.halves)
 
     def starts(self, anchor: str) -> NDArray[np.int64] | None:
-        """Where an anchor stands in each packet, or -1. An anchor is the name of a `Part` or of an offset in `Upper`."""
+        """Where an anchor stands in each packet, or -1. An anchor names a `Part` or an offset in `Upper`."""
         rows = self.rows
         if anchor not in Part.__members__:
             present, offsets = rows[anchor] > 0, rows[anchor]
