@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any
 
 Value = int | bytes | str
+Others = Callable[[str], int]  # another field of the same packet, by its full name; 0 if it is absent
 
 
 class Kind(IntEnum):
@@ -67,6 +68,7 @@ class Field:
     _: KW_ONLY
     names: Mapping[int, str] | None = None
     show: Callable[[int], str] | None = None  # the value in words, where no table of names will do
+    show_with: Callable[[int, Others], str | None] | None = None  # ...and where the words depend on other fields
     little: bool = False  # little-endian; `at` then counts from the least significant bit of the first byte
     part: bool = False  # another view of bits that other fields already cover
     when: Is | None = None  # present only on this condition
@@ -115,8 +117,10 @@ class Field:
         held <<= 8 * (header_size - first - size)
         return held | self.high.place(value >> self.bits, header_size) if self.high else held
 
-    def words(self, value: int) -> str | None:
+    def words(self, value: int, others: Others | None = None) -> str | None:
         """What people call this value, if it has a name."""
+        if self.show_with and others:
+            return self.show_with(value, others)
         if self.names and value in self.names:
             return self.names[value]
         return self.show(value) if self.show else None
@@ -174,6 +178,15 @@ class View:
 
     def __getitem__(self, name: str) -> Any:
         return self.header.named[name].read(self.raw, self.start)
+
+    def text(self, name: str) -> str | None:
+        """A field as people say it: its words if it has any, and else its value."""
+        member, value = self.header[name], self[name]
+        if value is None:
+            return None
+        if isinstance(value, bytes):
+            return value.hex() if member.kind == Kind.BYTES else str(plain_value(member.kind, value))
+        return member.words(value) or (hex(value) if member.kind == Kind.HEX else str(plain_value(member.kind, value)))
 
 
 @dataclass(frozen=True, slots=True)

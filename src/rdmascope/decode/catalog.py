@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from rdmascope.errors import RdmascopeError
 from rdmascope.layout import Field, Header, Kind, Place, names_of
 from rdmascope.wire.fabric import Check, Fabric, Status
+from rdmascope.wire.mad.administration import RECORD_SLOT
 from rdmascope.wire.places import PLACES
 from rdmascope.wire.upper.services import Service
 
@@ -79,7 +80,8 @@ for _place in PLACES:
 
 def _repeats(header: Header) -> bool:
     return any(
-        place.repeat or (isinstance(place.parent, Header) and _repeats(place.parent)) for place in PLACES_OF[header]
+        place.repeat or place.parent == RECORD_SLOT or (isinstance(place.parent, Header) and _repeats(place.parent))
+        for place in PLACES_OF[header]
     )
 
 

@@ -1,8 +1,6 @@
 """A batch with its layers found. Headers are located, and fields read, only when something asks for them."""
 
-from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,27 +9,16 @@ from rdmascope.batch import Batch, Column, Mask, Rows
 from rdmascope.decode import catalog, crc, extract, walk
 from rdmascope.decode.catalog import Entry
 from rdmascope.decode.computed import COMPUTED
+from rdmascope.decode.found import Found, Ints, merged
 from rdmascope.decode.labels import Labels
+from rdmascope.decode.records import locate_records
 from rdmascope.layout import Field, Header, Is, Kind, Lookup, Place, Repeat, Scaled
 from rdmascope.rows import LAYERS, Table
 from rdmascope.wire.fabric import OMNI_PATH
+from rdmascope.wire.mad.administration import RECORD_SLOT
 from rdmascope.wire.transport import ROCE_PORT
 
-Ints = NDArray[np.int64]
-
 MAX_REPEATS = 4096
-
-
-@dataclass(frozen=True, slots=True)
-class Found:
-    """Where a header stands, from each packet's first byte; -1 where it does not. `rows` is as in `Column`."""
-
-    starts: Ints
-    rows: Rows | None = None
-    trailer: bool = False
-
-    def spread(self, per_packet: NDArray[Any]) -> NDArray[Any]:
-        return per_packet if self.rows is None else per_packet[self.rows]
 
 
 class Decoded:
@@ -96,7 +83,7 @@ class Decoded:
                 self._found[header] = self._slot(header)
             else:
                 placed = [found for place in catalog.PLACES_OF[header] if (found := self._place(place))]
-                self._found[header] = _merge_found(placed)
+                self._found[header] = merged(placed)
         return self._found[header]
 
     def read(self, found: Found, member: Field) -> Column:
@@ -107,7 +94,7 @@ class Decoded:
         ends = found.spread(self._captured_ends if found.trailer else self._header_ends)
         if member.is_span:
             return self._read_span(found, member, starts, ends)
-        elements = [self._read_number(member, at, starts, ends) for at in member.element_bits]
+        elements = [self._read_number(member, at, starts, ends, found.missing) for at in member.element_bits]
         if member.count == 1:
             values, valid = elements[0]
             return Column(values, valid, rows=found.rows)
@@ -124,21 +111,33 @@ class Decoded:
         ends: Ints = self.offsets + self.batch.frames["captured"]
         return ends
 
-    def _read_number(self, member: Field, at: int, starts: Ints, ends: Ints) -> tuple[NDArray[np.uint64], Mask]:
+    def _read_number(
+        self, member: Field, at: int, starts: Ints, ends: Ints, missing: Ints | None = None
+    ) -> tuple[NDArray[np.uint64], Mask]:
+        first, size, shift = member.window(at)
+        if missing is not None:
+            starts, first = np.where((starts >= 0) & (first >= missing), starts + first - missing, -1), 0
         values, valid = np.empty(len(starts), np.int64), np.empty(len(starts), np.uint8)
-        extract.read_bits(self.batch.data, starts, ends, member.window(at), member.bits, member.little, values, valid)
+        extract.read_bits(
+            self.batch.data, starts, ends, (first, size, shift), member.bits, member.little, values, valid
+        )
         if member.high:
             high, whole = self._read_number(member.high, member.high.at, starts, ends)
             return values.view(np.uint64) | high << np.uint64(member.bits), valid.view(np.bool_) & whole
         return values.view(np.uint64), valid.view(np.bool_)
 
     def _read_span(self, found: Found, member: Field, starts: Ints, ends: Ints) -> Column:
-        first, size = member.at // 8, member.bits // 8
+        first: Ints | int = member.at // 8
+        size, valid = member.bits // 8, starts >= 0
+        if found.missing is not None and member.name:
+            first = first - found.missing
+            valid &= first >= 0
         room = ends - starts - first
-        lengths = np.minimum(room, size) if size else room
+        lengths = (
+            np.minimum(room, size if found.missing is None or member.name else size - found.missing) if size else room
+        )
         # A header, or a span of no fixed size, shows what was captured; any other field is whole or null.
         needed: Ints | int = size if size and member.name else 1
-        valid = starts >= 0
         if member.length:
             stated, known = self._quantity(member.length, found)
             needed = lengths = np.clip(stated, 0, size) if size else np.maximum(stated, 0)
@@ -164,6 +163,8 @@ class Decoded:
     def _slot(self, name: str) -> Found | None:
         if name == "frame":
             return Found(np.zeros(len(self), np.int64))
+        if name == RECORD_SLOT:
+            return locate_records(self)
         if name in (LAYERS.names or ()):
             starts: Ints | None = self.layers[name].astype(np.int64)
         else:
@@ -179,12 +180,16 @@ class Decoded:
             present &= self._holds(condition, parent)
             if not present.any():
                 return None
-        starts = parent.starts
+        starts, missing = parent.starts, parent.missing
         if place.offset:
             offsets, known = self._quantity(place.offset, parent)
             present &= known
+            if missing is not None:
+                offsets, missing = np.maximum(offsets - missing, 0), np.maximum(missing - offsets, 0)
             starts = starts + offsets
-        found = Found(np.where(present, starts, -1), parent.rows, place.trailer)
+        if missing is not None:
+            present &= missing < place.header.size
+        found = Found(np.where(present, starts, -1), parent.rows, place.trailer, missing)
         if not present.any():
             return None
         return self._repeated(found, place.repeat, place.header) if place.repeat else found
@@ -248,19 +253,6 @@ def _among(values: NDArray[np.uint64], condition: Is) -> Mask:
     for value in condition.values:
         hits |= values == value
     return hits
-
-
-def _merge_found(placed: list[Found]) -> Found | None:
-    """Of a header that stands once in each of several places, the innermost; of a repeated one, every occurrence."""
-    if len(placed) <= 1:
-        return placed[0] if placed else None
-    if all(found.rows is None for found in placed):
-        return Found(np.maximum.reduce([found.starts for found in placed]), trailer=placed[0].trailer)
-    starts = np.concatenate([found.starts for found in placed])
-    rows = np.concatenate([np.arange(len(found.starts)) if found.rows is None else found.rows for found in placed])
-    order = np.flatnonzero(starts >= 0)
-    order = order[np.lexsort((starts[order], rows[order]))]
-    return Found(starts[order], rows[order])
 
 
 def _merge_columns(parts: list[Column], packets: int, entry: Entry) -> Column:

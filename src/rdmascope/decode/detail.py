@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from rdmascope.batch import Column
 from rdmascope.decode import catalog
-from rdmascope.decode.decoded import Decoded, Found
-from rdmascope.decode.values import raw_value
-from rdmascope.layout import Field, Header, Kind, plain_value
+from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.found import Found
+from rdmascope.decode.values import elements, raw_value
+from rdmascope.layout import Field, Header, Kind, Others, plain_value
 from rdmascope.units import counted, printable
 from rdmascope.wire.fabric import FABRIC_TITLES, Check, Status
 
@@ -30,7 +32,7 @@ class Node:
     children: tuple["Node", ...] = ()
 
 
-def value_text(member: Field, value: int | bytes) -> str:
+def value_text(member: Field, value: int | bytes, others: Others | None = None) -> str:
     if isinstance(value, bytes) and member.kind == Kind.BYTES:
         if len(value) > 8 and not any(value):
             return f"{len(value)} zero bytes"
@@ -38,7 +40,7 @@ def value_text(member: Field, value: int | bytes) -> str:
     if isinstance(value, bytes) or member.kind > Kind.HEX:
         return printable(str(plain_value(member.kind, value)))
     number = f"{value:#0{2 + (member.bits + 3) // 4}x}" if member.kind == Kind.HEX else str(value)
-    words = member.words(value)
+    words = member.words(value, others)
     return f"{words} ({number})" if words else number
 
 
@@ -82,6 +84,7 @@ class Details:
 
     def _header(self, header: Header, found: Found, row: int, occurrence: int) -> Node:
         start = int(found.starts[occurrence])
+        missing = 0 if found.missing is None else int(found.missing[occurrence])
         children = []
         for member in header.named.values():
             if (header, member) not in self._columns:
@@ -91,12 +94,17 @@ class Details:
             if not held or "reserved" in member.name:
                 continue
             values = [raw_value(self._decoded, column, element) for element in held]
-            text = ", ".join(value_text(member, value) for value in values)
-            first, last = member.at // 8, (member.element_bits[len(held) - 1] + member.bits + 7) // 8
+            text = ", ".join(value_text(member, value, partial(self._other, row)) for value in values)
+            first = member.element_bits[held[0] % member.count] // 8
+            last = (member.element_bits[held[-1] % member.count] + member.bits + 7) // 8
             size = len(values[0]) if isinstance(values[0], bytes) else last - first
             name = f"{header.name}.{member.name}"
-            children.append(Node(name, f"{name}: {text}{self._verdict(name, row)}", start + first, size))
-        return Node(header.name, header.title, start, header.size, tuple(children))
+            children.append(Node(name, f"{name}: {text}{self._verdict(name, row)}", start + first - missing, size))
+        return Node(header.name, header.title, start, header.size - missing, tuple(children))
+
+    def _other(self, row: int, name: str) -> int:
+        column = self._decoded.column(name)
+        return next((int(column.values[element]) for element in elements(column, row)), 0)
 
     def _verdict(self, name: str, row: int) -> str:
         if name not in ("invariant.crc", "variant.crc"):
