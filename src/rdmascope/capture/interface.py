@@ -1,0 +1,175 @@
+"""A network interface, through an AF_PACKET socket with a TPACKET_V3 ring."""
+
+import ctypes
+import errno
+import mmap
+import socket
+import struct
+import time
+from collections import deque
+
+import numpy as np
+
+from rdmascope import units
+from rdmascope.batch import LinkType
+from rdmascope.capture import copiers, host
+from rdmascope.capture.device import BATCH_BYTES, Device, Packets, Tuning, readable
+from rdmascope.errors import CaptureError
+from rdmascope.formats.framer import Buffer
+from rdmascope.rows import FRAME
+
+SOL_PACKET, ADD_MEMBERSHIP, RX_RING, STATISTICS, VERSION = 263, 1, 5, 6, 10
+ATTACH_FILTER, PROMISCUOUS, TPACKET_V3, EVERY_PROTOCOL = 26, 1, 2, 3
+OWNED_BY_KERNEL, OWNED_BY_USER = 0, 1
+
+BLOCK_BYTES = 1 << 19  # holds a packet of the greatest snap length
+RETIRE_MS = 40  # a block that is not full is handed over after this long
+ADAPTER_CHECK_SECONDS = 0.5
+BLOCK_STATUS = 8
+BLOCK_HEADER = struct.Struct(f"{BLOCK_STATUS}xIIII")  # status, packets, offset of the first, bytes used
+
+
+def _program(snaplen: int) -> bytes:
+    """Classic BPF that cuts packets, and refuses the outgoing copy of those that loopback shows twice."""
+    load, jump_if_equal, accept = 0x20, 0x15, 0x06
+    hardware_type, packet_type, loopback, outgoing = 0xFFFFF01C, 0xFFFFF004, 772, 4
+    steps = (
+        (load, 0, 0, hardware_type),
+        (jump_if_equal, 0, 2, loopback),
+        (load, 0, 0, packet_type),
+        (jump_if_equal, 1, 0, outgoing),
+        (accept, 0, 0, snaplen),
+        (accept, 0, 0, 0),
+    )
+    return b"".join(struct.pack("HBBI", *step) for step in steps)
+
+
+class Interface(Device):
+    """With `interface` None, all of them. Those and links that are not Ethernet get Linux's cooked header."""
+
+    def __init__(self, interface: host.NetworkInterface | None, tuning: Tuning) -> None:
+        self._cooked = not interface or interface.link_layer not in (host.ETHERNET, host.LOOPBACK)
+        name = interface.name if interface else host.ANY_INTERFACE
+        super().__init__(name, LinkType.SLL2 if self._cooked else LinkType.ETHERNET)
+        if interface and interface.state == "down":
+            raise CaptureError(f"{name} is down; bring it up with: sudo ip link set {name} up")
+        self._bound, self._snaplen = bool(interface), tuning.snaplen
+        self._blocks, self._next_block = max(2, tuning.buffer_bytes // BLOCK_BYTES), 0
+        self._accepted = self._overflowed = self._overflowed_among_delivered = self._outages = 0
+        self._gaps: deque[tuple[int, int]] = deque()  # packets accepted before each overflow, and all drops by then
+        self._missed_at_start, self._missed = host.missed_by_adapter(name), 0
+        self._next_adapter_check = 0.0
+        try:
+            self._open(tuning.promiscuous)
+        except (OSError, struct.error) as error:
+            self.close()
+            raise CaptureError(f"cannot capture on {name}: {self._advice(error)}") from None
+
+    def dropped(self) -> int:
+        return self._overflowed + self._missed
+
+    def dropped_among_delivered(self) -> int:
+        while self._gaps and (self._gaps[0][0] < self.delivered or self._accepted == self.delivered):
+            self._overflowed_among_delivered = self._gaps.popleft()[1]
+        return self._overflowed_among_delivered + self._missed
+
+    def remarks(self) -> list[str]:
+        remarks = []
+        if self._overflowed_among_delivered:
+            remarks.append("the capture buffer overflowed; try a larger -B, a shorter -s, or --ring")
+        if self._missed:
+            remarks.append(f"the adapter made {self._missed:,} of the drops; see: ethtool -g {self.name}")
+        if self._outages:
+            remarks.append(f"{self.name} was taken down {units.counted(self._outages, 'time')}")
+        return remarks
+
+    def _open(self, promiscuous: bool) -> None:
+        # Protocol 0 receives nothing until `bind`, so no other interface's packets slip in.
+        protocol = 0 if self._bound else socket.htons(EVERY_PROTOCOL)
+        kind = socket.SOCK_DGRAM if self._cooked else socket.SOCK_RAW
+        self._socket = self._resources.enter_context(socket.socket(socket.AF_PACKET, kind, protocol))
+        self._filter(0)
+        self._socket.setsockopt(SOL_PACKET, VERSION, TPACKET_V3)
+        request = struct.pack("7I", BLOCK_BYTES, self._blocks, BLOCK_BYTES, self._blocks, RETIRE_MS, 0, 0)
+        self._socket.setsockopt(SOL_PACKET, RX_RING, request)
+        self._ring = np.frombuffer(mmap.mmap(self._socket.fileno(), self._blocks * BLOCK_BYTES), np.uint8)
+        self._resources.callback(delattr, self, "_ring")  # the mapping holds the socket open
+        if self._bound:
+            self._socket.bind((self.name, EVERY_PROTOCOL))
+            if promiscuous:
+                membership = struct.pack("iHH8x", socket.if_nametoindex(self.name), PROMISCUOUS, 0)
+                self._socket.setsockopt(SOL_PACKET, ADD_MEMBERSHIP, membership)
+        self._socket.getsockopt(SOL_PACKET, STATISTICS, 12)  # forgets what came before the ring
+        self._filter(self._snaplen)
+
+    def _advice(self, error: Exception) -> str:
+        code = getattr(error, "errno", errno.ENOMEM)
+        if code in (errno.EPERM, errno.EACCES):
+            return host.privilege_advice()
+        if code == errno.EAFNOSUPPORT:
+            return "this kernel has no packet sockets; load them with: sudo modprobe af_packet"
+        if code in (errno.ENOMEM, errno.EINVAL):
+            return f"Linux refused a buffer of {units.size(self._blocks * BLOCK_BYTES)}; ask for less with -B"
+        return str(getattr(error, "strerror", error))
+
+    def _filter(self, snaplen: int) -> None:
+        program = _program(snaplen)
+        steps = ctypes.create_string_buffer(program)
+        request = struct.pack("HP", len(program) // 8, ctypes.addressof(steps))
+        self._socket.setsockopt(socket.SOL_SOCKET, ATTACH_FILTER, request)
+
+    def _read(self) -> Packets | None:
+        ready: list[tuple[Buffer, int, int, int]] = []
+        packets = size = 0
+        while size < BATCH_BYTES and len(ready) < self._blocks:
+            block = self._ring[self._next_block * BLOCK_BYTES :][:BLOCK_BYTES]
+            if not BLOCK_HEADER.unpack_from(block.data)[0] & OWNED_BY_USER:
+                break
+            _, count, first, used = BLOCK_HEADER.unpack_from(block.data)  # valid only once the status has been seen
+            ready.append((block, first, packets, packets + count))
+            packets, size = packets + count, size + used
+            self._next_block = (self._next_block + 1) % self._blocks
+        if not ready:
+            return None
+        data, frames, end = np.empty(size, np.uint8), np.zeros(packets, FRAME), 0
+        for block, first, low, high in ready:
+            end = copiers.copy_block(block, first, frames[low:high], data, end, self._snaplen, self._cooked)
+        self._count()  # while a full ring is still full, so that its drops are placed after its last packet
+        for block, *_ in ready:
+            struct.pack_into("I", block.data, BLOCK_STATUS, OWNED_BY_KERNEL)
+        frames["link"] = self.link
+        return (data[:end], frames) if packets else None
+
+    def _count(self) -> None:
+        """Reading resets Linux's counters, and the first includes the second."""
+        seen, dropped = struct.unpack("II4x", self._socket.getsockopt(SOL_PACKET, STATISTICS, 12))
+        self._accepted += (seen - dropped) % 2**32
+        if self._stopped_at is None and (now := time.monotonic()) > self._next_adapter_check:
+            self._next_adapter_check = now + ADAPTER_CHECK_SECONDS
+            self._count_missed()
+        if dropped:
+            self._overflowed += dropped
+            self._gaps.append((self._accepted, self._overflowed))
+
+    def _count_missed(self) -> None:
+        self._missed = max(self._missed, host.missed_by_adapter(self.name) - self._missed_at_start)
+
+    def _wait(self) -> None:
+        if readable(self._socket.fileno()):
+            self._outages += self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) == errno.ENETDOWN
+        elif self._outages and not self._socket.getsockname()[0]:
+            self._count()
+            if self._accepted == self.delivered:
+                raise CaptureError(f"{self.name} has disappeared")
+
+    def _stop_arrivals(self) -> None:
+        self._filter(0)
+        self._count_missed()
+
+    def _drained(self) -> bool:
+        self._count()
+        if self._accepted > self.delivered and self._overdue():  # Linux never handed over its last block
+            self._overflowed += self._accepted - self.delivered
+            self._accepted = self.delivered
+            self._gaps.append((self._accepted, self._overflowed))
+        return self._accepted <= self.delivered

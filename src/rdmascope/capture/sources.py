@@ -1,0 +1,109 @@
+"""From a device's name to the source that can capture it."""
+
+import os
+import re
+import sys
+from dataclasses import replace
+
+from rdmascope.capture import hfi1, host
+from rdmascope.capture.device import Device, Tuning
+from rdmascope.errors import CaptureError
+from rdmascope.units import printable
+
+NO_DRIVER = "load the adapter's driver, for example with: sudo modprobe -a mlx5_ib ib_uverbs"
+
+
+def open_device(name: str, snaplen: int | None = None, tuning: Tuning = Tuning()) -> Device:  # noqa: B008  # frozen
+    """`name` is an interface, `any`, an RDMA device with an optional `:PORT`, or an Omni-Path capture device."""
+    require_linux()
+    tuning = replace(tuning, snaplen=snaplen) if snaplen else tuning
+    if hfi1.is_device_file(name):
+        return hfi1.Hfi1(name if os.sep in name else f"/dev/{name}", tuning)
+    if (interface := host.interface(name)) or name == host.ANY_INTERFACE:
+        return _open_interface(interface, tuning)
+    parts = re.fullmatch(r"(.+):([0-9]{1,3})", name)
+    return open_port(parts[1], int(parts[2]) or 1, tuning) if parts else open_port(name, 1, tuning)
+
+
+def open_port(device: str, number: int, tuning: Tuning) -> Device:
+    ports = host.rdma_ports()
+    port = next((port for port in ports if (port.device, port.number) == (device, number)), None)
+    if number > 255 or (not port and any(other.device == device for other in ports)):
+        raise CaptureError(f"{printable(device)} has no port {number}")
+    source: Device
+    if port and port.software and port.interfaces and (interface := host.interface(port.interfaces[0])):
+        return _open_interface(interface, tuning)
+    if port and port.link_layer == host.OMNI_PATH:
+        source = hfi1.Hfi1(omni_path_file(port), tuning)
+    elif port and port.needs_vendor_tool:
+        from rdmascope.capture.stream import VendorIbdump
+
+        source = VendorIbdump(device, number, tuning)
+    else:
+        from rdmascope.capture.sniffer import Sniffer
+
+        _require_verbs(device, known=bool(port))
+        source = Sniffer(device, number, tuning)
+    if port and port.state != "active":
+        source.warnings.append(f"{port.name} is {port.state}, not active")
+    if port and port.subnet_manager and port.link_layer == host.INFINIBAND:
+        source.warnings.append(
+            f"a subnet manager runs on {port.name}, which can stall a sniffer; if packets stop, use another port"
+        )
+    return source
+
+
+def omni_path_file(port: host.RdmaPort) -> str:
+    unit = re.fullmatch(r"hfi1_(\d+)", port.device)
+    files = hfi1.device_files()
+    if not unit and len(files) > 1:
+        raise CaptureError(f"cannot tell which capture device is {port.device}'s; name one of {', '.join(files)}")
+    return f"/dev/hfi1_diagpkt{unit[1]}" if unit else files[0] if files else "/dev/hfi1_diagpkt0"
+
+
+def offloading(interface: str, ports: list[host.RdmaPort]) -> list[str]:
+    """The ports whose RDMA traffic shares this interface's link and never reaches it."""
+    return [p.name for p in ports if not p.software and (interface in p.interfaces or interface == host.ANY_INTERFACE)]
+
+
+def require_linux() -> None:
+    if sys.platform != "linux":
+        raise CaptureError("live capture needs Linux; pipe from a Linux host into `rdmascope capture -r -`")
+
+
+def _open_interface(interface: host.NetworkInterface | None, tuning: Tuning) -> Device:
+    from rdmascope.capture.interface import Interface
+
+    source = Interface(interface, tuning)
+    if hidden := offloading(source.name, host.rdma_ports()):
+        source.warnings.append(
+            f"this host's own RDMA traffic is offloaded and will not be seen on {source.name}; use -i {hidden[0]}"
+        )
+    if interface and interface.state != "up":
+        source.warnings.append(f"{interface.name} has {interface.state}")
+    return source
+
+
+def _require_verbs(device: str, known: bool) -> None:
+    """`known`: Linux lists the device, so only the library's side can be missing."""
+    from rdmascope.capture import libibverbs
+
+    try:
+        listed = libibverbs.device_names()
+    except CaptureError:
+        if known:
+            raise
+        listed = []
+    if device in listed:
+        return
+    if known:
+        raise CaptureError(
+            f"libibverbs cannot use {device}. Load its kernel side with `sudo modprobe ib_uverbs`, "
+            f"and install the adapter's provider with: {libibverbs.INSTALL}"
+        )
+    rdma = sorted({*listed, *(port.device for port in host.rdma_ports())})
+    names = printable(", ".join([*(interface.name for interface in host.interfaces()), *rdma]))
+    advice = "" if rdma else f". There is no RDMA device; {NO_DRIVER}"
+    if device.startswith("hfi1"):
+        advice = f". {hfi1.NO_DEVICE}"
+    raise CaptureError(f"no interface or RDMA device is named {device!r}; this host has {names}{advice}")
