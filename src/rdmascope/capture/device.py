@@ -35,6 +35,7 @@ class Device(ABC):
     """A `Source` that never ends by itself, and so can be polled and stopped."""
 
     live = True  # packet times follow this host's clock
+    stored = False  # the packets lie in a file, so the clock means nothing
 
     def __init__(self, name: str, link: int | None) -> None:
         self.name = name

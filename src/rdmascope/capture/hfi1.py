@@ -38,6 +38,10 @@ def is_device_file(path: str) -> bool:
     return bool(_DEVICE_FILE.fullmatch(os.path.basename(path)))
 
 
+def full_path(name: str) -> str:
+    return name if os.sep in name else f"/dev/{name}"
+
+
 def device_files() -> list[str]:
     return sorted(str(path) for path in Path("/dev").iterdir() if is_device_file(path.name))
 

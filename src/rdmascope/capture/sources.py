@@ -1,6 +1,5 @@
 """From a device's name to the source that can capture it."""
 
-import os
 import re
 import sys
 from dataclasses import replace
@@ -13,12 +12,13 @@ from rdmascope.units import printable
 NO_DRIVER = "load the adapter's driver, for example with: sudo modprobe -a mlx5_ib ib_uverbs"
 
 
-def open_device(name: str, snaplen: int | None = None, tuning: Tuning = Tuning()) -> Device:  # noqa: B008  # frozen
+def open_device(name: str, snaplen: int | None = None, tuning: Tuning | None = None) -> Device:
     """`name` is an interface, `any`, an RDMA device with an optional `:PORT`, or an Omni-Path capture device."""
     require_linux()
+    tuning = tuning or Tuning()
     tuning = replace(tuning, snaplen=snaplen) if snaplen else tuning
     if hfi1.is_device_file(name):
-        return hfi1.Hfi1(name if os.sep in name else f"/dev/{name}", tuning)
+        return hfi1.Hfi1(hfi1.full_path(name), tuning)
     if (interface := host.interface(name)) or name == host.ANY_INTERFACE:
         return _open_interface(interface, tuning)
     parts = re.fullmatch(r"(.+):([0-9]{1,3})", name)
@@ -42,7 +42,7 @@ def open_port(device: str, number: int, tuning: Tuning) -> Device:
     else:
         from rdmascope.capture.sniffer import Sniffer
 
-        _require_verbs(device, known=bool(port))
+        require_verbs(device, known=bool(port))
         source = Sniffer(device, number, tuning)
     if port and port.state != "active":
         source.warnings.append(f"{port.name} is {port.state}, not active")
@@ -51,6 +51,14 @@ def open_port(device: str, number: int, tuning: Tuning) -> Device:
             f"a subnet manager runs on {port.name}, which can stall a sniffer; if packets stop, use another port"
         )
     return source
+
+
+def first_rdma_device() -> str:
+    from rdmascope.capture import libibverbs
+
+    if not (names := [port.device for port in host.rdma_ports()] or libibverbs.device_names()):
+        raise CaptureError(f"there is no RDMA device; {NO_DRIVER}")
+    return names[0]
 
 
 def omni_path_file(port: host.RdmaPort) -> str:
@@ -84,7 +92,7 @@ def _open_interface(interface: host.NetworkInterface | None, tuning: Tuning) -> 
     return source
 
 
-def _require_verbs(device: str, known: bool) -> None:
+def require_verbs(device: str, known: bool) -> None:
     """`known`: Linux lists the device, so only the library's side can be missing."""
     from rdmascope.capture import libibverbs
 

@@ -19,6 +19,10 @@ from rdmascope.files.source import FileSource
 from rdmascope.units import printable
 
 VENDOR_EXIT_SECONDS = 10.0
+NO_VENDOR_TOOL = (
+    "native InfiniBand on ConnectX-4 and later needs a firmware command that verbs lack. rdmascope runs the vendor's "
+    "ibdump for that, and none is on the PATH. With NVIDIA's OFED repository: sudo apt install ibdump (or dnf)"
+)
 _STARTED_BY_US = "RDMASCOPE_RUNS_IBDUMP"
 
 
@@ -30,7 +34,7 @@ class Stream(Device):
     def __init__(self, path: str) -> None:
         super().__init__("standard input" if path == "-" else printable(path), None)
         self._source = FileSource([path])
-        self._is_file = os.path.isfile("/dev/stdin" if path == "-" else path)
+        self.stored = os.path.isfile("/dev/stdin" if path == "-" else path)
         self._dropped: int | None = None
         # Each message carries the drops known by then. None in place of a batch is the end.
         self._messages: queue.Queue[tuple[Batch | BaseException | None, int | None]] = queue.Queue(3)
@@ -78,7 +82,7 @@ class Stream(Device):
 
     def _gives_up(self) -> bool:
         """A pipe's writer may have more on its way, which would be lost; the rest of a file is not."""
-        return self._overdue(0) if self._is_file else self._overdue()
+        return self._overdue(0) if self.stored else self._overdue()
 
     def _wait(self) -> None:
         if not self._reader.ident:
@@ -110,11 +114,7 @@ class VendorIbdump(Stream):
 
     def __init__(self, device: str, port: int, tuning: Tuning) -> None:
         if not (program := vendor_ibdump()):
-            raise CaptureError(
-                f"cannot capture on {device}:{port}: native InfiniBand on ConnectX-4 and later needs a firmware "
-                "command that verbs lack. rdmascope runs the vendor's ibdump for that, and none is on the PATH. "
-                "Install it from NVIDIA's MLNX_OFED or DOCA-OFED (sudo apt install ibdump, with their repository)"
-            )
+            raise CaptureError(f"cannot capture on {device}:{port}: {NO_VENDOR_TOOL}")
         self._messages_file = tempfile.TemporaryFile()  # noqa: SIM115  # closed with the device
         self._process = subprocess.Popen(
             [program, "-d", device, "-i", str(port), *tuning.vendor_flags, "-w", "-"],

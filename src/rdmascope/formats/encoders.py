@@ -1,8 +1,10 @@
 """Batches to the bytes of a pcap or pcapng file. InfiniBand goes out as ERF type 21, since tshark refuses link 247."""
 
 import struct
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rdmascope.batch import ERF_BASE, Batch, LinkType
 from rdmascope.errors import RdmascopeError
@@ -12,45 +14,106 @@ from rdmascope.rows import Table
 
 Chunk = bytes | memoryview
 
+ERF_COUNTER_MAX = 0xFFFF
+_ERF_HEADER, _ERF_ETHERNET_PAD, _ERF_COUNTER_AT = 16, 2, 12
+_PCAP_RECORD_HEADER = 16
+
+
+@dataclass(frozen=True)
+class Style:
+    """How a file is laid out. The last two apply to pcap only."""
+
+    pcapng: bool = False
+    snaplen: int = MAX_PACKET_BYTES  # what the file states; cutting packets is the caller's job
+    microseconds: bool = False
+    all_erf: bool = False  # Ethernet too
+
+
+PLAIN = Style()
+
 
 def file_link(link: int) -> int:
     """The link type under which packets of this kind are stored."""
     return LinkType.ERF if link == LinkType.INFINIBAND or link > ERF_BASE else link
 
 
-def _records(batch: Batch, frames: Table, *, blocks: bool, all_erf: bool = False, lost: int = 0) -> memoryview:
+def _stated_snaplen(style: Style, link: int) -> int:
+    """Readers cut records to it, so a short one must allow for the ERF header."""
+    return style.snaplen + (_ERF_HEADER + _ERF_ETHERNET_PAD) * (link == LinkType.ERF and style.snaplen < 0xFFFF)
+
+
+def _wrapped_sizes(frames: Table, all_erf: bool) -> NDArray[np.int64]:
+    links = frames["link"]
+    ethernet = (links == LinkType.ERF_ETHERNET) | all_erf & (links == LinkType.ETHERNET)
+    wrapped = ethernet | (links == LinkType.INFINIBAND) | (links > ERF_BASE)
+    sizes: NDArray[np.int64] = frames["captured"] + wrapped * _ERF_HEADER + ethernet * _ERF_ETHERNET_PAD
+    return sizes
+
+
+def _records(
+    batch: Batch, frames: Table, lost: int, *, blocks: bool = False, tick_ns: int = 1, all_erf: bool = False
+) -> memoryview:
     out = np.empty(int(frames["captured"].sum()) + pack.MOST_BYTES_ADDED * len(frames), np.uint8)
-    return out[: pack.pack_records(batch.data, frames, out, blocks, 1, all_erf, lost)].data
+    return out[: pack.pack_records(batch.data, frames, out, blocks, tick_ns, all_erf, min(lost, 2**62))].data
 
 
 class PcapEncoder:
-    """Nanosecond pcap. The first packet sets the file's one link type."""
+    """The first packet sets the file's one link type, unless `start` has."""
 
-    def __init__(self, link: int = LinkType.ETHERNET) -> None:
-        self._link = file_link(link)
+    closing_bytes = 0
+
+    def __init__(self, link: int = LinkType.ETHERNET, style: Style = PLAIN) -> None:
+        self._style = style
+        self._link = self._file_link(link)
         self._started = False
+        self._lost = 0
+        self.drops_recorded = 0
+        self._last_counter: tuple[int, int] | None = None  # its distance from the file's end, and its value
+
+    def start(self) -> bytes:
+        if self._started:
+            return b""
+        self._started = True
+        magic = pcap.MICROSECOND_MAGIC if self._style.microseconds else pcap.NANOSECOND_MAGIC
+        return struct.pack("<IHHiIII", magic, 2, 4, 0, 0, _stated_snaplen(self._style, self._link), self._link)
 
     def encode(self, batch: Batch, lost: int = 0) -> list[Chunk]:
-        """`lost` counts the packets dropped since the last batch; only ERF has a place for it."""
+        """The records come last. `lost` counts the packets dropped since the last batch; only ERF has room for it."""
+        self._lost += lost
         links = batch.frames["link"]
         if not len(links):
             return []
         if not self._started:
-            self._link = file_link(int(links[0]))
+            self._link = self._file_link(int(links[0]))
         wrapped = self._link == LinkType.ERF
         for link in [int(links[0])] if links.min() == links.max() else np.unique(links).tolist():
             if file_link(link) != self._link and not (wrapped and link == LinkType.ETHERNET):
                 raise RdmascopeError("these packets have several link types, and pcap holds one: name the file .pcapng")
-        return [self._header(), _records(batch, batch.frames, blocks=False, all_erf=wrapped, lost=lost)]
+        owed = min(self._lost - self.drops_recorded, ERF_COUNTER_MAX * len(batch)) if wrapped else 0
+        self.drops_recorded += owed
+        if wrapped:
+            distance = int(_wrapped_sizes(batch.frames[-1:], True)[0]) - _ERF_COUNTER_AT
+            self._last_counter = distance, max(0, owed - ERF_COUNTER_MAX * (len(batch) - 1))
+        tick_ns = 1000 if self._style.microseconds else 1
+        return [self.start(), _records(batch, batch.frames, owed, tick_ns=tick_ns, all_erf=wrapped)]
+
+    def record_sizes(self, frames: Table) -> NDArray[np.int64]:
+        return _PCAP_RECORD_HEADER + _wrapped_sizes(frames, self._link == LinkType.ERF)
 
     def finish(self, dropped: int | None) -> list[Chunk]:
-        return [self._header()]
+        return [self.start()]
 
-    def _header(self) -> bytes:
-        if self._started:
-            return b""
-        self._started = True
-        return struct.pack("<IHHiIII", pcap.NANOSECOND_MAGIC, 2, 4, 0, 0, MAX_PACKET_BYTES, self._link)
+    def amendment(self, dropped: int) -> tuple[int, bytes] | None:
+        """Drops after the last packet can only go into its counter: how far from the end, and the new bytes."""
+        if not self._last_counter or dropped <= self.drops_recorded:
+            return None
+        distance, before = self._last_counter
+        after = min(before + dropped - self.drops_recorded, ERF_COUNTER_MAX)
+        self.drops_recorded += after - before
+        return distance, after.to_bytes(2, "big")
+
+    def _file_link(self, link: int) -> int:
+        return LinkType.ERF if self._style.all_erf and link == LinkType.ETHERNET else file_link(link)
 
 
 def _block(kind: int, body: bytes) -> bytes:
@@ -66,15 +129,25 @@ def _options(values: dict[int, bytes]) -> bytes:
 class PcapngEncoder:
     """One section, with an interface for each link type and source interface."""
 
-    def __init__(self, link: int = LinkType.ETHERNET) -> None:
+    closing_bytes = 40  # a block of statistics
+
+    def __init__(self, link: int = LinkType.ETHERNET, style: Style = PLAIN) -> None:
+        self._style = style
+        self.drops_recorded = 0
         self._default_link = file_link(link)
         self._interfaces: dict[tuple[int, int], int] = {}
         self._pending = _block(pcapng.Block.SECTION, struct.pack("<IHHq", pcapng.BYTE_ORDER_MARK, 1, 0, -1))
         self._last_time_ns = 0
 
+    def start(self) -> bytes:
+        if not self._interfaces:
+            self._interface(self._default_link, 0)
+        return self._take_pending()
+
     def encode(self, batch: Batch, lost: int = 0) -> list[Chunk]:
+        """The records come last. Drops are stated at once, so that a capture that is killed still tells of them."""
         if not len(batch):
-            return []
+            return [self.start() + self._statistics(self.drops_recorded + lost), b""] if lost else []
         frames = batch.frames.copy()
         kinds = frames["link"].astype(np.int64) << 32 | frames["interface"]
         for kind in [int(kinds[0])] if kinds.min() == kinds.max() else np.unique(kinds).tolist():
@@ -82,22 +155,28 @@ class PcapngEncoder:
             # The kernel takes the file's interface from the high bits, and the ERF port from the low two.
             port = interface & 3 if link == LinkType.ERF else 0
             frames["interface"][kinds == kind] = self._interface(link, interface - port) << 2 | port
+        self._last_time_ns = int(frames["time_ns"][0])
+        before = self._take_pending() + (self._statistics(self.drops_recorded + lost) if lost else b"")
         self._last_time_ns = int(frames["time_ns"][-1])
-        return [self._take_pending(), _records(batch, frames, blocks=True, lost=lost)]
+        return [before, _records(batch, frames, lost, blocks=True)]
+
+    def record_sizes(self, frames: Table) -> NDArray[np.int64]:
+        return 32 + (_wrapped_sizes(frames, False) + 3 & ~3)
 
     def finish(self, dropped: int | None) -> list[Chunk]:
-        if not self._interfaces:
-            self._interface(self._default_link, 0)
-        if dropped is not None:
-            when = struct.pack("<III", 0, *divmod(self._last_time_ns % 2**64, 2**32))
-            counts = _options({pcapng.DROPPED_BY_INTERFACE: struct.pack("<Q", min(dropped, 2**64 - 2))})
-            self._pending += _block(pcapng.Block.STATISTICS, when + counts)
-        return [self._take_pending()]
+        return [self.start(), b"" if dropped is None else self._statistics(dropped)]
+
+    def _statistics(self, dropped: int) -> bytes:
+        self.drops_recorded = dropped
+        when = struct.pack("<III", 0, *divmod(self._last_time_ns % 2**64, 2**32))
+        counts = _options({pcapng.DROPPED_BY_INTERFACE: struct.pack("<Q", min(dropped, 2**64 - 2))})
+        return _block(pcapng.Block.STATISTICS, when + counts)
 
     def _interface(self, link: int, source: int) -> int:
         if (link, source) not in self._interfaces:
             self._interfaces[link, source] = len(self._interfaces)
-            description = struct.pack("<HHI", link, 0, MAX_PACKET_BYTES) + _options({pcapng.TIME_RESOLUTION: b"\x09"})
+            description = struct.pack("<HHI", link, 0, _stated_snaplen(self._style, link))
+            description += _options({pcapng.TIME_RESOLUTION: b"\x09"})
             self._pending += _block(pcapng.Block.INTERFACE, description)
         return self._interfaces[link, source]
 

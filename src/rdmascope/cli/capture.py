@@ -1,0 +1,114 @@
+"""Capture from a network interface, an RDMA device or a pipe, and say how many packets the capture lost.
+
+Ctrl-C, SIGTERM, SIGHUP and SIGUSR1 all end it with a whole file.
+"""
+
+import argparse
+
+from rdmascope.capture.device import BUFFER_BYTES, Device, Tuning
+from rdmascope.capture.output import Output, Rotation
+from rdmascope.capture.recording import TRIGGER_LAG, Plan
+from rdmascope.capture.ring import Ring
+from rdmascope.cli import DONE, options
+from rdmascope.cli.decoding import add_decoding, decoding_from
+from rdmascope.cli.recorder import Recorder
+from rdmascope.errors import RdmascopeError
+from rdmascope.files.writer import is_named_pcapng, refuse_to_overwrite
+from rdmascope.filter.evaluate import optional_filter
+from rdmascope.formats.encoders import Style
+from rdmascope.formats.framer import MAX_PACKET_BYTES
+
+EXAMPLES = """
+  rdmascope capture -i mlx5_0 -w run.pcapng -s 128 --duration 30s
+  rdmascope capture -i eth2 -w nak.pcapng --ring 1G --trigger 'aeth.syndrome.opcode == NAK'
+  rdmascope capture -i eth2 -w run.pcapng --rotate-size 500M --max-files 10
+  ssh node tcpdump -U -i eth2 -w - | rdmascope capture -r - -Y mad
+"""
+
+# The option on the left means nothing without one of those on the right.
+_NEEDS = {
+    "trigger_lag": ("trigger",),
+    "rotate_size": ("write",),
+    "rotate_time": ("write",),
+    "pcapng": ("write",),
+    "max_files": ("rotate_size", "rotate_time"),
+    "buffer": ("interface",),
+    "no_promiscuous": ("interface",),
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    whole = options.whole_number
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("-i", "--interface", metavar="DEVICE", help="eth0, mlx5_0, mlx4_0:2; see `rdmascope devices`")
+    source.add_argument("-r", "--read", metavar="FILE", help="take packets from a capture; - is a pipe")
+    add = parser.add_argument
+    add("-w", "--write", metavar="OUT", help="write pcap, or pcapng if so named; - is a pipe (default: print lines)")
+    add("--pcapng", action="store_true", default=None, help="write pcapng whatever the name")
+    options.add_filter(parser)
+    add("-s", "--snaplen", type=whole(0, MAX_PACKET_BYTES), default=0, metavar="BYTES", help="keep so much of a packet")
+    add("-c", dest="count", type=whole(1), metavar="N", help="stop after N matches")
+    add("--duration", type=options.duration, metavar="T", help="stop after this long: 30s, 10m")
+    add("--ring", type=options.size, metavar="SIZE", help="hold the newest packets in memory, and write at the end")
+    add("--trigger", metavar="FILTER", help="stop once a packet matches this, whether -Y keeps it or not")
+    add("--trigger-lag", type=whole(0), metavar="N", help=f"read N more packets first (default {TRIGGER_LAG})")
+    add("--rotate-size", type=options.size, metavar="SIZE", help="start a new numbered file at this size")
+    add("--rotate-time", type=options.duration, metavar="T", help="start a new numbered file after this long")
+    add("--max-files", type=whole(1), metavar="N", help="keep only the newest N of those files")
+    add("-B", "--buffer", type=options.size, metavar="SIZE", help=f"room for bursts (default {BUFFER_BYTES >> 20}M)")
+    add("-p", "--no-promiscuous", action="store_true", default=None, help="leave an interface's mode alone")
+    add("-q", "--quiet", action="store_true", help="say nothing but warnings")
+    add_decoding(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    _check_usage(args)
+    plan = Plan(
+        wanted=optional_filter(args.filter),
+        trigger=optional_filter(args.trigger),
+        trigger_lag=TRIGGER_LAG if args.trigger_lag is None else args.trigger_lag,
+        count=args.count,
+        duration_ns=args.duration,
+        snaplen=args.snaplen or MAX_PACKET_BYTES,
+        decoding=decoding_from(args),
+    )
+    ring = Ring(args.ring) if args.ring else None
+    recorder = Recorder(plan, _output(args, plan), ring, status_line=not args.quiet, quiet=args.quiet)
+    recorder.run(lambda: _open(args, plan))
+    return DONE
+
+
+def _check_usage(args: argparse.Namespace) -> None:
+    def flag(name: str) -> str:
+        return "--" + name.replace("_", "-")
+
+    for name, needs in _NEEDS.items():
+        if getattr(args, name) is not None and all(getattr(args, other) is None for other in needs):
+            raise RdmascopeError(f"{flag(name)} needs {' or '.join(map(flag, needs))}")
+    for name in ("duration", "ring", "rotate_size", "rotate_time", "buffer"):
+        if (value := getattr(args, name)) is not None and not 0 < value < 2**62:
+            raise RdmascopeError(f"{flag(name)} {'is too large' if value else 'cannot be zero'}")
+    if args.trigger is not None and not args.trigger.strip():
+        raise RdmascopeError("--trigger is empty")
+
+
+def _output(args: argparse.Namespace, plan: Plan) -> Output | None:
+    if args.write is None:
+        return None
+    rotation = None
+    if args.rotate_size or args.rotate_time:
+        rotation = Rotation(args.rotate_size, args.rotate_time, args.max_files)
+    elif args.read:
+        refuse_to_overwrite(args.write, [args.read])
+    return Output(args.write, Style(bool(args.pcapng) or is_named_pcapng(args.write), plan.snaplen), rotation)
+
+
+def _open(args: argparse.Namespace, plan: Plan) -> Device:
+    if args.read is not None:
+        from rdmascope.capture.stream import Stream
+
+        return Stream(args.read)
+    from rdmascope.capture.sources import open_device
+
+    tuning = Tuning(plan.source_snaplen, args.buffer or BUFFER_BYTES, promiscuous=not args.no_promiscuous)
+    return open_device(args.interface, tuning=tuning)
