@@ -28,8 +28,6 @@ if not cython.compiled:
     )
     from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable
 
-MAX_TUNNELS: i64 = cython.declare(i64, 8)
-
 ETHERNET: i64 = cython.declare(i64, LinkType.ETHERNET)
 ERF_ETHERNET: i64 = cython.declare(i64, LinkType.ERF_ETHERNET)
 RAW_IP: i64 = cython.declare(i64, LinkType.RAW_IP)
@@ -107,9 +105,7 @@ def _ethernet_family(packet: Bytes, found: LayersRow, link: i64, wire: i64, roce
     elif link in (RAW_IP, RAW_IPV4, RAW_IPV6) and size_of(packet):
         inner = _network(packet, found, 0x86DD if u8(packet, 0) >> 4 == 6 else 0x0800, 0, wire, roce_port)
 
-    depth: i64 = 0
-    while 0 < inner < size_of(packet) and depth < MAX_TUNNELS:
-        depth += 1
+    while 0 < inner < size_of(packet):  # each tunnel takes bytes, so the record's size bounds their depth
         carried: i64 = be16(packet, found.gre + 2) if found.gre > found.vxlan else 0
         _forget_frame(found)
         # Mirrors cut what they wrap, so a short inner packet was snapped, whatever the wire length.

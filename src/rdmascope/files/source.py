@@ -68,17 +68,18 @@ class FileSource:
         framer, buffer = self._recognise(stream)
         self._framers.append((stream.name, framer))
         position = 0  # of the buffer's first byte in the file
-        while True:
-            try:
+        try:
+            while True:
                 used = yield from _drain(framer, buffer)
-            except Damage as damage:
-                where = f"byte {position + damage.offset:,}" + (" after decompression" if stream.compression else "")
-                raise CaptureError(f"{stream.name}: at {where}: {damage.cause}") from None
-            position += used
-            rest = buffer[used:]
-            buffer = self._extended(stream, rest)
-            if len(buffer) == len(rest):
-                break
+                position += used
+                rest = buffer[used:]
+                buffer = self._extended(stream, rest)
+                if len(buffer) == len(rest):
+                    break
+            framer.check_cut(buffer)
+        except Damage as damage:
+            where = f"byte {position + damage.offset:,}" + (" after decompression" if stream.compression else "")
+            raise CaptureError(f"{stream.name}: at {where}: {damage.cause}") from None
         if not position:
             raise CaptureError(f"{stream.name}: the file ends inside its header, after {len(buffer)} bytes")
         if len(buffer) or stream.cut_short:

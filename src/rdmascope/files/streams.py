@@ -6,65 +6,14 @@ import os
 import select
 import stat
 import sys
-from collections.abc import Callable
-from typing import Any
 
 from rdmascope.errors import CaptureError
+from rdmascope.files.compression import Expander, Undecodable, expander_for
 from rdmascope.units import printable
 
 PIPE_BYTES = 1 << 20
-
-
-def _gzip(stream: Any) -> Any:
-    from zlib_ng import gzip_ng
-
-    return gzip_ng.GzipNGFile(fileobj=stream, mode="rb")  # type: ignore[no-untyped-call]
-
-
-def _zstd(stream: Any) -> Any:
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
-    return zstd.ZstdFile(stream)
-
-
-def _xz(stream: Any) -> Any:
-    import lzma
-
-    return lzma.LZMAFile(stream)
-
-
-def _lz4(stream: Any) -> Any:
-    import lz4.frame
-
-    return lz4.frame.LZ4FrameFile(stream)  # type: ignore[no-untyped-call]
-
-
-_COMPRESSIONS: dict[bytes, tuple[str, Callable[[Any], Any]]] = {
-    b"\x1f\x8b\x08": ("gzip", _gzip),
-    b"\x28\xb5\x2f\xfd": ("zstd", _zstd),
-    b"\x50\x2a\x4d\x18": ("zstd", _zstd),  # pzstd opens with a skippable frame
-    b"\xfd7zX": ("xz", _xz),
-    b"\x04\x22\x4d\x18": ("lz4", _lz4),
-}
-
-
-class _Replayed(io.RawIOBase):
-    """A stream with the bytes that were read to identify it put back in front."""
-
-    def __init__(self, head: bytes, rest: io.FileIO) -> None:
-        self._head, self._rest = head, rest
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, view: Any) -> int:
-        if not self._head:
-            return self._rest.readinto(view)
-        count = min(len(view), len(self._head))
-        view[:count], self._head = self._head[:count], self._head[count:]
-        return count
+COMPRESSED_READ_BYTES = 1 << 16
+PATIENCE_MS = 2  # how long bytes in hand wait for a pipe to bring more
 
 
 class ByteStream:
@@ -81,8 +30,12 @@ class ByteStream:
         self.size = status.st_size if stat.S_ISREG(status.st_mode) else None
         self.compression: str | None = None
         self.cut_short = False  # the compressed data ended early
-        self._read: Callable[[memoryview], int] | None = None
+        self._started = self._ended = False
+        self._expander: Expander | None = None
+        self._held = memoryview(b"")  # read or decompressed, and not yet given
         self._failure: CaptureError | None = None
+        self._arrivals = select.poll()
+        self._arrivals.register(self._file, select.POLLIN)
         if stat.S_ISFIFO(status.st_mode):
             _widen_pipe(self._file.fileno())
 
@@ -92,43 +45,55 @@ class ByteStream:
 
     def fill(self, view: memoryview) -> int:
         """Zero means the end. A pipe gives what it has at hand, so that live packets are not held back."""
-        if self._failure:
-            raise self._failure
         filled = 0
         try:
-            read = self._read or self._start()
-            while filled < len(view) and not self.cut_short and (count := read(view[filled:])):
-                filled += count
-                if self.size is None and not select.select([self._file], [], [], 0.002)[0]:
+            if not self._started:
+                self._start()
+            while filled < len(view) and not self._failure:
+                if not self._held and self._expander:
+                    self._held = memoryview(self._expander.piece())
+                if count := min(len(self._held), len(view) - filled):
+                    view[filled : filled + count], self._held = self._held[:count], self._held[count:]
+                    filled += count
+                elif self._ended or (filled and self.size is None and not self._arrivals.poll(PATIENCE_MS)):
                     break
-        except EOFError:
-            self.cut_short = True
-        except CaptureError:
-            raise
-        except Exception as error:  # each decompressor has exception types of its own
-            if not (self.compression or isinstance(error, OSError)):
-                raise
-            cause = getattr(error, "strerror", None) or f"damaged {self.compression} data ({error})"
-            self._failure = CaptureError(f"{self.name}: {cause}")
-            if not filled:
-                raise self._failure from None
+                elif self._expander:
+                    self._expander.feed(self._read(COMPRESSED_READ_BYTES))
+                    self.cut_short = self._ended and self._expander.inside_stream
+                else:
+                    filled += self._read_into(view[filled:])
+        except (OSError, Undecodable) as error:
+            self._failure = CaptureError(f"{self.name}: {getattr(error, 'strerror', None) or error}")
+        if self._failure and not filled:
+            raise self._failure
         return filled
 
     def close(self) -> None:
         self._file.close()
 
-    def _start(self) -> Callable[[memoryview], int]:
+    def _start(self) -> None:
         if self._file.isatty():
             raise CaptureError(f"{self.name} is a terminal; pipe a capture into it, or name a file")
         head = b""
-        while len(head) < 4 and (more := self._file.read(4 - len(head))):
-            head += more
-        replayed = _Replayed(head, self._file)
-        self._read = replayed.readinto
-        for magic, (name, decompressor) in _COMPRESSIONS.items():
-            if head.startswith(magic):
-                self.compression, self._read = name, decompressor(replayed).readinto1
-        return self._read
+        while len(head) < 4 and not self._ended:
+            head += self._read(4 - len(head))
+        self._started, self._expander = True, expander_for(head)
+        if self._expander:
+            self.compression, self.cut_short = self._expander.name, self._ended
+            self._expander.feed(head)
+        else:
+            self._held = memoryview(head)
+
+    def _read(self, most: int) -> bytes:
+        room = memoryview(bytearray(most))
+        return room[: self._read_into(room)].tobytes()
+
+    def _read_into(self, view: memoryview) -> int:
+        # A pipe that another program left non-blocking gives None, which is not its end.
+        while (count := self._file.readinto(view)) is None:
+            self._arrivals.poll()
+        self._ended = not count
+        return count
 
 
 def _widen_pipe(descriptor: int) -> None:

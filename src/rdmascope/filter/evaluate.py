@@ -18,6 +18,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], Mask]] = {
     "==": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
     "and": operator.and_, "or": operator.or_, "xor": operator.xor,
 }  # fmt: skip
+_FEW_VALUES = 32  # a larger set is searched, and not tried member by member
 
 
 class Filter:
@@ -69,10 +70,9 @@ def _test(test: Test, decoded: Decoded) -> Mask:
         return column.any_per_packet(column.valid, len(decoded))
     relation = "==" if test.operator == "!=" else test.operator
     if test.other:
-        column, others = _crossed(column, _read(test.other, decoded), len(decoded))
-        hits = _OPERATORS[relation](column.values, others)
+        column, hits = _against_field(column, relation, _read(test.other, decoded), len(decoded))
     else:
-        hits = reduce(operator.or_, (_matches(column, relation, value, decoded) for value in test.values))
+        hits = _against_values(column, relation, test.values, decoded)
     matched = column.any_per_packet(hits, len(decoded))
     return column.any_per_packet(column.valid, len(decoded)) & ~matched if test.operator == "!=" else matched
 
@@ -81,23 +81,40 @@ def _read(operand: Operand, decoded: Decoded) -> Column:
     column = decoded.column(operand.entry)
     if operand.mask is not None:
         return Column(column.values & np.uint64(operand.mask), column.valid, rows=column.rows)
-    if operand.cut and column.lengths is not None:
-        offset, length = operand.cut
-        valid = column.valid & (column.lengths >= offset + length)
-        return Column(column.values + offset, valid, valid * length, column.rows)
-    return column
+    if not operand.cut:
+        return column
+    offset, length = operand.cut
+    if column.lengths is None:
+        part = column.values >> np.uint64(operand.entry.bits - 8 * (offset + length)) & np.uint64(256**length - 1)
+        return Column(part, column.valid, rows=column.rows)
+    starts = offset + column.lengths * (offset < 0)
+    room = column.lengths - starts
+    valid = column.valid & (starts >= 0) & (room >= (length or 1))
+    return Column((column.values + starts) * valid, valid, valid * (length or room), column.rows)
 
 
-def _crossed(left: Column, right: Column, packets: int) -> tuple[Column, Any]:
-    """Every pairing of a packet's values on the left with its values on the right."""
+def _against_field(left: Column, relation: str, right: Column, packets: int) -> tuple[Column, Mask]:
+    """The left column, null where its packet has nothing on the right, and which elements relate to any there."""
     if left.rows is None and right.rows is None:
-        return Column(left.values, left.valid & right.valid), right.values
-    left_rows, right_rows = (np.arange(packets) if side.rows is None else side.rows for side in (left, right))
-    firsts, ends = np.searchsorted(right_rows, left_rows), np.searchsorted(right_rows, left_rows, "right")
-    lefts = np.repeat(np.arange(len(left_rows)), ends - firsts)
-    rights = firsts[lefts] + np.arange(len(lefts)) - np.searchsorted(lefts, lefts)
-    valid = left.valid[lefts] & right.valid[rights]
-    return Column(left.values[lefts], valid, rows=left_rows[lefts]), right.values[rights]
+        return Column(left.values, left.valid & right.valid), _OPERATORS[relation](left.values, right.values)
+    # One sortable key of packet and value, as trying every pair would take memory by the square of their number.
+    ranks = np.unique(np.concatenate([left.values, right.values]), return_inverse=True)[1]
+    span, split = len(ranks), len(left.values)
+    bases, right_bases = (span * (np.arange(packets) if side.rows is None else side.rows) for side in (left, right))
+    keys, others = bases + ranks[:split], np.sort((right_bases + ranks[split:])[right.valid])
+    first, same, higher, end = (others.searchsorted(at) for at in (bases, keys, keys + 1, bases + span))
+    hits = {"==": same < higher, "<": higher < end, "<=": same < end, ">": first < same, ">=": first < higher}
+    return Column(left.values, left.valid & (first < end), rows=left.rows), hits[relation]
+
+
+def _against_values(column: Column, relation: str, values: tuple[Literal, ...], decoded: Decoded) -> Mask:
+    ranges = sorted((value.low, value.high) for value in values if not isinstance(value, Octets))
+    if len(ranges) <= _FEW_VALUES:
+        return reduce(operator.or_, (_matches(column, relation, value, decoded) for value in values))
+    lows, highs = np.array(ranges, column.values.dtype).T
+    started = lows.searchsorted(column.values, "right")
+    hits: Mask = (started > 0) & (column.values <= np.maximum.accumulate(highs)[started - 1])
+    return hits
 
 
 def _matches(column: Column, relation: str, value: Literal, decoded: Decoded) -> Mask:

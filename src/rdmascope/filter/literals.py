@@ -2,11 +2,11 @@
 
 import ipaddress
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from rdmascope.decode.catalog import Entry
-from rdmascope.layout import Kind
+from rdmascope.layout import Field, Kind
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +27,7 @@ Literal = Numbers | Octets
 
 _INTEGER = re.compile(r"0[xX][0-9a-fA-F]{1,32}|0[bB][01]{1,64}|0[oO]?[0-7]{1,32}|0|[1-9][0-9]{0,30}")
 _SECONDS = re.compile(r"-?(\d{1,10}(\.\d*)?|\.\d+)")
+_SLICE = re.compile(r"(?P<sign>-?)(?P<offset>\w*)(?:(?P<mark>[:-])(?P<end>\w*))?")
 _TRUTH = {"true": 1, "false": 0}
 
 
@@ -51,6 +52,29 @@ def parse_literal(entry: Entry, text: str, quoted: bool) -> list[Literal]:
         return [_typed(entry, text, quoted)]
     except ValueError:
         raise ValueError(f"{entry.name} needs {_EXPECTED[kind]}, not {text!r}") from None
+
+
+def parse_slice(text: str) -> tuple[int, int]:
+    """An offset, and a length that is zero for all the rest. Raises ValueError."""
+    match = _SLICE.fullmatch(text)
+    offset, end = (integer(match[part] or "0") for part in ("offset", "end")) if match else (None, None)
+    if not match or offset is None or end is None or max(offset, end) >> 20:
+        raise ValueError
+    length = {None: 1, ":": end, "-": end + 1 - offset}[match["mark"]]
+    if (match["end"] and length < 1) or (match["mark"] == "-" and (match["sign"] or not match["end"])):
+        raise ValueError
+    return -offset if match["sign"] else offset, length
+
+
+def parse_sliced(entry: Entry, length: int, text: str, quoted: bool) -> Literal:
+    """A value for `length` bytes of a field. Part of an IPv4 or Ethernet address is a number, as the whole is."""
+    as_bytes = replace(entry, field=Field("", 0, length * 8, "", Kind.BYTES), sources=[])
+    (literal,) = parse_literal(as_bytes, text, quoted)
+    if entry.field.is_span or not isinstance(literal, Octets):
+        return literal
+    if len(literal.value) != length:
+        raise ValueError(f"this slice of {entry.name} has a length of {length}, and {text!r} has not")
+    return Numbers(int.from_bytes(literal.value, "big"), int.from_bytes(literal.value, "big"))
 
 
 _EXPECTED = {
@@ -104,7 +128,7 @@ def _typed(entry: Entry, text: str, quoted: bool) -> Literal:
         return Octets(text.encode("utf-8", "surrogateescape"))
     if kind == Kind.BYTES and text[:2].lower() == "0x":
         return Octets(bytes.fromhex(text[2:].zfill(entry.bits // 4 if entry.bits <= 64 else 0)))
-    raw = bytes.fromhex(re.sub(r"[:.-]", "", text))
+    raw = bytes.fromhex("".join(group.zfill(2) for group in re.split(r"[:.-]", text) if group))
     if kind == Kind.BYTES:
         return Octets(raw)
     if len(raw) != 6:

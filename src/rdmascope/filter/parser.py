@@ -1,14 +1,13 @@
 """A filter's text to its syntax tree. From loosest to tightest: or, xor, and, not, a comparison."""
 
-import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rdmascope.decode import catalog
 from rdmascope.decode.catalog import Entry
 from rdmascope.errors import FilterError
-from rdmascope.filter.literals import Literal, Numbers, integer, parse_literal
+from rdmascope.filter.literals import Literal, Numbers, parse_literal, parse_slice, parse_sliced
 from rdmascope.filter.tokens import Token, tokenize
-from rdmascope.layout import Field, Kind
+from rdmascope.layout import Kind
 
 MAX_NESTING = 64
 
@@ -22,7 +21,11 @@ _CONNECTIVES = ("or", "xor", "and")
 class Operand:
     entry: Entry
     mask: int | None = None
-    cut: tuple[int, int] | None = None  # an offset and a length within a span
+    cut: tuple[int, int] | None = None  # an offset (from the end, if negative) and a length (zero: all the rest)
+
+    @property
+    def is_span(self) -> bool:
+        return self.entry.field.is_span
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,10 +96,10 @@ class _Parser:
         if self._accept("in"):
             return Test(operand, "==", self._set(operand))
         if token := self._accept(*_COMPARISONS, "contains"):
-            if token.kind == "contains" and not operand.entry.field.is_span:
+            if token.kind == "contains" and not operand.is_span:
                 raise self._error(f"`contains` needs bytes or text, and {operand.entry.name} is a number", token)
             return self._compared(operand, token.kind, self._value())
-        return Test(operand, "present") if operand.mask is None else Test(operand, "!=", (Numbers(0, 0),))
+        return Test(operand, "present") if operand.mask is None else Test(operand, ">", (Numbers(0, 0),))
 
     def _value_comes_first(self) -> bool:
         if len(self._tokens) < 4:
@@ -116,9 +119,15 @@ class _Parser:
         if entry is None:
             raise self._error(catalog.unknown(token.text), token)
         if bracket := self._accept("["):
-            if not entry.field.is_span:
-                raise self._error(f"only bytes can be sliced, and {entry.name} is a number", bracket)
-            return Operand(entry, cut=self._cut())
+            if entry.field.is_span:
+                return Operand(entry, cut=self._cut())
+            if entry.kind not in (Kind.IPV4, Kind.MAC):
+                raise self._error(f"only bytes and addresses can be sliced, and {entry.name} is a number", bracket)
+            size, (offset, length) = entry.bits // 8, self._cut()
+            offset += size if offset < 0 else 0
+            if not 0 <= offset < size or offset + length > size:
+                raise self._error(f"{entry.name} has only {size} bytes", bracket)
+            return Operand(entry, cut=(offset, length or size - offset))
         if not self._accept("&"):
             return Operand(entry)
         mask = self._value()
@@ -129,18 +138,18 @@ class _Parser:
 
     def _cut(self) -> tuple[int, int]:
         token = self.expect("word", "an offset, or offset:length")
-        match = re.fullmatch(r"(\w+)(?::(\w+))?", token.text)
-        offset, length = (integer(match[1]), integer(match[2] or "1")) if match else (None, None)
-        if offset is None or not length or offset + length > 1 << 20:
-            raise self._error("write a slice as [offset] or [offset:length]", token)
+        try:
+            cut = parse_slice(token.text)
+        except ValueError:
+            raise self._error("write a slice as [offset], [offset:length], [offset:] or [first-last]", token) from None
         self.expect("]", "a closing square bracket")
-        return offset, length
+        return cut
 
     def _compared(self, operand: Operand, operator: str, value: Token) -> Test:
         other = catalog.find(value.text) if value.kind == "word" and "." in value.text else None
         if other:
-            if any(entry.field.is_span for entry in (other, operand.entry)):
-                raise self._error("only two numbers or IPv4 addresses can be compared with each other", value)
+            if operand.is_span or max(operand.entry.kind, Kind.HEX) != max(other.kind, Kind.HEX):
+                raise self._error("only two numbers, times, IPv4 or Ethernet addresses can be compared", value)
             return Test(operand, operator, other=Operand(other))
         literals = self._literals(operand, value)
         if operator in _ORDERINGS and len(literals) > 1:
@@ -169,11 +178,10 @@ class _Parser:
         return self._accept("word", "string") or self._unexpected("a value")
 
     def _literals(self, operand: Operand, token: Token) -> list[Literal]:
-        entry = operand.entry
-        if operand.cut:
-            entry = replace(entry, field=Field("", 0, operand.cut[1] * 8, "", Kind.BYTES), sources=[])
         try:
-            return parse_literal(entry, token.text, token.kind == "string")
+            if operand.cut:
+                return [parse_sliced(operand.entry, operand.cut[1], token.text, token.kind == "string")]
+            return parse_literal(operand.entry, token.text, token.kind == "string")
         except ValueError as error:
             raise self._error(str(error), token) from None
 

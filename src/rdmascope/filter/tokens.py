@@ -19,7 +19,15 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _BLANKS = re.compile(r"[\s\ufeff]*")
-_HINTS = {"=": "write == to compare", '"': "this string never ends", "|": "write || or `or`"}
+_HINTS = {
+    "=": "write == or != to compare",
+    '"': "this string never ends",
+    "'": "write text in double quotes",
+    "|": "write || or `or`",
+    "~": "regular expressions are not supported; try `contains`",
+}
+_ESCAPE = re.compile(r"\\(?:x(?P<hex>[0-9a-fA-F]{1,2})|(?P<octal>[0-3]?[0-7]{1,2})|(?P<letter>.))")
+_CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +35,13 @@ class Token:
     kind: str  # "word", "string", "end", or an operator in its one spelling
     text: str
     position: int
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    if letter := escape["letter"]:
+        return _CONTROLS.get(letter, letter)
+    byte = int(escape["hex"], 16) if escape["hex"] else int(escape["octal"], 8)
+    return bytes([byte]).decode("ascii", "surrogateescape")
 
 
 def tokenize(text: str) -> list[Token]:
@@ -44,7 +59,7 @@ def tokenize(text: str) -> list[Token]:
             raise FilterError(_HINTS.get(text[at], f"{text[at]!r} has no meaning here"), text, at)
         word = match[0]
         if match.lastgroup == "string":
-            tokens.append(Token("string", re.sub(r"\\(.)", r"\1", word[1:-1]), at))
+            tokens.append(Token("string", _ESCAPE.sub(_unescaped, word[1:-1]), at))
         else:
             tokens.append(Token(_SPELLINGS.get(word.lower(), word if match["operator"] else "word"), word, at))
         at = match.end()

@@ -1,11 +1,16 @@
 """Endace's Extensible Record Format: as a file of its own, and inside pcap and pcapng."""
 
+import struct
+
 from rdmascope.formats import index
 from rdmascope.formats.framer import Buffer, Damage, Framer, Quirk, room_for_frames
 from rdmascope.rows import Table
 
 _HEADER = 16
-_HIGHEST_TYPE = 48
+_PADDING = 48  # the highest type
+_VARIABLE_LENGTH = 4
+_MOST_OVERHEAD = 256  # the header, extension headers and alignment
+_YEAR = 366 * 86400
 _EXPECTED_TYPES = frozenset((2, 11, 16, 20, 21, 25, 26, 27, 28, 29, 48))
 
 
@@ -26,31 +31,49 @@ def unwrap_and_count(
         framer.dropped = (framer.dropped or 0) + lost
 
 
+def _header_at(raw: bytes, at: int = 0) -> tuple[int, int, int, int, int]:
+    """Seconds, type, flags, record length and wire length."""
+    kind, flags, length, wire = struct.unpack_from(">BBH2xH", raw, at + 8)
+    return int.from_bytes(raw[at + 4 : at + 8], "little"), kind & 0x7F, flags, length, wire
+
+
 def looks_like_erf(head: bytes) -> bool:
     """ERF has no magic number, so ask that the first records be plausible and chain."""
-    at, first_seconds = 0, int.from_bytes(head[4:8], "little")
-    for _ in range(4):
-        header = head[at : at + _HEADER]
-        if len(header) < _HEADER:
-            return at > 0
-        length, seconds = int.from_bytes(header[10:12], "big"), int.from_bytes(header[4:8], "little")
-        if header[8] & 0x7F not in _EXPECTED_TYPES or header[9] & 0x80 or length < _HEADER:
-            return False
-        if header[8] != _HIGHEST_TYPE and abs(seconds - first_seconds) > 366 * 86400:
-            return False
+    at = 0
+    times: list[int] = []  # of whole records; padding has none
+    while len(times) < 4 and at + _HEADER <= len(head):
+        seconds, kind, flags, length, _ = _header_at(head, at)
+        if kind not in _EXPECTED_TYPES or flags & 0x80 or length < _HEADER:
+            return len(times) >= 2  # damage, for the framer to name
         at += length
-        if at > len(head):
-            return at > length
-    return True
+        if kind != _PADDING and at <= len(head):
+            times.append(seconds)
+            if abs(seconds - times[0]) > _YEAR:
+                return False
+    return bool(times)
 
 
 class ErfFramer(Framer):
+    def __init__(self) -> None:
+        super().__init__()
+        self._last_seconds = 0
+
     def take(self, buffer: Buffer, start: int) -> tuple[Table, int]:
         frames = room_for_frames(len(buffer) - start)
         count, end = index.index_erf(buffer, start, frames)
-        if end == start and len(header := buffer[start : start + _HEADER].tobytes()) == _HEADER:
-            kind, length = header[8] & 0x7F, int.from_bytes(header[10:12], "big")
-            if length < _HEADER or not 1 <= kind <= _HIGHEST_TYPE:
+        if end == start and start + _HEADER <= len(buffer):
+            _, kind, _, length, _ = _header_at(buffer[start : start + _HEADER].tobytes())
+            if length < _HEADER or not 1 <= kind <= _PADDING:
                 raise Damage(f"damaged ERF record: type {kind}, length {length}", start)
-        unwrap_and_count(self, buffer, frames[:count])
+        if count:
+            unwrap_and_count(self, buffer, frames[:count])
+            self._last_seconds = int(frames["time_ns"][count - 1]) // 10**9
         return frames[:count], end
+
+    def check_cut(self, rest: Buffer) -> None:
+        if len(rest) < _HEADER:
+            return
+        seconds, kind, flags, length, wire = _header_at(rest[:_HEADER].tobytes())
+        too_long = flags & _VARIABLE_LENGTH and length > wire + _MOST_OVERHEAD
+        if kind != _PADDING and (too_long or abs(seconds - self._last_seconds) > _YEAR):
+            raise Damage(f"damaged ERF record: its length of {length:,} bytes runs past the file's end")

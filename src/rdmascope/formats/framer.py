@@ -28,7 +28,7 @@ class Quirk(StrEnum):
         "record lengths differ from the packets' own, as when ibdump slips a slot and stores the packet before"
     )
     WIRE_BELOW_CAPTURED = "records hold more bytes than their stated wire length"
-    UNKNOWN_LINK = "packets of a link type that rdmascope cannot decode were skipped"
+    UNKNOWN_LINK = "some packets have a link type that rdmascope cannot decode, and were only counted"
 
 
 class Damage(Exception):
@@ -52,6 +52,9 @@ class Framer:
         No progress means that more bytes are needed. Damage is raised only once the packets before it are out.
         """
         raise NotImplementedError
+
+    def check_cut(self, rest: Buffer) -> None:
+        """Raises Damage if what is left at the file's end is a record with a damaged length, and not a cut one."""
 
 
 def no_frames() -> Table:

@@ -29,6 +29,12 @@ if not cython.compiled:
     )
     from rdmascope.rows import FrameRow, FrameTable
 
+MAX_BLOCK_BYTES = 16 << 20  # as in Wireshark and libpcap
+# Some writers leave a cooked header or a VLAN tag out of the wire length, or write zero. More than this is damage.
+MAX_EXCESS_BYTES = 64
+
+LARGEST_BLOCK: i64 = cython.declare(i64, MAX_BLOCK_BYTES)
+EXCESS: i64 = cython.declare(i64, MAX_EXCESS_BYTES)
 LARGEST: i64 = cython.declare(i64, MAX_PACKET_BYTES)
 SECOND: i64 = cython.declare(i64, 1_000_000_000)
 INT32_MAX: i64 = cython.declare(i64, 0x7FFFFFFF)
@@ -53,7 +59,9 @@ def index_pcap(
             header: Bytes = part(data, at, 16)
             captured: i64 = word32(header, 8, swapped)
             wire: i64 = word32(header, 12, swapped)
-            if captured > LARGEST or wire > INT32_MAX or not captured | wire or at + 16 + captured > size_of(data):
+            if captured > LARGEST or wire > INT32_MAX or not captured | wire or 0 < wire < captured - EXCESS:
+                break
+            if at + 16 + captured > size_of(data):
                 break
             frame: FrameRow = address(frames[count])
             frame.time_ns = word32(header, 0, swapped) * SECOND + word32(header, 4, swapped) * tick_ns
@@ -80,29 +88,50 @@ def _drops_in_options(options: Bytes, big: cython.bint) -> i64:
     return 0
 
 
-def index_pcapng(buffer: ByteArray, at: i64, frames: FrameTable, big: bool, interfaces: i64) -> tuple[int, int, int]:
-    """Enhanced packet blocks, with times still in their interface's ticks. Also sums their drop counts."""
+def index_pcapng(
+    buffer: ByteArray, at: i64, frames: FrameTable, big: bool, interfaces: i64, simple_snap: i64
+) -> tuple[int, int, int]:
+    """Packet blocks of all three kinds, with times still in their interface's ticks. Also sums their drop counts.
+
+    It steps over blocks that tell nothing of packets, and stops at a section, an interface or statistics.
+    """
     data: Bytes = whole(buffer)
     swapped: cython.bint = big
     count: i64 = 0
     drops: i64 = 0
     with cython.nogil:
-        while count < frames.shape[0] and at + 32 <= size_of(data):
-            header: Bytes = part(data, at, 32)
-            length: i64 = word32(header, 4, swapped)
-            interface: i64 = word32(header, 8, swapped)
-            captured: i64 = word32(header, 20, swapped)
-            wire: i64 = word32(header, 24, swapped)
-            options: i64 = 28 + (captured + 3 & ~3)
-            if word32(header, 0, swapped) != 6 or interface >= interfaces or captured > LARGEST or wire > INT32_MAX:
+        while count < frames.shape[0] and at + 12 <= size_of(data):
+            kind: i64 = word32(data, at, swapped)
+            length: i64 = word32(data, at + 4, swapped)
+            if kind in (0x0A0D0D0A, 1, 5) or length & 3 or not 12 <= length <= min(LARGEST_BLOCK, size_of(data) - at):
                 break
-            if length < options + 4 or at + length > size_of(data) or word32(data, at + length - 4, swapped) != length:
+            block: Bytes = part(data, at, length)
+            if word32(block, length - 4, swapped) != length:
                 break
-            if length > options + 4:
-                drops += _drops_in_options(part(data, at + options, length - options - 4), swapped)
+            if kind not in (2, 3, 6):
+                at += length
+                continue
+            start: i64 = 12 if kind == 3 else 28
+            if length < start + 4:
+                break
+            wire: i64 = word32(block, start - 4, swapped)
+            captured: i64 = min(wire, simple_snap or wire, length - 16)
+            interface: i64 = 0
+            ticks: i64 = 0
+            if kind != 3:
+                interface = word32(block, 8, swapped) if kind == 6 else word16(block, 8, swapped)
+                ticks = wrapped(word32(block, 12, swapped) << 32 | word32(block, 16, swapped))
+                captured = word32(block, 20, swapped)
+            options: i64 = start + (captured + 3 & ~3)
+            if interface >= interfaces or captured > LARGEST or wire > INT32_MAX or length < options + 4:
+                break
+            if kind == 6 and length > options + 4:
+                drops += _drops_in_options(part(block, options, length - options - 4), swapped)
+            elif kind == 2 and word16(block, 10, swapped) != 0xFFFF:
+                drops += word16(block, 10, swapped)
             frame: FrameRow = address(frames[count])
-            frame.time_ns = wrapped(word32(header, 12, swapped) << 32 | word32(header, 16, swapped))
-            frame.offset = at + 28
+            frame.time_ns = ticks
+            frame.offset = at + start
             frame.captured = captured
             frame.wire = max(wire, captured)
             frame.interface = interface
@@ -205,11 +234,12 @@ def unwrap_erf(buffer: ByteArray, frames: FrameTable, big: bool, microsecond_fil
                 time_ns = _erf_time(be32(record, 0), be32(record, 4))
 
             packet: Bytes = part(record, at, 0 if more else min(size_of(record) - at, wire))
-            if kind == 21 and size_of(packet) >= 8 and not 0 <= wire - 4 * (be16(packet, 4) & 0x7FF) <= 2:
-                if _looks_like_ethernet(packet):
+            if kind == 21 and size_of(packet) >= 8:
+                # An Ethernet address may pass for the right length, but no transport header passes for an EtherType.
+                if _looks_like_ethernet(packet) and (u8(packet, 1) & 3 or be16(packet, 10) != 0x1123):
                     link = LINK_ERF_ETHERNET
                     mislabelled += 1
-                else:
+                elif not 0 <= wire - 4 * (be16(packet, 4) & 0x7FF) <= 2:
                     stale += 1
             if time_ns:
                 frame.time_ns = time_ns

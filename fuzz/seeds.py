@@ -1,0 +1,78 @@
+"""The inputs that fuzzing starts from, cut from the test captures."""
+
+import lzma
+from functools import cache
+
+import builders
+import packets
+from rdmascope.batch import LinkType
+from rdmascope.decode.decoded import Decoded
+from rdmascope.files.source import FileSource
+from support import CAPTURES, ROOT
+
+LINKS = list(LinkType)
+SEPARATOR = b"\xfe\xed\xfa\xce"
+
+
+def split(data):
+    """Packets, each after one byte that the target takes for its choices."""
+    return [part for part in data.split(SEPARATOR) if part]
+
+
+def _first_batches(pattern="*"):
+    for path in sorted(CAPTURES.glob(f"*/{pattern}.pcap")):
+        yield from (Decoded(batch) for batch in list(FileSource([path]).batches())[:1])
+
+
+@cache
+def sample_packets():
+    """A link type and a packet for each kind of packet in the captures, and for each mirror."""
+    kinds = {}
+    for decoded in _first_batches():
+        for row, layers in enumerate(decoded.layers[:60].tolist()):
+            raw, link = decoded.batch.packet(row), int(decoded.batch.frames["link"][row])
+            bth, mad = decoded.layers["bth"][row], decoded.layers["mad"][row]
+            opcode, attribute = raw[bth : bth + 1], raw[mad + 16 : mad + 18] if mad >= 0 else None
+            kinds.setdefault((link, layers[4], bth, opcode if bth >= 0 else None, attribute), (link, raw[:400]))
+    inner = packets.roce(packets.bth(packets.SEND_ONLY, 17, 1, payload=b"data"), vlan=5)
+    return [*kinds.values(), *((1, wrap(inner)) for wrap in builders.MIRRORS.values())]
+
+
+def layers():
+    return [bytes([LINKS.index(link)]) + raw for link, raw in sample_packets() if link in LINKS]
+
+
+def files():
+    made = list(builders.sample_files().values())
+    stored = [path.read_bytes() for path in sorted((ROOT / "tests/stored").glob("*.pcap*"))]
+    cut = [path.read_bytes()[:1500] for path in sorted(CAPTURES.glob("constructed/*.pcap"))]
+    compressed = [compress(made[0]) for compress in builders.COMPRESSIONS.values()]
+    return [*made, *stored, *cut, *compressed, lzma.compress(made[0][:100]) + lzma.compress(made[0][100:])]
+
+
+def filters():
+    return [
+        text.encode()
+        for text in (
+            "bth.opcode == RC_SEND_ONLY and not (ip.src == 10.0.0.0/8 || udp.port in {1, 2 5..9})",
+            "(bth.opcode & 0xe0) == 0x60 xor bth.psn ge aeth.msn or 0b11 < vlan.priority",
+            'frame[12:2] == 08:00 && payload contains "a\\x00\\n" && frame[0-3] != 0x01020304',
+            "grh.gid == fe80::/10 or ipv6.addr != ::ffff:1.2.3.4 or eth.addr[0:3] == 02:00:00",
+            'frame.time_relative in {-0.5..1.25} and aeth.syndrome.error_code != "PSN sequence error"',
+            "!infiniband.bth.a == true ^^ opa.lrh.dlid not in {010} or ip.addr & 255.0.0.0 or udp.port == udp.port",
+        )
+    ]
+
+
+def conversations(*patterns, packets_each=24):
+    """The transport bytes of the first RDMA packets, for targets that wrap them anew."""
+    for decoded in (decoded for pattern in patterns for decoded in _first_batches(pattern)):
+        parts, first_sender = [], None
+        for row in (decoded.layers["bth"] >= 0).nonzero()[0][:packets_each].tolist():
+            raw, layers = decoded.batch.packet(row), decoded.layers[row]
+            native = bool(layers["lrh"] >= 0)
+            sender = raw[6:8] if native else raw[6:12]
+            first_sender = first_sender or sender
+            choice = 0x40 | native << 1 | (sender != first_sender)
+            parts.append(bytes([choice]) + raw[layers["bth"] : layers["limit"]][:300])
+        yield SEPARATOR.join(parts)
