@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from rdmascope.batch import Batch
-from rdmascope.decode.catalog import Entry
+from rdmascope.decode.catalog import Entry, upper_anchors
 from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.labels import INFINIBAND_ONLY
+from rdmascope.track.upper.services import DecodeAs, Services
 from rdmascope.wire.transport import ROCE_PORT
 
 _Item = TypeVar("_Item")
@@ -21,12 +23,24 @@ class Decoding:
     """What the packets cannot tell by themselves."""
 
     roce_port: int = ROCE_PORT
+    decode_as: tuple[DecodeAs, ...] = ()
 
 
-def decode(batches: Iterable[Batch], decoding: Decoding, fields: Iterable[Entry] | None = None) -> Iterator[Decoded]:
-    """`fields` names all that will be read, so that work for others can be skipped. None means anything."""
-    for batch in batches:
-        yield Decoded(batch, decoding.roce_port)
+def decode(
+    batches: Iterable[Batch],
+    decoding: Decoding,
+    fields: Iterable[Entry] | None = None,
+    services: Services | None = None,
+) -> Iterator[Decoded]:
+    """`fields` names all that will be read, so that work for others can be skipped. None means anything.
+
+    To decode batches again out of order, pass `Services(decoding.decode_as)` and keep it: its `label` does that.
+    """
+    decoded = (Decoded(batch, decoding.roce_port) for batch in batches)
+    anchors = None if fields is None else {anchor for entry in fields for anchor in upper_anchors(entry)}
+    if services is None and anchors != set():
+        services = Services(decoding.decode_as, roce=anchors is None or not anchors <= INFINIBAND_ONLY)
+    return services.labelled(decoded) if services else decoded
 
 
 def read_ahead(items: Iterable[_Item]) -> Iterator[_Item]:

@@ -2,8 +2,9 @@
 
 import argparse
 
-from rdmascope.cli.options import whole_number
+from rdmascope.cli.options import argument_type, whole_number
 from rdmascope.reading import Decoding
+from rdmascope.track.upper.services import PROTOCOL_WORDS, DecodeAs
 from rdmascope.wire.transport import ROCE_PORT
 
 
@@ -15,7 +16,15 @@ def add_decoding(parser: argparse.ArgumentParser) -> None:
         metavar="PORT",
         help=f"the UDP destination port of RoCE v2 (default {ROCE_PORT})",
     )
+    parser.add_argument(
+        "--decode-as",
+        type=argument_type(DecodeAs.parse),
+        action="append",
+        default=[],
+        metavar="[ADDRESS/]QPN=PROTOCOL",
+        help=f"what a QP carries, or with port:PORT for QPN an RDMA-CM port; repeatable ({PROTOCOL_WORDS})",
+    )
 
 
 def decoding_from(args: argparse.Namespace) -> Decoding:
-    return Decoding(roce_port=args.roce_port)
+    return Decoding(roce_port=args.roce_port, decode_as=tuple(args.decode_as))

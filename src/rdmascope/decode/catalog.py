@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from rdmascope.errors import RdmascopeError
 from rdmascope.layout import Field, Header, Kind, Place, names_of
+from rdmascope.rows import LAYERS
 from rdmascope.wire.fabric import Check, Fabric, Status
 from rdmascope.wire.mad.administration import RECORD_SLOT
 from rdmascope.wire.places import PLACES
@@ -83,6 +84,19 @@ def _repeats(header: Header) -> bool:
         place.repeat or place.parent == RECORD_SLOT or (isinstance(place.parent, Header) and _repeats(place.parent))
         for place in PLACES_OF[header]
     )
+
+
+def upper_anchors(entry: Entry) -> set[str]:
+    """The anchors that only labels give (labels.py) and that an entry reads from."""
+    if not entry.sources:
+        return {entry.name} if entry.field.name.startswith(("rdma.protocol", "rpcordma.")) else set()
+    return set().union(*(_anchors(header) for header, _ in entry.sources)) - {"frame", *(LAYERS.names or ())}
+
+
+def _anchors(header: Header | str) -> set[str]:
+    if isinstance(header, str):
+        return {header}
+    return set().union(*(_anchors(place.parent) for place in PLACES_OF[header]))
 
 
 def _declared() -> dict[str, Entry]:

@@ -9,6 +9,9 @@ from rdmascope.batch import Rows
 from rdmascope.rows import Table
 from rdmascope.wire.upper.services import Part
 
+_CARRIED = (Part.IPOIB, Part.EOIB, Part.FCOIB, Part.IPV4, Part.IPV6, Part.ARP, Part.TCP, Part.UDP)
+INFINIBAND_ONLY = {"ethernet", *(part.name for part in _CARRIED)}  # anchors that no RoCE packet has
+
 
 @dataclass(frozen=True, slots=True)
 class Labels:

@@ -82,7 +82,7 @@ ACCEPTED = Header("rpc", "RPC outcome", 4, "RFC 5531", (
     Field("state_accept", 0, 32, "Whether the procedure ran", names=REFUSALS),
 ))  # fmt: skip
 NFS4_OPERATION = Header("nfs", "NFS version 4 compound", 4, "RFC 8881", (
-    Field("main_opcode", 0, 32, "The first operation that does more than choose a session or a file",
+    Field("main_opcode", 0, 32, "The first operation that is more than preparation; else the last",
           names=nfs.V4_OPERATIONS),
 ))  # fmt: skip
 

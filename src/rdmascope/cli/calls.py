@@ -1,0 +1,74 @@
+"""List NVMe-oF commands and RPC (NFS) calls with their replies, then counts, bytes and latencies by operation."""
+
+import argparse
+import sys
+
+from rdmascope.cli import DONE, options
+from rdmascope.cli.decoding import add_decoding, decoding_from
+from rdmascope.cli.progress import WatchedFiles, warn
+from rdmascope.errors import RdmascopeError
+from rdmascope.present import calls as present
+from rdmascope.reading import decode, read_ahead
+from rdmascope.track.upper.halves import MAX_HALVES
+from rdmascope.track.upper.log import CallLog
+from rdmascope.track.upper.tracker import UpperTracker
+from rdmascope.units import counted
+from rdmascope.wire.upper.services import SERVICE_TITLES, Service
+
+EXAMPLES = """
+  rdmascope calls nvme.pcap --slowest -c 10
+  rdmascope calls nfs.pcap --summary
+  rdmascope calls nvme.pcap --failed --json
+  rdmascope calls mid-run.pcap --decode-as 192.0.2.2/360=nvme
+"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_files(parser)
+    parser.add_argument("--slowest", action="store_true", help="list the slowest first")
+    parser.add_argument("--failed", action="store_true", help="list only failed and unanswered calls")
+    parser.add_argument("-c", dest="limit", type=options.whole_number(1), metavar="N", help="list at most N")
+    parser.add_argument("--summary", action="store_true", help="list none: give only the figures by operation")
+    options.add_json(parser)
+    add_decoding(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    with CallLog(listing=not args.summary) as log:
+        try:
+            log.read(read_ahead(decode(WatchedFiles(args.files).batches(), decoding_from(args))))
+        except RdmascopeError:
+            if log.tracker.operations():  # the calls before a damaged record are still reported
+                _report(log, args)
+            raise
+        _report(log, args)
+    return DONE
+
+
+def _report(log: CallLog, args: argparse.Namespace) -> None:
+    tracker, operations = log.tracker, log.tracker.operations()
+    pages = log.pages(slowest=args.slowest, failed=args.failed, limit=args.limit)
+    if args.json:
+        rest = {"operations": operations, "unmatched_replies": tracker.strays}
+        sys.stdout.writelines(present.json_pieces(pages, rest))
+    elif operations:
+        if not args.summary:
+            sys.stdout.write(present.HEADING)
+            sys.stdout.writelines(present.call_lines(page, log.origin_ns) for page in pages)
+            print()
+        sys.stdout.write(present.operation_lines(operations))
+        if tracker.strays:
+            print(f"\nNot counted: {counted(tracker.strays, 'reply', 'replies')} whose request the capture lacks.")
+    else:
+        print(_why_none(tracker))
+    if tracker.iwarp_frames:
+        warn(f"the capture holds iWARP (frame {tracker.iwarp_frames[0]}), which rdmascope does not decode")
+    if tracker.is_full:
+        warn(f"more than {MAX_HALVES:,} connection halves; the calls of later connections are missing")
+
+
+def _why_none(tracker: UpperTracker) -> str:
+    carried = [SERVICE_TITLES[Service(code)] for code in sorted(set(tracker.halves["service"].tolist()) - {0})]
+    if carried:
+        return f"No calls. The capture holds {', '.join(carried)}; calls are the requests of NVMe-oF and RPC over RDMA."
+    return "No calls: no connection was recognised as NVMe-oF or RPC over RDMA. If one is, name it with --decode-as."
