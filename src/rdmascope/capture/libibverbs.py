@@ -4,7 +4,6 @@ The host's own library is loaded at run time, because its providers must match t
 """
 
 import ctypes
-import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -138,9 +137,9 @@ def device_names() -> list[str]:
 
 
 def flow_calls(context: int) -> Any:
-    """The `verbs_context` around a context. Raises OSError unless it has both flow calls."""
+    """The `verbs_context` around a context. None unless it has both flow calls."""
     if ibv_context.from_address(context).abi_compat == c_size_t(-1).value:
         extended = verbs_context.from_address(context - verbs_context.context.offset)
         if extended.sz >= ctypes.sizeof(verbs_context) and extended.ibv_create_flow and extended.ibv_destroy_flow:
             return extended
-    raise OSError(errno.EOPNOTSUPP, os.strerror(errno.EOPNOTSUPP))
+    return None

@@ -26,10 +26,24 @@ JUMBO_SLOT_BYTES = 16_384
 SLOTS_A_BATCH = 1024
 QKEY = 0x12345  # any will do: a sniffer flow does not check it
 
+_FINDING_PORT, _REGISTERING = "finding the port", "registering memory"
+_MAKING_QUEUES, _ATTACHING = "making the queues", "attaching the sniffer"
 _NO_SNIFFER = (
     "its driver offers no sniffer; mlx4, mlx5 and recent bnxt_re do. ConnectX-3 needs "
     "`options mlx4_core log_num_mgm_entry_size=-1` in /etc/modprobe.d. Otherwise capture from a switch's mirror port"
 )
+
+
+class _Refused(Exception):
+    def __init__(self, step: str, code: int) -> None:
+        super().__init__(f"{step} failed: {os.strerror(code)}")
+        self.step, self.code = step, code
+
+
+def _check(step: str, result: int) -> None:
+    """For the calls that return 0, an error number, or a negative number."""
+    if result:
+        raise _Refused(step, result if result > 0 else errno.EIO)
 
 
 class Sniffer(Device):
@@ -41,10 +55,9 @@ class Sniffer(Device):
         self._waiting = 0  # completions that were polled, and whose slots are not yet posted again
         self._armed = self._empty = False
         self._times_empty = self._failures = self._restarts = 0
-        self._step = "opening it"
         try:
             self._open(device, tuning)
-        except OSError as error:
+        except _Refused as error:
             self.close()
             raise CaptureError(f"cannot capture on {self.name}: {self._advice(error)}") from None
 
@@ -53,7 +66,7 @@ class Sniffer(Device):
             (
                 self._times_empty,
                 "time",
-                "the receive ring ran empty {}; packets that came then are lost. Try more slots",
+                "the receive ring ran empty {}; packets that came then are lost. Raise -B (ibdump's -b)",
             ),
             (self._failures, "receive", "{} failed, each losing a packet"),
             (self._restarts, "time", "the receive queue broke and was restarted {}, losing packets"),
@@ -67,7 +80,7 @@ class Sniffer(Device):
             context = self._made("opening it", library.ibv_open_device(devices.get(device)), library.ibv_close_device)
         self._calls = verbs.ibv_context.from_address(context).ops
         attributes = verbs.ibv_port_attr()
-        self._done("finding the port", library.ibv_query_port(context, self._port, byref(attributes)))
+        _check(_FINDING_PORT, library.ibv_query_port(context, self._port, byref(attributes)))
         ethernet = attributes.link_layer == verbs.IBV_LINK_LAYER_ETHERNET
         self.link = LinkType.ETHERNET if ethernet else LinkType.INFINIBAND
         self._slot_bytes = JUMBO_SLOT_BYTES if tuning.jumbo else SLOT_BYTES[self.link]
@@ -78,27 +91,29 @@ class Sniffer(Device):
         channel = library.ibv_create_comp_channel(context)
         self._channel = self._made("making a channel", channel, library.ibv_destroy_comp_channel)
         queue = library.ibv_create_cq(context, slots, None, channel, 0)
-        self._queue = self._made("making a completion queue", queue, library.ibv_destroy_cq)
+        self._queue = self._made(_MAKING_QUEUES, queue, library.ibv_destroy_cq)
         shape = verbs.ibv_qp_init_attr(send_cq=queue, recv_cq=queue, cap=verbs.ibv_qp_cap(1, slots, 1, 1))
         shape.qp_type = verbs.IBV_QPT_RAW_PACKET if ethernet else verbs.IBV_QPT_UD
-        self._qp = self._made(
-            "making a queue pair", library.ibv_create_qp(domain, byref(shape)), library.ibv_destroy_qp
-        )
+        self._qp = self._made(_MAKING_QUEUES, library.ibv_create_qp(domain, byref(shape)), library.ibv_destroy_qp)
         self._start_queue_pair()
 
-        flows = verbs.flow_calls(context)
+        if not (flows := verbs.flow_calls(context)):
+            raise _Refused(_ATTACHING, errno.EOPNOTSUPP)
         rule = verbs.ibv_flow_attr(type=verbs.IBV_FLOW_ATTR_SNIFFER, port=self._port)
         rule.size = ctypes.sizeof(rule)
-        flow = self._made("attaching the sniffer", flows.ibv_create_flow(self._qp, byref(rule)))
+        flow = self._made(_ATTACHING, flows.ibv_create_flow(self._qp, byref(rule)))
         self._resources.enter_context(self._flow).callback(flows.ibv_destroy_flow, flow)
 
     def _register(self, domain: int) -> None:
         """The slots, with a work request for each."""
-        self._step, slots = "registering memory", self._slots
-        self._memory = np.frombuffer(mmap.mmap(-1, slots * self._slot_bytes, mmap.MAP_PRIVATE), np.uint8)
+        slots = self._slots
+        try:
+            self._memory = np.frombuffer(mmap.mmap(-1, slots * self._slot_bytes, mmap.MAP_PRIVATE), np.uint8)
+        except OSError:
+            raise _Refused(_REGISTERING, errno.ENOMEM) from None
         start = self._memory.ctypes.data
         region = self._library.ibv_reg_mr(domain, start, len(self._memory), verbs.IBV_ACCESS_LOCAL_WRITE)
-        self._made(self._step, region, self._library.ibv_dereg_mr)
+        self._made(_REGISTERING, region, self._library.ibv_dereg_mr)
         self._pieces, self._requests = np.zeros(slots, verbs.ibv_sge), np.zeros(slots, verbs.ibv_recv_wr)
         self._completions, self._times = np.zeros(slots, verbs.ibv_wc), np.zeros(slots, np.int64)
         every = np.arange(slots)
@@ -118,53 +133,48 @@ class Sniffer(Device):
     def _move(self, state: int, mask: int = 0) -> None:
         attributes = verbs.ibv_qp_attr(qp_state=state, qkey=QKEY, port_num=self._port)
         result = self._library.ibv_modify_qp(self._qp, byref(attributes), verbs.IBV_QP_STATE | mask)
-        self._done("starting the queue pair", result)
+        _check("starting the queue pair", result)
 
     def _post(self, slots: NDArray[np.int64]) -> None:
         """As one linked list, in one call."""
         addresses = self._requests.ctypes.data + slots * self._requests.itemsize
         links = self._requests["next"]
         links[slots[:-1]], links[slots[-1]] = addresses[1:], 0
-        self._done("posting receives", self._calls.post_recv(self._qp, int(addresses[0]), byref(ctypes.c_void_p())))
+        _check("posting receives", self._calls.post_recv(self._qp, int(addresses[0]), byref(ctypes.c_void_p())))
 
     def _made(self, step: str, handle: int | None, release: Callable[[int], Any] | None = None) -> int:
         if not handle:
-            self._step, code = step, ctypes.get_errno()
-            raise OSError(code, os.strerror(code))
+            raise _Refused(step, ctypes.get_errno())
         if release:
             self._resources.callback(release, handle)
         return handle
 
-    def _done(self, step: str, result: int) -> None:
-        if result:
-            self._step, code = step, result if result > 0 else errno.EIO
-            raise OSError(code, os.strerror(code))
-
-    def _advice(self, error: OSError) -> str:
-        if self._step == "finding the port":
+    def _advice(self, refusal: _Refused) -> str:
+        if refusal.step == _FINDING_PORT:
             return f"it has no port {self._port}"
-        if self._step == "registering memory":
+        if refusal.step == _REGISTERING:
             size = units.size(self._slots * self._slot_bytes)
             return f"{size} cannot be locked in memory; raise the limit with `ulimit -l unlimited`, or ask for less"
-        if error.errno in (errno.EPERM, errno.EACCES):
+        if refusal.code in (errno.EPERM, errno.EACCES):
             return host.privilege_advice()
-        if error.errno in (errno.EOPNOTSUPP, errno.ENOSYS) or self._step == "attaching the sniffer":
+        if refusal.code in (errno.EOPNOTSUPP, errno.ENOSYS) or refusal.step == _ATTACHING:
             return _NO_SNIFFER
-        too_many = f"; the adapter may not allow {self._slots:,} slots" if self._step.startswith("making a") else ""
-        return f"{self._step} failed: {error.strerror}{too_many}"
+        if refusal.step == _MAKING_QUEUES:
+            return f"{refusal}; the adapter may not allow {self._slots:,} slots, or may have no sniffer"
+        return str(refusal)
 
     def _read(self) -> Packets | None:
         try:
             self._collect()
             if not self._waiting and not self._armed:
-                self._done("asking for an event", self._calls.req_notify_cq(self._queue, 0))
+                _check("asking for an event", self._calls.req_notify_cq(self._queue, 0))
                 self._armed = True
                 self._collect()  # a completion from before the request raises no event
             while self._waiting:
                 if packets := self._take(min(self._waiting, SLOTS_A_BATCH)):
                     return packets
-        except OSError as error:
-            raise CaptureError(f"{self.name}: {self._step} failed: {error.strerror}") from None
+        except _Refused as refusal:
+            raise CaptureError(f"{self.name}: {refusal}") from None
         return None
 
     def _collect(self) -> None:
@@ -172,10 +182,11 @@ class Sniffer(Device):
         if room := self._slots - self._waiting:
             address = self._completions.ctypes.data + self._waiting * self._completions.itemsize
             count = self._calls.poll_cq(self._queue, room, address)
-            self._done("polling", min(count, 0))
+            _check("polling", min(count, 0))
             self._times[self._waiting : self._waiting + count] = time.time_ns()
             self._waiting += count
-            self._times_empty += count == room and not self._empty and self._completions["status"][-1] == 0
+            # A broken queue pair also returns every slot, with a failure in the last.
+            self._times_empty += count == room and not self._empty and not self._completions["status"][-1]
             self._empty = count == room
 
     def _take(self, count: int) -> Packets | None:
@@ -204,7 +215,7 @@ class Sniffer(Device):
         self._restarts += 1
         self._move(verbs.IBV_QPS_RESET)
         self._waiting = 0
-        self._collect()
+        self._collect()  # whatever the reset left in the completion queue is stale
         self._waiting = 0
         self._start_queue_pair()
 

@@ -100,7 +100,7 @@ def _check_filter(text: str | None) -> None:
 
 
 def _wireshark_folder() -> Path:
-    """It moved in Wireshark 4.2, so ask. Run by root, Wireshark ignores the personal one."""
+    """It moved in Wireshark 4.2, so ask."""
     if tshark := shutil.which("tshark"):
         listed = subprocess.run([tshark, "-G", "folders"], capture_output=True, text=True, check=False).stdout
         folders = dict(re.findall(r"(?im)^(personal |global |)extcap path:\s*(.+)$", listed))
