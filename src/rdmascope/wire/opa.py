@@ -67,6 +67,20 @@ PBC = Header("opa.snc.pbc", "Per-Buffer Control", 8, "opapacketcapture.h", (
 ))  # fmt: skip
 
 RECEIVE_TYPES = {0: "expected", 1: "eager", 2: "IB", 3: "error", 4: "bypass"}
+RHF_ERRORS = {
+    "khdrlenerr": "KDETH length", "dcuncerr": "uncorrectable or parity", "dcerr": "ended as a bad packet",
+    "tiderr": "TID", "lenerr": "length", "eccerr": "ECC", "icrcerr": "ICRC",
+}  # fmt: skip
+_RECEIVE_ERRORS = {
+    0: {2: "flow sequence", 4: "flow generation"},
+    3: {1: "opcode", 2: "KDETH too short", 3: "KDETH header CRC", 4: "KDETH version", 5: "context", 6: "KDETH TID"},
+}
+
+
+def receive_error_words(receive_type: int, code: int) -> str:
+    unnamed = f"code {code} on receive type {receive_type}" if code else "none"
+    return _RECEIVE_ERRORS.get(receive_type, {}).get(code, unnamed)
+
 
 RHF = Header("opa.snc.rhf", "Receive Header Flags", 8, "opapacketcapture.h", (
     _low_first("pktlen", 0, 12, "Length in 4-byte words"),
@@ -80,12 +94,15 @@ RHF = Header("opa.snc.rhf", "Receive Header Flags", 8, "opapacketcapture.h", (
     _low_first("khdrlenerr", 53, 1, "Error: KDETH length"),
     _low_first("dcuncerr", 54, 1, "Error: uncorrectable or parity"),
     _low_first("dcerr", 55, 1, "Error: the packet was ended as bad"),
-    _low_first("rcvtypeerr", 56, 3, "Error: a code whose meaning depends on rcvtype"),
+    Field("rcvtypeerr", 56, 3, "Error: a code whose meaning depends on rcvtype", little=True,
+          show_with=lambda code, others: receive_error_words(others("opa.snc.rhf.rcvtype"), code)),
     _low_first("tiderr", 59, 1, "Error: TID"),
     _low_first("lenerr", 60, 1, "Error: length"),
     _low_first("eccerr", 61, 1, "Error: ECC in the adapter's memory"),
     Reserved(62, 1, little=True),
     _low_first("icrcerr", 63, 1, "Error: ICRC"),
+    Field("errors", 53, 9, "All the error bits; 0 for a good packet", Kind.HEX, little=True, part=True,
+          high=_low_first("", 63, 1, "")),
 ))  # fmt: skip
 
 LRH_9B = Header("lrh", "Omni-Path 9B Header", 8, "opa-ff stl_pkt.h", (

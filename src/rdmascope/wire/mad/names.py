@@ -31,6 +31,7 @@ class Method(IntEnum):
     REPORT = 0x06
     TRAP_REPRESS = 0x07
     GET_TABLE = 0x12
+    GET_MULTI = 0x14
     DELETE = 0x15
 
 

@@ -1,0 +1,128 @@
+"""Match management requests with their responses, then sum them up and show the port counters that were read."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import compress
+
+from rdmascope.cli import DONE, options
+from rdmascope.cli.decoding import add_decoding, decoding_from
+from rdmascope.cli.progress import WatchedFiles, warn
+from rdmascope.decode.decoded import Decoded
+from rdmascope.errors import RdmascopeError
+from rdmascope.present import transactions
+from rdmascope.reading import decode, read_ahead
+from rdmascope.track.management.ledger import Settled
+from rdmascope.track.management.reassembly import Transfer
+from rdmascope.track.management.tracker import TIMEOUT, ManagementTracker
+from rdmascope.track.settings import Settings
+from rdmascope.units import counted, duration
+
+EXAMPLES = """
+  rdmascope mads sweep.pcap
+  rdmascope mads sweep.pcap --failed
+  rdmascope mads saquery.pcap --records --json
+"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_files(parser)
+    options.add_json(parser)
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--failed", action="store_true", help="list only what did not succeed at the first try")
+    which.add_argument("--summary", action="store_true", help="list no transactions")
+    parser.add_argument("--records", action="store_true", help="show each attribute's fields, with RMPP reassembled")
+    parser.add_argument(
+        "--timeout",
+        type=options.duration,
+        default=TIMEOUT.default,
+        metavar="TIME",
+        help=f"how long the capture must go on to call a request unanswered (default {duration(TIMEOUT.default)})",
+    )
+    add_decoding(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.summary and args.records:
+        raise RdmascopeError("--records does not go with --summary")
+    listing = _Listing(as_json=args.json, failed_only=args.failed, with_records=args.records)
+    settings = Settings(thresholds={TIMEOUT.name: args.timeout})
+    tracker = ManagementTracker(settings, None if args.summary else listing.add, keep_data=args.records)
+    damage = follow(tracker, listing.timed(read_captures(args)))
+    if args.json:
+        rest = json.dumps({"summary": tracker.summary(), "port_counters": tracker.counters.to_list()})
+        print("\n], " if listing.started else '{"transactions": [], ', rest[1:], sep="")
+    else:
+        print(*[""] * listing.started, *_closing_lines(tracker), sep="\n")
+    if tracker.cut_short:
+        warn(f"{counted(tracker.cut_short, 'MAD')} without a whole common header could not be matched")
+    if tracker.transfers.overflowed:
+        warn("too much data was waiting at once, so some records are left out")
+    if tracker.counters.overflowed:
+        warn("too many ports were polled, so the counters of the later ones are left out")
+    if damage:
+        raise damage
+    return DONE
+
+
+def read_captures(args: argparse.Namespace) -> Iterator[Decoded]:
+    return read_ahead(decode(WatchedFiles(args.files).batches(), decoding_from(args), ()))
+
+
+def follow(tracker: ManagementTracker, batches: Iterable[Decoded]) -> RdmascopeError | None:
+    """Damage after some packets is returned, so that those can be reported before it is raised."""
+    damage, began = None, False
+    try:
+        for decoded in batches:
+            began = True
+            tracker.observe(decoded)
+    except RdmascopeError as error:
+        if not began:
+            raise
+        damage = error
+    tracker.finish()
+    return damage
+
+
+def _closing_lines(tracker: ManagementTracker) -> Iterator[str]:
+    summary = tracker.summary()
+    yield from transactions.summary_lines(summary) if summary else ["No management transactions."]
+    if counters := tracker.counters.to_list():
+        yield from ("", "Port counters above zero", *transactions.counter_lines(counters, tracker.names))
+    if tracker.cm_messages:
+        yield f"Not listed: {counted(tracker.cm_messages, 'CM message')}. See `rdmascope connections`."
+
+
+class _Listing:
+    """Prints transactions as they settle."""
+
+    def __init__(self, *, as_json: bool, failed_only: bool, with_records: bool) -> None:
+        self._as_json, self._failed_only, self._with_records = as_json, failed_only, with_records
+        self._origin_ns = 0
+        self.started = False
+
+    def timed(self, batches: Iterable[Decoded]) -> Iterator[Decoded]:
+        for decoded in batches:
+            self._origin_ns = decoded.batch.origin_ns
+            yield decoded
+
+    def add(self, settled: Settled, data: dict[int, Transfer]) -> None:
+        lines = (
+            transactions.json_members(settled) if self._as_json else transactions.text_lines(settled, self._origin_ns)
+        )
+        wanted = transactions.troubled(settled).tolist() if self._failed_only else [True] * len(lines)
+        for index in compress(range(len(lines)), wanted) if self._with_records else ():
+            lines[index] += self._records(data.get(settled.first + index))
+        if not (lines := list(compress(lines, wanted))):
+            return
+        if self._as_json:
+            sys.stdout.write((",\n{" if self.started else '{"transactions": [\n{') + "},\n{".join(lines) + "}")
+        else:
+            sys.stdout.write(("" if self.started else transactions.HEADING) + "\n".join(lines) + "\n")
+        self.started = True
+
+    def _records(self, transfer: Transfer | None) -> str:
+        if self._as_json:
+            return f', "records": {json.dumps(list(transactions.record_dicts(transfer)) if transfer else [])}'
+        return "".join(f"\n{line}" for line in transactions.record_lines(transfer)) if transfer else ""

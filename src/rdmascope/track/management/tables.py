@@ -1,0 +1,30 @@
+"""The rows and codes that the matching kernel shares with Python."""
+
+from enum import IntEnum, IntFlag
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from rdmascope.rows import Table, struct_type
+
+MadTable: TypeAlias = Table
+TransactionTable: TypeAlias = Table
+MadRow: TypeAlias = Any
+TransactionRow: TypeAlias = Any
+
+_KERNEL = str(Path(__file__).with_name("match.pxd"))
+MAD_ROW = struct_type(_KERNEL, "Mad")
+TRANSACTION_ROW = struct_type(_KERNEL, "Transaction")
+
+
+class Role(IntEnum):
+    REQUEST = 0
+    RESPONSE = 1
+    FURTHER = 2  # a request's RMPP segment after the first
+    STOP = 3  # an RMPP STOP or ABORT, from either end
+    ACK = 4
+
+
+class Effect(IntFlag):
+    OPENED = 1  # it is the first request of its transaction, or a response without one
+    ANSWERED = 2  # it is the first packet of the response
+    ADDED = 4  # its data had not been seen

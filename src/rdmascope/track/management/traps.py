@@ -1,0 +1,62 @@
+"""The traps that the subnet's ports sent, and the notices that the SA passed on."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rdmascope.track.management.messages import Messages
+from rdmascope.track.management.tables import Effect
+from rdmascope.track.management.tally import EXAMPLES, MAX_GROUPS
+from rdmascope.wire.mad.names import Method
+from rdmascope.wire.mad.notice import SUBNET_CLASSES, notice_in, notice_words
+
+LINK_TRAPS = range(128, 132)
+KEY_TRAPS = range(256, 260)
+
+
+@dataclass(slots=True)
+class Trap:
+    """One trap number from one issuer and port. Repeats of a trap that is not yet repressed count once."""
+
+    number: int
+    issuer: int  # a LID
+    words: str  # of the first
+    sent: int = 0
+    reported: int = 0  # the SA tells each subscriber, so these may be the same events again
+    frames: list[int] = field(default_factory=list)
+
+    @property
+    def count(self) -> int:
+        return self.sent or self.reported
+
+
+class Traps:
+    """Only the link and key traps. The others are a subnet's ordinary news."""
+
+    def __init__(self) -> None:
+        self.groups: dict[tuple[int, int, int], Trap] = {}
+        self.ungrouped = 0  # past MAX_GROUPS
+
+    def observe(self, messages: Messages) -> None:
+        chosen = np.isin(messages.methods, (Method.TRAP, Method.REPORT)) & (messages.mads["effect"] & Effect.OPENED > 0)
+        if not chosen.any():
+            return
+        numbers = messages.numbers("notice.trapnumberdeviceid")
+        chosen &= np.isin(numbers, (*LINK_TRAPS, *KEY_TRAPS)) & np.isin(messages.classes, SUBNET_CLASSES)
+        rows = np.flatnonzero(chosen & (messages.numbers("notice.isgeneric") > 0))
+        issuers, ports = messages.numbers("notice.issuerlid"), messages.numbers("trap.portno")
+        table = np.stack([numbers, issuers, ports, messages.methods, messages.mads["frame"]], axis=1)
+        for row, (number, issuer, port, method, frame) in zip(rows.tolist(), table[rows].tolist(), strict=True):
+            trap = self.groups.get((number, issuer, port))
+            if trap is None:
+                if len(self.groups) >= MAX_GROUPS:
+                    self.ungrouped += 1
+                    continue
+                notice = notice_in(messages.raw(row))
+                assert notice is not None
+                words = notice_words(notice, int(messages.classes[row]))
+                trap = self.groups[number, issuer, port] = Trap(number, issuer, words)
+            trap.sent += method == Method.TRAP
+            trap.reported += method == Method.REPORT
+            if len(trap.frames) < EXAMPLES:
+                trap.frames.append(frame)
