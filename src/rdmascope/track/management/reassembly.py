@@ -43,11 +43,9 @@ class Transfer:
             if not is_table:
                 yield from [data] * (offset == 0 and bool(data))
             elif self.stride:
-                records = [data[at : at + self.stride] for at in range(-offset % self.stride, len(data), self.stride)]
-                # Without RMPP's length, only what is whole and not blank can be told from padding.
-                yield from (
-                    each for each in records if 0 not in self.segments or (len(each) == self.stride and any(each))
-                )
+                # Without RMPP's length, nothing after the first record can be told from stale memory.
+                end = 1 if 0 in self.segments else len(data)
+                yield from (data[at : at + self.stride] for at in range(-offset % self.stride, end, self.stride))
 
 
 class Transfers:
