@@ -17,9 +17,21 @@ IntTable: TypeAlias = NDArray[np.int64]
 OffsetArray: TypeAlias = NDArray[np.int32]
 
 
+class _Pointer:
+    """A row of a table. Its members read as plain integers, which widen in arithmetic as C's do."""
+
+    def __init__(self, row: Any) -> None:
+        self.__dict__["row"] = row
+
+    def __getattr__(self, name: str) -> int:
+        return int(self.__dict__["row"][name])
+
+    def __setattr__(self, name: str, value: int) -> None:
+        self.__dict__["row"][name] = value
+
+
 def address(obj: object) -> Any:
-    """A NumPy record is already a view of its table, as a C pointer is."""
-    return obj
+    return _Pointer(obj)
 
 
 def whole(array: ByteArray) -> Bytes:

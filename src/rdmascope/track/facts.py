@@ -1,20 +1,89 @@
 """All that the trackers learnt from one capture. Rules read this and nothing else."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from rdmascope.track.bursts import BurstTracker
+from rdmascope.track.connection import Connection, End, Flow
+from rdmascope.track.connections import ConnectionTracker
+from rdmascope.track.half import Half
+from rdmascope.track.ledger import Seen
 from rdmascope.track.management.tracker import ManagementTracker
 from rdmascope.track.omni_path import OmniPathTracker
 from rdmascope.track.pauses import PauseTracker
+from rdmascope.track.quality import QualityTracker
 from rdmascope.track.settings import Settings
+from rdmascope.track.tally import Evidence
 from rdmascope.track.upper.tracker import UpperTracker
+from rdmascope.units import printable
+
+
+class Case(NamedTuple):
+    """Evidence from one flow's sequence, whose requester is the `sender`; or from the packets of one half."""
+
+    what: Seen
+    evidence: Evidence
+    connection: Connection | None
+    sender: End
+    receiver: End
+    flow: Flow | None = None
+    half: Half | None = None
 
 
 @dataclass(frozen=True)
 class Facts:
     settings: Settings
+    quality: QualityTracker
+    transport: ConnectionTracker
     management: ManagementTracker
     omni_path: OmniPathTracker
     upper: UpperTracker
     pauses: PauseTracker
     bursts: BurstTracker
+
+    @cached_property
+    def connections(self) -> list[Connection]:
+        return self.transport.connections()
+
+    @cached_property
+    def troubled_flows(self) -> list[tuple[Connection, Flow]]:
+        """Those that saw a NAK or a resend."""
+        return [
+            (connection, flow) for connection in self.connections for flow in connection.flows if flow.sequence.episodes
+        ]
+
+    def cases(self, *kinds: Seen) -> list[Case]:
+        return [case for kind in kinds for case in self._cases.get(kind, ())]
+
+    def cases_by_connection(self, *kinds: Seen) -> dict[Connection | None, list[Case]]:
+        """Each connection's most frequent case comes first."""
+        grouped = defaultdict(list)
+        for case in sorted(self.cases(*kinds), key=lambda case: -case.evidence.count):
+            grouped[case.connection].append(case)
+        return grouped
+
+    def host(self, address: str) -> str:
+        """An address as a sentence has it. A LID gets its node's description, if the capture holds that."""
+        if not address.isdigit():
+            return address
+        name = self.management.names.get(int(address))
+        return f"{printable(name)} (LID {address})" if name else f"LID {address}"
+
+    def end(self, end: End) -> str:
+        return self.host(end.address) if end.qpn is None else f"{self.host(end.address)} QP {end.qpn}"
+
+    @cached_property
+    def _cases(self) -> dict[Seen, list[Case]]:
+        cases = defaultdict(list)
+        for connection in self.connections:
+            for flow in connection.flows:
+                for what, evidence in flow.sequence.ledger.items():
+                    cases[what].append(Case(what, evidence, connection, flow.requester, flow.responder, flow))
+        for half in self.transport.halves:
+            for what, evidence in half.ledger.items():
+                sender = End(half.name.source, half.peer.name.qpn if half.peer else half.name.source_qpn)
+                receiver = End(half.name.destination, half.name.qpn)
+                cases[what].append(Case(what, evidence, half.connection, sender, receiver, half=half))
+        return cases

@@ -1,0 +1,51 @@
+"""Say what went wrong: a verdict, then each finding with the packets that prove it and what to check next."""
+
+import argparse
+
+from rdmascope.cli import DONE, FAIL_ON_MET, options
+from rdmascope.cli.decoding import add_decoding
+from rdmascope.cli.judging import add_settings, analyze_files, settings_from
+from rdmascope.diagnose.finding import Severity
+from rdmascope.present.report import json_text, text_lines
+from rdmascope.present.terminal import Terminal
+
+EXAMPLES = """
+  rdmascope analyze run.pcap
+  rdmascope analyze piece-1.pcap piece-2.pcap --json
+  rdmascope analyze run.pcap --expect-dscp 26 --link-speed 100G --fail-on warning
+  ssh node tcpdump -i eth0 -s 128 -c 1000000 -w - | rdmascope analyze -
+"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_files(parser)
+    add_output(parser)
+    parser.add_argument(
+        "--fail-on",
+        type=str.lower,
+        choices=[severity.value for severity in Severity],
+        metavar="SEVERITY",
+        help="exit with 1 if a finding is this grave or worse: error, warning or note",
+    )
+    add_settings(parser)
+    add_decoding(parser)
+
+
+def add_output(parser: argparse.ArgumentParser) -> None:
+    options.add_json(parser)
+    parser.add_argument("--all", action="store_true", help="show every finding in full")
+
+
+def run(args: argparse.Namespace) -> int:
+    report = analyze_files(args, settings_from(args))
+    if args.json:
+        print(json_text(report.to_dict()))
+    else:
+        print(*text_lines(report, Terminal.of_stdout(), everything=args.all), sep="\n")
+    if report.damage:
+        raise report.damage
+    return (
+        FAIL_ON_MET
+        if args.fail_on and report.severity and report.severity.rank <= Severity(args.fail_on).rank
+        else DONE
+    )

@@ -1,0 +1,48 @@
+"""What the commands that run an analysis share: its options, and the run itself."""
+
+import argparse
+from collections.abc import Iterable
+
+from rdmascope.cli import options
+from rdmascope.cli.decoding import decoding_from
+from rdmascope.cli.progress import WatchedFiles
+from rdmascope.diagnose import tuning
+from rdmascope.diagnose.analysis import analyze
+from rdmascope.diagnose.report import Report
+from rdmascope.track.connections import Watcher
+from rdmascope.track.settings import Settings
+
+
+def add_pairs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--pairs",
+        type=options.argument_type(tuning.read_pairs),
+        default=(),
+        metavar="FILE",
+        help="which QPs belong together, a line each: ADDRESS QPN ADDRESS QPN",
+    )
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    add_pairs(parser)
+    parser.add_argument("--link-speed", type=options.speed, metavar="SPEED", help="such as 100G, to time pause frames")
+    parser.add_argument("--expect-pcp", type=options.whole_number(0, 7), metavar="PCP", help="what RDMA should use")
+    parser.add_argument("--expect-dscp", type=options.whole_number(0, 63), metavar="DSCP", help="what RDMA should use")
+    parser.add_argument(
+        "--set",
+        dest="thresholds",
+        type=options.argument_type(tuning.parse_threshold),
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="change a threshold; `rdmascope explain CODE` names them",
+    )
+
+
+def settings_from(args: argparse.Namespace) -> Settings:
+    return Settings(args.link_speed, args.expect_pcp, args.expect_dscp, args.pairs, dict(args.thresholds))
+
+
+def analyze_files(args: argparse.Namespace, settings: Settings, watchers: Iterable[Watcher] = ()) -> Report:
+    """The caller prints the report, and then raises its `damage`."""
+    return analyze(WatchedFiles(args.files), decoding_from(args), settings, watchers)

@@ -1,0 +1,71 @@
+"""One pass over a capture: every tracker sees every batch, and then the rules judge."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from rdmascope.decode.decoded import Decoded
+from rdmascope.diagnose.report import Report
+from rdmascope.errors import CaptureError
+from rdmascope.files.source import FileSource
+from rdmascope.reading import Decoding, decode, read_ahead
+from rdmascope.track.bursts import BurstTracker
+from rdmascope.track.connections import ConnectionTracker, Watcher
+from rdmascope.track.facts import Facts
+from rdmascope.track.management.tracker import ManagementTracker
+from rdmascope.track.omni_path import OmniPathTracker
+from rdmascope.track.pauses import PauseTracker
+from rdmascope.track.quality import QualityTracker
+from rdmascope.track.settings import Settings
+from rdmascope.track.upper.tracker import UpperTracker
+
+
+class Analysis:
+    def __init__(self, settings: Settings, watchers: Iterable[Watcher] = ()) -> None:
+        self._facts = facts = Facts(
+            settings,
+            QualityTracker(),
+            ConnectionTracker(settings, watchers),
+            ManagementTracker(settings),
+            OmniPathTracker(settings),
+            UpperTracker(settings),
+            PauseTracker(settings),
+            BurstTracker(settings),
+        )
+        self._others = (facts.management, facts.omni_path, facts.upper, facts.pauses, facts.bursts)
+
+    def feed(self, decoded: Decoded) -> None:
+        for tracker in (self._facts.quality, self._facts.transport, *self._others):
+            tracker.observe(decoded)
+
+    def snapshot(self, dropped: int | None = None) -> Report:
+        """What is known so far. Open gaps, NAKs and requests are not judged yet, and feeding may go on."""
+        self._facts.transport.flush()
+        self._facts.quality.dropped = dropped
+        return Report(replace(self._facts))
+
+    def forget_before(self, time_ns: int) -> None:
+        """Drops the connections that have been idle since then, with their findings."""
+        self._facts.transport.forget_before(time_ns)
+
+    def finish(self, dropped: int | None = None, quirks: Iterable[str] = (), damage: Exception | None = None) -> Report:
+        quality = self._facts.quality
+        quality.dropped, quality.quirks = dropped, [str(quirk) for quirk in quirks]
+        self._facts.transport.finish(quality.last_ns)
+        for tracker in self._others:
+            tracker.finish()
+        return Report(self._facts, damage)
+
+
+def analyze(source: FileSource, decoding: Decoding, settings: Settings, watchers: Iterable[Watcher] = ()) -> Report:
+    """Damage after the first packet ends the reading, and is the report's `damage`."""
+    analysis = Analysis(settings, watchers)
+    damage, started = None, False
+    try:
+        for decoded in read_ahead(decode(source.batches(), decoding)):
+            analysis.feed(decoded)
+            started = True
+    except CaptureError as error:
+        if not started:
+            raise
+        damage = error
+    return analysis.finish(source.dropped(), source.quirks(), damage)

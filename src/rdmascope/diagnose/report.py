@@ -1,0 +1,92 @@
+"""The result of an analysis."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+from rdmascope.diagnose.cases import count_of
+from rdmascope.diagnose.finding import Finding, Severity
+from rdmascope.diagnose.rows import ConnectionRow, connection_row
+from rdmascope.diagnose.rules import RULES, judge
+from rdmascope.track.facts import Facts
+from rdmascope.track.ledger import Seen
+from rdmascope.units import counted
+from rdmascope.wire.fabric import FABRIC_TITLES
+
+SCHEMA = 1
+CAUSES_IN_VERDICT = 3
+
+
+class Report:
+    """`connections`, `findings`, `capture`, `totals`, `verdict` and `to_dict` are public; the rest may change."""
+
+    def __init__(self, facts: Facts, damage: Exception | None = None) -> None:
+        self.facts = facts
+        self.damage = damage  # why reading stopped early
+        self.connections: list[ConnectionRow] = [connection_row(facts, found) for found in facts.connections]
+        self.findings: list[Finding] = judge(facts)
+
+    @cached_property
+    def capture(self) -> dict[str, Any]:
+        quality = self.facts.quality
+        good, bad = quality.good_icrcs, quality.bad_icrcs
+        return {
+            "packets": quality.packets,
+            "rdma_packets": quality.rdma_packets,
+            "dropped": quality.dropped,
+            "icrc": {"good": good, "bad": bad, "unchecked": quality.rdma_packets - good - bad},
+            "fabrics": [FABRIC_TITLES[fabric] for fabric in sorted(quality.fabrics)],
+            "bytes": quality.wire_bytes,
+            "start_ns": quality.first_ns if quality.packets else None,
+            "duration_ns": quality.last_ns - quality.first_ns,
+            "complete": self.damage is None,
+        }
+
+    @cached_property
+    def totals(self) -> dict[str, int]:
+        summed = ("messages", "payload_bytes", "retransmitted_packets", "naks", "rnr_naks")
+        return {
+            "connections": len(self.connections),
+            **{name: sum(getattr(row, name) for row in self.connections) for name in summed},
+            "cnps": count_of(self.facts.cases(Seen.CNP)),
+            "mads": self.facts.transport.mads + self.facts.quality.mads_without_bth,
+        }
+
+    @cached_property
+    def causes(self) -> list[list[Finding]]:
+        """The findings that follow from no other, by code and severity, with the worst of each first."""
+        grouped = defaultdict(list)
+        for finding in self.findings:
+            if not finding.caused_by:
+                grouped[finding.code, finding.severity].append(finding)
+        return list(grouped.values())
+
+    @property
+    def severity(self) -> Severity | None:
+        return self.findings[0].severity if self.findings else None
+
+    @property
+    def verdict(self) -> str:
+        """One line."""
+        faults = [group for group in self.causes if group[0].severity != Severity.NOTE]
+        scope = " in the part that could be read" if self.damage else ""
+        if not faults:
+            return f"No fault found in {counted(self.capture['rdma_packets'], 'RDMA packet')}{scope}."
+        phrases = []
+        for group in faults[:CAUSES_IN_VERDICT]:
+            affected = sum(finding.connection is not None for finding in group)
+            where = f" on {affected:,} of {len(self.connections):,} connections"
+            phrases.append(RULES[group[0].code].title + (where if affected and len(self.connections) > 1 else ""))
+        if len(faults) > CAUSES_IN_VERDICT:
+            phrases.append(f"and {len(faults) - CAUSES_IN_VERDICT} more")
+        return f"{faults[0][0].severity.value.capitalize()}{scope}: {'; '.join(phrases)}."
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "verdict": self.verdict,
+            "capture": self.capture,
+            "totals": self.totals,
+            "connections": [row.to_dict() for row in self.connections],
+            "findings": [finding.to_dict() for finding in self.findings],
+        }

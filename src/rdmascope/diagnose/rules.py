@@ -1,0 +1,46 @@
+"""Every rule, with causes before their consequences."""
+
+from rdmascope.diagnose import (
+    capture,
+    congestion,
+    establishment,
+    management,
+    omni_path,
+    priority,
+    recovery,
+    stalls,
+    upper,
+    violations,
+)
+from rdmascope.diagnose.finding import Finding
+from rdmascope.track.facts import Facts
+
+GROUPS = {
+    "The capture": capture.RULES,
+    "Setting up": establishment.RULES,
+    "Refusals and damage": violations.RULES,
+    "Stalls": stalls.RULES,
+    "Loss and recovery": recovery.RULES,
+    "Priorities": priority.RULES,
+    "Congestion": congestion.RULES,
+    "Management": management.RULES,
+    "Omni-Path": omni_path.RULES,
+    "Upper protocols": upper.RULES,
+}
+RULES = {rule.code: rule for group in GROUPS.values() for rule in group}
+THRESHOLDS = {threshold.name: threshold for rule in RULES.values() for threshold in rule.thresholds}
+
+
+def judge(facts: Facts) -> list[Finding]:
+    """The gravest first. Each that follows from another on its connection says so."""
+    findings = [finding for rule in RULES.values() for finding in rule.judge(facts)]
+    present = {(finding.code, finding.connection): finding.severity for finding in findings}
+    for finding in findings:
+        for cause in RULES[finding.code].follows:
+            # A warning is never hidden under a note.
+            if present.get((cause, finding.connection), finding.severity).rank <= finding.severity.rank and (
+                (cause, finding.connection) in present and not finding.caused_by
+            ):
+                finding.caused_by = cause
+    places = {code: place for place, code in enumerate(RULES)}
+    return sorted(findings, key=lambda f: (f.severity.rank, places[f.code], -f.count, f.connection or 0))

@@ -1,0 +1,136 @@
+"""An analysis as text that fits a screen, or as JSON."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rdmascope import units
+from rdmascope.diagnose.finding import Finding, Severity
+from rdmascope.diagnose.report import Report
+from rdmascope.diagnose.rules import RULES
+from rdmascope.present.connections import ORDERS, table_lines
+from rdmascope.present.terminal import Terminal
+from rdmascope.units import counted
+
+SHOWN_IN_FULL = 3
+SHOWN_BRIEFLY = 6
+SHOWN_CONNECTIONS = 3
+
+
+def json_text(document: Mapping[str, Any]) -> str:
+    """Each element of a list has a line of its own, which suits grep and is several times faster than indenting."""
+
+    def value_text(value: Any) -> str:
+        if isinstance(value, list) and value:
+            return "[\n  " + ",\n  ".join(map(json.dumps, value)) + "\n ]"
+        return json.dumps(value)
+
+    return "{\n" + ",\n".join(f" {json.dumps(key)}: {value_text(value)}" for key, value in document.items()) + "\n}"
+
+
+def overview(report: Report) -> str:
+    capture, totals = report.capture, report.totals
+    packets = counted(capture["packets"], "packet")
+    if capture["rdma_packets"]:
+        share = "" if capture["rdma_packets"] == capture["packets"] else f"{capture['rdma_packets']:,} "
+        packets += f" ({share}{', '.join(capture['fabrics'])})"
+    nouns = {"connections": "connection", "messages": "message", "retransmitted_packets": "resent packet"}
+    nouns |= {"naks": "NAK", "rnr_naks": "RNR NAK", "cnps": "CNP", "mads": "MAD"}
+    figures = [counted(totals[name], noun) for name, noun in nouns.items() if totals[name]]
+    if totals["payload_bytes"]:
+        figures.insert(2, units.size(totals["payload_bytes"]))
+    return f"{packets} in {units.duration(capture['duration_ns'])}{': ' if figures else ''}{', '.join(figures)}."
+
+
+def _heading(group: list[Finding], terminal: Terminal) -> str:
+    worst, severity = group[0], group[0].severity
+    label = f"{terminal.styled(severity.upper(), severity)} {terminal.styled(worst.code, 'bold')}"
+    sureness = "" if worst.confidence == "proved" else f" ({worst.confidence.replace('-', ' ')})"
+    if len(group) > 1:
+        total = sum(finding.count for finding in group)
+        which = f"connection {worst.connection}" if worst.connection else "this"
+        return f"{label}: {total:,} on {len(group):,} connections; the worst is {which}{sureness}"
+    return f"{label}{f' on connection {worst.connection}' if worst.connection else ''}{sureness}"
+
+
+def _in_full(group: list[Finding], following: list[Finding], terminal: Terminal) -> Iterator[str]:
+    worst = group[0]
+    yield _heading(group, terminal)
+    yield from terminal.wrapped(worst.summary, "  ")
+    if following:
+        titles = dict.fromkeys(f"{RULES[finding.code].title} ({finding.code})" for finding in following)
+        yield from terminal.wrapped(", ".join(titles), "  Led to: ")
+    if worst.frames:
+        yield from terminal.wrapped(", ".join(map(str, worst.frames)), "  Frames: ")
+    if worst.filter:
+        yield f"  Filter: {worst.filter}"  # never wrapped, so that it can be pasted
+    yield from terminal.wrapped(worst.advice, "  Next:   ")
+
+
+def _briefly(group: list[Finding], terminal: Terminal) -> Iterator[str]:
+    worst = group[0]
+    where = f" on {len(group):,} connections" if len(group) > 1 else ""
+    lead = f"{worst.severity.upper()} {worst.code}{where}: "
+    lines = terminal.wrapped(lead + worst.summary)
+    text = lines[0] if len(lines) == 1 else lines[0][: terminal.width - 4].rpartition(" ")[0] + " ..."
+    yield terminal.styled(worst.severity.upper(), worst.severity) + text[len(worst.severity) :]
+
+
+def _consequences(report: Report) -> dict[tuple[str, int | None], list[Finding]]:
+    """By the code and connection of the cause that they all go back to."""
+    causes = {(finding.code, finding.connection): finding.caused_by for finding in report.findings}
+    following = defaultdict(list)
+    for finding in report.findings:
+        root = finding.code
+        while cause := causes.get((root, finding.connection)):
+            root = cause
+        if finding.caused_by:
+            following[root, finding.connection].append(finding)
+    return following
+
+
+def _connection_lines(report: Report, terminal: Terminal) -> Iterator[str]:
+    rows = report.connections
+    if len(rows) <= 2 * SHOWN_CONNECTIONS:
+        groups = {"Connections": rows}
+    else:
+        gravest: dict[int | None, int] = {}
+        for finding in report.findings:
+            if finding.severity != Severity.NOTE:
+                gravest.setdefault(finding.connection, finding.severity.rank)
+        troubled = [row for row in rows if row.id in gravest]
+        troubled.sort(key=lambda row: (gravest[row.id], -row.time_lost_ns, -row.retransmitted_packets))
+        groups = {
+            f"Busiest of {len(rows):,} connections": sorted(rows, key=ORDERS["bytes"])[:SHOWN_CONNECTIONS],
+            f"Worst of {len(troubled):,} with findings": troubled[:SHOWN_CONNECTIONS],
+        }
+    for title, some in groups.items():
+        if some:
+            yield from ("", terminal.styled(title, "bold"))
+            yield from (f"  {line}" for line in table_lines(report.facts, some))
+
+
+def text_lines(report: Report, terminal: Terminal, *, everything: bool = False) -> Iterator[str]:
+    healthy = report.severity in (None, Severity.NOTE)
+    yield terminal.styled(report.verdict, "good" if healthy else str(report.severity))
+    yield from terminal.wrapped(overview(report))
+    following = _consequences(report)
+    groups = [[finding] for finding in report.findings] if everything else report.causes
+    full = [group for group in groups[:SHOWN_IN_FULL] if group[0].severity != Severity.NOTE]
+    full = groups if everything else full
+    for group in full:
+        yield ""
+        yield from _in_full(group, following.get((group[0].code, group[0].connection), []), terminal)
+    if rest := groups[len(full) :]:
+        # What limits every other claim is never pushed off the screen.
+        rest.sort(key=lambda group: (group[0].severity.rank, not group[0].code.startswith("capture-")))
+        yield ""
+        for group in rest[:SHOWN_BRIEFLY]:
+            yield from _briefly(group, terminal)
+        if hidden := rest[SHOWN_BRIEFLY:]:
+            yield from terminal.wrapped(", ".join(group[0].code for group in hidden), "Also: ")
+    yield from _connection_lines(report, terminal)
+    if report.findings and not everything:
+        hint = f"More: --all shows every finding, and `rdmascope explain {groups[0][0].code}` tells the rest."
+        yield from ("", *(terminal.styled(line, "dim") for line in terminal.wrapped(hint)))

@@ -1,0 +1,338 @@
+"""Why a requester went back: each NAK and each resend, matched with the other, becomes one piece of evidence."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from rdmascope.track.ledger import Seen
+from rdmascope.track.window import State
+from rdmascope.wire.opcodes import OPCODES
+from rdmascope.wire.transport import AckKind, NakCode, rnr_wait_ns
+
+if TYPE_CHECKING:
+    from rdmascope.track.sequence import Sequence
+
+# A resend that comes sooner than this was not set off by a timer.
+TIMER_FLOOR_NS = 1_000_000
+# A busy host may take this long over one round trip, so a repeat this late may still be a mere duplicate.
+DUPLICATE_NS = 3_000_000
+MAX_STALLS = 256
+MAX_OPEN_NAKS = 64
+LIVELOCK_REWINDS = 3
+
+_FATAL = {
+    NakCode.INVALID_REQUEST: Seen.INVALID_REQUEST,
+    NakCode.REMOTE_ACCESS: Seen.REMOTE_ACCESS,
+    NakCode.REMOTE_OPERATION: Seen.REMOTE_OPERATION,
+    NakCode.INVALID_RD_REQUEST: Seen.INVALID_REQUEST,
+}
+
+
+class Request(NamedTuple):
+    """A copy of a `Sent` entry (window.pxd)."""
+
+    psn: int
+    frame: int
+    time_ns: int
+    acked_ns: int
+    opcode: int
+    payload: int
+    length: int
+    address: int
+    rkey: int
+    span: int
+    answered: int
+    sends: int
+    state: int
+
+
+class Stall(NamedTuple):
+    """A time in which the connection made no progress."""
+
+    kind: Literal["resend", "timeout", "rnr"]
+    start_ns: int
+    end_ns: int
+    frame: int
+
+
+class Refusal(NamedTuple):
+    """A fatal NAK. `opening` is the first packet of the refused message, and `invalidation` one that ended its key."""
+
+    psn: int
+    request: Request | None
+    opening: Request | None
+    invalidation: Request | None
+
+
+@dataclass(slots=True)
+class _Nak:
+    psn: int
+    frame: int
+    time_ns: int
+    cause: Seen
+    sent_until: int  # the requester's next PSN when the NAK passed
+    filled_ns: int | None = None  # when the missing packet came alone
+
+
+@dataclass(slots=True)
+class Rnr:
+    """The RNR NAKs for one PSN."""
+
+    psn: int
+    frames: list[int]
+    count: int = 0
+    echoes: int = 0  # sequence NAKs that only repeat them
+    last_ns: int = 0
+    wait_ns: int = 0
+    resent: bool = False
+
+
+@dataclass(slots=True)
+class Stuck:
+    """Rewinds to one PSN with no progress between them."""
+
+    psn: int
+    request: Request | None
+    progress_ns: int
+    frames: list[int]
+    first_ns: int
+    last_ns: int = 0
+    rewinds: int = 0
+    answered_rewinds: int = 0
+    silent_rewinds: int = 0  # the latest ones, with no response of any kind since the first of them
+    responses: int = 0
+
+
+@dataclass(slots=True)
+class _Timeouts:
+    """Resends on a timer, kept until their ACKs show whether anything was lost."""
+
+    resends: list[tuple[int, int, int, int]]  # frame, time, PSN and silence
+    resent_before: int
+    first_ack_ns: int | None = None
+    repeated_acks: int = 0
+
+
+class Episodes:
+    def __init__(self, sequence: "Sequence") -> None:
+        self._sequence = sequence
+        self._note = sequence.ledger.note
+        self.stalls: list[Stall] = []
+        self.stalls_complete = True
+        self.rnr: Rnr | None = None
+        self.stuck: Stuck | None = None
+        self._naks: list[_Nak] = []
+        self._last_nak: _Nak | None = None
+        self._owed_rewinds = 0  # one resend may serve several NAKs, or each may draw its own
+        self._timeouts: _Timeouts | None = None
+        self._unexplained = (0, 0, 0, 0)  # frame, time, PSN and age of a resend with no visible trigger
+
+    def refused(self, frame: int, time_ns: int, psn: int, syndrome: int) -> None:
+        kind, code = syndrome >> 5 & 3, syndrome & 31
+        if kind == AckKind.RNR_NAK:
+            self._not_ready(frame, time_ns, psn, rnr_wait_ns(code))
+        elif kind == AckKind.NAK and code == NakCode.SEQUENCE:
+            self._out_of_sequence(frame, time_ns, psn)
+        elif kind == AckKind.NAK and code in _FATAL:
+            self._note(_FATAL[NakCode(code)], frame, time_ns, psn, 0, self._refusal(psn))
+            self._sequence.closed = True
+
+    def _not_ready(self, frame: int, time_ns: int, psn: int, wait_ns: int) -> None:
+        if self.rnr is None or self.rnr.psn != psn:
+            self.rnr = Rnr(psn, [])
+        rnr = self.rnr
+        rnr.count, rnr.last_ns, rnr.wait_ns, rnr.resent = rnr.count + 1, time_ns, wait_ns, False
+        rnr.frames[11:] = [frame]
+        self._note(Seen.RNR, frame, time_ns, psn, 0, wait_ns)
+
+    def _out_of_sequence(self, frame: int, time_ns: int, psn: int) -> None:
+        if self.rnr and self.rnr.psn == psn and (self.rnr.echoes < self.rnr.count or not self.rnr.resent):
+            self.rnr.echoes += 1
+            return
+        sequence = self._sequence
+        self._owed_rewinds += 1
+        if self._last_nak and self._last_nak.psn == psn:
+            self._last_nak.sent_until = sequence.next_psn
+            return
+        self._last_nak = _Nak(psn, frame, time_ns, self._cause(psn), sequence.next_psn)
+        # The responder has passed the PSNs of earlier NAKs. If their packets came alone, those were merely late.
+        self._close_naks(None, keep_from=psn if len(self._naks) < MAX_OPEN_NAKS else None)
+        self._naks.append(self._last_nak)
+        if not sequence.requests:
+            self._close_naks(None)
+
+    def _cause(self, psn: int) -> Seen:
+        sequence = self._sequence
+        request = sequence.sent(psn)
+        if request is None:
+            inside = sequence.requests and psn < sequence.next_psn
+            if inside and (psn >= sequence.first_psn or sequence.watched_from_start):
+                return Seen.LOST_BEFORE_TAP
+            return Seen.LOST_SOMEWHERE
+        if request.state & State.DISORDERED:
+            return Seen.LATE_NAKED
+        if request.state & State.SKIPPED:
+            return Seen.LOST_BEFORE_TAP
+        return Seen.DAMAGE_NAKED if request.state & State.DAMAGED else Seen.LOST_AFTER_TAP
+
+    def _refusal(self, psn: int) -> Refusal:
+        request = self._sequence.sent(psn)
+        earlier = [sent for sent in self._sequence.recent() if sent.psn <= psn]
+        opening = next((sent for sent in reversed(earlier) if OPCODES[sent.opcode].first), None) if request else None
+        ended = (sent for sent in earlier if "ieth" in OPCODES[sent.opcode].headers)
+        return Refusal(psn, request, opening, next((s for s in ended if opening and s.rkey == opening.rkey), None))
+
+    def claims_late(self, first: int, end: int, time_ns: int) -> bool:
+        """Whether packets that filled a gap, with no resend after them, are what an open NAK asked for."""
+        for nak in self._naks:
+            if first <= nak.psn < end:
+                nak.filled_ns = time_ns
+                return True
+        return False
+
+    def _close_naks(self, resend_ns: int | None, keep_from: int | None = None) -> None:
+        """Without `keep_from`, all of them."""
+        kept = []
+        for nak in self._naks:
+            if keep_from is not None and nak.filled_ns is None:
+                kept.append(nak)
+                continue
+            # A lone packet and then a NAK for its successor, or a resend, means that the others overtook it.
+            overtaken = nak.filled_ns is not None and (
+                keep_from == nak.psn + 1 or (resend_ns is not None and self._sequence.acked < nak.sent_until - 1)
+            )
+            end_ns = resend_ns if resend_ns is not None and (overtaken or nak.filled_ns is None) else nak.filled_ns
+            lost_ns = max(0, end_ns - nak.time_ns) if end_ns is not None else 0
+            self._note(Seen.LATE_NAKED if overtaken else nak.cause, nak.frame, nak.time_ns, nak.psn, lost_ns)
+            self._stall("resend", nak.time_ns, nak.time_ns + lost_ns, nak.frame)
+            resend_ns = resend_ns and nak.time_ns  # the later NAKs waited within the same time
+        self._naks = kept
+
+    def is_duplicate(self, frame: int, time_ns: int, psn: int, quiet_ns: int, same_as_last: bool) -> bool:
+        """For a repeat that does not continue a resend."""
+        asked_for = (self._naks and psn <= self._naks[-1].psn) or (self.rnr and not self.rnr.resent)
+        if not same_as_last or asked_for or quiet_ns >= DUPLICATE_NS:
+            return False
+        request = self._sequence.sent(psn)
+        if request and request.span > max(request.answered, 1) and psn < self._sequence.acked < psn + request.span:
+            return request.answered > self._sequence.acked - psn  # else a response is missing
+        self._note(Seen.DUPLICATE, frame, time_ns, psn)
+        return True
+
+    def resend_began(self, psn: int, frame: int, time_ns: int, quiet_ns: int, wants_response: bool) -> bool:
+        """Returns whether the cause is known. If not, `resend_ended` follows."""
+        sequence = self._sequence
+        request = sequence.sent(psn)
+        if self.rnr and not self.rnr.resent and sequence.acked < self.rnr.psn:
+            self.rnr.resent = True
+            sequence.ledger[Seen.RNR].total += max(0, time_ns - self.rnr.last_ns)
+            self._stall("rnr", self.rnr.last_ns, time_ns, self.rnr.frames[-1])
+            self._close_naks(time_ns)
+            return True
+        if not sequence.reliable:
+            self._unexplained = frame, time_ns, psn, 0
+            return False
+        explained = True
+        age_ns = time_ns - request.time_ns if request and request.frame != frame else quiet_ns
+        if self._prompted_by_nak(psn):
+            self._close_naks(time_ns)
+        elif wants_response and sequence.responses and sequence.acked > psn:
+            self._note(Seen.RESPONSE_LOST, frame, time_ns, psn, max(0, age_ns))
+            self._stall("resend", time_ns - age_ns, time_ns, frame)
+        elif quiet_ns >= TIMER_FLOOR_NS:
+            self._timed_out(psn, frame, time_ns, max(quiet_ns, min(age_ns, time_ns - sequence.progress_ns)), request)
+        else:
+            self._unexplained, explained = (frame, time_ns, psn, age_ns), False
+        self._count_rewind(psn, frame, time_ns, request)
+        return explained
+
+    def _prompted_by_nak(self, psn: int) -> bool:
+        last = self._last_nak
+        if last is None or not self._owed_rewinds:
+            return False
+        waiting = any(nak.filled_ns is None for nak in self._naks)
+        if not waiting and (self._sequence.acked >= last.sent_until - 1 and psn > last.psn):
+            self._owed_rewinds = 0
+            return False
+        if not waiting and psn > last.psn + 1:
+            return False
+        self._owed_rewinds -= 1
+        return True
+
+    def resend_ended(self, length: int) -> None:
+        frame, time_ns, psn, age_ns = self._unexplained
+        if length == 1 or not self._sequence.reliable:
+            self._note(Seen.DUPLICATE, frame, time_ns, psn)
+            if self.stuck and self.stuck.rewinds == 1:
+                self.stuck = None
+        elif age_ns >= TIMER_FLOOR_NS and self._sequence.responses:
+            self._note(Seen.TIMEOUT, frame, time_ns, psn, age_ns, age_ns)
+            self._stall("timeout", time_ns - age_ns, time_ns, frame)
+        else:
+            self._note(Seen.RESENT_WITHOUT_NAK, frame, time_ns, psn)
+
+    def _timed_out(self, psn: int, frame: int, time_ns: int, silence_ns: int, request: Request | None) -> None:
+        sequence = self._sequence
+        self._stall("timeout", time_ns - silence_ns, time_ns, frame)
+        if sequence.responses and psn <= sequence.acked:
+            silence_ns = time_ns - request.time_ns if request else silence_ns
+            passed_ns = time_ns - (request.acked_ns if request else sequence.progress_ns)
+            crossed = 10 * passed_ns < silence_ns
+            self._note(Seen.SPURIOUS_TIMEOUT if crossed else Seen.ACK_LOST, frame, time_ns, psn, silence_ns, silence_ns)
+            return
+        if self._timeouts and (self._timeouts.first_ack_ns is not None or len(self._timeouts.resends) >= MAX_STALLS):
+            self._close_timeouts(Seen.TIMEOUT)
+        if self._timeouts is None:
+            self._timeouts = _Timeouts([], sequence.resent - 1)
+        self._timeouts.resends.append((frame, time_ns, psn, silence_ns))
+        sequence.wants_repeated_acks = True
+
+    def acknowledged(self, time_ns: int) -> None:
+        """The first progress after a timeout, and each one until its verdict."""
+        if timeouts := self._timeouts:
+            if timeouts.first_ack_ns is None:
+                timeouts.first_ack_ns = time_ns
+            elif time_ns - timeouts.first_ack_ns > 2 * timeouts.resends[-1][3]:
+                self._close_timeouts(Seen.TIMEOUT)
+
+    def acknowledged_again(self, time_ns: int) -> None:
+        """If the original arrived too, its copy draws another ACK as long after the first as the copy was sent."""
+        timeouts = self._timeouts
+        if timeouts is None or timeouts.first_ack_ns is None:
+            return
+        timeouts.repeated_acks += 1
+        *_, silence_ns = timeouts.resends[-1]
+        spaced = silence_ns / 2 <= time_ns - timeouts.first_ack_ns <= 2 * silence_ns
+        # Two ACKs for one resent packet prove it too, however they are spaced.
+        if spaced or timeouts.repeated_acks >= self._sequence.resent - timeouts.resent_before:
+            self._close_timeouts(Seen.SPURIOUS_TIMEOUT)
+
+    def _close_timeouts(self, cause: Seen) -> None:
+        if timeouts := self._timeouts:
+            for frame, time_ns, psn, silence_ns in timeouts.resends:
+                self._note(cause, frame, time_ns, psn, silence_ns, silence_ns)
+        self._timeouts = None
+        self._sequence.wants_repeated_acks = False
+
+    def _count_rewind(self, psn: int, frame: int, time_ns: int, request: Request | None) -> None:
+        sequence, stuck = self._sequence, self.stuck
+        if stuck is None or stuck.psn != psn or stuck.progress_ns != sequence.progress_ns:
+            first = [request.frame] if request else []
+            stuck = self.stuck = Stuck(psn, request, sequence.progress_ns, first, time_ns, responses=-1)
+        answered = stuck.responses != sequence.responses
+        stuck.rewinds += 1
+        stuck.answered_rewinds += answered
+        stuck.silent_rewinds = 1 if answered else stuck.silent_rewinds + 1
+        stuck.responses, stuck.last_ns = sequence.responses, time_ns
+        stuck.frames[11:] = [frame]
+        if answered and stuck.answered_rewinds == LIVELOCK_REWINDS:
+            self._note(Seen.LIVELOCK, frame, time_ns, psn, 0, stuck)
+
+    def _stall(self, kind: Literal["resend", "timeout", "rnr"], start_ns: int, end_ns: int, frame: int) -> None:
+        if len(self.stalls) < MAX_STALLS:
+            self.stalls.append(Stall(kind, start_ns, end_ns, frame))
+        else:
+            self.stalls_complete = False
+
+    def finish(self) -> None:
+        self._close_naks(None)
+        self._close_timeouts(Seen.TIMEOUT)

@@ -1,0 +1,59 @@
+"""What can be noticed about a stream of packets, and the evidence kept for each."""
+
+from enum import StrEnum, auto
+
+from rdmascope.track.tally import Evidence
+
+
+class Seen(StrEnum):
+    """The comments say what `Evidence.total` sums."""
+
+    # Of single packets.
+    BAD_ICRC = auto()
+    SHORT = auto()
+    TRIMMED = auto()
+    CE = auto()
+    BECN = auto()
+    CNP = auto()
+    COPY = auto()
+    # Of a message's form.
+    OPCODE_OUT_OF_ORDER = auto()
+    WRONG_LENGTH = auto()
+    OVERLAP = auto()
+    # Of gaps that were never filled; PSNs.
+    MISSED = auto()  # the peer acknowledged them, or the requester did not ask again
+    PROBABLY_MISSED = auto()
+    UC_GAP = auto()
+    # Of recovery; nanoseconds lost.
+    LOST_BEFORE_TAP = auto()
+    LOST_AFTER_TAP = auto()
+    LOST_SOMEWHERE = auto()
+    RESENT_WITHOUT_NAK = auto()
+    DAMAGE_NAKED = auto()
+    LATE_NAKED = auto()
+    TIMEOUT = auto()
+    SPURIOUS_TIMEOUT = auto()
+    ACK_LOST = auto()
+    RESPONSE_LOST = auto()
+    RNR = auto()
+    # Others.
+    LATE = auto()
+    DUPLICATE = auto()
+    LIVELOCK = auto()
+    DAMAGE_ACKED = auto()
+    STRAY_ACK = auto()
+    INVALID_REQUEST = auto()
+    REMOTE_ACCESS = auto()
+    REMOTE_OPERATION = auto()
+    BEYOND_MEMORY = auto()  # a packet older than the window that is kept
+
+
+class Ledger(dict[Seen, Evidence]):
+    __slots__ = ()
+
+    def note(self, what: Seen, frame: int, time_ns: int, psn: int, amount: int = 0, example: object = None) -> None:
+        evidence = self.get(what)
+        if evidence is None:
+            evidence = self[what] = Evidence()
+            evidence.example = example
+        evidence.add(frame, time_ns, psn, amount)

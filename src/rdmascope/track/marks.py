@@ -1,0 +1,66 @@
+"""The small numbers in a `Record` (records.pxd)."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+
+class Flag(IntEnum):
+    ACK_REQUEST = 1
+    BAD_ICRC = 1 << 1
+    SHORT = 1 << 2  # shorter on the wire than its length field says
+    CE = 1 << 3  # congestion experienced, or FECN
+    BECN = 1 << 4
+    NOT_ECT = 1 << 5
+    REPEAT = 1 << 6  # the same packet passed a moment ago
+    MAD = 1 << 7
+    HANDSHAKE = 1 << 8  # a CM message, or TCP text that may name a QP
+    PARTIAL = 1 << 9  # its extension headers are cut off, or its length is impossible
+    TRIMMED = 1 << 10  # set by tracking: short, and in another class than its half's other packets
+
+
+RARE_FLAGS = Flag.BAD_ICRC | Flag.SHORT | Flag.TRIMMED | Flag.CE | Flag.BECN
+
+
+class Shape(IntEnum):
+    """A packet's place in its message. The bits below these hold its `Role`."""
+
+    FIRST = 16
+    LAST = 32
+
+
+ROLE_BITS = 15
+
+
+class Fate(IntEnum):
+    """What tracking made of a packet."""
+
+    NEW = 0
+    RESENT = 1
+    COPY = 2  # the capture made it
+    UNTRACKED = 3
+    NEW_USE = 4  # never stored: the packet opens a new connection on an old QPN
+
+
+class Family(IntEnum):
+    """The kind of a key's addresses."""
+
+    LID = 0
+    GID = 1
+    IPV4 = 2
+    IPV6 = 3
+
+
+class Priority(NamedTuple):
+    """None where the packet has no such field. `tagged` is None where the capture may have removed the tag."""
+
+    tagged: bool | None
+    pcp: int | None
+    dscp: int | None
+    sl: int | None
+
+    @classmethod
+    def unpack(cls, packed: int) -> "Priority":
+        tag, dscp, sl = packed & 15, packed >> 4 & 127, packed >> 12
+        return cls(
+            tag > 1 if tag else None, tag - 2 if tag > 1 else None, dscp - 1 if dscp else None, sl - 1 if sl else None
+        )

@@ -1,0 +1,37 @@
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
+
+from rdmascope.native cimport *
+
+# One request packet, as last sent.
+cdef struct Sent:
+    int64_t psn  # unwrapped
+    int64_t time_ns
+    int64_t acked_ns
+    int64_t frame
+    int64_t address
+    uint32_t rkey
+    uint32_t length
+    int32_t span  # the PSNs it uses
+    int32_t answered  # of those, the ones whose READ or atomic response was seen
+    uint16_t payload
+    uint16_t sends
+    uint8_t opcode
+    uint8_t shape
+    uint8_t state  # of State
+
+ctypedef Sent[::1] SentTable
+ctypedef Sent* SentRow
+
+
+cdef class Allowance:
+    cdef public i64 slots
+
+
+cdef class Window:
+    cdef readonly i64 head, tail, size
+    cdef SentTable _slots
+
+    cdef SentRow at(self, i64 position) except NULL
+    cdef i64 find(self, i64 psn) except? -1
+    cdef SentRow insert(self, i64 position) except NULL
+    cdef i64 grow(self) except -1
