@@ -14,10 +14,10 @@ def main(name, kernels, *options):
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from uncompiled import prefer_source
 
-    if kernels == "source":
-        prefer_source()  # atheris sees only the branches of Python code
     # Never switched off, as commands import their modules when they run.
     atheris.instrument_imports(include=["rdmascope"]).__enter__()
+    if kernels == "source":
+        prefer_source()  # atheris sees only the branches of Python code
     from targets import TARGETS
 
     target = TARGETS[name]

@@ -64,15 +64,21 @@ def filters():
     ]
 
 
-def conversations(*patterns, packets_each=24):
-    """The transport bytes of the first RDMA packets, for targets that wrap them anew."""
+def rules():
+    text = "# all\nCOND OR\nSLID 5\n!DLID 0x10 # not\n~PTYPE UD\nPKEY 0xffff\nQP 1\nMCLASS 3\nATTRID 0x15\nTRANSIDH 1"
+    return [text.encode(), text.encode("utf-16"), b"SVCLEV 3\r\n TRANSIDL 2\r\nQP 9\r\nCOND AND"]
+
+
+def conversations(*patterns, packets_each=12, stretches=12):
+    """The transport bytes of RDMA packets, for targets to wrap anew: a capture's opening, and a later stretch."""
     for decoded in (decoded for pattern in patterns for decoded in _first_batches(pattern)):
         parts, first_sender = [], None
-        for row in (decoded.layers["bth"] >= 0).nonzero()[0][:packets_each].tolist():
+        for row in (decoded.layers["bth"] >= 0).nonzero()[0].tolist():
             raw, layers = decoded.batch.packet(row), decoded.layers[row]
             native = bool(layers["lrh"] >= 0)
             sender = raw[6:8] if native else raw[6:12]
             first_sender = first_sender or sender
             choice = 0x40 | native << 1 | (sender != first_sender)
             parts.append(bytes([choice]) + raw[layers["bth"] : layers["limit"]][:300])
-        yield SEPARATOR.join(parts)
+        for start in range(3, max(len(parts), 4), max(packets_each, len(parts) // stretches)):
+            yield SEPARATOR.join(parts[:3] + parts[start : start + packets_each])

@@ -12,15 +12,18 @@ import builders
 import packets
 import seeds
 from rdmascope.batch import Batch
+from rdmascope.capture.rules import read_rules
 from rdmascope.cli import main
 from rdmascope.decode import catalog
 from rdmascope.decode.decoded import Decoded
-from rdmascope.errors import CaptureError, FilterError
+from rdmascope.errors import CaptureError, FilterError, RdmascopeError
 from rdmascope.files.source import FileSource
 from rdmascope.filter.evaluate import Filter
 from rdmascope.present.export import Exporter
 from rdmascope.present.lines import Lines
+from rdmascope.track.upper.services import PROTOCOL_WORDS
 
+PROTOCOLS = PROTOCOL_WORDS.split(", ")
 _FOLDER = tempfile.TemporaryDirectory(prefix="rdmascope-fuzz-")
 INPUT, OUTPUT = Path(_FOLDER.name, "input"), Path(_FOLDER.name, "output.pcapng")
 
@@ -102,10 +105,31 @@ def _commands_on_conversation(*commands):
     return target
 
 
+def decode_as_chosen(data):
+    """The input's length picks what every QP carries, as no handshake names most of these protocols."""
+    _conversation(data)
+    protocol = PROTOCOLS[len(data) % len(PROTOCOLS)]
+    queue_pairs = {int.from_bytes(part[6:9].ljust(3, b"\0")) for part in seeds.split(data)}
+    for command in (["dump", "-V"], ["calls"]):
+        _command(*command, INPUT, *(f"--decode-as={number}={protocol}" for number in queue_pairs if number > 1))
+
+
 def run_commands(data):
     INPUT.write_bytes(data)
     for command in ("dump", "dump -e frame.time_relative -e ip.src -e grh.sgid -e payload", f"dump -w {OUTPUT}"):
         _command(*command.split(), INPUT, statuses=(0, 2))
+
+
+def read_rule_file(data):
+    INPUT.write_bytes(data)
+    try:
+        rules = read_rules(str(INPUT))
+    except RdmascopeError as error:
+        assert str(error).isprintable()
+    else:
+        rules.driver_filter()
+        for text in (rules.as_filter(), rules.as_trigger()):
+            Filter(text)(_sample())
 
 
 @dataclass(frozen=True)
@@ -120,4 +144,13 @@ TARGETS = {
     "layers": Target(walk_layers, seeds.layers, 1024),
     "filters": Target(run_filter, seeds.filters, 256),
     "commands": Target(run_commands, seeds.files),
+    "rules": Target(read_rule_file, seeds.rules, 512),
+    "mads": Target(
+        _commands_on_conversation("dump -V", "mads", "topology --dot"),
+        lambda: seeds.conversations("ib_*", "cm_*", "common_attributes", "directed_*", packets_each=6),
+    ),
+    "upper": Target(
+        _commands_on_conversation("dump -V", "calls"), lambda: seeds.conversations("nvme_of", "nfs_rdma", stretches=60)
+    ),
+    "decode-as": Target(decode_as_chosen, lambda: seeds.conversations("nvme_of", "nfs_rdma", packets_each=3)),
 }

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 import pytest
 from hypothesis import HealthCheck, settings
 
+from dumping import cells, dump  # noqa: F401
 from rdmascope.cli import main
 
 settings.register_profile(

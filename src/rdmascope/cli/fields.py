@@ -22,6 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     pattern = args.pattern.lower().removeprefix("infiniband.")
+    if found := catalog.find(pattern):
+        pattern = found.name.removeprefix("opa.") if found.omni_path_only else found.name
     entries = [entry for name, entry in sorted(catalog.FIELDS.items()) if fnmatch.fnmatchcase(name, f"*{pattern}*")]
     entries = entries or [entry for entry in catalog.FIELDS.values() if pattern in entry.field.doc.lower()]
     if not entries:

@@ -103,17 +103,24 @@ def _ethernet_family(packet: Bytes, found: LayersRow, link: i64, wire: i64, roce
     elif link == IPOIB and size_of(packet) >= 44:
         inner = _network(packet, found, be16(packet, 40), 44, wire, roce_port)
     elif link in (RAW_IP, RAW_IPV4, RAW_IPV6) and size_of(packet):
-        inner = _network(packet, found, 0x86DD if u8(packet, 0) >> 4 == 6 else 0x0800, 0, wire, roce_port)
+        inner = _bare_ip(packet, found, 0, wire, roce_port)
 
     while 0 < inner < size_of(packet):  # each tunnel takes bytes, so the record's size bounds their depth
-        carried: i64 = be16(packet, found.gre + 2) if found.gre > found.vxlan else 0
+        bare_ip: cython.bint = found.gre > found.vxlan and _carries_ip(packet, found.gre)
         _forget_frame(found)
         # Mirrors cut what they wrap, so a short inner packet was snapped, whatever the wire length.
-        if carried in (0x0800, 0x86DD):
-            inner = _network(packet, found, carried, inner, 1 << 30, roce_port)
+        if bare_ip:
+            inner = _bare_ip(packet, found, inner, 1 << 30, roce_port)
         else:
             inner = _ethernet(packet, found, inner, 1 << 30, roce_port)
     return 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _bare_ip(packet: Bytes, found: LayersRow, at: i64, wire: i64, roce_port: i64) -> i64:
+    return _network(packet, found, 0x86DD if u8(packet, at) >> 4 == 6 else 0x0800, at, wire, roce_port)
 
 
 @cython.cfunc
@@ -194,20 +201,35 @@ def _network(packet: Bytes, found: LayersRow, kind: i64, at: i64, wire: i64, roc
 
 @cython.cfunc
 @cython.nogil
-def _gre(packet: Bytes, at: i64) -> i64:
-    flags: i64 = u8(packet, at)
-    kind: i64 = be16(packet, at + 2)
-    at += 4 + 4 * ((flags >> 7) + (flags >> 5 & 1) + (flags >> 4 & 1))
-    if kind in (0x0800, 0x86DD):
-        return at
-    if kind == 0x88BE and flags & 0x10:  # ERSPAN II; type I has no sequence number and no header
+def _after_gre(packet: Bytes, gre: i64) -> i64:
+    flags: i64 = u8(packet, gre)
+    return gre + 4 + 4 * ((flags >> 7) + (flags >> 5 & 1) + (flags >> 4 & 1))
+
+
+@cython.cfunc
+@cython.nogil
+def _carries_ip(packet: Bytes, gre: i64) -> cython.bint:
+    """Without an Ethernet header. ERSPAN III says so with frame type 2."""
+    kind: i64 = be16(packet, gre + 2)
+    at: i64 = _after_gre(packet, gre) + 10
+    return kind in (0x0800, 0x86DD) or (kind == 0x22EB and at < size_of(packet) and u8(packet, at) >> 2 & 31 == 2)
+
+
+@cython.cfunc
+@cython.nogil
+def _gre(packet: Bytes, gre: i64) -> i64:
+    kind: i64 = be16(packet, gre + 2)
+    at: i64 = _after_gre(packet, gre)
+    if kind == 0x88BE and u8(packet, gre) & 0x10:  # ERSPAN II; type I has no sequence number and no header
         at += 8
     elif kind == 0x22EB and at + 12 <= size_of(packet):  # ERSPAN III
         at += 20 if u8(packet, at + 11) & 1 else 12
     elif kind == 0x8949:  # NVIDIA Spectrum
         at += 22
-    elif kind not in (0x6558, 0x88BE):
+    elif kind not in (0x6558, 0x88BE, 0x0800, 0x86DD):
         return 0
+    if _carries_ip(packet, gre):
+        return at
     # Several switch chips put 12 bytes of their own first.
     return at + 12 if not _is_frame(packet, at) and _is_frame(packet, at + 12) else at
 

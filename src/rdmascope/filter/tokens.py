@@ -24,7 +24,7 @@ _HINTS = {
     '"': "this string never ends",
     "'": "write text in double quotes",
     "|": "write || or `or`",
-    "~": "regular expressions are not supported; try `contains`",
+    **dict.fromkeys(("~", "matches"), "regular expressions are not supported; try `contains`"),
 }
 _ESCAPE = re.compile(r"\\(?:x(?P<hex>[0-9a-fA-F]{1,2})|(?P<octal>[0-3]?[0-7]{1,2})|(?P<letter>.))")
 _CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
@@ -57,7 +57,8 @@ def tokenize(text: str) -> list[Token]:
         match = _TOKEN.match(text, at)
         if not match:
             raise FilterError(_HINTS.get(text[at], f"{text[at]!r} has no meaning here"), text, at)
-        word = match[0]
+        if (word := match[0]) in _HINTS:
+            raise FilterError(_HINTS[word], text, at)
         if match.lastgroup == "string":
             tokens.append(Token("string", _ESCAPE.sub(_unescaped, word[1:-1]), at))
         else:

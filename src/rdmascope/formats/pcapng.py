@@ -137,7 +137,8 @@ class PcapngFramer(Framer):
             self._order = _ORDERS[head[8:]]
         kind, length = self._unpack("II", head)
         if length % 4 or not _SMALLEST.get(kind, 12) <= length <= index.MAX_BLOCK_BYTES:
-            raise Damage(f"damaged pcapng block: its length is {length:,} bytes", start)
+            limit = f", over the limit of {index.MAX_BLOCK_BYTES:,}" * (length > index.MAX_BLOCK_BYTES)
+            raise Damage(f"damaged pcapng block: its length is {length:,} bytes{limit}", start)
         if start + length > len(buffer):
             return start
         block = buffer[start : start + length].tobytes()

@@ -25,7 +25,7 @@ IPV4 = Header("ip", "IPv4", 20, "RFC 791", (
 ))  # fmt: skip
 
 IPV6 = Header("ipv6", "IPv6", 40, "RFC 8200", (
-    Field("version", 0, 4, "Version"),
+    Field("version", 0, 4, "Version", aliases=("ip.version",)),
     Field("tclass", 4, 8, "Traffic class: DSCP and ECN", Kind.HEX),
     Field("tclass.dscp", 4, 6, "Differentiated services code point", part=True),
     Field("tclass.ecn", 10, 2, "Explicit congestion notification", names=ECN_NAMES, part=True),

@@ -1,0 +1,91 @@
+"""`kernel_work.py source|compiled FOLDER` runs every kernel, prints the results, and lists in FOLDER what it ran."""
+
+import contextlib
+import random
+import struct
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+
+import builders
+import packets
+from support import CONSTRUCTED, LAB
+from uncompiled import prefer_source
+
+FIELDS = "frame.time_relative eth.addr ip.src ipv6.addr grh.sgid vlan.id reth.va bth.psn reth variant.crc.status"
+FILTER = 'payload[:8] contains "e t" or ipv6.addr == fe80::/10 or frame[-1] > 80 or nodedescription.nodestring == "a"'
+COMMANDS = [
+    ["dump"],
+    ["dump", "--format", "jsonl", *(f"-e{name}" for name in FIELDS.split())],
+    ["dump", "-Y", FILTER, "-w", "out.pcapng"],
+    ["mads", "--json"],
+    ["calls", "--json"],
+]
+REAL = [LAB / f"{name}.pcap" for name in ("nvme_of", "nfs_rdma", "ib_saquery", "read_loss_response.a", "rnr_nak")]
+REAL += [LAB / "psn_wrap_loss.b.pcap", CONSTRUCTED / "omni_path_9b_and_16b.pcap", CONSTRUCTED / "pause_storm.pcap"]
+
+
+def _damaged(raw, chance):
+    """Bytes of all ones find the places where C's integers and Python's part ways."""
+    at = chance.randrange(min(len(raw), 160))
+    return raw[:at] + chance.choice((b"\xff" * 4, b"\x80", chance.randbytes(2))) + raw[at + 1 :]
+
+
+def _iwarp():
+    request = b"MPA ID Req Frame" + bytes([0x40, 1, 0, 0])
+    return packets.ethernet(
+        0x0800, packets.ip(6, struct.pack(">HHIIHHHH", 40000, 4420, 1, 1, 0x5018, 9, 0, 0) + request)
+    )
+
+
+def inputs():
+    chance, ng = random.Random(5), builders.Pcapng()
+    frames = [*builders.varied_frames(), _iwarp()]
+    frames += [wrap(frames[0]) for wrap in builders.MIRRORS.values()]
+    groups = [(1, [(at, raw, len(raw)) for at, raw in enumerate(frames)])]
+    groups += [packets.read_pcap(path.read_bytes()) for path in REAL]
+    for damage in (lambda raw, _: raw, _damaged):
+        blocks = [ng.section(), *(ng.interface(link, {9: b"\x09"}) for link, _ in groups)]
+        for number, (_, records) in enumerate(groups):
+            blocks += [ng.packet(damage(raw, chance), time, number, wire=wire) for time, raw, wire in records[:36]]
+        yield b"".join(blocks)
+    yield from builders.sample_files().values()
+
+
+def copy_from_ring():
+    """No command reaches this kernel without a live interface."""
+    from rdmascope.capture.copiers import copy_block
+    from rdmascope.rows import FRAME
+
+    header = struct.pack("=6IHH2IH", 0, 2**32 - 1, 999_999_999, 40, 60, 0x50, 80, 0, 0, 0xE033, 0x88A8)
+    block = header + random.Random(6).randbytes(120 - len(header))
+    for cooked in (False, True):
+        frames, out = np.zeros(1, FRAME), np.zeros(120, np.uint8)
+        print(copy_block(block, 0, frames, out, 0, 50, cooked), frames, out.tobytes())
+
+
+def work(folder):
+    from rdmascope.cli import main
+
+    with contextlib.chdir(folder):
+        for raw in inputs():
+            Path("input").write_bytes(raw)
+            for command in COMMANDS:
+                print(main([*command, "input"]), flush=True)
+            print(Path("out.pcapng").read_bytes(), flush=True)
+    copy_from_ring()
+
+
+if __name__ == "__main__":
+    kernels, folder = sys.argv[1:]
+    entered = set()
+    if kernels == "source":
+        prefer_source()
+        for set_trace in (sys.settrace, threading.settrace):
+            set_trace(lambda frame, *_: entered.add(frame.f_code))
+    work(folder)
+    sys.settrace(None)
+    functions = (code for code in entered if not code.co_name.startswith("<"))
+    Path(folder, "entered").write_text("\n".join({code.co_filename for code in functions}))
