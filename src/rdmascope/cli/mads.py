@@ -4,7 +4,8 @@ import argparse
 import json
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import compress
+
+import numpy as np
 
 from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding, decoding_from
@@ -12,6 +13,7 @@ from rdmascope.cli.progress import WatchedFiles, warn
 from rdmascope.decode.decoded import Decoded
 from rdmascope.errors import RdmascopeError
 from rdmascope.present import transactions
+from rdmascope.present.columns import Phrases, joined
 from rdmascope.reading import decode, read_ahead
 from rdmascope.track.management.ledger import Settled
 from rdmascope.track.management.reassembly import Transfer
@@ -54,11 +56,13 @@ def run(args: argparse.Namespace) -> int:
         rest = json.dumps({"summary": tracker.summary(), "port_counters": tracker.counters.to_list()})
         print("\n], " if listing.started else '{"transactions": [], ', rest[1:], sep="")
     else:
-        print(*[""] * listing.started, *_closing_lines(tracker), sep="\n")
+        print("\n\n" * listing.started + "\n".join(_closing_lines(tracker)))
     if tracker.cut_short:
         warn(f"{counted(tracker.cut_short, 'MAD')} without a whole common header could not be matched")
     if tracker.transfers.overflowed:
         warn("too much data was waiting at once, so some records are left out")
+    if tracker.places.overflowed:
+        warn("too many addresses and paths were seen, so the later ones are shown as unknown")
     if tracker.counters.overflowed:
         warn("too many ports were polled, so the counters of the later ones are left out")
     if damage:
@@ -108,19 +112,19 @@ class _Listing:
             yield decoded
 
     def add(self, settled: Settled, data: dict[int, Transfer]) -> None:
-        lines = (
-            transactions.json_members(settled) if self._as_json else transactions.text_lines(settled, self._origin_ns)
-        )
-        wanted = transactions.troubled(settled).tolist() if self._failed_only else [True] * len(lines)
-        for index in compress(range(len(lines)), wanted) if self._with_records else ():
-            lines[index] += self._records(data.get(settled.first + index))
-        if not (lines := list(compress(lines, wanted))):
+        wanted = np.flatnonzero(transactions.troubled(settled)) if self._failed_only else np.arange(len(settled.rows))
+        if not len(wanted):
             return
-        if self._as_json:
-            sys.stdout.write((",\n{" if self.started else '{"transactions": [\n{') + "},\n{".join(lines) + "}")
-        else:
-            sys.stdout.write(("" if self.started else transactions.HEADING) + "\n".join(lines) + "\n")
-        self.started = True
+        cells = transactions.json_cells(settled) if self._as_json else transactions.text_cells(settled, self._origin_ns)
+        if self._with_records:
+            numbers = np.zeros(len(settled.rows), np.int64)
+            numbers[wanted] = np.arange(len(wanted))
+            cells.append(Phrases(numbers, [self._records(data.get(settled.first + at)) for at in wanted.tolist()]))
+        text = joined([",\n{", *cells, "}"] if self._as_json else ["\n", *cells], wanted)
+        if not self.started:
+            sys.stdout.buffer.write(b'{"transactions": [' if self._as_json else transactions.HEADING.encode())
+            text, self.started = text[self._as_json :], True
+        sys.stdout.buffer.write(text)
 
     def _records(self, transfer: Transfer | None) -> str:
         if self._as_json:

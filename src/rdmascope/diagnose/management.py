@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from rdmascope.diagnose.finding import MAX_FRAMES, Confidence, Finding, Rule, Severity
 from rdmascope.track.management.ledger import WINDOW, Outcome
-from rdmascope.track.management.messages import lid_address, lid_of, path_of, place_words, with_path
+from rdmascope.track.management.places import lid_of, lid_place, path_of, place_words, with_path
 from rdmascope.track.management.tally import Example, Group, Tally
-from rdmascope.track.management.tracker import TIMEOUT
+from rdmascope.track.management.tracker import TIMEOUT, ManagementTracker
 from rdmascope.track.management.traps import KEY_TRAPS
 from rdmascope.track.settings import Threshold
 from rdmascope.units import counted, duration, printable
@@ -54,33 +54,44 @@ def _case(group: Group) -> dict[str, Any]:
     return {"operation": first.operation, **ends, "count": group.count, "frames": list(first.frames)}
 
 
-def _last_hop(target: bytes, tally: Tally) -> bytes | None:
-    """The longest start of a directed route that answered anything. For another target, itself if it did."""
-    path = path_of(target)
-    nearer = [with_path(target, path[:length]) for length in range(len(path) - 1, 0, -1)]
-    return next((hop for hop in (target, *nearer) if hop in tally.last_answers), None)
+class _Silences:
+    """What else the capture shows of requests that got no response."""
 
+    def __init__(self, tracker: ManagementTracker, tally: Tally) -> None:
+        self._tracker, self._tally = tracker, tally
 
-def _silence(group: Group, tally: Tally, names: _Names) -> str:
-    first, hop = group.first, _last_hop(group.first.target, tally)
-    words = _request(first, names) + _times(group.count)
-    words += f", sent {first.retries + 1} times" if first.retries else ""
-    if hop == first.target:
-        return f"{words}, which last answered in frame {tally.last_answers[hop]}"
-    return (
-        f"{words}, where the last hop that answered is {place_words(hop)}" if hop else f"{words}, which never answered"
-    )
+    def _last_answer(self, place: bytes) -> int:
+        return self._tally.last_answer(self._tracker.places.number_of(place))
+
+    def is_real(self, group: Group) -> bool:
+        """Whether more speaks for it than the lack of a packet that this tap may never see."""
+        return bool(group.first.retries) or self._tally.hears(self._tracker.places.number_of(group.first.requester))
+
+    def last_hop(self, group: Group) -> bytes | None:
+        """The longest start of a directed route that answered anything. For another target, itself if it did."""
+        target, path = group.first.target, path_of(group.first.target)
+        nearer = [with_path(target, path[:length]) for length in range(len(path) - 1, 0, -1)]
+        return next(filter(self._last_answer, (target, *nearer)), None)
+
+    def words(self, group: Group) -> str:
+        first, hop = group.first, self.last_hop(group)
+        words = _request(first, self._tracker.names) + _times(group.count)
+        words += f", sent {first.retries + 1} times" if first.retries else ""
+        if hop == first.target:
+            return f"{words} (it last answered in frame {self._last_answer(hop)})"
+        return f"{words} (the last hop that answered is {place_words(hop)})" if hop else f"{words} (it never answered)"
 
 
 def _unanswered(facts: "Facts") -> Iterator[Finding]:
-    tally, names = facts.management.tally(), facts.management.names
+    tally = facts.management.tally()
+    silences = _Silences(facts.management, tally)
     count, groups = tally.given_up.count + tally.unanswered.count, tally.given_up.ranked() + tally.unanswered.ranked()
-    groups.sort(key=lambda group: not (group.first.retries or group.first.requester in tally.heard))
+    groups.sort(key=silences.is_real, reverse=True)
     opening = "got no response"
     advice = "Check the port and cable after the last hop that answered, then the M_Key and the load on the responder."
     if tally.given_up.count:
         severity, confidence = Severity.ERROR, Confidence.PROVED
-    elif groups and groups[0].first.requester in tally.heard:
+    elif groups and silences.is_real(groups[0]):
         severity, confidence = Severity.WARNING, Confidence.LIKELY
     elif groups:
         severity, confidence = Severity.NOTE, Confidence.CANNOT_TELL
@@ -102,7 +113,7 @@ def _unanswered(facts: "Facts") -> Iterator[Finding]:
         return
     else:
         return
-    hops = [_last_hop(group.first.target, tally) for group in groups[:DETAILED]]
+    hops = [silences.last_hop(group) for group in groups[:DETAILED]]
     yield Finding(
         code="mad-unanswered",
         severity=severity,
@@ -110,7 +121,7 @@ def _unanswered(facts: "Facts") -> Iterator[Finding]:
         count=count,
         frames=_frames(group.first for group in groups),
         summary=f"{counted(count, 'management request')} {opening}: "
-        f"{_cases([_silence(group, tally, names) for group in groups[: NAMED + 1]])}.",
+        f"{_cases([silences.words(group) for group in groups[: NAMED + 1]])}.",
         advice=advice,
         details={
             "repeated": tally.given_up.count,
@@ -184,7 +195,7 @@ def _traps(facts: "Facts") -> Iterator[Finding]:
         return
     count = sum(trap.count for trap in traps) + facts.management.traps.ungrouped
     names = facts.management.names
-    texts = [f"{_place(lid_address(t.issuer), names)} sent {t.words}{_times(t.count)}" for t in traps[: NAMED + 1]]
+    texts = [f"{_place(lid_place(t.issuer), names)} sent {t.words}{_times(t.count)}" for t in traps[: NAMED + 1]]
     advice = {
         "Compare the keys of the ports named with the subnet manager's configuration."
         if trap.number in KEY_TRAPS

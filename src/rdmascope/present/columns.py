@@ -1,14 +1,70 @@
-"""Plain text in columns, for output that must not wait for Rich to load."""
+"""Plain text in columns: small tables, and rows by the million."""
 
 from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from rdmascope.decode.found import Ints
+from rdmascope.present import grid
+
+_WIDEST_NUMBER = 32
 
 
 def aligned(table: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str]:
     """A line for each row. The columns whose numbers are in `right` are aligned to the right."""
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return [
-        "  ".join(
-            cell.rjust(widths[at]) if at in right else cell.ljust(widths[at]) for at, cell in enumerate(row)
-        ).rstrip()
-        for row in table
-    ]
+    form = "  ".join(f"%{width if at in right else -width}s" for at, width in enumerate(widths))
+    return [(form % tuple(row)).rstrip() for row in table]
+
+
+class Style(IntEnum):
+    DECIMAL = grid.STYLES.index("decimal")
+    HEX = grid.STYLES.index("hex")
+    SECONDS = grid.STYLES.index("seconds")
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Right-aligned in `width`, or for hex filled with zeros. A negative decimal is written as `absent`."""
+
+    values: Ints
+    width: int = 0
+    absent: str = ""
+    style: Style = Style.DECIMAL
+
+
+@dataclass(frozen=True)
+class Phrases:
+    """Row i has `texts[numbers[i]]`."""
+
+    numbers: Ints
+    texts: Sequence[str]
+
+
+Cells = Numbers | Phrases | str  # a string stands in every row
+
+
+def joined(columns: Sequence[Cells], rows: Ints) -> memoryview:
+    """The chosen rows' cells, one after the other, as UTF-8."""
+    texts: list[bytes] = []
+    plan: list[tuple[int, int, int, int]] = []
+    values, room = [np.zeros(len(rows), np.int64)], 0
+    for column in columns:
+        if isinstance(column, Numbers):
+            plan.append((column.style, len(values), len(texts), column.width))
+            values.append(column.values[rows])
+            texts.append(column.absent.rjust(column.width).encode())
+            room += len(rows) * (_WIDEST_NUMBER + len(texts[-1]))
+            continue
+        own = [text.encode() for text in ([column] if isinstance(column, str) else column.texts)]
+        if isinstance(column, Phrases):
+            values.append(column.numbers[rows])
+        source = 0 if isinstance(column, str) else len(values) - 1
+        plan.append((grid.STYLES.index("phrase"), source, len(texts), 0))
+        room += int(np.array([len(text) for text in own])[values[source]].sum())
+        texts += own
+    out = np.empty(room, np.uint8)
+    ends = np.cumsum([0, *map(len, texts)])
+    return out[: grid.write_rows(np.array(plan, np.int64), np.stack(values), b"".join(texts), ends, out)].data

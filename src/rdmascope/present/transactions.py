@@ -10,10 +10,12 @@ import numpy as np
 from rdmascope import units
 from rdmascope.batch import Mask
 from rdmascope.decode.detail import value_text
+from rdmascope.decode.found import Ints
 from rdmascope.layout import Field, Header, Kind, plain_value
-from rdmascope.present.columns import aligned
+from rdmascope.present.columns import Cells, Numbers, Phrases, Style, aligned
 from rdmascope.track.management.ledger import Outcome, Settled, stop_words
-from rdmascope.track.management.messages import place_words
+from rdmascope.track.management.numbering import Numbering
+from rdmascope.track.management.places import place_words
 from rdmascope.track.management.reassembly import Transfer
 from rdmascope.track.management.tally import kind_names
 from rdmascope.wire.mad import names
@@ -21,7 +23,7 @@ from rdmascope.wire.mad.administration import in_a_row
 from rdmascope.wire.mad.management import attribute_headers
 
 HEADING = (
-    f"{'Request':>8} {'Response':>8} {'Time':>12}  {'From':10} {'To':16} {'Operation':42} Modifier Latency/us  Status\n"
+    f"{'Request':>8} {'Response':>8} {'Time':>15}  {'From':10} {'To':16} {'Operation':44} Modifier Latency/us  Status"
 )
 
 _OUTCOME_WORDS = {
@@ -38,19 +40,6 @@ def troubled(settled: Settled) -> Mask:
     plain = np.isin(settled.outcomes, (Outcome.ANSWERED, Outcome.SENT))
     mask: Mask = ~plain | (settled.rows["status"] != 0) | (settled.rows["retries"] > 0)
     return mask
-
-
-def _endings(settled: Settled, word: Callable[[int, Outcome, Any], str]) -> list[str]:
-    """How each transaction ended. Nearly all are plain successes, which are worded once."""
-    rows = settled.rows
-    own = np.flatnonzero(troubled(settled) | (settled.outcomes != Outcome.ANSWERED) | (rows["segments"] > 0))
-    endings = [word(0, Outcome.ANSWERED, dict.fromkeys(rows.dtype.names or (), 0))] * len(rows)
-    details = zip(settled.kinds[own].tolist(), settled.outcomes[own].tolist(), rows[own].tolist(), strict=True)
-    for index, (kind, outcome, row) in zip(own.tolist(), details, strict=True):
-        endings[index] = word(
-            names.class_of(kind >> 8), Outcome(outcome), dict(zip(rows.dtype.names or (), row, strict=True))
-        )
-    return endings
 
 
 def _status(mgmt_class: int, outcome: Outcome, row: Mapping[str, int]) -> str | None:
@@ -92,68 +81,72 @@ def _json_ending(mgmt_class: int, outcome: Outcome, row: Mapping[str, int]) -> s
     return json.dumps(ending)[1:-1]
 
 
-class _Remembered(dict[Any, str]):
-    """A function's results by argument. Each lasts for one group of transactions."""
-
-    def __init__(self, function: Callable[[Any], str]) -> None:
-        self._function = function
-
-    def __missing__(self, key: Any) -> str:
-        return self.setdefault(key, self._function(key))
-
-    def of_each(self, keys: Any) -> Iterator[str]:
-        return map(self.__getitem__, keys.tolist())
+def _phrases(keys: Ints, word: Callable[[int], str]) -> Phrases:
+    """A phrase for each row, worded once for each key, from the index of a row that has it."""
+    numbers, firsts = Numbering(len(keys)).number(keys)
+    return Phrases(numbers, [word(index) for index in firsts.tolist()])
 
 
-def _or_absent(values: Any, present: Mask, absent: str) -> list[Any]:
-    listed: list[Any] = values.tolist()
-    for index in np.flatnonzero(~present).tolist():
-        listed[index] = absent
-    return listed
+def _places(settled: Settled, end: str, word: Callable[[bytes], str]) -> Phrases:
+    numbers = np.ascontiguousarray(settled.rows[end])
+    return _phrases(numbers, lambda index: word(settled.places[numbers.item(index)]))
 
 
-def _frames(settled: Settled, absent: str) -> list[list[Any]]:
+def _endings(settled: Settled, word: Callable[[int, Outcome, Mapping[str, int]], str]) -> Phrases:
+    def ending(index: int) -> str:
+        row = settled.row(index)
+        return word(names.class_of(row["attribute"]), Outcome(settled.outcomes[index]), row)
+
+    keys = np.zeros(len(settled.rows), np.int64)
+    own = np.flatnonzero(troubled(settled) | (settled.outcomes != Outcome.ANSWERED) | (settled.rows["segments"] > 0))
+    keys[own] = settled.fingerprints(
+        own, "attribute", "status", "stop", "retries", "segments", "last_segment", "size", "stride"
+    )
+    return _phrases(keys, ending)
+
+
+def _frames(settled: Settled, name: str, width: int, absent: str) -> Numbers:
+    return Numbers(np.where(settled.rows[name] > 0, settled.rows[name], -1), width, absent)
+
+
+def text_cells(settled: Settled, origin_ns: int) -> list[Cells]:
+    rows, latencies = settled.rows, settled.latencies
     return [
-        _or_absent(settled.rows[name], settled.rows[name] > 0, absent) for name in ("request_frame", "response_frame")
+        _frames(settled, "request_frame", 8, "-"),
+        " ",
+        _frames(settled, "response_frame", 8, "-"),
+        " ",
+        Numbers(rows["request_ns"] - origin_ns, 15, style=Style.SECONDS),
+        "  ",
+        _places(settled, "requester", lambda place: f"{place_words(place):10} "),
+        _places(settled, "target", lambda place: f"{place_words(place):16} "),
+        _phrases(settled.kinds, lambda index: f"{names.operation_name(*divmod(settled.kinds.item(index), 256)):44} "),
+        Numbers(rows["modifier"], 8),
+        " ",
+        Numbers(np.where(latencies < 0, -1, (latencies + 500) // 1000), 10, "-"),
+        "  ",
+        _endings(settled, _text_ending),
     ]
 
 
-def text_lines(settled: Settled, origin_ns: int) -> list[str]:
-    subjects, latencies = settled.subjects, settled.latencies
-    columns = (
-        *_frames(settled, "-"),
-        ((settled.rows["request_ns"] - origin_ns) / 1e9).tolist(),
-        _Remembered(lambda place: place_words(place).replace("permissive", "-").ljust(10)).of_each(
-            subjects["requester"]
-        ),
-        _Remembered(lambda place: place_words(place).ljust(16)).of_each(subjects["target"]),
-        _Remembered(lambda kind: names.operation_name(*divmod(kind, 256)).ljust(42)).of_each(settled.kinds),
-        subjects["modifier"].tolist(),
-        _or_absent((latencies + 500) // 1000, latencies >= 0, "-"),
-        _endings(settled, _text_ending),
-    )
-    return list(map("%8s %8s %12.6f  %s %s %s %8d %10s  %s".__mod__, zip(*columns, strict=True)))
-
-
-def json_members(settled: Settled) -> list[str]:
-    """Each transaction's JSON object, without its braces."""
-    subjects = settled.subjects
-    places = _Remembered(place_words)
-    columns = (
-        _Remembered(lambda kind: json.dumps(kind_names(kind))[1:-1]).of_each(settled.kinds),
-        subjects["modifier"].tolist(),
-        subjects["id"].tolist(),
-        places.of_each(subjects["requester"]),
-        places.of_each(subjects["target"]),
-        *_frames(settled, "null"),
-        _or_absent(settled.latencies, settled.latencies >= 0, "null"),
+def json_cells(settled: Settled) -> list[Cells]:
+    """The members of each transaction's JSON object."""
+    return [
+        _phrases(settled.kinds, lambda index: json.dumps(kind_names(settled.kinds.item(index)))[1:-1]),
+        ', "modifier": ',
+        Numbers(settled.rows["modifier"]),
+        ', "transaction_id": "0x',
+        Numbers(settled.rows["id"], 16, style=Style.HEX),
+        _places(settled, "requester", lambda place: f'", "requester": "{place_words(place)}"'),
+        _places(settled, "target", lambda place: f', "target": "{place_words(place)}", "request_frame": '),
+        _frames(settled, "request_frame", 0, "null"),
+        ', "response_frame": ',
+        _frames(settled, "response_frame", 0, "null"),
+        ', "latency_ns": ',
+        Numbers(settled.latencies, absent="null"),
+        ", ",
         _endings(settled, _json_ending),
-    )
-    form = (
-        '%s, "modifier": %d, "transaction_id": "0x%016x", "requester": "%s", "target": "%s", '
-        '"request_frame": %s, "response_frame": %s, "latency_ns": %s, %s'
-    )
-    return list(map(form.__mod__, zip(*columns, strict=True)))
+    ]
 
 
 @lru_cache

@@ -1,5 +1,6 @@
 """The transactions that may still gain a packet, and what became of each."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -9,8 +10,8 @@ import numpy as np
 from rdmascope.decode.found import Ints
 from rdmascope.rows import Table
 from rdmascope.track.management import match
-from rdmascope.track.management.messages import SUBJECT
-from rdmascope.track.management.tables import TRANSACTION_ROW, Effect
+from rdmascope.track.management.places import Places
+from rdmascope.track.management.tables import TRANSACTION_ROW
 from rdmascope.wire.mad.general import RMPP_STATUSES, RmppType
 from rdmascope.wire.mad.names import Method
 
@@ -40,9 +41,19 @@ class Settled:
     """Consecutive transactions, from number `first`, in the order in which they began."""
 
     first: int
-    rows: Table  # of Transaction (match.pxd)
-    subjects: Table  # of SUBJECT
+    rows: Table  # of Transaction (tables.pxd)
     outcomes: Ints
+    places: Places
+
+    def row(self, index: int) -> dict[str, int]:
+        return dict(zip(TRANSACTION_ROW.names or (), self.rows[index].item(), strict=True))
+
+    def fingerprints(self, indexes: Ints, *members: str) -> Ints:
+        """Equal for those of the chosen transactions that agree in their outcome and these members."""
+        hashes: Ints = self.outcomes[indexes]
+        for member in members:
+            hashes = hashes * 0x2545F4914F6CDD1D + self.rows[member][indexes]
+        return hashes
 
     @cached_property
     def latencies(self) -> Ints:
@@ -54,7 +65,7 @@ class Settled:
     @cached_property
     def kinds(self) -> Ints:
         """`mad.attribute` and the method, as one number."""
-        kinds: Ints = self.subjects["attribute"].astype(np.int64) << 8 | self.subjects["method"]
+        kinds: Ints = self.rows["attribute"] << 8 | self.rows["method"]
         return kinds
 
 
@@ -64,34 +75,32 @@ def stop_words(stop: int) -> str:
 
 
 class Ledger:
-    def __init__(self, timeout_ns: float) -> None:
-        self._timeout_ns = timeout_ns
+    def __init__(self, places: Places, timeout_ns: float) -> None:
+        self._places, self._timeout_ns = places, timeout_ns
         self._rows: Table = np.zeros(_RING, TRANSACTION_ROW)
-        self._subjects: Table = np.zeros(_RING, SUBJECT)
         self._heads, self._links, self._keys = np.zeros((3, _RING, match.INDEXES), np.int64)
         self._count = self._settled = 0
 
-    def add(self, mads: Table, subjects: Table, end_ns: int) -> Settled | None:
+    def add(self, mads: Table, end_ns: int) -> Settled | None:
         """Fills in each MAD's transaction and effect, and gives up the transactions that have left the window."""
         self._count = match.match(mads, self._rows, self._heads, self._links, self._keys, self._count, WINDOW)
-        opened = mads["effect"] & Effect.OPENED > 0
-        self._subjects[mads["transaction"][opened] % _RING] = subjects[opened]
         if self._count - WINDOW - self._settled < STEP:
             return None
-        settled = self._judge(self._count - WINDOW, end_ns)
+        settled = self._judge(self._settled, self._count - WINDOW, end_ns)
         self._settled += len(settled.rows)
         return settled
 
-    def rest(self, end_ns: int) -> Settled:
+    def rest(self, end_ns: int) -> Iterator[Settled]:
         """Every transaction that `add` has not given up, as it would stand if the capture ended now."""
-        return self._judge(self._count, end_ns)
+        for first in range(self._settled, self._count, STEP):
+            yield self._judge(first, min(first + STEP, self._count), end_ns)
 
-    def _judge(self, end: int, end_ns: int) -> Settled:
-        numbers = np.arange(self._settled, end)
-        rows, subjects = self._rows.take(numbers, mode="wrap"), self._subjects.take(numbers, mode="wrap")
+    def _judge(self, first: int, end: int, end_ns: int) -> Settled:
+        numbers = np.arange(first, end)
+        rows = self._rows.take(numbers, mode="wrap")
         left_window = numbers + WINDOW < self._count
         watched_until = np.where(left_window, self._rows["request_ns"][(numbers + WINDOW) % _RING], end_ns)
-        is_send = subjects["method"] == Method.SEND
+        is_send = rows["method"] == Method.SEND
         answered = rows["response_frame"] > 0
         cut_short = (rows["segments"] > 0) & (rows["segments"] != rows["last_segment"])
         verdicts = {
@@ -105,4 +114,4 @@ class Ledger:
             Outcome.FORGOTTEN: left_window,
         }
         outcomes = np.select(list(verdicts.values()), list(verdicts), Outcome.CAPTURE_ENDED)
-        return Settled(self._settled, rows, subjects, outcomes)
+        return Settled(first, rows, outcomes, self._places)

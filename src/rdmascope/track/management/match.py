@@ -10,20 +10,7 @@ from cython import address
 from rdmascope.track.management.tables import Effect, Role
 
 if not cython.compiled:
-    from rdmascope.native import (
-        ByteArray,
-        Bytes,
-        IntArray,
-        IntTable,
-        OutArray,
-        address,
-        i64,
-        le32,
-        put_bytes,
-        u8,
-        whole,
-        wrapped,
-    )
+    from rdmascope.native import IntTable, address, i64, wrapped
     from rdmascope.track.management.tables import MadRow, MadTable, TransactionRow, TransactionTable
 
 INDEXES = 3
@@ -48,35 +35,6 @@ SHORTEST_TIMEOUT_NS: i64 = cython.declare(i64, 50_000_000)
 LONGEST_TIMEOUT_NS: i64 = cython.declare(i64, 5_000_000_000)
 MOST_ALIKE: i64 = cython.declare(i64, 64)  # transactions with one key that a search looks at
 SEGMENTS_AHEAD: i64 = cython.declare(i64, 62)
-MIXER: i64 = cython.declare(i64, 0x2545F4914F6CDD1D)
-
-
-def digest(buffer: ByteArray, starts: IntArray, lengths: IntArray, hashes: IntArray) -> None:
-    """Mixes each span into its hash."""
-    data: Bytes = whole(buffer)
-    row: i64
-    with cython.nogil:
-        for row in range(starts.shape[0]):
-            value: i64 = hashes[row]
-            at: i64 = starts[row]
-            end: i64 = at + lengths[row]
-            while at < end:
-                step: i64 = 4 if at + 4 <= end else 1
-                value = wrapped((value ^ (le32(data, at) if step == 4 else u8(data, at))) * MIXER + 1)
-                value ^= value >> 32 & 0x7FFFFFFF
-                at += step
-            hashes[row] = value
-
-
-def gather(buffer: ByteArray, starts: IntArray, lengths: IntArray, width: i64, rows: OutArray) -> None:
-    """Copies each span to the start of its own `width` bytes."""
-    data: Bytes = whole(buffer)
-    out: Bytes = whole(rows)
-    row: i64
-    with cython.nogil:
-        for row in range(starts.shape[0]):
-            if lengths[row] > 0:
-                put_bytes(out, row * width, data, starts[row], min(lengths[row], width))
 
 
 def match(
@@ -200,7 +158,7 @@ def _asks_again(mad: MadRow, known: TransactionRow, content: i64) -> cython.bint
             return False
         known.request_frame = known.last_try_frame = mad.frame
         known.request_ns = known.last_try_ns = mad.time_ns
-        mad.effect = OPENED
+        _name(mad, known)
         return True
     if known.response_frame:
         in_turn: cython.bint = known.request_frame < known.response_frame
@@ -221,8 +179,17 @@ def _open(mad: MadRow, new: TransactionRow) -> i64:
     new.retries = new.retry_answer_frame = new.response_frame = new.response_ns = new.status = 0
     new.stop_frame = new.stop = 0
     new.earlier = -1
-    mad.effect = OPENED
+    _name(mad, new)
     return _answer(mad, new) if mad.role == RESPONSE else _start_data(mad, new)
+
+
+@cython.cfunc
+@cython.nogil
+def _name(mad: MadRow, known: TransactionRow) -> i64:
+    known.attribute, known.method, known.modifier, known.id = mad.attribute, mad.method, mad.modifier, mad.id
+    known.requester, known.target = mad.requester, mad.target
+    mad.effect = OPENED
+    return 0
 
 
 @cython.cfunc

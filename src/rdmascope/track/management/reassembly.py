@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from rdmascope.wire.mad.general import DATA_OFFSETS
+from rdmascope.wire.mad.management import data_offset
 from rdmascope.wire.mad.names import RESPONSE_BIT, Class, Method, class_of
 
 MAX_BYTES = 256 << 20  # of all transactions together
@@ -23,7 +23,7 @@ class Transfer:
 
     def runs(self) -> Iterator[tuple[int, bytes]]:
         """Each stretch of data without a gap, and its offset in the whole."""
-        room = max(_MAD_BYTES - DATA_OFFSETS[class_of(self.attribute)], *map(len, self.segments.values()), 0)
+        room = max(_MAD_BYTES - data_offset(self.attribute), *map(len, self.segments.values()), 0)
         start, pieces, end = 0, list[bytes](), 0
         for number, data in sorted(self.segments.items()):
             offset = max(number - 1, 0) * room

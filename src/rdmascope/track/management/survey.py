@@ -1,125 +1,146 @@
-"""What nodes said about themselves, kept as it came. topology.py makes a fabric of it."""
+"""The latest answer to each question about a node or port, kept as it came. topology.py makes a fabric of them."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rdmascope.batch import Mask
-from rdmascope.layout import Field
-from rdmascope.track.management.messages import Messages, as_blobs
+from rdmascope.decode.found import Ints
+from rdmascope.rows import Table
+from rdmascope.track.management import keep
+from rdmascope.track.management.numbering import Numbering, with_room
+from rdmascope.track.management.places import Places, lid_of, path_of
 from rdmascope.track.management.reassembly import Transfer
 from rdmascope.wire.mad.administration import RECORDS, Record, record_key
-from rdmascope.wire.mad.common import PERMISSIVE_LID
-from rdmascope.wire.mad.names import IB_VERSION, SMP_CLASSES, Class, attribute_key
-from rdmascope.wire.mad.subnet import DIRECTED, MAX_PATH, NODE_INFO, PORT_INFO, SMP_DATA, Attribute
+from rdmascope.wire.mad.general import DATA_OFFSETS
+from rdmascope.wire.mad.names import IB_VERSION, RESPONSE_BIT, SMP_CLASSES, Class, Method, attribute_key
+from rdmascope.wire.mad.subnet import DIRECTED, NODE_INFO, PORT_INFO, SMP_DATA, Attribute
 
-MAX_ENTRIES = 1 << 21  # routes, nodes, ports and records together
+MAX_ANSWERS = 1 << 20  # of SMPs, and as many records
 
-SURVEYED_SMPS = [attribute_key(IB_VERSION, code, attribute) for code in SMP_CLASSES for attribute in Attribute]
 SURVEYED_RECORDS = [record_key(record) for record in (Record.NODE, Record.PORT_INFO, Record.LINK)]
+_SURVEYED_SMPS = [attribute_key(IB_VERSION, code, attribute) for code in SMP_CLASSES for attribute in Attribute]
+_RECORD_BYTES = {key: sum(header.size for header in RECORDS[key & 0xFFFF]) for key in SURVEYED_RECORDS}
+_RECORD_AT = DATA_OFFSETS[Class.ADMINISTRATION]
+_GUID_AT = NODE_INFO["nodeguid"].at // 8
+_LOCAL_PORT_AT = SMP_DATA + PORT_INFO["localportnum"].at // 8
+_END_LID_AT = DIRECTED["drdlid"].at // 8
+_ENTRY_AT = DIRECTED["returnpath"].at // 8 + 1
 
+_Octets = NDArray[np.uint8]
 # The LID that a route starts from, the port by which it enters the first node after that, and its exit ports.
 # Every origin calls its own neighbour 0,1: the entry port tells their paths apart.
 Route = tuple[int, int, bytes]
-Answer = tuple[int, bytes]  # a frame, and an attribute
 
 
-def _span(member: Field) -> slice:
-    return slice(member.at // 8, (member.at + member.bits) // 8)
+@dataclass(frozen=True, slots=True)
+class Answer:
+    frame: int
+    route: Route
+    attribute: int
+    port: int  # the attribute modifier
+    data: bytes
+    changed: int  # of a NodeInfo: the frame in which another node than before answered on this route, or 0
 
 
-_GUID = _span(NODE_INFO["nodeguid"])
-_ENTRY_PORT = _span(PORT_INFO["localportnum"]).start
-_PATH, _RETURN_PATH = _span(DIRECTED["initialpath"]).start, _span(DIRECTED["returnpath"]).start
+class _Latest:
+    """The bytes and the frame that each key last came with."""
 
+    def __init__(self, width: int) -> None:
+        self.numbering = Numbering(MAX_ANSWERS)
+        self.data, self.frames = np.zeros((0, width), np.uint8), np.zeros(0, np.int64)
 
-@dataclass(slots=True, eq=False)
-class Responder:
-    """A node, or whatever answers at a route until a NodeInfo says which node that is."""
+    def slots(self, keys: Ints) -> Ints:
+        slots, _ = self.numbering.number(keys)
+        self.data = with_room(self.data, len(self.numbering.keys))
+        self.frames = with_room(self.frames, len(self.numbering.keys))
+        return slots
 
-    description: bytes | None = None
-    # By attribute modifier and, as 0 may mean "the port that this came in by", that port.
-    ports: dict[tuple[int, int], Answer] = field(default_factory=dict)
+    def put(self, slots: Ints, frames: Ints, buffer: _Octets, starts: Ints, lengths: Ints) -> None:
+        kept = np.flatnonzero((slots >= 0) & (frames >= self.frames[slots]))
+        np.maximum.at(self.frames, slots[kept], frames[kept])
+        keep.copy_spans(buffer, starts[kept], lengths[kept], slots[kept], self.data.shape[1], self.data.ravel())
 
-
-@dataclass(slots=True)
-class Destination:
-    """What is at the end of a route."""
-
-    responder: Responder
-    info: Answer | None = None  # the latest NodeInfo
-    changed: int = 0  # the frame in which another node first answered here
+    def items(self) -> Iterator[tuple[int, int, bytes]]:
+        data = self.data.view(f"V{self.data.shape[1]}").ravel().tolist()
+        return zip(self.numbering.keys, self.frames.tolist(), data, strict=False)
 
 
 class Survey:
-    def __init__(self) -> None:
-        self.routes: dict[Route, Destination] = {}
-        self.nodes: dict[bytes, Responder] = {}
-        self.records: dict[tuple[int, bytes], Answer] = {}  # by kind of record and what it describes
-        self.overflowed = False
-        self._entries = 0
+    def __init__(self, places: Places) -> None:
+        self._places = places
+        self._smps, self._records = _Latest(SMP_DATA), _Latest(max(_RECORD_BYTES.values()))
+        self._changes: dict[int, int] = {}
 
-    def observe(self, messages: Messages, answers: Mask) -> None:
-        chosen = answers & np.isin(messages.attributes, SURVEYED_SMPS)
-        if not chosen.any():
-            return
-        directed = messages.classes == Class.DIRECTED
-        hops = messages.numbers("smpdirected.hopcount")
-        ends_with_path = (messages.numbers("smpdirected.drdlid") == PERMISSIVE_LID) & (hops < MAX_PATH)
-        chosen &= np.where(directed, ends_with_path & (messages.held > _RETURN_PATH + 1), messages.held >= 2 * SMP_DATA)
-        rows = np.flatnonzero(chosen)
-        unrouted = messages.numbers("smpdirected.drslid") == PERMISSIVE_LID
-        columns = (
-            np.where(unrouted, PERMISSIVE_LID, messages.numbers("lrh.slid"))[rows],
-            messages.copies(rows, _RETURN_PATH + 1, 1)[:, 0] * (hops[rows] > 0),
-            as_blobs(messages.copies(rows, _PATH + 1, MAX_PATH - 1)),
-            hops[rows],
-            messages.attributes[rows] & 0xFFFF,
-            messages.subjects["modifier"][rows] & 0xFF,
-            messages.mads["frame"][rows],
-            as_blobs(messages.copies(rows, SMP_DATA, SMP_DATA)),
-        )
-        node_info, port_info = int(Attribute.NODE_INFO), int(Attribute.PORT_INFO)
-        for lid, entry, path, length, attribute, port, frame, data in zip(*(c.tolist() for c in columns), strict=True):
-            route = (lid, entry, path[:length])
-            if (found := self.routes.get(route)) is None:
-                if not self._has_room():
-                    continue
-                found = self.routes[route] = Destination(Responder())
-            if attribute == port_info:
-                key = (port, 0 if port else data[_ENTRY_PORT])
-                if key in found.responder.ports or self._has_room():
-                    found.responder.ports[key] = frame, data
-            elif attribute != node_info:
-                found.responder.description = data
-            elif (found.info and found.info[1] == data) or self._identify(found, frame, data[_GUID]):
-                found.info = frame, data
+    @property
+    def overflowed(self) -> bool:
+        return self._places.overflowed or self._smps.numbering.overflowed or self._records.numbering.overflowed
 
-    def _identify(self, found: Destination, frame: int, guid: bytes) -> bool:
-        if guid not in self.nodes and not self._has_room():
-            return False
-        node = self.nodes.setdefault(guid, Responder())
-        if found.info is None:
-            node.description = found.responder.description or node.description
-            node.ports |= {key: max(told, node.ports.get(key, told)) for key, told in found.responder.ports.items()}
-        elif found.responder is not node:
-            found.changed = frame
-        found.responder = node
-        return True
+    def observe(self, buffer: _Octets, answers: Table) -> None:
+        attributes = answers["attribute"].copy()
+        if len(rows := np.flatnonzero(np.isin(attributes, _SURVEYED_SMPS))):
+            self._add_smps(buffer, answers, rows)
+        for key, size in _RECORD_BYTES.items():
+            if len(rows := np.flatnonzero(attributes == key)):
+                single = answers.take(
+                    rows[(answers["segment"][rows] == 0) & (answers["held"][rows] >= _RECORD_AT + size)]
+                )
+                single = single[
+                    (single["stride"] > 0) | (single["method"] == Method.GET | RESPONSE_BIT)
+                ]  # not an empty table
+                self._add_records(key, single["frame"], buffer, single["start"] + _RECORD_AT)
 
-    def add_records(self, transfer: Transfer) -> None:
-        for key, answer in records_of(transfer).items():
-            if key in self.records or self._has_room():
-                self.records[key] = answer
+    def add_table(self, transfer: Transfer) -> None:
+        size = _RECORD_BYTES[transfer.attribute]
+        whole = [record[:size] for record in transfer.records() if len(record) >= size]
+        buffer, starts = np.frombuffer(b"".join(whole), np.uint8), np.arange(len(whole)) * size
+        self._add_records(transfer.attribute, np.full(len(whole), transfer.frame), buffer, starts)
 
-    def _has_room(self) -> bool:
-        self._entries += 1
-        self.overflowed = self._entries > MAX_ENTRIES
-        return not self.overflowed
+    def _add_records(self, key: int, frames: Ints, buffer: _Octets, starts: Ints) -> None:
+        """Each of these records opens with its LID and port."""
+        if len(starts):
+            keys = buffer[starts[:, None] + np.arange(3)] @ np.array([1 << 16, 1 << 8, 1]) | (key & 0xFF) << 24
+            self._records.put(
+                self._records.slots(keys), frames, buffer, starts, np.full(len(starts), _RECORD_BYTES[key])
+            )
 
+    def _add_smps(self, buffer: _Octets, answers: Table, rows: Ints) -> None:
+        wanted = ("attribute", "target", "modifier", "frame", "start", "held")
+        attributes, targets, modifiers, frames, starts, held = (answers[name][rows] for name in wanted)
 
-def records_of(transfer: Transfer) -> dict[tuple[int, bytes], Answer]:
-    """The whole records of a response, as `Survey.records` holds them. Each opens with its LID and port."""
-    kind = transfer.attribute & 0xFFFF
-    size = sum(header.size for header in RECORDS[kind])
-    return {(kind, record[:3]): (transfer.frame, record) for record in transfer.records() if len(record) >= size}
+        def octets(offset: int) -> Ints:
+            values: Ints = buffer.take(starts + offset, mode="clip").astype(np.int64)
+            return values
+
+        directed, attributes = attributes >> 16 & 0xFF == Class.DIRECTED, attributes & 0xFF
+        ends_with_path = octets(_END_LID_AT) & octets(_END_LID_AT + 1) == 0xFF
+        usable = np.where(directed, ends_with_path & (held > _ENTRY_AT), held >= 2 * SMP_DATA) & (targets > 0)
+        is_port = attributes == Attribute.PORT_INFO
+        ports = (modifiers & 0xFF) * is_port
+        local_ports = octets(_LOCAL_PORT_AT) * (is_port & (ports == 0))  # to an adapter, 0 means the one it came in by
+        keys = targets << 32 | octets(_ENTRY_AT) * directed << 24 | attributes << 16 | ports << 8 | local_ports
+        slots, frames, starts = self._smps.slots(keys[usable]), frames[usable], starts[usable] + SMP_DATA
+        if len(slots):
+            nodes = (attributes[usable] == Attribute.NODE_INFO) & (slots >= 0)
+            self._note_changes(slots[nodes], frames[nodes], buffer[starts[nodes, None] + _GUID_AT + np.arange(8)])
+            self._smps.put(slots, frames, buffer, starts, np.full(len(starts), SMP_DATA))
+
+    def _note_changes(self, slots: Ints, frames: Ints, guids: _Octets) -> None:
+        order = np.argsort(slots, kind="stable")
+        slots, now = slots[order], guids.view(np.int64).ravel()[order]
+        follows = np.diff(slots, prepend=-1) == 0
+        stored = self._smps.data[slots, _GUID_AT : _GUID_AT + 8].view(np.int64).ravel()
+        changed = np.where(follows, now != np.roll(now, 1), (now != stored) & (self._smps.frames[slots] > 0))
+        self._changes.update(zip(slots[changed].tolist(), frames[order][changed].tolist(), strict=True))
+
+    def answers(self) -> Iterator[Answer]:
+        for slot, (key, frame, data) in enumerate(self._smps.items()):
+            target = self._places[key >> 32]
+            path = path_of(target)[1:]
+            route = (lid_of(target) or 0, key >> 24 & 0xFF if path else 0, path)
+            yield Answer(frame, route, key >> 16 & 0xFF, key >> 8 & 0xFF, data, self._changes.get(slot, 0))
+
+    def records(self, kind: Record) -> list[tuple[int, bytes]]:
+        """Each with its frame, oldest first."""
+        return sorted((frame, data) for key, frame, data in self._records.items() if key >> 24 == kind)

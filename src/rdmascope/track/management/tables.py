@@ -1,7 +1,6 @@
-"""The rows and codes that the matching kernel shares with Python."""
+"""The rows and codes that the kernels share with Python."""
 
 from enum import IntEnum, IntFlag
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from rdmascope.rows import Table, struct_type
@@ -11,9 +10,8 @@ TransactionTable: TypeAlias = Table
 MadRow: TypeAlias = Any
 TransactionRow: TypeAlias = Any
 
-_KERNEL = str(Path(__file__).with_name("match.pxd"))
-MAD_ROW = struct_type(_KERNEL, "Mad")
-TRANSACTION_ROW = struct_type(_KERNEL, "Transaction")
+MAD_ROW = struct_type(__file__, "Mad")
+TRANSACTION_ROW = struct_type(__file__, "Transaction")
 
 
 class Role(IntEnum):

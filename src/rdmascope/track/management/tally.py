@@ -9,12 +9,12 @@ import numpy as np
 from rdmascope.batch import Mask
 from rdmascope.decode.found import Ints
 from rdmascope.track.management.ledger import Outcome, Settled, stop_words
+from rdmascope.track.management.numbering import Numbering, with_room
 from rdmascope.wire.mad import names
 from rdmascope.wire.mad.names import Class
 
 MAX_KINDS = 1024  # pairs of attribute and method; the rest share one row
 MAX_GROUPS = 1000  # of each sort of trouble
-MAX_PLACES = 1 << 18
 EXAMPLES = 12
 OTHER_KINDS = -1
 
@@ -37,15 +37,18 @@ class Example:
 
     @classmethod
     def of(cls, settled: Settled, index: int) -> "Example":
-        row, subject = settled.rows[index], settled.subjects[index]
-        attribute = int(subject["attribute"])
+        row = settled.row(index)
         marks = ("request_frame", "last_try_frame", "response_frame", "stop_frame", "retry_answer_frame")
-        frames = tuple(sorted({int(row[mark]) for mark in marks} - {0}))
-        status = names.status_words(names.class_of(attribute), int(row["status"]))
+        frames = tuple(sorted({row[mark] for mark in marks} - {0}))
+        status = (
+            stop_words(row["stop"])
+            if row["stop"]
+            else names.status_words(names.class_of(row["attribute"]), row["status"])
+        )
+        ends = settled.places[row["requester"]], settled.places[row["target"]]
         return cls(
-            attribute, int(subject["method"]), subject["requester"].tobytes(), subject["target"].tobytes(), frames,
-            int(row["retries"]), int(settled.latencies[index]), stop_words(int(row["stop"])) if row["stop"] else status,
-        )  # fmt: skip
+            row["attribute"], row["method"], *ends, frames, row["retries"], int(settled.latencies[index]), status
+        )
 
     @property
     def operation(self) -> str:
@@ -60,27 +63,26 @@ class Group:
     count: int = 0
 
 
-@dataclass(slots=True)
 class Trouble:
     """`count` is exact, and the groups are the first `MAX_GROUPS`."""
 
-    count: int = 0
-    groups: dict[tuple[object, ...], Group] = field(default_factory=dict)
+    def __init__(self) -> None:
+        self.count = 0
+        self._groups: list[Group] = []
+        self._numbering = Numbering(MAX_GROUPS)
 
     def add(self, settled: Settled, chosen: Mask) -> None:
-        indexes = np.flatnonzero(chosen)
+        if not len(indexes := np.flatnonzero(chosen)):
+            return
         self.count += len(indexes)
-        subjects, rows = settled.subjects[indexes], settled.rows[indexes]
-        parts = (settled.kinds[indexes], subjects["requester"], subjects["target"], rows["status"], rows["stop"])
-        for index, key in zip(indexes.tolist(), zip(*(part.tolist() for part in parts), strict=True), strict=True):
-            if key not in self.groups:
-                if len(self.groups) >= MAX_GROUPS:
-                    continue
-                self.groups[key] = Group(Example.of(settled, index))
-            self.groups[key].count += 1
+        keys = settled.fingerprints(indexes, "attribute", "method", "requester", "target", "status", "stop")
+        numbers, firsts = self._numbering.number(keys)
+        self._groups += [Group(Example.of(settled, index)) for index in indexes[firsts].tolist()]
+        for number, count in _counted(numbers[numbers >= 0]).items():
+            self._groups[number].count += count
 
     def ranked(self) -> list[Group]:
-        return sorted(self.groups.values(), key=lambda group: -group.count)
+        return sorted(self._groups, key=lambda group: -group.count)
 
 
 @dataclass(slots=True)
@@ -102,14 +104,15 @@ class Kind:
                 return latency
         return None
 
-    def add(self, settled: Settled, indexes: Ints) -> None:
-        rows, latencies = settled.rows[indexes], settled.latencies[indexes]
-        self.outcomes.update(_counted(settled.outcomes[indexes]))
-        self.errors += int(np.count_nonzero(rows["status"] | rows["stop"]))
-        self.retries += int(rows["retries"].sum())
+    def add(self, settled: Settled, indexes: Ints, faults: Mask, retries: Ints) -> None:
+        latencies = settled.latencies[indexes]
+        self.outcomes.update(dict(enumerate(np.bincount(settled.outcomes[indexes]).tolist())))
+        self.errors += int(np.count_nonzero(faults[indexes]))
+        self.retries += int(retries[indexes].sum())
         self.latencies.update(_counted(_three_digits(latencies[latencies >= 0])))
-        worst = np.argsort(-latencies, kind="stable")[:EXAMPLES]
-        self.slowest += [Example.of(settled, indexes[at]) for at in worst if latencies[at] >= 0]
+        slower = np.flatnonzero(latencies > (self.slowest[-1].latency_ns if len(self.slowest) == EXAMPLES else -1))
+        worst = indexes[slower[np.argsort(-latencies[slower], kind="stable")[:EXAMPLES]]]
+        self.slowest += [Example.of(settled, index) for index in worst.tolist()]
         self.slowest = sorted(self.slowest, key=lambda example: -example.latency_ns)[:EXAMPLES]
 
 
@@ -127,40 +130,43 @@ def _three_digits(values: Ints) -> Ints:
 class Tally:
     def __init__(self) -> None:
         self.kinds: dict[int, Kind] = {}
+        self._numbering = Numbering(MAX_KINDS)
         self.given_up = Trouble()  # unanswered although repeated, so the requester too saw no response
         self.unanswered = Trouble()  # sent once
         self.asked_again = Trouble()
         self.failed = Trouble()
         self.routine = Trouble()
-        self.last_answers: dict[bytes, int] = {}  # the frame of each target's last response
-        self.heard: set[bytes] = set()  # requesters whose responses the capture sees
+        self._last_frames = np.zeros((1, 2), np.int64)  # by place: of a response from it, and of one to it
 
     def add(self, settled: Settled) -> None:
-        rows, outcomes, kinds = settled.rows, settled.outcomes, settled.kinds.copy()
-        distinct, firsts = np.unique(kinds, return_index=True)
-        for kind in distinct[np.argsort(firsts)].tolist():
-            if kind not in self.kinds and len(self.kinds) < MAX_KINDS:
-                self.kinds[kind] = Kind()
-        kinds[~np.isin(kinds, list(self.kinds))] = OTHER_KINDS
-        for kind in np.unique(kinds).tolist():
-            self.kinds.setdefault(kind, Kind()).add(settled, np.flatnonzero(kinds == kind))
+        rows, outcomes = settled.rows, settled.outcomes
+        statuses, retries, stopped = rows["status"].copy(), rows["retries"].copy(), rows["stop"] > 0
+        faults = (statuses > 0) | stopped
+        numbers = self._numbering.number(settled.kinds)[0].astype(np.int16)
+        order = np.argsort(numbers, kind="stable")
+        for indexes in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+            kind = OTHER_KINDS if numbers[indexes[0]] < 0 else int(settled.kinds[indexes[0]])
+            self.kinds.setdefault(kind, Kind()).add(settled, indexes, faults, retries)
 
-        silent, repeated = outcomes == Outcome.UNANSWERED, rows["retries"] > 0
-        self.given_up.add(settled, silent & repeated)
-        self.unanswered.add(settled, silent & ~repeated)
+        self.given_up.add(settled, (outcomes == Outcome.UNANSWERED) & (retries > 0))
+        self.unanswered.add(settled, (outcomes == Outcome.UNANSWERED) & (retries == 0))
         self.asked_again.add(settled, outcomes == Outcome.ASKED_AGAIN)
-        no_records = (rows["status"] == names.NO_RECORDS) & (settled.kinds >> 24 & 0xFF == Class.ADMINISTRATION)
-        routine = (np.isin(rows["status"], _ROUTINE) | no_records) & (rows["stop"] == 0)
-        self.routine.add(settled, routine)
-        self.failed.add(settled, (rows["status"] | rows["stop"] > 0) & ~routine)
+        if faults.any():
+            no_records = (statuses == names.NO_RECORDS) & (settled.kinds >> 24 & 0xFF == Class.ADMINISTRATION)
+            routine = (np.isin(statuses, _ROUTINE) | no_records) & ~stopped
+            self.routine.add(settled, routine)
+            self.failed.add(settled, faults & ~routine)
+        self._last_frames = with_room(self._last_frames, len(settled.places))
+        for column, end in enumerate(("target", "requester")):
+            np.maximum.at(self._last_frames[:, column], rows[end], rows["response_frame"])
 
-        answered = rows["response_frame"] > 0
-        targets, frames = settled.subjects["target"][answered].tolist(), rows["response_frame"][answered].tolist()
-        for target, frame in dict(zip(targets, frames, strict=True)).items():
-            if target in self.last_answers or len(self.last_answers) < MAX_PLACES:
-                self.last_answers[target] = frame
-        if len(self.heard) < MAX_PLACES:
-            self.heard.update(settled.subjects["requester"][answered].tolist())
+    def last_answer(self, place: int) -> int:
+        """The frame of the last response from a place, or 0."""
+        return int(self._last_frames[place, 0]) if 0 < place < len(self._last_frames) else 0
+
+    def hears(self, place: int) -> bool:
+        """Whether any response to this requester was captured."""
+        return bool(self._last_frames[place, 1])
 
     def total(self, outcome: Outcome) -> int:
         return sum(kind.outcomes[outcome] for kind in self.kinds.values())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rdmascope.layout import Kind, View, plain_value
-from rdmascope.track.management.survey import Answer, Responder, Route, Survey
+from rdmascope.track.management.survey import Answer, Route, Survey
 from rdmascope.wire.mad.administration import LINK_RECORD, NODE_RECORD, PORT_INFO_RECORD, Record
 from rdmascope.wire.mad.subnet import (
     DOWN,
@@ -15,6 +15,7 @@ from rdmascope.wire.mad.subnet import (
     PORT_INFO,
     SWITCH,
     WIDTHS,
+    Attribute,
     speed_words,
 )
 
@@ -73,17 +74,22 @@ def _text(raw: bytes) -> str:
 class Topology:
     """The fabric as it last answered: a later answer replaces an earlier one."""
 
-    def __init__(self, survey: Survey, records: Mapping[tuple[int, bytes], Answer]) -> None:
+    def __init__(self, survey: Survey) -> None:
         self._nodes: dict[int, Node] = {}
         self._peers: dict[End, End] = {}
         self._complete = not survey.overflowed
-        links = [*self._read_records(records), *self._read_routes(survey)]
-        for guid, responder in survey.nodes.items():
-            if node := self._nodes.get(int.from_bytes(guid, "big")):
-                self._read_responder(node, responder)
+        self.names: dict[int, str] = {}
+        answers = sorted(survey.answers(), key=lambda answer: answer.frame)
+        identities = {answer.route: answer for answer in answers if answer.attribute == Attribute.NODE_INFO}
+        links = [*self._read_records(survey), *self._read_routes(identities)]
+        for answer in answers:
+            self._read_answer(answer, identities.get(answer.route))
         for frame, one, other in sorted(links):
             self._connect(frame, one, other)
-        self.names = self._names(survey)
+        described = [(port, node.description) for node in self._nodes.values() for port in node.ports.values()]
+        for port, description in sorted(described, key=lambda pair: pair[0].frame):
+            if port.lid and description:
+                self.names |= dict.fromkeys(range(port.lid, port.lid + (1 << port.lmc)), description)
 
     def _meet(self, info: View, lid: int | None) -> Node:
         node = self._nodes.setdefault(info["nodeguid"], Node(info))
@@ -91,46 +97,47 @@ class Topology:
         port.guid, port.lid = info["portguid"], lid or port.lid
         return node
 
-    def _read_records(self, records: Mapping[tuple[int, bytes], Answer]) -> Iterator[tuple[int, End, End]]:
-        def of_kind(wanted: Record) -> list[Answer]:
-            return sorted(answer for (kind, _), answer in records.items() if kind == wanted)
-
+    def _read_records(self, survey: Survey) -> Iterator[tuple[int, End, End]]:
         by_lid = {}
-        for _, raw in of_kind(Record.NODE):
+        for _, raw in survey.records(Record.NODE):
             lid = NODE_RECORD.view(raw)["lid"]
             node = by_lid[lid] = self._meet(NODE_INFO.view(raw, NODE_RECORD.size), _unicast(lid))
             node.description = _text(raw[NODE_RECORD.size + NODE_INFO.size :][: NODE_DESCRIPTION.size])
-        for frame, raw in of_kind(Record.PORT_INFO):
+        for frame, raw in survey.records(Record.PORT_INFO):
             whose = PORT_INFO_RECORD.view(raw)
             if whose["endportlid"] in by_lid:
                 _read_port(
                     by_lid[whose["endportlid"]], whose["portnum"], frame, PORT_INFO.view(raw, PORT_INFO_RECORD.size)
                 )
-        for frame, raw in of_kind(Record.LINK):
+        for frame, raw in survey.records(Record.LINK):
             link = LINK_RECORD.view(raw)
             if link["fromlid"] in by_lid and link["tolid"] in by_lid:
                 one, other = (by_lid[link[end]].info["nodeguid"] for end in ("fromlid", "tolid"))
                 yield frame, (one, link["fromport"]), (other, link["toport"])
 
-    def _read_routes(self, survey: Survey) -> Iterator[tuple[int, End, End]]:
-        identified = [(found.info, route) for route, found in survey.routes.items() if found.info]
-        for (frame, raw), (lid, entry, path) in sorted(identified):
-            info = NODE_INFO.view(raw)
+    def _read_routes(self, identities: Mapping[Route, Answer]) -> Iterator[tuple[int, End, End]]:
+        for (lid, entry, path), answer in identities.items():
+            info = NODE_INFO.view(answer.data)
             node = self._meet(info, None if path else _unicast(lid))
-            before: Route = (lid, entry if len(path) > 1 else 0, path[:-1])
-            previous = survey.routes.get(before) if path else None
-            if previous and previous.info and previous.changed < frame:
-                one = (NODE_INFO.view(previous.info[1])["nodeguid"], path[-1])
+            previous = identities.get((lid, entry if len(path) > 1 else 0, path[:-1])) if path else None
+            if previous and previous.changed < answer.frame:
+                one = (NODE_INFO.view(previous.data)["nodeguid"], path[-1])
                 other = (info["nodeguid"], info["localportnum"])
                 # An adapter that seems cabled to itself was being probed by its neighbour.
                 if one != other and (node.is_switch or one[0] != other[0]):
-                    yield frame, one, other
+                    yield answer.frame, one, other
 
-    def _read_responder(self, node: Node, responder: Responder) -> None:
-        if responder.description is not None:
-            node.description = _text(responder.description)
-        for (number, _), (frame, raw) in responder.ports.items():
-            _read_port(node, number, frame, PORT_INFO.view(raw))
+    def _read_answer(self, answer: Answer, identity: Answer | None) -> None:
+        lid, _, path = answer.route
+        is_name = answer.attribute == Attribute.NODE_DESCRIPTION
+        if is_name and not path and _unicast(lid) and (name := _text(answer.data)):
+            self.names[lid] = name
+        if identity and identity.changed < answer.frame:  # or else a node that has gone gave this answer
+            node = self._nodes[NODE_INFO.view(identity.data)["nodeguid"]]
+            if is_name:
+                node.description = _text(answer.data)
+            elif answer.attribute == Attribute.PORT_INFO:
+                _read_port(node, answer.port, answer.frame, PORT_INFO.view(answer.data))
 
     def _connect(self, frame: int, one: End, other: End) -> None:
         for end in (one, other):
@@ -139,18 +146,6 @@ class Topology:
         ports = [self._nodes[guid].port(number) for guid, number in (one, other)]
         if not any(port.is_down and port.frame > frame for port in ports):
             self._peers[one], self._peers[other] = other, one
-
-    def _names(self, survey: Survey) -> dict[int, str]:
-        names = {
-            lid: _text(found.responder.description)
-            for (lid, _, path), found in survey.routes.items()
-            if found.responder.description and not path and _unicast(lid)
-        }
-        described = [(port, node.description) for node in self._nodes.values() for port in node.ports.values()]
-        for port, description in sorted(described, key=lambda pair: pair[0].frame):
-            if port.lid and description:
-                names |= dict.fromkeys(range(port.lid, port.lid + (1 << port.lmc)), description)
-        return {lid: name for lid, name in names.items() if name}
 
     def to_dict(self) -> dict[str, Any]:
         """What `topology --json` prints. Switches come first."""

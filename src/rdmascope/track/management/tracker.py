@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 
 from rdmascope.decode.decoded import Decoded
-from rdmascope.track.management import ledger
+from rdmascope.rows import Table
+from rdmascope.track.management import ledger, scan
 from rdmascope.track.management.counters import PortCounters
 from rdmascope.track.management.ledger import Ledger, Settled
-from rdmascope.track.management.messages import Messages
+from rdmascope.track.management.places import PLACE_BYTES, Places
 from rdmascope.track.management.reassembly import Transfer, Transfers
-from rdmascope.track.management.survey import SURVEYED_RECORDS, Survey, records_of
-from rdmascope.track.management.tables import Effect
+from rdmascope.track.management.survey import SURVEYED_RECORDS, Survey
+from rdmascope.track.management.tables import MAD_ROW, Effect
 from rdmascope.track.management.tally import Tally
 from rdmascope.track.management.topology import Topology
 from rdmascope.track.management.traps import Traps
 from rdmascope.track.settings import Settings, Threshold
-from rdmascope.wire.mad.common import MAD
-from rdmascope.wire.mad.names import RESPONSE_BIT, Class, Method
+from rdmascope.wire.mad.management import data_offset
+from rdmascope.wire.mad.names import RESPONSE_BIT, Method
 
 TIMEOUT = Threshold("mad-timeout", 1e9, "duration", "How long the capture must go on to call a request unanswered")
 
@@ -33,10 +34,11 @@ class ManagementTracker:
     def __init__(self, settings: Settings, listener: Listener | None = None, *, keep_data: bool = False) -> None:
         self._timeout_ns, self._listener, self._keep_data = settings[TIMEOUT], listener, keep_data
         self._ledger: Ledger | None = None  # it is large, and most captures never need it
-        self._tally, self._survey = Tally(), Survey()
+        self.places = Places()
+        self._tally, self._survey = Tally(), Survey(self.places)
         self._end_ns = 0
         self._topology: Topology | None = None
-        self.transfers, self.counters, self.traps = Transfers(), PortCounters(), Traps()
+        self.transfers, self.counters, self.traps = Transfers(), PortCounters(self.places), Traps()
         self.cm_messages = 0  # the connection tracker follows these
         self.cut_short = 0  # MADs without a whole common header
 
@@ -48,26 +50,28 @@ class ManagementTracker:
         rows = np.flatnonzero(decoded.layers["mad"] >= 0)
         if not len(rows):
             return
-        mads = decoded.take(rows)
-        whole = mads.layers["limit"] - mads.layers["mad"] >= MAD.size
-        is_cm = (mads.column("mad.mgmtclass").values == Class.CM) & (mads.column("mad.method").values == Method.SEND)
-        self.cm_messages += int(np.count_nonzero(is_cm))
-        self.cut_short += int(np.count_nonzero(~whole & ~is_cm))
-        rows = np.flatnonzero(whole & ~is_cm)
-        for start in range(0, len(rows), ledger.STEP):
-            self._follow(Messages(mads.take(rows[start : start + ledger.STEP])))
+        mads, places = np.empty(len(rows), MAD_ROW), np.zeros((2 * len(rows), PLACE_BYTES), np.uint8)
+        batch = decoded.batch
+        count, cm_messages, cut_short = scan.scan(batch.data, batch.frames, decoded.layers, rows, mads, places.ravel())
+        self.cm_messages += cm_messages
+        self.cut_short += cut_short
+        if count:
+            self.places.number(mads[:count], places)
+        for first in range(0, count, ledger.STEP):
+            self._follow(decoded, mads[first : min(first + ledger.STEP, count)])
 
     def finish(self) -> None:
         """Called once, when input ends."""
-        if self._ledger:
-            rest, self._ledger = self._ledger.rest(self._end_ns), None
-            self._settle(rest)
+        for settled in self._ledger.rest(self._end_ns) if self._ledger else ():
+            self._settle(settled)
+        self._ledger = None
 
     def tally(self) -> Tally:
         if not self._ledger:
             return self._tally
         tally = copy.deepcopy(self._tally)
-        tally.add(self._ledger.rest(self._end_ns))
+        for settled in self._ledger.rest(self._end_ns):
+            tally.add(settled)
         return tally
 
     def summary(self) -> list[dict[str, Any]]:
@@ -85,38 +89,37 @@ class ManagementTracker:
 
     def _fabric(self) -> Topology:
         if self._topology is None:
-            records = dict(self._survey.records)
-            for _, transfer in sorted(self.transfers.open.items()):
-                records |= records_of(transfer) if _describes_fabric(transfer) else {}
-            self._topology = Topology(self._survey, records)
+            for transfer in filter(_describes_fabric, self.transfers.open.values()):
+                self._survey.add_table(transfer)
+            self._topology = Topology(self._survey)
         return self._topology
 
-    def _follow(self, messages: Messages) -> None:
-        self._ledger = self._ledger or Ledger(self._timeout_ns)
+    def _follow(self, decoded: Decoded, mads: Table) -> None:
+        self._ledger = self._ledger or Ledger(self.places, self._timeout_ns)
         self._topology = None
-        mads = messages.mads
-        settled = self._ledger.add(mads, messages.subjects, self._end_ns)
-        answers = (mads["effect"] & Effect.ANSWERED > 0) & (mads["status"] == 0)
-        self._survey.observe(messages, answers)
-        self.counters.observe(messages, answers)
-        self.traps.observe(messages)
-        self._keep(messages)
+        settled = self._ledger.add(mads, self._end_ns)
+        answers = mads.take(np.flatnonzero((mads["effect"] & Effect.ANSWERED > 0) & (mads["status"] == 0)))
+        self._survey.observe(decoded.batch.data, answers)
+        self.counters.observe(decoded.batch.data, answers)
+        self.traps.observe(decoded, mads)
+        self._keep(decoded, mads)
         if settled:
             self._settle(settled)
 
-    def _keep(self, messages: Messages) -> None:
-        mads = messages.mads
+    def _keep(self, decoded: Decoded, mads: Table) -> None:
         if self._keep_data:  # but not the echo of a notice in place of the notice
-            wanted = ~np.isin(messages.methods, (Method.TRAP_REPRESS, Method.REPORT | RESPONSE_BIT))
-        else:
-            wanted = messages.is_reply & np.isin(messages.attributes, SURVEYED_RECORDS)
-        wanted &= (mads["effect"] & Effect.ADDED > 0) & ~(messages.is_reply & (mads["status"] != 0))
-        for row in np.flatnonzero(wanted).tolist():
-            mad, attribute, method = mads[row], int(messages.attributes[row]), int(messages.methods[row])
-            transaction = int(mad["transaction"])
+            mads = mads[~np.isin(mads["method"], (Method.TRAP_REPRESS, Method.REPORT | RESPONSE_BIT))]
+        elif len(mads := mads.take(np.flatnonzero(mads["segment"]))):
+            mads = mads[np.isin(mads["attribute"], SURVEYED_RECORDS) & (mads["is_reply"] > 0)]
+        mads = mads[(mads["effect"] & Effect.ADDED > 0) & (mads["is_reply"] * mads["status"] == 0)]
+        for mad in (dict(zip(MAD_ROW.names or (), values, strict=True)) for values in mads.tolist()):
             if mad["effect"] != Effect.ADDED:
-                self.transfers.begin(transaction, Transfer(attribute, method, int(mad["frame"]), int(mad["stride"])))
-            self.transfers.add(transaction, int(mad["segment"]), messages.data(row))
+                self.transfers.begin(
+                    mad["transaction"], Transfer(mad["attribute"], mad["method"], mad["frame"], mad["stride"])
+                )
+            raw = decoded.batch.data[mad["start"] : mad["start"] + mad["held"]].tobytes()
+            data = raw[data_offset(mad["attribute"]) :]
+            self.transfers.add(mad["transaction"], mad["segment"], data[: mad["size"]] if mad["segment"] else data)
 
     def _settle(self, settled: Settled) -> None:
         self._tally.add(settled)
@@ -124,7 +127,7 @@ class ManagementTracker:
         numbers = sorted(number for number in self.transfers.open if number < end)
         data = {number: transfer for number in numbers if (transfer := self.transfers.take(number))}
         for transfer in filter(_describes_fabric, data.values()):
-            self._survey.add_records(transfer)
+            self._survey.add_table(transfer)
         if self._listener:
             self._listener(settled, data)
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rdmascope.track.management.messages import Messages
+from rdmascope.decode.decoded import Decoded
+from rdmascope.rows import Table
 from rdmascope.track.management.tables import Effect
 from rdmascope.track.management.tally import EXAMPLES, MAX_GROUPS
 from rdmascope.wire.mad.names import Method
@@ -37,24 +38,27 @@ class Traps:
         self.groups: dict[tuple[int, int, int], Trap] = {}
         self.ungrouped = 0  # past MAX_GROUPS
 
-    def observe(self, messages: Messages) -> None:
-        chosen = np.isin(messages.methods, (Method.TRAP, Method.REPORT)) & (messages.mads["effect"] & Effect.OPENED > 0)
-        if not chosen.any():
+    def observe(self, decoded: Decoded, mads: Table) -> None:
+        methods = mads["method"].copy()
+        chosen = np.flatnonzero((methods == Method.TRAP) | (methods == Method.REPORT))
+        if not len(mads := mads.take(chosen[mads["effect"][chosen] & Effect.OPENED > 0])):
             return
-        numbers = messages.numbers("notice.trapnumberdeviceid")
-        chosen &= np.isin(numbers, (*LINK_TRAPS, *KEY_TRAPS)) & np.isin(messages.classes, SUBNET_CLASSES)
-        rows = np.flatnonzero(chosen & (messages.numbers("notice.isgeneric") > 0))
-        issuers, ports = messages.numbers("notice.issuerlid"), messages.numbers("trap.portno")
-        table = np.stack([numbers, issuers, ports, messages.methods, messages.mads["frame"]], axis=1)
-        for row, (number, issuer, port, method, frame) in zip(rows.tolist(), table[rows].tolist(), strict=True):
+        decoded = decoded.take(mads["row"])
+        wanted = ("notice.trapnumberdeviceid", "notice.issuerlid", "trap.portno", "notice.isgeneric", "mad.mgmtclass")
+        numbers, issuers, ports, generic, classes = (
+            column.values.view(np.int64) * column.valid for column in map(decoded.column, wanted)
+        )
+        grave = np.isin(numbers, (*LINK_TRAPS, *KEY_TRAPS)) & np.isin(classes, SUBNET_CLASSES) & (generic > 0)
+        table = np.stack([np.arange(len(mads)), numbers, issuers, ports, mads["method"], mads["frame"]], axis=1)
+        for row, number, issuer, port, method, frame in table[grave].tolist():
             trap = self.groups.get((number, issuer, port))
             if trap is None:
                 if len(self.groups) >= MAX_GROUPS:
                     self.ungrouped += 1
                     continue
-                notice = notice_in(messages.raw(row))
+                notice = notice_in(decoded.batch.packet(row)[decoded.layers["mad"][row] : decoded.layers["limit"][row]])
                 assert notice is not None
-                words = notice_words(notice, int(messages.classes[row]))
+                words = notice_words(notice, int(classes[row]))
                 trap = self.groups[number, issuer, port] = Trap(number, issuer, words)
             trap.sent += method == Method.TRAP
             trap.reported += method == Method.REPORT

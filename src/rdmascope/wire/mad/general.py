@@ -33,6 +33,7 @@ DATA_OFFSETS: dict[int, int] = {
     **dict.fromkeys((Class.PERFORMANCE, Class.BASEBOARD, Class.SNMP, Class.CONGESTION), 64),
     Class.ADMINISTRATION: 56,
 }
+OPA_DATA_OFFSETS = DATA_OFFSETS | {Class.SUBNET: 32, Class.DIRECTED: 176, Class.PERFORMANCE: MAD.size}
 CLASS_DATA = Lookup("mad.mgmtclass", DATA_OFFSETS)
 
 

@@ -2,7 +2,7 @@
 
 from rdmascope.layout import Header
 from rdmascope.wire.mad import administration, general, notice, performance, subnet
-from rdmascope.wire.mad.names import IB_VERSION, Class, class_of
+from rdmascope.wire.mad.names import IB_VERSION, OPA_VERSION, Class, class_of
 
 PLACES = tuple(place for module in (general, subnet, notice, administration, performance) for place in module.PLACES)
 
@@ -22,3 +22,8 @@ def attribute_headers(key: int) -> tuple[Header, ...]:
     if header := _COMMON.get(attribute) or _BY_CLASS.get(class_of(key), {}).get(attribute):
         return (header,)
     return administration.RECORDS.get(attribute, ()) if class_of(key) == Class.ADMINISTRATION else ()
+
+
+def data_offset(key: int) -> int:
+    """Where the data of a `mad.attribute` starts in its MAD."""
+    return (general.OPA_DATA_OFFSETS if key >> 24 == OPA_VERSION else general.DATA_OFFSETS)[class_of(key)]

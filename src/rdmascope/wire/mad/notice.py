@@ -2,7 +2,7 @@
 
 from rdmascope.layout import Field, Header, Is, Kind, Lookup, Others, Place, Reserved, Scaled, View
 from rdmascope.wire.mad.common import IB_LAYOUT, MAD, OPA_LAYOUT, in_class
-from rdmascope.wire.mad.general import CLASS_DATA, DATA_OFFSETS, NOTICE_TYPES, PRODUCERS
+from rdmascope.wire.mad.general import CLASS_DATA, DATA_OFFSETS, NOTICE_TYPES, OPA_DATA_OFFSETS, PRODUCERS
 from rdmascope.wire.mad.names import IB_VERSION, METHOD_NAMES, OPA_VERSION, SMP_CLASSES, Class
 from rdmascope.wire.mad.subnet import capability_words
 
@@ -54,7 +54,6 @@ OPA_NOTICE = Header("notice", "Omni-Path Notice", 12, "Linux hfi1 mad.h", (
     *_queue(48),
     Field("issuerlid", 64, 32, "LID of the port that issued it"),
 ))  # fmt: skip
-_OPA_OFFSETS: dict[int, int] = {Class.SUBNET: 32, Class.DIRECTED: 176, Class.ADMINISTRATION: 56}
 
 
 def _details(size: int, *fields: Field) -> Header:
@@ -148,8 +147,7 @@ def notice_in(mad: bytes) -> View | None:
         return None
     if common["baseversion"] == IB_VERSION:
         return NOTICE.view(mad, DATA_OFFSETS[common["mgmtclass"]])
-    offset = _OPA_OFFSETS.get(common["mgmtclass"]) if common["baseversion"] == OPA_VERSION else None
-    return OPA_NOTICE.view(mad, offset) if offset else None
+    return OPA_NOTICE.view(mad, OPA_DATA_OFFSETS[common["mgmtclass"]]) if common["baseversion"] == OPA_VERSION else None
 
 
 def notice_words(notice: View, mgmt_class: int) -> str:
@@ -177,7 +175,7 @@ _OF_THE_SUBNET = (in_class(*SUBNET_CLASSES), Is("notice.isgeneric", [1]))
 PLACES = (
     Place(NOTICE, MAD, CLASS_DATA, (_IS_NOTICE, IB_LAYOUT)),
     Place(ISSUER, NOTICE, NOTICE.size, (in_class(*set(range(256)) - set(SMP_CLASSES)),)),
-    Place(OPA_NOTICE, MAD, Lookup("mad.mgmtclass", _OPA_OFFSETS), (_IS_NOTICE, OPA_LAYOUT)),
+    Place(OPA_NOTICE, MAD, Lookup("mad.mgmtclass", OPA_DATA_OFFSETS), (_IS_NOTICE, OPA_LAYOUT)),
     *(
         Place(header, NOTICE, _DETAILS_AT, (*_OF_THE_SUBNET, Is("notice.trapnumberdeviceid", numbers)))
         for numbers, header in _DETAILS.items()

@@ -1,0 +1,2 @@
+from rdmascope.native cimport *
+from rdmascope.present.glyphs cimport *
