@@ -28,6 +28,7 @@ cdef struct Half:
     int32_t queue  # NVMe's queue ID plus one, if the handshake told it
     int32_t guess  # what its latest messages looked like
     int32_t passes
+    int32_t message_psn  # of the latest, plus one
     int32_t failures
     int32_t suitor  # the likeliest peer
     int32_t votes

@@ -76,7 +76,8 @@ class Matcher:
                 self._frame, self._time_ns, self._half, self._peer = frame.number, frame.time_ns, row.half, row.peer
                 packet: Bytes = part(data, frame.offset, frame.captured)
                 self._packet(packet, found, row, traits(packet, found))
-        return done[: self._finished].copy()
+        ended: Table = done[: self._finished].copy()
+        return ended
 
     def open_calls(self) -> Table:
         calls: Table = self._table[1 : self._used + 1]
@@ -85,9 +86,12 @@ class Matcher:
         index: i64
         for index in range(rows.shape[0]):
             call: CallRow = address(rows[index])
-            replies: StreamRow = self._streams.at(call.peer)
-            missing: cython.bint = replies.holes > 0 and replies.last_hole_frame > call.request_frame
-            call.state = 0 if call.response_frame else UNSURE if missing else OPEN
+            if call.response_frame:
+                call.state = 0
+            elif not self._streams.at(call.peer).has_sent:
+                call.state = ONE_WAY
+            else:
+                call.state = UNSURE if self._streams.misses_packets(call.peer, call.request_frame) else OPEN
         return calls
 
     def _packet(self, packet: Bytes, found: LayersRow, row: UpperRow, kind: i64) -> i64:
@@ -96,7 +100,10 @@ class Matcher:
         payload: Bytes = payload_of(packet, found)
         if kind & DATAGRAM:
             return 0
+        stream.has_sent = 1
         if kind & RESPONSE:
+            if u8(packet, found.bth) == 0x11 and u8(packet, found.bth + 12) < 0x20:  # an ACK, not a NAK
+                self._streams.acknowledge(self._peer, psn, self._frame)
             return self._long_call(payload, psn) if stream.long_calls and size_of(payload) else 0
         if kind & READ or (kind & WRITE and kind & FIRST):
             return self._transfer(packet, found, kind, psn)

@@ -66,7 +66,7 @@ class Streams:
                 stream.holes += abs(ahead)
                 stream.last_hole_frame = frame
         _mark(seen, psn, 1)
-        stream.next_psn, stream.read_length = psn + 1, 0
+        stream.next_psn, stream.read_length, stream.ahead_frame = psn + 1, 0, 0
         return True
 
     def is_new_read(self, half: i64, psn: i64, frame: i64, key: i64, start: i64, length: i64) -> cython.bint:
@@ -78,6 +78,17 @@ class Streams:
         if stream.next_psn == psn + 1:
             stream.read_key, stream.read_start, stream.read_length = key, start, length
         return True
+
+    def acknowledge(self, half: i64, psn: i64, frame: i64) -> i64:
+        stream: StreamRow = self.at(half)
+        ahead: i64 = (psn - stream.next_psn) & 0xFFFFFF
+        if stream.next_psn and ahead < 0x800000 and not _is_span(stream.read_length, ahead + 2):
+            stream.ahead_frame = frame
+        return 0
+
+    def misses_packets(self, half: i64, since_frame: i64) -> cython.bint:
+        stream: StreamRow = self.at(half)
+        return max(stream.ahead_frame, stream.last_hole_frame if stream.holes else 0) > int(since_frame)
 
     def gather(self, half: i64, payload: Bytes) -> Bytes:
         """Adds to the half's message, and returns the message so far."""

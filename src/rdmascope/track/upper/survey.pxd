@@ -12,7 +12,7 @@ cdef class Survey:
     cdef Bytes _packet
     cdef LayersRow _found
     cdef UpperTable _scratch
-    cdef IntTable _rules, _hints
+    cdef IntTable _rules, _hints, _handshakes
 
     cdef i64 _management(self, Bytes mad) except -1
     cdef i64 _request(self, Bytes body) except -1
@@ -28,3 +28,7 @@ cdef class Survey:
     cdef i64 _conclude(self, i64 index) except -1
     cdef i64 _hint(self, i64 index, i64 value) except -1
     cdef i64 _vote(self, i64 index, i64 qpn, i64 value, i64 weight) except -1
+    cdef i64 _join(self, i64 index, i64 known) except -1
+    cdef i64 _join_by_handshake(self, i64 index, i64 qpn) except -1
+    cdef i64 _remember(self, i64 source, i64 destination, i64 name, i64 qpn) except -1
+    cdef i64 _recall(self, i64 source, i64 destination, i64 name) except -1

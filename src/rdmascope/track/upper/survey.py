@@ -69,6 +69,7 @@ class Survey:
         self._roce = roce
         self._rules = rules
         self._hints = np.zeros((HINTS, 3), np.int64)
+        self._handshakes = np.zeros((HINTS, 2), np.int64)
         self._scratch = np.zeros(1, UPPER)
 
     def observe(self, buffer: ByteArray, frames: FrameTable, layers: LayersTable) -> None:
@@ -121,6 +122,7 @@ class Survey:
         ruled: i64 = self._ruled(PORT_RULE, self._destination, be16(body, 14)) if by_port else 0
         service: i64 = ruled - 1 if ruled else requested_service(body, self._found.lrh >= 0 or self._found.l16b >= 0)
         login: cython.bint = not ruled and not service and is_srp_login(body)
+        self._remember(self._destination, self._source, name, qpn)
         if not (service or ruled or login or old or self.halves.find(self._destination, self._source, name)):
             return 0
         # A REP or a REJ names no QP of the requester, so the exchange gets a row that leads to the half.
@@ -141,6 +143,10 @@ class Survey:
     def _reply(self, body: Bytes) -> i64:
         qpn: i64 = be32(body, 12) >> 8
         name: i64 = exchange(be32(body, 4))
+        asker_qpn: i64 = self._recall(self._source, self._destination, name)
+        if asker_qpn:
+            self._remember(self._source, self._destination, asker_qpn, qpn)
+            self._remember(self._destination, self._source, qpn, asker_qpn)
         asker: i64 = self.halves.at(self.halves.find(self._source, self._destination, name)).peer
         other: HalfRow = self.halves.at(asker)
         if other.peer or not (asker or self.halves.find(self._destination, self._source, qpn)):
@@ -181,9 +187,16 @@ class Survey:
 
     def _send(self, qpn: i64, kind: i64) -> i64:
         index: i64 = self._obey(self.halves.find(self._source, self._destination, qpn), 1, False, qpn)
-        if kind & FIRST:
+        psn: i64 = be32(self._packet, self._found.bth + 8) & 0xFFFFFF
+        latest: i64 = self.halves.at(index).message_psn
+        # A message that is sent again is no more evidence.
+        if kind & FIRST and not (latest and (latest - 1 - psn) & 0xFFFFFF < 1024):
             index = self._message(index, qpn, kind)
-        return self._hint(index, AS_PSN | be32(self._packet, self._found.bth + 8) & 0xFFFFFF)
+            self.halves.at(index).message_psn = psn + 1 if index else 0
+        half: HalfRow = self.halves.at(index)
+        if not half.peer and (half.service or half.guess):
+            self._join_by_handshake(index, qpn)
+        return self._hint(index, AS_PSN | psn)
 
     def _message(self, index: i64, qpn: i64, kind: i64) -> i64:
         """Returns the half, which may be new."""
@@ -319,11 +332,35 @@ class Survey:
         if half.votes < 0:
             half.suitor, half.votes = suitor, -half.votes
         if half.votes >= ENOUGH_VOTES:
-            half.paired_from = other.paired_from = min(self._renew(half), self._renew(other))
-            if not half.origin:
-                half.guess = service
-                if other.since < half.since:
-                    half.since, half.since_ns = other.since, other.since_ns
-            half.peer, other.peer = suitor, index
-            self._conclude(index)
+            self._join(index, suitor)
         return index
+
+    def _join(self, index: i64, known: i64) -> i64:
+        """Pairs a half with one that has a service, or a guess at it."""
+        half: HalfRow = self.halves.at(index)
+        other: HalfRow = self.halves.at(known)
+        half.paired_from = other.paired_from = min(self._renew(half), self._renew(other))
+        if not half.origin:
+            half.guess = other.service or other.guess
+            if other.since < half.since:
+                half.since, half.since_ns = other.since, other.since_ns
+        half.peer, other.peer = known, index
+        return self._conclude(index)
+
+    def _join_by_handshake(self, index: i64, qpn: i64) -> i64:
+        """A handshake for an unknown service makes no rows, as most carry nothing. It still tells the pair."""
+        peer_qpn: i64 = self._recall(self._source, self._destination, qpn)
+        if peer_qpn:
+            peer: i64 = self.halves.find(self._destination, self._source, peer_qpn) or self._add(0, False, peer_qpn, 0)
+            if peer and not self.halves.at(peer).peer and not self.halves.at(peer).origin:
+                self._join(peer, index)
+        return 0
+
+    def _remember(self, source: i64, destination: i64, name: i64, qpn: i64) -> i64:
+        tag: i64 = mix(source, destination, name)
+        self._handshakes[tag & HINTS - 1, 0], self._handshakes[tag & HINTS - 1, 1] = tag, qpn
+        return 0
+
+    def _recall(self, source: i64, destination: i64, name: i64) -> i64:
+        tag: i64 = mix(source, destination, name)
+        return int(self._handshakes[tag & HINTS - 1, 1]) if self._handshakes[tag & HINTS - 1, 0] == tag else 0
