@@ -107,7 +107,7 @@ class _Timeouts:
     """Resends on a timer, kept until their ACKs show whether anything was lost."""
 
     resends: list[tuple[int, int, int, int]]  # frame, time, PSN and silence
-    resent_before: int
+    requests_before: int
     first_ack_ns: int | None = None
     repeated_acks: int = 0
 
@@ -209,7 +209,9 @@ class Episodes:
 
     def is_duplicate(self, frame: int, time_ns: int, psn: int, quiet_ns: int, same_as_last: bool) -> bool:
         """For a repeat that does not continue a resend."""
-        asked_for = (self._naks and psn <= self._naks[-1].psn) or (self.rnr and not self.rnr.resent)
+        asked_for = (self._owed_rewinds and self._last_nak and psn <= self._last_nak.psn) or (
+            self.rnr and not self.rnr.resent
+        )
         if not same_as_last or asked_for or quiet_ns >= DUPLICATE_NS:
             return False
         request = self._sequence.sent(psn)
@@ -222,6 +224,8 @@ class Episodes:
         """Returns whether the cause is known. If not, `resend_ended` follows."""
         sequence = self._sequence
         request = sequence.sent(psn)
+        if self._timeouts and self._timeouts.first_ack_ns is not None:
+            self._close_timeouts(Seen.TIMEOUT)
         if self.rnr and not self.rnr.resent and sequence.acked < self.rnr.psn:
             self.rnr.resent = True
             sequence.ledger[Seen.RNR].total += max(0, time_ns - self.rnr.last_ns)
@@ -279,10 +283,10 @@ class Episodes:
             crossed = 10 * passed_ns < silence_ns
             self._note(Seen.SPURIOUS_TIMEOUT if crossed else Seen.ACK_LOST, frame, time_ns, psn, silence_ns, silence_ns)
             return
-        if self._timeouts and (self._timeouts.first_ack_ns is not None or len(self._timeouts.resends) >= MAX_STALLS):
+        if self._timeouts and len(self._timeouts.resends) >= MAX_STALLS:
             self._close_timeouts(Seen.TIMEOUT)
         if self._timeouts is None:
-            self._timeouts = _Timeouts([], sequence.resent - 1)
+            self._timeouts = _Timeouts([], sequence.requests)
         self._timeouts.resends.append((frame, time_ns, psn, silence_ns))
         sequence.wants_repeated_acks = True
 
@@ -303,7 +307,7 @@ class Episodes:
         *_, silence_ns = timeouts.resends[-1]
         spaced = silence_ns / 2 <= time_ns - timeouts.first_ack_ns <= 2 * silence_ns
         # Two ACKs for one resent packet prove it too, however they are spaced.
-        if spaced or timeouts.repeated_acks >= self._sequence.resent - timeouts.resent_before:
+        if spaced or timeouts.repeated_acks >= self._sequence.requests - timeouts.requests_before:
             self._close_timeouts(Seen.SPURIOUS_TIMEOUT)
 
     def _close_timeouts(self, cause: Seen) -> None:

@@ -286,11 +286,11 @@ class Recorder:
         )
         wanted: KeyRow = address(self._keys[0])
         wanted.queue = _read_transport(packet, found, record) | _read_addresses(packet, found, wanted) << 48
-        content: i64 = record.address ^ record.length
+        content: i64 = _mix(record.address, 0) ^ record.length
         if found.ip >= 0:
             content ^= be16(packet, found.ip + 4) << 32
         if record.opcode >> 5 == 3 and 0 <= found.payload <= found.limit - 16:
-            content ^= _mix(_be64(packet, found.payload), _be64(packet, found.payload + 8))
+            content = _mix(_mix(content, _be64(packet, found.payload)), _be64(packet, found.payload + 8))
         if found.mad >= 0:
             record.flags |= MAD
             if found.mad + 24 <= size_of(packet) and u8(packet, found.mad + 1) == CM:
@@ -305,8 +305,8 @@ class Recorder:
     @cython.inline
     def _slot_of(self, wanted: KeyRow) -> i64:
         mask: i64 = self._slots.shape[0] - 1
-        ends: i64 = _mix(wanted.source_low ^ wanted.destination_high, wrapped(wanted.destination_low << 29))
-        slot: i64 = _mix(ends ^ wanted.source_high ^ wanted.destination_low, wanted.queue) & mask
+        source: i64 = _mix(wanted.source_low, wrapped(3 * wanted.source_high + wanted.destination_high))
+        slot: i64 = _mix(_mix(source, wanted.destination_low), wanted.queue) & mask
         while self._slots[slot]:
             key: KeyRow = address(self._keys[self._slots[slot]])
             if (
@@ -339,7 +339,7 @@ class Recorder:
     def _compare_with_recent(self, record: RecordRow, content: i64) -> i64:
         identity: i64 = record.key
         identity = identity << 40 | record.psn
-        digest: i64 = _mix(_mix(identity, content), record.payload << 8 | record.opcode)
+        digest: i64 = _mix(_mix(_mix(0, identity), content), record.payload << 8 | record.opcode)
         # Each digest has four places, and takes that of the oldest packet.
         first: i64 = digest & SIGHTINGS - 4
         seen: SightingRow = address(self._sightings[first])

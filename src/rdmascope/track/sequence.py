@@ -143,9 +143,10 @@ class Sequence:
         if position < 0:
             return True
         entry: SentRow = self._window.at(position)
-        return entry.psn == psn and (
-            entry.opcode != packet.opcode or entry.rkey != packet.rkey or entry.address != packet.address
+        same: cython.bint = (
+            entry.opcode == packet.opcode and entry.rkey == packet.rkey and entry.address == packet.address
         )
+        return entry.psn == psn and not same
 
     def _far_request(self, packet: RecordRow, psn: i64) -> i64:
         """One such packet is a stray. A second one close after it means that the sequence has moved."""
@@ -210,7 +211,11 @@ class Sequence:
             self._run_length += 1
             self._cursor = end
         elif not self._judge().is_duplicate(
-            packet.frame, packet.time_ns, psn, quiet, bool(packet.flags & REPEAT) and end == self._cursor
+            packet.frame,
+            packet.time_ns,
+            psn,
+            quiet,
+            bool(packet.flags & REPEAT) and end == self._cursor and not self._late_count,
         ):
             began = psn, packet.frame, packet.time_ns, quiet
             length: i64 = 1
@@ -468,7 +473,7 @@ class Sequence:
         self.responses += 1
         if packet.length >> 29 & 3:
             self._acknowledge(psn - 1, packet)
-            if self._late_psn <= psn:
+            if self._late_psn <= psn <= self._late_end:
                 self.settle_late()
             self._judge().refused(packet.frame, packet.time_ns, psn, packet.length >> 24)
         elif packet.shape & 15 == ACK:
