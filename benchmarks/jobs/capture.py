@@ -17,7 +17,7 @@ from harness import RDMASCOPE, Bench, Row, check
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests/capture"))
 import rigs
 
-SENT = 5_000_000
+SENT = 10_000_000
 DISTINCT = 20_000
 BUFFER_KIB = 65_536  # rdmascope's default; tcpdump gets the same
 

@@ -3,6 +3,7 @@
 import re
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -56,6 +57,27 @@ def test_frames_arrive_unchanged_with_their_tags_and_times(link, traffic, tmp_pa
     assert any(nanoseconds % 1000 for nanoseconds in times)
     assert "303 packets read" in said
     assert "dropped: 0" in said
+
+
+def test_batches_own_their_bytes_while_the_ring_turns(link, traffic):
+    script = """
+import sys
+from rdmascope.capture.sources import Tuning, open_device
+device = open_device("tap", tuning=Tuning(buffer_bytes=1))
+print("ready", file=sys.stderr)
+batches = []
+for batch in device.batches():
+    batches.append(batch)
+    print(device.delivered, flush=True)
+    if device.delivered == 6:
+        device.stop()
+print(b"".join(batch.packet(row) for batch in batches for row in range(len(batch))).hex())
+"""
+    with rigs.capturing([*link.enter, sys.executable, "-c", script], "ready", stdout=subprocess.PIPE) as process:
+        for frame in traffic[:6]:
+            link.send([frame])
+            process.stdout.readline()
+        assert bytes.fromhex(process.stdout.read().decode()) == b"".join(traffic[:6])
 
 
 def test_after_an_overflow_received_plus_dropped_is_sent(link, traffic, tmp_path):

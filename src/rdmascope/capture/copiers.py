@@ -1,4 +1,4 @@
-"""Kernel: copy packets out of memory that belongs to Linux, to an adapter or to a larger batch."""
+"""Kernel: find packets in Linux's ring, and copy packets out of memory that is not theirs to keep."""
 
 import sys
 
@@ -24,6 +24,8 @@ if not cython.compiled:
     )
     from rdmascope.rows import FrameRow, FrameTable
 
+HEADROOM = 24  # a cooked header and a VLAN tag
+
 BIG: cython.bint = cython.declare(cython.bint, sys.byteorder == "big")
 SECOND: i64 = cython.declare(i64, 1_000_000_000)
 
@@ -44,10 +46,10 @@ TPID_VALID: i64 = cython.declare(i64, 0x40)
 
 @cython.cfunc
 @cython.nogil
-def _put_cooked_header(out: Bytes, at: i64, sll: Bytes, protocol: i64) -> i64:
+def _put_cooked_header(out: Bytes, sll: Bytes, protocol: i64) -> i64:
     """Link type 276, from a sockaddr_ll."""
     index: i64 = word32(sll, 4, BIG)
-    at = put_be16(out, put_be16(out, at, protocol), 0)
+    at: i64 = put_be16(out, put_be16(out, 0, protocol), 0)
     at = put_be16(out, put_be16(out, at, index >> 16), index)
     at = put_be16(out, at, word16(sll, 8, BIG))
     at = put8(out, put8(out, at, u8(sll, 10)), u8(sll, 11))
@@ -57,45 +59,44 @@ def _put_cooked_header(out: Bytes, at: i64, sll: Bytes, protocol: i64) -> i64:
     return at
 
 
-def copy_block(
-    ring_block: ByteArray, first: i64, frames: FrameTable, buffer: OutArray, at: i64, snaplen: i64, cooked: bool
-) -> int:
-    """One TPACKET_V3 block, with each VLAN tag put back. Returns the end of the bytes written from `at`.
+@cython.cfunc
+@cython.nogil
+def _restore(front: Bytes, header: Bytes, tpid: i64, bare: cython.bint) -> i64:
+    """`front` is the room before a packet, and its two Ethernet addresses unless it is `bare`. No tag: `tpid` is 0."""
+    tci: i64 = word32(header, VLAN_TCI, BIG)
+    if bare:
+        protocol: i64 = be16(header, SLL + 2)
+        at: i64 = _put_cooked_header(front, part(header, SLL, 20), tpid or protocol)
+        return put_be16(front, put_be16(front, at, tci), protocol) if tpid else at
+    for at in range(0, 12, 4):  # in steps that do not overlap
+        put_bytes(front, at, front, at + 4, 4)
+    return put_be16(front, put_be16(front, 12, tpid), tci)
 
-    A packet never grows by as much as its header in the block takes.
+
+def index_block(ring: OutArray, at: i64, frames: FrameTable, snaplen: i64, cooked: bool) -> None:
+    """Points `frames` at the packets of a TPACKET_V3 block, the first of whose headers is at `at`.
+
+    Each VLAN tag, and a cooked header, is written into the HEADROOM before its packet.
     """
-    block: Bytes = whole(ring_block)
-    out: Bytes = whole(buffer)
+    data: Bytes = whole(ring)
     bare: cython.bint = cooked
     row: i64
     with cython.nogil:
         for row in range(frames.shape[0]):
-            header: Bytes = part(block, first, SLL + 20)
-            size: i64 = word32(header, SNAPLEN, BIG)
-            packet: Bytes = part(block, first + word16(header, MAC, BIG), size)
+            header: Bytes = part(data, at, SLL + 20)
             status: i64 = word32(header, STATUS, BIG)
-            tpid: i64 = word16(header, VLAN_TPID, BIG) if status & TPID_VALID else 0x8100
             tagged: cython.bint = status & VLAN_VALID != 0
-            start: i64 = at
-            addresses: i64 = 0 if bare else min(size, 12)
-            if bare:
-                protocol: i64 = be16(header, SLL + 2)
-                at = _put_cooked_header(out, at, part(header, SLL, 20), tpid if tagged else protocol)
-                if tagged:
-                    at = put_be16(out, put_be16(out, at, word32(header, VLAN_TCI, BIG)), protocol)
-            else:
-                at = put_bytes(out, at, packet, 0, addresses)
-                if tagged:
-                    at = put_be16(out, put_be16(out, at, tpid), word32(header, VLAN_TCI, BIG))
-            at = put_bytes(out, at, packet, addresses, size - addresses)
-
+            added: i64 = (4 if tagged else 0) + (20 if bare else 0)
+            start: i64 = at + word16(header, MAC, BIG) - added
+            if added:
+                tpid: i64 = word16(header, VLAN_TPID, BIG) if status & TPID_VALID else 0x8100
+                _restore(part(data, start, added + (0 if bare else 12)), header, tpid if tagged else 0, bare)
             frame: FrameRow = address(frames[row])
             frame.time_ns = word32(header, SEC, BIG) * SECOND + word32(header, NSEC, BIG)
             frame.offset = start
-            frame.captured = min(at - start, snaplen)
-            frame.wire = word32(header, LEN, BIG) + at - start - size
-            first += word32(header, NEXT_OFFSET, BIG)
-    return at
+            frame.captured = min(word32(header, SNAPLEN, BIG) + added, snaplen)
+            frame.wire = word32(header, LEN, BIG) + added
+            at += word32(header, NEXT_OFFSET, BIG)
 
 
 def gather(scattered: ByteArray, frames: FrameTable, buffer: OutArray) -> None:

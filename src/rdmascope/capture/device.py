@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rdmascope.batch import Batch
+from rdmascope.capture import copiers
 from rdmascope.formats.framer import MAX_PACKET_BYTES, Buffer
 from rdmascope.rows import Table
 
@@ -35,6 +36,7 @@ class Device(ABC):
     """A `Source` that never ends by itself, and so can be polled and stopped."""
 
     live = True  # packet times follow this host's clock
+    lends = False  # `_read` gives bytes that its next call reuses
     stored = False  # the packets lie in a file, so the clock means nothing
 
     def __init__(self, name: str, link: int | None) -> None:
@@ -54,8 +56,8 @@ class Device(ABC):
             if batch := self.poll():
                 yield batch
 
-    def poll(self) -> Batch | None:
-        """The packets at hand, or None after a short wait for some."""
+    def poll(self, borrow: bool = False) -> Batch | None:
+        """The packets at hand, or None after a short wait. Borrowed bytes save a copy, and last until the next poll."""
         if self._stop_wanted and self._stopped_at is None:
             self._stopped_at = time.monotonic()
             self._stop_arrivals()
@@ -66,6 +68,8 @@ class Device(ABC):
             self.ended |= self._stopped_at is not None and self._drained()
             return None
         data, frames = packets
+        if self.lends and not borrow:
+            data = copied(data, frames)
         if not self.delivered:
             self._origin_ns, self.link = int(frames["time_ns"][0]), int(frames["link"][0])
         frames["number"] = np.arange(self.delivered + 1, self.delivered + 1 + len(frames))
@@ -108,6 +112,13 @@ class Device(ABC):
 
     def _overdue(self, seconds: float = DRAIN_SECONDS) -> bool:
         return self._stopped_at is not None and time.monotonic() > self._stopped_at + seconds
+
+
+def copied(data: Buffer, frames: Table) -> Buffer:
+    """A buffer of just these packets, at which `frames` then point."""
+    copy = np.empty(frames["captured"].sum(), np.uint8)
+    copiers.gather(data, frames, copy)
+    return copy
 
 
 def readable(descriptor: int) -> bool:

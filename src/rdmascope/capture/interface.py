@@ -15,14 +15,13 @@ from rdmascope.batch import LinkType
 from rdmascope.capture import copiers, host
 from rdmascope.capture.device import BATCH_BYTES, Device, Packets, Tuning, readable
 from rdmascope.errors import CaptureError
-from rdmascope.formats.framer import Buffer
 from rdmascope.rows import FRAME
 
-SOL_PACKET, ADD_MEMBERSHIP, RX_RING, STATISTICS, VERSION = 263, 1, 5, 6, 10
+SOL_PACKET, ADD_MEMBERSHIP, RX_RING, STATISTICS, VERSION, RESERVE = 263, 1, 5, 6, 10, 12
 ATTACH_FILTER, PROMISCUOUS, TPACKET_V3, EVERY_PROTOCOL = 26, 1, 2, 3
 OWNED_BY_KERNEL, OWNED_BY_USER = 0, 1
 
-BLOCK_BYTES = 1 << 19  # holds a packet of the greatest snap length
+BLOCK_BYTES = 1 << 20  # large enough that the work for each batch is small beside that for its packets
 RETIRE_MS = 40  # a block that is not full is handed over after this long
 ADAPTER_CHECK_SECONDS = 0.5
 BLOCK_STATUS = 8
@@ -47,6 +46,8 @@ def _program(snaplen: int) -> bytes:
 class Interface(Device):
     """With `interface` None, all of them. Those and links that are not Ethernet get Linux's cooked header."""
 
+    lends = True
+
     def __init__(self, interface: host.NetworkInterface | None, tuning: Tuning) -> None:
         self._cooked = not interface or interface.link_layer not in (host.ETHERNET, host.LOOPBACK)
         name = interface.name if interface else host.ANY_INTERFACE
@@ -55,6 +56,7 @@ class Interface(Device):
             raise CaptureError(f"{name} is down; bring it up with: sudo ip link set {name} up")
         self._bound, self._snaplen = bool(interface), tuning.snaplen
         self._blocks, self._next_block = max(2, tuning.buffer_bytes // BLOCK_BYTES), 0
+        self._held: deque[int] = deque()  # the starts of the blocks that the last batch lies in
         self._accepted = self._overflowed = self._overflowed_among_delivered = self._outages = 0
         self._gaps: deque[tuple[int, int]] = deque()  # packets accepted before each overflow, and all drops by then
         self._missed_at_start, self._missed = host.missed_by_adapter(name), 0
@@ -90,6 +92,7 @@ class Interface(Device):
         self._socket = self._resources.enter_context(socket.socket(socket.AF_PACKET, kind, protocol))
         self._filter(0)
         self._socket.setsockopt(SOL_PACKET, VERSION, TPACKET_V3)
+        self._socket.setsockopt(SOL_PACKET, RESERVE, copiers.HEADROOM)
         request = struct.pack("7I", BLOCK_BYTES, self._blocks, BLOCK_BYTES, self._blocks, RETIRE_MS, 0, 0)
         self._socket.setsockopt(SOL_PACKET, RX_RING, request)
         self._ring = np.frombuffer(mmap.mmap(self._socket.fileno(), self._blocks * BLOCK_BYTES), np.uint8)
@@ -119,26 +122,31 @@ class Interface(Device):
         self._socket.setsockopt(socket.SOL_SOCKET, ATTACH_FILTER, request)
 
     def _read(self) -> Packets | None:
-        ready: list[tuple[Buffer, int, int, int]] = []
-        packets = size = 0
-        while size < BATCH_BYTES and len(ready) < self._blocks:
-            block = self._ring[self._next_block * BLOCK_BYTES :][:BLOCK_BYTES]
-            if not BLOCK_HEADER.unpack_from(block.data)[0] & OWNED_BY_USER:
+        self._give_back()
+        tables, size = [], 0
+        while size < BATCH_BYTES // 2 and len(self._held) < self._blocks:
+            start = self._next_block * BLOCK_BYTES
+            if not BLOCK_HEADER.unpack_from(self._ring.data, start)[0] & OWNED_BY_USER:
                 break
-            _, count, first, used = BLOCK_HEADER.unpack_from(block.data)  # valid only once the status has been seen
-            ready.append((block, first, packets, packets + count))
-            packets, size = packets + count, size + used
+            _, count, first, used = BLOCK_HEADER.unpack_from(self._ring.data, start)  # valid only after the status
+            self._held.append(start)
             self._next_block = (self._next_block + 1) % self._blocks
-        if not ready:
+            if count:
+                tables.append(np.zeros(count, FRAME))
+                copiers.index_block(self._ring, start + first, tables[-1], self._snaplen, self._cooked)
+                size += used
+        if not tables:
+            self._give_back()
             return None
-        data, frames, end = np.empty(size, np.uint8), np.zeros(packets, FRAME), 0
-        for block, first, low, high in ready:
-            end = copiers.copy_block(block, first, frames[low:high], data, end, self._snaplen, self._cooked)
-        self._count()  # while a full ring is still full, so that its drops are placed after its last packet
-        for block, *_ in ready:
-            struct.pack_into("I", block.data, BLOCK_STATUS, OWNED_BY_KERNEL)
+        frames = tables[0] if len(tables) == 1 else np.concatenate(tables, dtype=FRAME)
         frames["link"] = self.link
-        return (data[:end], frames) if packets else None
+        return self._ring, frames
+
+    def _give_back(self) -> None:
+        if self._held:
+            self._count()  # while a full ring is still full, so that its drops are placed after its last packet
+        while self._held:
+            struct.pack_into("I", self._ring.data, self._held.popleft() + BLOCK_STATUS, OWNED_BY_KERNEL)
 
     def _count(self) -> None:
         """Reading resets Linux's counters, and the first includes the second."""

@@ -66,11 +66,12 @@ class Output:
                 writer, lost = self.start(int(batch.frames["link"][0])), self._lost_in_file
             if not writer.packets_written:
                 self._first_time_ns = int(batch.frames["time_ns"][0])
-            room = self._room(writer, batch, lost)
+            if (room := self._room(writer, batch, lost)) == len(batch):
+                writer.write(batch, lost)
+                return
             writer.write(Batch(batch.data, batch.frames[:room], batch.origin_ns), lost)
             batch, lost = Batch(batch.data, batch.frames[room:], batch.origin_ns), 0
-            if len(batch):
-                self._finish_file(writer)
+            self._finish_file(writer)
 
     def close(self, dropped: int | None, create: bool = True) -> None:
         """`dropped` covers all files. Without `create`, no file is made if no packet came."""

@@ -36,51 +36,58 @@ class Plan:
 class Kept:
     """A batch with the packets that are kept of it. Lines need the others too, to name what a reply answers."""
 
-    decoded: Decoded
-    mask: Mask
+    batch: Batch
+    mask: Mask | None  # None is all of them
     lost: int  # since the last one
     snaplen: int = MAX_PACKET_BYTES
+    decoded: Decoded | None = None  # only where a filter or lines need it
 
     def packets(self) -> Batch:
-        batch = self.decoded.batch
-        if self.mask.all() and self.snaplen >= batch.frames["captured"].max(initial=0):
-            return batch
-        batch = batch.take(np.flatnonzero(self.mask))
-        batch.frames["captured"] = np.minimum(batch.frames["captured"], self.snaplen)
+        batch = self.batch if self.mask is None else self.batch.take(np.flatnonzero(self.mask))
+        if self.snaplen < MAX_PACKET_BYTES and self.snaplen < batch.frames["captured"].max(initial=0):
+            batch = Batch(batch.data, frames := batch.frames.copy(), batch.origin_ns)
+            frames["captured"] = np.minimum(frames["captured"], self.snaplen)
         return batch
 
 
 class Recording:
     def __init__(self, device: Device, plan: Plan) -> None:
         self.device, self.plan = device, plan
-        self.read = self.wire_bytes = self.rdma = self.matched = 0
+        self.read = self.wire_bytes = self.matched = 0
+        self.saw_rdma = False
         self.dropped: int | None = None
         self.trigger_frame: int | None = None
 
     def kept(self, tick: Callable[[], None] = lambda: None, for_lines: bool = False) -> Iterator[Kept]:
-        """`tick` is called after every poll, also on an idle link."""
+        """`tick` is called after every poll, also on an idle link. A batch's bytes last only until the next one."""
         plan = self.plan
-        fields = [entry for test in (plan.wanted, plan.trigger) if test for entry in test.fields()]
-        for decoded in decode(self._arrivals(tick), plan.decoding, None if for_lines else fields):
-            mask = plan.wanted(decoded) if plan.wanted else np.ones(len(decoded), np.bool_)
-            end = self._end(decoded, mask)
-            if end is not None:
-                mask = mask & (np.arange(len(mask)) < end)
-            self.read += len(mask[:end])
-            self.matched += int(np.count_nonzero(mask))
-            self.rdma += int(np.count_nonzero(decoded.is_rdma[:end]))
-            self.wire_bytes += int(decoded.batch.frames["wire"][:end].sum())
-            yield Kept(decoded, mask, self._newly_dropped(), plan.snaplen)
+        for batch, decoded in self._decoded_if_needed(tick, for_lines):
+            mask = plan.wanted(decoded) if plan.wanted and decoded else None
+            if (end := self._end(batch, decoded, mask)) is not None:
+                before_end = np.arange(len(batch)) < end
+                mask = before_end if mask is None else mask & before_end
+            self.read += len(batch) if end is None else end
+            self.matched += len(batch) if mask is None else int(np.count_nonzero(mask))
+            self.wire_bytes += int(batch.frames["wire"][:end].sum())
+            self.saw_rdma = self.saw_rdma or bool((decoded or Decoded(batch, plan.decoding.roce_port)).is_rdma.any())
+            yield Kept(batch, mask, self._newly_dropped(), plan.snaplen, decoded)
             if end is not None:
                 return
 
-    def _arrivals(self, tick: Callable[[], None]) -> Iterator[Batch]:
+    def _decoded_if_needed(self, tick: Callable[[], None], for_lines: bool) -> Iterator[tuple[Batch, Decoded | None]]:
+        tests = [test for test in (self.plan.wanted, self.plan.trigger) if test]
+        if not tests and not for_lines:
+            return ((batch, None) for batch in self._arrivals(tick, borrow=True))
+        fields = None if for_lines else [entry for test in tests for entry in test.fields()]
+        return ((decoded.batch, decoded) for decoded in decode(self._arrivals(tick), self.plan.decoding, fields))
+
+    def _arrivals(self, tick: Callable[[], None], borrow: bool = False) -> Iterator[Batch]:
         started_ns, duration_ns = time.monotonic_ns(), self.plan.duration_ns
         try:
             while not self.device.ended:
                 if duration_ns and not self.device.stored and time.monotonic_ns() - started_ns >= duration_ns:
                     self.device.stop()
-                if batch := self.device.poll():
+                if batch := self.device.poll(borrow):
                     yield batch
                 tick()
         finally:
@@ -90,14 +97,15 @@ class Recording:
         before, self.dropped = self.dropped or 0, self.device.dropped_among_delivered()
         return max(0, (self.dropped or 0) - before)
 
-    def _end(self, decoded: Decoded, mask: Mask) -> int | None:
+    def _end(self, batch: Batch, decoded: Decoded | None, mask: Mask | None) -> int | None:
         """How many of the batch's packets are read before the capture ends; None if it goes on."""
-        plan, batch, ends = self.plan, decoded.batch, []
-        if plan.count is not None and np.count_nonzero(mask) >= plan.count - self.matched:
-            ends.append(int(np.flatnonzero(mask)[plan.count - self.matched - 1]) + 1)
+        plan, ends = self.plan, []
+        if plan.count is not None:
+            rows = range(len(batch)) if mask is None else np.flatnonzero(mask)
+            ends += [int(row) + 1 for row in rows[plan.count - self.matched - 1 :][:1]]
         if plan.duration_ns and not self.device.live:
             ends += np.flatnonzero(batch.frames["time_ns"] - batch.origin_ns >= plan.duration_ns)[:1].tolist()
-        if plan.trigger and self.trigger_frame is None:
+        if plan.trigger and decoded and self.trigger_frame is None:
             hits = np.flatnonzero(plan.trigger(decoded)[: min(ends, default=None)])
             self.trigger_frame = self.read + int(hits[0]) + 1 if len(hits) else None
         if self.trigger_frame and (left := self.trigger_frame + plan.trigger_lag - self.read) <= len(batch):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rdmascope.batch import Batch
-from rdmascope.capture import copiers
+from rdmascope.capture.device import copied
 from rdmascope.capture.recording import Kept
 from rdmascope.errors import RdmascopeError
 from rdmascope.reading import Decoding, decode
@@ -36,15 +36,15 @@ class Ring:
         self.forgotten_drops = 0  # they lie before the oldest packet
         self._last_forgotten = 0  # a frame number
 
-    def hold(self, arriving: Iterable[Kept], decoding: Decoding) -> Iterator[Kept]:
+    def hold(self, arriving: Iterable[Kept], decoding: Decoding, for_lines: bool = False) -> Iterator[Kept]:
         """Gives nothing until `arriving` ends. If it fails, the packets come out before the failure does."""
         try:
             for kept in arriving:
                 self._add(kept.packets(), kept.lost)
         except RdmascopeError:
-            yield from self._release(decoding)
+            yield from self._release(decoding, for_lines)
             raise
-        yield from self._release(decoding)
+        yield from self._release(decoding, for_lines)
 
     def outran(self, frame: int) -> bool:
         return frame <= self._last_forgotten
@@ -54,8 +54,7 @@ class Ring:
         if not len(batch):
             return
         frames = batch.frames.copy()
-        data = np.empty(frames["captured"].sum(), np.uint8)
-        copiers.gather(batch.data, frames, data)
+        data = copied(batch.data, frames)
         piece, self._owed = _Piece(Batch(data, frames, batch.origin_ns), self._owed), 0
         self._used += piece.size
         if self._pieces and self._pieces[-1].size + piece.size <= SMALLEST_PIECE:
@@ -70,7 +69,7 @@ class Ring:
         self.forgotten_drops += oldest.lost
         self._last_forgotten = int(oldest.batch.frames["number"][-1])
 
-    def _release(self, decoding: Decoding) -> Iterator[Kept]:
+    def _release(self, decoding: Decoding, for_lines: bool) -> Iterator[Kept]:
         if not self._pieces:
             return
         sizes = self._pieces[0].batch.frames["captured"] + np.int64(BYTES_A_PACKET)
@@ -83,8 +82,8 @@ class Ring:
         if not len(batches[0]):
             self._evict()
             del pieces[0], batches[0]
-        for piece, decoded in zip(pieces, decode(batches, decoding), strict=True):
-            yield Kept(decoded, np.ones(len(decoded), np.bool_), piece.lost)
+        for piece, decoded in zip(pieces, decode(batches, decoding, None if for_lines else ()), strict=True):
+            yield Kept(decoded.batch, None, piece.lost, decoded=decoded)
 
 
 def _joined(first: _Piece, second: _Piece) -> _Piece:

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from rdmascope import units
 from rdmascope.batch import LinkType
-from rdmascope.capture import copiers, host
+from rdmascope.capture import host
 from rdmascope.capture import libibverbs as verbs
-from rdmascope.capture.device import Device, Packets, Tuning, readable
+from rdmascope.capture.device import Device, Packets, Tuning, copied, readable
 from rdmascope.errors import CaptureError
 from rdmascope.rows import FRAME
 
@@ -198,8 +198,7 @@ class Sniffer(Device):
         frames["time_ns"], frames["link"] = self._times[:count][good], self.link
         frames["offset"], frames["wire"] = slots[good] * self._slot_bytes, done["byte_len"][good]
         frames["captured"] = np.minimum(frames["wire"], min(self._snaplen, self._slot_bytes))
-        data = np.empty(frames["captured"].sum(), np.uint8)
-        copiers.gather(self._memory, frames, data)
+        data = copied(self._memory, frames)
         if flushed and not len(frames):
             self._restart()
         else:

@@ -18,7 +18,6 @@ from rdmascope.capture.stream import Stream
 from rdmascope.cli import DONE, options
 from rdmascope.cli.drop_in import drop_in_parser
 from rdmascope.cli.recorder import Recorder, caution
-from rdmascope.decode.decoded import Decoded
 from rdmascope.errors import RdmascopeError
 from rdmascope.files.writer import refuse_to_overwrite
 from rdmascope.filter.literals import integer
@@ -136,15 +135,14 @@ def _records(arriving: Iterator[Kept], args: argparse.Namespace, style: Style) -
     """The packets as ibdump stores them, until -M's memory is full."""
     room = args.mem_mode
     for kept in arriving:
-        batch = kept.decoded.batch
-        batch = Batch(batch.data, frames := batch.frames.copy(), batch.origin_ns)
+        batch = Batch(kept.batch.data, frames := kept.batch.frames.copy(), kept.batch.origin_ns)
         frames["interface"] = 0
         frames["link"][frames["link"] == LinkType.ERF_ETHERNET] = LinkType.ETHERNET
         if args.erf == 0 and (frames["link"] == LinkType.INFINIBAND).any():
             raise _needs_erf()
         if args.decap:
             _unwrap_mirrored(batch)
-        kept = replace(kept, decoded=Decoded(batch))
+        kept = replace(kept, batch=batch)
         if room:
             sizes = PcapEncoder(int(frames["link"][0]), style).record_sizes(frames)
             kept = replace(kept, mask=np.cumsum(sizes) - sizes < room)  # the last record may overshoot

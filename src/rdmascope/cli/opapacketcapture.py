@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from rdmascope.batch import LinkType
@@ -111,5 +112,5 @@ def _device_file(named: str | None) -> str:
 def _show(arriving: Iterator[Kept], verbosity: int) -> Iterator[Kept]:
     printer = LinePrinter(octets=verbosity >= KEPT_BYTES)
     for kept in arriving:
-        printer.print(kept.decoded, None if verbosity >= ALL_BYTES else kept.mask)
+        printer.print(replace(kept, mask=None) if verbosity >= ALL_BYTES else kept)
         yield kept

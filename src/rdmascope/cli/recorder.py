@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from rdmascope import units
-from rdmascope.batch import Mask
 from rdmascope.capture.device import Device
 from rdmascope.capture.output import Output
 from rdmascope.capture.recording import Kept, Plan, Recording
@@ -39,7 +38,8 @@ class LinePrinter:
 
         self._lines, self._octets = Lines(), octets
 
-    def print(self, decoded: Decoded, mask: Mask | None) -> None:
+    def print(self, kept: Kept) -> None:
+        decoded, mask = kept.decoded or Decoded(kept.batch), kept.mask
         if self._octets:
             sys.stdout.buffer.write("".join(self._lines.expanded(decoded, mask, tree=False, octets=True)).encode())
         else:
@@ -73,10 +73,11 @@ class Recorder:
         if device.live and not self.quiet:
             say(f"capturing on {printable(device.name)}; Ctrl-C stops")
         status = _StatusLine(recording, shown=self.status_line and bool(output or self.ring or not os.isatty(1)))
-        arriving = recording.kept(status.update, for_lines=not output or bool(self.stage))
+        printer = None if output else LinePrinter()
+        arriving = recording.kept(status.update, for_lines=bool(printer and not self.ring))
         arriving = self.stage(arriving) if self.stage else arriving
-        arriving = self.ring.hold(arriving, self.plan.decoding) if self.ring else arriving
-        printer, finished = None if output else LinePrinter(), False
+        arriving = self.ring.hold(arriving, self.plan.decoding, for_lines=not output) if self.ring else arriving
+        finished = False
         try:
             for kept in arriving:
                 if output:
@@ -84,7 +85,7 @@ class Recorder:
                 elif printer:
                     if self.ring:  # only then do the two share a terminal
                         status.clear()
-                    printer.print(kept.decoded, kept.mask)
+                    printer.print(kept)
             finished = True
         finally:
             status.clear()
@@ -118,7 +119,7 @@ class Recorder:
             yield f"this pcap file has no place to tell of {counted(count, 'dropped packet')}; pcapng has"
         if self.ring and recording.trigger_frame and self.ring.outran(recording.trigger_frame):
             yield "the packets after the trigger pushed it out of the ring; use a larger ring or a shorter lag"
-        if recording.device.live and recording.read and not recording.rdma and not self.quiet:
+        if recording.device.live and recording.read and not recording.saw_rdma and not self.quiet:
             yield "none of the packets was RDMA; `rdmascope devices` shows where that can be seen"
 
 

@@ -51,10 +51,10 @@ def _wrapped_sizes(frames: Table, all_erf: bool) -> NDArray[np.int64]:
 
 
 def _records(
-    batch: Batch, frames: Table, lost: int, *, blocks: bool = False, tick_ns: int = 1, all_erf: bool = False
+    batch: Batch, frames: Table, lost: int, *, blocks: bool = False, microseconds: bool = False, all_erf: bool = False
 ) -> memoryview:
     out = np.empty(int(frames["captured"].sum()) + pack.MOST_BYTES_ADDED * len(frames), np.uint8)
-    return out[: pack.pack_records(batch.data, frames, out, blocks, tick_ns, all_erf, min(lost, 2**62))].data
+    return out[: pack.pack_records(batch.data, frames, out, blocks, microseconds, all_erf, min(lost, 2**62))].data
 
 
 class PcapEncoder:
@@ -94,8 +94,10 @@ class PcapEncoder:
         if wrapped:
             distance = int(_wrapped_sizes(batch.frames[-1:], True)[0]) - _ERF_COUNTER_AT
             self._last_counter = distance, max(0, owed - ERF_COUNTER_MAX * (len(batch) - 1))
-        tick_ns = 1000 if self._style.microseconds else 1
-        return [self.start(), _records(batch, batch.frames, owed, tick_ns=tick_ns, all_erf=wrapped)]
+        return [
+            self.start(),
+            _records(batch, batch.frames, owed, microseconds=self._style.microseconds, all_erf=wrapped),
+        ]
 
     def record_sizes(self, frames: Table) -> NDArray[np.int64]:
         return _PCAP_RECORD_HEADER + _wrapped_sizes(frames, self._link == LinkType.ERF)

@@ -22,10 +22,22 @@ if not cython.compiled:
 
 MOST_BYTES_ADDED = 32 + 18 + 3  # a block's frame, an ERF header and padding
 
-SECOND: i64 = cython.declare(i64, 1_000_000_000)
 LINK_ETHERNET: i64 = cython.declare(i64, LinkType.ETHERNET)
 LINK_INFINIBAND: i64 = cython.declare(i64, LinkType.INFINIBAND)
 LINK_ERF_BASE: i64 = cython.declare(i64, ERF_BASE)
+
+
+@cython.cfunc
+@cython.nogil
+def _seconds(time_ns: i64) -> i64:
+    """The divisor is a literal, which C turns into a multiplication. A real division costs more than the copy."""
+    return time_ns // 1_000_000_000
+
+
+@cython.cfunc
+@cython.nogil
+def _nanoseconds(time_ns: i64) -> i64:
+    return time_ns % 1_000_000_000
 
 
 @cython.cfunc
@@ -43,8 +55,8 @@ def _erf_type(link: i64, always: cython.bint) -> i64:
 @cython.nogil
 def _put_erf_header(out: Bytes, at: i64, frame: FrameRow, kind: i64, size: i64, lost: i64) -> i64:
     time_ns: i64 = frame.time_ns
-    at = put_le32(out, at, ((time_ns % SECOND << 32) + SECOND // 2) // SECOND)
-    at = put_le32(out, at, time_ns // SECOND)
+    at = put_le32(out, at, _seconds((_nanoseconds(time_ns) << 32) + 500_000_000))
+    at = put_le32(out, at, _seconds(time_ns))
     at = put8(out, at, kind)
     at = put8(out, at, 4 | frame.interface & 3)
     at = put_be16(out, at, min(size, 0xFFFF))
@@ -54,12 +66,13 @@ def _put_erf_header(out: Bytes, at: i64, frame: FrameRow, kind: i64, size: i64, 
 
 
 def pack_records(
-    buffer: ByteArray, frames: FrameTable, records: OutArray, pcapng: bool, tick_ns: i64, all_erf: bool, lost: i64
+    buffer: ByteArray, frames: FrameTable, records: OutArray, pcapng: bool, microseconds: bool, all_erf: bool, lost: i64
 ) -> int:
     """Returns the bytes written. `lost` goes into the first ERF loss counters, 65,535 at a time."""
     data: Bytes = whole(buffer)
     out: Bytes = whole(records)
     blocks: cython.bint = pcapng
+    coarse: cython.bint = microseconds
     always: cython.bint = all_erf
     at: i64 = 0
     row: i64
@@ -77,8 +90,8 @@ def pack_records(
                 at = put_le32(out, at, time_ns >> 32)
                 at = put_le32(out, at, time_ns)
             else:
-                at = put_le32(out, at, time_ns // SECOND)
-                at = put_le32(out, at, time_ns % SECOND // tick_ns)
+                at = put_le32(out, at, _seconds(time_ns))
+                at = put_le32(out, at, _nanoseconds(time_ns) // 1000 if coarse else _nanoseconds(time_ns))
             at = put_le32(out, at, size)
             at = put_le32(out, at, wrapper + frame.wire)
             if kind:
