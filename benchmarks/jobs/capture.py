@@ -50,8 +50,10 @@ def _interface(bench: Bench, sample: Path, sent: int) -> Iterator[Row]:
         for job, snaplen in (("whole packets", "0"), ("first 128 bytes", "128")):
             rdmascope = [*RDMASCOPE, "capture", "-s", snaplen]
             tcpdump = ["tcpdump", "-Z", "root", "-B", str(BUFFER_KIB), "-s", snaplen]
-            ours = [once(rdmascope, "capturing on", r"dropped: (\d+)") for _ in range(bench.repeats)]
-            theirs = [once(tcpdump, "listening on", r"(\d+) packets? dropped by kernel") for _ in range(bench.repeats)]
+            ours, theirs = [], []
+            for _ in range(bench.repeats):  # in turns, so that neither always meets a cold page cache
+                ours.append(once(rdmascope, "capturing on", r"dropped: (\d+)"))
+                theirs.append(once(tcpdump, "listening on", r"(\d+) packets? dropped by kernel"))
             our_ns, their_ns = (min(cpu for cpu, _ in runs) for runs in (ours, theirs))
             our_drops, their_drops = (sum(dropped for _, dropped in runs) for runs in (ours, theirs))
             yield Row(

@@ -80,7 +80,7 @@ print(b"".join(batch.packet(row) for batch in batches for row in range(len(batch
         assert bytes.fromhex(process.stdout.read().decode()) == b"".join(traffic[:6])
 
 
-def test_after_an_overflow_received_plus_dropped_is_sent(link, traffic, tmp_path):
+def test_after_an_overflow_received_plus_dropped_is_sent(link, cli, traffic, tmp_path):
     with link.capture("-B", "1M", "-w", out := tmp_path / "out.pcapng") as process:
         process.send_signal(signal.SIGSTOP)
         link.send(traffic, 20_000)
@@ -91,6 +91,7 @@ def test_after_an_overflow_received_plus_dropped_is_sent(link, traffic, tmp_path
     assert min(received, dropped) > 0
     assert received + dropped == 20_000
     assert out.read_bytes()[-20:-8] == b"\x05\x00\x08\x00" + dropped.to_bytes(8, "little")  # isb_ifdrop
+    assert cli("analyze", out, "--json").json["capture"]["dropped"] == dropped
 
 
 def test_an_overflow_after_the_last_wanted_packet_is_not_its_loss(link, traffic, tmp_path):

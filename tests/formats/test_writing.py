@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import packets
-from builders import pcap_header, pcap_record, sample_files, sample_packets
+from builders import Pcapng, pcap_header, pcap_record, sample_files, sample_packets
 from rdmascope.files.source import FileSource
 from support import COMMAND, CONSTRUCTED, LAB, run, tshark_fields
 
@@ -109,3 +109,11 @@ def test_a_mistake_does_not_cost_an_existing_output(dump, tmp_path, raw, args):
 def test_an_output_that_cannot_be_written(dump, tmp_path):
     ran = dump(sample_files()["pcap"], "-w", tmp_path / "no/such.pcap")
     assert (ran.status, "cannot write" in ran.err, "No such file" in ran.err) == (2, True, True)
+
+
+@pytest.mark.parametrize("offset", [-10, 2**32])
+def test_pcap_refuses_a_time_that_it_cannot_hold(dump, tmp_path, offset):
+    ng = Pcapng()
+    raw = ng.section() + ng.interface(1, {14: ng.pack("q", offset)}) + ng.packet(sample_packets()[0])
+    ran = dump(raw, "-w", tmp_path / "out.pcap")
+    assert (ran.status, "1970 to 2106" in ran.err) == (2, True)

@@ -83,6 +83,9 @@ class PcapEncoder:
         links = batch.frames["link"]
         if not len(links):
             return []
+        # Seen as unsigned, a time before 1970 is too late as well.
+        if int(batch.frames["time_ns"].view(np.uint64).max()) // 10**9 >> 32:
+            raise RdmascopeError("pcap holds only times from 1970 to 2106, and these are others: name the file .pcapng")
         if not self._started:
             self._link = self._file_link(int(links[0]))
         wrapped = self._link == LinkType.ERF
