@@ -69,7 +69,22 @@ def rules():
     return [text.encode(), text.encode("utf-16"), b"SVCLEV 3\r\n TRANSIDL 2\r\nQP 9\r\nCOND AND"]
 
 
-def conversations(*patterns, packets_each=12, stretches=12):
+def mads():
+    return _conversations("ib_*", "cm_*", "common_attributes", "directed_*", packets_each=3)
+
+
+def calls():
+    return _conversations("nvme_of", "nfs_rdma", packets_each=8, stretches=40)
+
+
+def transfers():
+    faults = _conversations(
+        "*loss*.a", "r*_exceeded*", "*bad_rkey", "rnr_*", packets_each=40, stretches=2, bytes_each=44
+    )
+    return [*faults, *_conversations("rping_v4", "udaddy", "ucmatose_vlan51_pcp_cm_wrong", "congestion_answered")]
+
+
+def _conversations(*patterns, packets_each=12, stretches=12, bytes_each=300):
     """The transport bytes of RDMA packets, for targets to wrap anew: a capture's opening, and a later stretch."""
     for decoded in (decoded for pattern in patterns for decoded in _first_batches(pattern)):
         parts, first_sender = [], None
@@ -79,6 +94,6 @@ def conversations(*patterns, packets_each=12, stretches=12):
             sender = raw[6:8] if native else raw[6:12]
             first_sender = first_sender or sender
             choice = 0x40 | native << 1 | (sender != first_sender)
-            parts.append(bytes([choice]) + raw[layers["bth"] : layers["limit"]][:300])
+            parts.append(bytes([choice]) + raw[layers["bth"] : layers["limit"]][:bytes_each])
         for start in range(3, max(len(parts), 4), max(packets_each, len(parts) // stretches)):
             yield SEPARATOR.join(parts[:3] + parts[start : start + packets_each])

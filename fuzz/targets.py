@@ -13,14 +13,17 @@ import packets
 import seeds
 from rdmascope.batch import Batch
 from rdmascope.capture.rules import read_rules
-from rdmascope.cli import main
+from rdmascope.cli import build_parser
 from rdmascope.decode import catalog
 from rdmascope.decode.decoded import Decoded
+from rdmascope.diagnose import analysis
 from rdmascope.errors import CaptureError, FilterError, RdmascopeError
 from rdmascope.files.source import FileSource
 from rdmascope.filter.evaluate import Filter
 from rdmascope.present.export import Exporter
 from rdmascope.present.lines import Lines
+from rdmascope.reading import Decoding
+from rdmascope.track.settings import Settings
 from rdmascope.track.upper.services import PROTOCOL_WORDS
 
 PROTOCOLS = PROTOCOL_WORDS.split(", ")
@@ -73,12 +76,14 @@ def run_filter(data):
         assert str(error).count("\n") == 2
 
 
-def _command(*words, statuses=(0,)):
-    out, err = io.TextIOWrapper(io.BytesIO()), io.StringIO()
-    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        status = main([str(word) for word in words])
-    assert status in statuses, err.getvalue()
-    assert status == 0 or "rdmascope: " in err.getvalue()
+_parser = cache(lambda command: build_parser([command]))
+
+
+def _command(line):
+    words = [*line.split(), str(INPUT)]
+    args = _parser(words[0]).parse_args(words)
+    with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())), contextlib.redirect_stderr(io.StringIO()):
+        assert args.run(args) == 0
 
 
 def _conversation(data):
@@ -96,28 +101,48 @@ def _conversation(data):
     INPUT.write_bytes(packets.pcap(records, link=197))
 
 
-def _commands_on_conversation(*commands):
-    def target(data):
-        _conversation(data)
-        for command in commands:
-            _command(*command.split(), INPUT)
+def _one_tree(data):
+    """Trees are slow, so only one packet gets its own."""
+    return f"dump -V -Y frame.number=={len(data) % max(len(seeds.split(data)), 1) + 1}"
 
-    return target
+
+def follow_mads(data):
+    _conversation(data)
+    for command in ("dump", _one_tree(data), ("mads", "topology", "topology --dot", "analyze")[len(data) % 4]):
+        _command(command)
+
+
+def follow_calls(data):
+    _conversation(data)
+    for command in ("dump", _one_tree(data), ("calls", "analyze")[len(data) % 2]):
+        _command(command)
 
 
 def decode_as_chosen(data):
-    """The input's length picks what every QP carries, as no handshake names most of these protocols."""
+    """The input's length picks what every QP carries, as no seed's handshake names most of these protocols."""
     _conversation(data)
     protocol = PROTOCOLS[len(data) % len(PROTOCOLS)]
     queue_pairs = {int.from_bytes(part[6:9].ljust(3, b"\0")) for part in seeds.split(data)}
-    for command in (["dump", "-V"], ["calls"]):
-        _command(*command, INPUT, *(f"--decode-as={number}={protocol}" for number in queue_pairs if number > 1))
+    options = "".join(f" --decode-as={number}={protocol}" for number in queue_pairs if number > 1)
+    for command in ("dump", _one_tree(data), "calls"):
+        _command(command + options)
+
+
+def analyze(data):
+    _conversation(data)
+    _command(("analyze", "connections")[len(data) % 2])
+    reports = (
+        analysis.analyze(FileSource([INPUT], size), Decoding(), Settings()).to_dict() for size in (1 << 16, 1500)
+    )
+    assert next(reports) == next(reports)
 
 
 def run_commands(data):
     INPUT.write_bytes(data)
-    for command in ("dump", "dump -e frame.time_relative -e ip.src -e grh.sgid -e payload", f"dump -w {OUTPUT}"):
-        _command(*command.split(), INPUT, statuses=(0, 2))
+    fields = "dump -e frame.time_relative -e ip.src -e grh.sgid -e payload"
+    for command in ("dump", (fields, f"dump -w {OUTPUT}", "analyze --json")[len(data) % 3]):
+        with contextlib.suppress(RdmascopeError):
+            _command(command)
 
 
 def read_rule_file(data):
@@ -145,12 +170,8 @@ TARGETS = {
     "filters": Target(run_filter, seeds.filters, 256),
     "commands": Target(run_commands, seeds.files),
     "rules": Target(read_rule_file, seeds.rules, 512),
-    "mads": Target(
-        _commands_on_conversation("dump -V", "mads", "topology --dot"),
-        lambda: seeds.conversations("ib_*", "cm_*", "common_attributes", "directed_*", packets_each=6),
-    ),
-    "upper": Target(
-        _commands_on_conversation("dump -V", "calls"), lambda: seeds.conversations("nvme_of", "nfs_rdma", stretches=60)
-    ),
-    "decode-as": Target(decode_as_chosen, lambda: seeds.conversations("nvme_of", "nfs_rdma", packets_each=3)),
+    "mads": Target(follow_mads, seeds.mads),
+    "upper": Target(follow_calls, seeds.calls),
+    "decode-as": Target(decode_as_chosen, seeds.calls),
+    "analysis": Target(analyze, seeds.transfers),
 }

@@ -20,6 +20,7 @@ COMMANDS = [
     ["dump"],
     ["dump", "--format", "jsonl", *(f"-e{name}" for name in FIELDS.split())],
     ["dump", "-Y", FILTER, "-w", "out.pcapng"],
+    ["analyze", "--json"],
     ["mads", "--json"],
     ["calls", "--json"],
 ]

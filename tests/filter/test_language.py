@@ -69,9 +69,10 @@ MISTAKES = {
     'payload §matches "a.*b"': "regular expressions are not supported",
     "bth.psn§[0] == 1": "can be sliced",
     "ip.src§[4] == 01": "has only 4 bytes",
-    "ip.src[0:2] == §01": "has a length of 2",
+    "ip.src[0:2] == §0a": "has a length of 2",
     "frame[§5-2] == 01": "write a slice as",
     "frame[§1:0] == 01": "write a slice as",
+    "immdt == §16": "is bytes, not a number",
     "ipv6.src & §::1": "only a number can be masked",
     "frame.time_epoch > §bth.psn": "can be compared",
 }

@@ -1,5 +1,6 @@
 """The stated limits, each in a process whose memory and processor time are capped."""
 
+import json
 import os
 import resource
 import struct
@@ -49,6 +50,8 @@ def test_millions_of_tiny_packets_in_a_small_file(capped):
     raw = COMPRESSIONS["zstd"](pcap_header() + pcap_record(b"x") * 3_000_000)
     assert len(raw) < 17 * 3000
     assert capped(raw, "-Y", "not rdma") == (0, "3000000\n", "")
+    status, out, _ = capped(raw, command=("analyze", "--json"))
+    assert (status, json.loads(out)["capture"]["packets"]) == (0, 3_000_000)
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import builders
+from rdmascope.diagnose.analysis import analyze
 from rdmascope.errors import CaptureError
 from rdmascope.files.source import FileSource
 from rdmascope.formats.framer import Quirk
 from rdmascope.present.export import Exporter
 from rdmascope.present.lines import Lines
 from rdmascope.reading import Decoding, decode
+from rdmascope.track.settings import Settings
 from support import CONSTRUCTED, LAB
 
 REAL = [LAB / f"{name}.pcap" for name in ("cm_reject", "rping_v6", "ucmatose_vlan51_pcp_cm_wrong", "ib_saquery")]
@@ -64,7 +66,7 @@ def mutated(draw):
     return bytes(raw)
 
 
-@pytest.mark.parametrize("command", ["dump", "dump -V -x", "dump -e ip.addr -e cm.req.private --format jsonl"])
+@pytest.mark.parametrize("command", ["dump -V -x", "dump -e ip.addr -e cm.req.private --format jsonl", "analyze"])
 @settings(max_examples=40)
 @given(raw=mutated())
 def test_any_mutation_gives_a_result_or_one_message(cli, tmp_path, command, raw):
@@ -90,3 +92,16 @@ def printed(path, chunk_bytes):
 def test_results_do_not_depend_on_batch_size(tmp_path, raw, chunk_bytes):
     (tmp_path / "input").write_bytes(raw)
     assert printed(tmp_path / "input", chunk_bytes) == printed(tmp_path / "input", 1 << 20)
+
+
+def analysed(path, chunk_bytes):
+    try:
+        return analyze(FileSource([path], chunk_bytes), Decoding(), Settings()).to_dict()
+    except CaptureError as error:
+        return str(error)
+
+
+@given(raw=mutated(), chunk_bytes=st.integers(1, 1500))
+def test_nor_does_the_analysis_of_a_damaged_file(tmp_path, raw, chunk_bytes):
+    (tmp_path / "input").write_bytes(raw)
+    assert analysed(tmp_path / "input", chunk_bytes) == analysed(tmp_path / "input", 1 << 20)

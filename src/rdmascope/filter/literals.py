@@ -48,6 +48,9 @@ def parse_literal(entry: Entry, text: str, quoted: bool) -> list[Literal]:
     kind = entry.kind
     if kind <= Kind.HEX:
         return [Numbers(value, value) for value in _numbers(entry, text, quoted)]
+    if kind == Kind.BYTES and not quoted and text.isdigit() and len(text) < entry.bits // 4 <= 16 and entry.bits > 8:
+        # `immdt == 16` would be the one byte 0x16, and never match.
+        raise ValueError(f"{entry.name} is bytes, not a number: write them in hexadecimal after 0x")
     try:
         return [_typed(entry, text, quoted)]
     except ValueError:
