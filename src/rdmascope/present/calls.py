@@ -74,12 +74,23 @@ def operation_lines(operations: Sequence[dict[str, Any]]) -> str:
     )
 
 
+def _json_lines(page: Columns) -> list[str]:
+    """Encodes a column at a time, which is several times faster than a dictionary for each call."""
+    members, columns = [], []
+    for name, values in page.items():
+        if name != "request_frame" and values[0] == values[-1] and values.count(values[0]) == len(values):
+            members.append(f'"{name}": {json.dumps(values[0])}'.replace("%", "%%"))
+            continue
+        members.append(f'"{name}": %s')
+        plain = type(values[0]) is int and None not in values
+        columns.append(values if plain else json.dumps(values, separators=("\n", ":"))[1:-1].split("\n"))
+    line = "\n{" + ", ".join(members) + "}"
+    return [line % row for row in zip(*columns, strict=True)]
+
+
 def json_pieces(pages: Iterable[Columns], rest: dict[str, Any]) -> Iterator[str]:
     """One object: `calls`, a line each, and then the keys of `rest`."""
     yield '{"schema": 1, "calls": ['
     for number, page in enumerate(pages):
-        # Encoding a column at a time is several times faster than a dictionary for each call.
-        cells = (json.dumps(values, separators=("\n", ":"))[1:-1].split("\n") for values in page.values())
-        line = "\n{" + ", ".join(f'"{name}": %s' for name in page) + "}"
-        yield "," * (number > 0) + ",".join([line % row for row in zip(*cells, strict=True)])
+        yield "," * (number > 0) + ",".join(_json_lines(page))
     yield f"\n], {json.dumps(rest)[1:]}\n"

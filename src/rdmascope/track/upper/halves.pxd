@@ -39,8 +39,8 @@ ctypedef int32_t[::1] Index
 
 cdef i64 SEND, WRITE, READ, RESPONSE, FIRST, LAST, DATAGRAM
 
-cdef i64 traits(Bytes packet, LayersRow found) except -1
-cdef Bytes payload_of(Bytes packet, LayersRow found)
+cdef i64 traits(Bytes packet, LayersRow found) except -1 nogil
+cdef Bytes payload_of(Bytes packet, LayersRow found) noexcept nogil
 cdef i64 address_key(Bytes packet, LayersRow found, i64 destination) except -1
 cdef i64 exchange(i64 communication_id) except -1
 cdef i64 mix(i64 source, i64 destination, i64 value) except -1

@@ -80,8 +80,8 @@ class Matcher:
         return ended
 
     def open_calls(self) -> Table:
-        calls: Table = self._table[1 : self._used + 1]
-        calls = calls[calls["half"] != 0]
+        used = self._table[1 : self._used + 1]
+        calls: Table = used[used["half"] != 0]
         rows: CallTable = calls
         index: i64
         for index in range(rows.shape[0]):
@@ -111,7 +111,7 @@ class Matcher:
         if not kind & SEND or (kind & FIRST and not new):
             return 0
         if row.service == NVME:
-            return self._nvme(payload, row.part) if row.part else 0
+            return self._nvme(payload, int(row.part)) if row.part else 0
 
         more: cython.bint = not kind & LAST and size_of(payload) == found.payload_len
         if kind & FIRST:

@@ -92,6 +92,7 @@ def wrapping(message: Bytes, call: i64) -> i64:
 
 
 @cython.cfunc
+@cython.nogil
 def _main_operation(message: Bytes, compound: i64) -> i64:
     at: i64 = past_opaque(message, compound) + 8
     left: i64 = word(message, at - 4)

@@ -66,7 +66,7 @@ def layered(layer: i64, code: i64) -> i64:
 def read_command(call: CallRow, command: Bytes, kind: i64) -> i64:
     """Its first eight bytes were captured."""
     opcode: i64 = u8(command, 4 if kind == NVME_FABRICS else 0)
-    call.operation = AS_NVME | opcode << 36 | int(kind)
+    call.operation = AS_NVME | opcode << 36 | kind
     if kind != NVME_FABRICS:
         call.namespace = le32(command, 4)
     if size_of(command) >= 36:

@@ -11,6 +11,7 @@ from rdmascope.decode.labels import Labels
 from rdmascope.errors import RdmascopeError
 from rdmascope.rows import UPPER
 from rdmascope.track.upper import halves, label, survey
+from rdmascope.track.upper.verdicts import REACH_FRAMES, REACH_NS
 from rdmascope.wire.upper.services import Service
 
 _BY_WORD = {service.word: service for service in Service} | {"nfs": Service.RPC, "nvme-of": Service.NVME}
@@ -62,7 +63,7 @@ class Services:
     def label(self, decoded: Decoded) -> Decoded:
         """Sets `decoded.upper`. Call it before any field is read."""
         known = self._survey.halves
-        if known.count:
+        if known.count and known.table["service"][: known.count + 1].any():
             rows = np.zeros(len(decoded), UPPER)
             if label.label(known, decoded.batch.data, decoded.batch.frames, decoded.layers, rows):
                 decoded.upper = Labels(rows, known.table)
@@ -88,9 +89,9 @@ class Services:
         if not now.halves.count:
             return None
         rows = now.halves.table[1 : now.halves.count + 1]
-        rows = rows[rows["since"] >= max(1, now.frame - survey.REACH_FRAMES)]
+        rows = rows[rows["since"] >= max(1, now.frame - REACH_FRAMES)]
         undecided = (rows["service"] == 0) | ((rows["peer"] == 0) & (rows["source"] != 0))
-        frames = rows["since"][undecided & (rows["since_ns"] >= now.clock_ns - survey.REACH_NS)]
+        frames = rows["since"][undecided & (rows["since_ns"] >= now.clock_ns - REACH_NS)]
         return int(frames.min()) if len(frames) else None
 
 

@@ -75,6 +75,7 @@ def datagram_shape(message: Bytes, length: i64, scratch: UpperRow) -> i64:
 
 
 @cython.cfunc
+@cython.nogil
 def _is_nvme_command(message: Bytes, length: i64, complete: cython.bint) -> cython.bint:
     if length < 64 or u8(message, 1) & 0xFC != 0x40 or be32(message, 16) or be32(message, 20):
         return False
@@ -87,6 +88,7 @@ def _is_nvme_command(message: Bytes, length: i64, complete: cython.bint) -> cyth
 
 
 @cython.cfunc
+@cython.nogil
 def _rpc_shape(message: Bytes, length: i64, complete: cython.bint, scratch: UpperRow) -> i64:
     kind: i64 = be32(message, 12)
     if kind > 1:
@@ -110,6 +112,7 @@ def smb_part(message: Bytes, length: i64) -> i64:
 
 
 @cython.cfunc
+@cython.nogil
 def _is_smb_direct(message: Bytes, length: i64, complete: cython.bint) -> cython.bint:
     if length < 20:
         return False
@@ -125,6 +128,7 @@ def _is_smb_direct(message: Bytes, length: i64, complete: cython.bint) -> cython
 
 
 @cython.cfunc
+@cython.nogil
 def _is_iser(message: Bytes, length: i64) -> cython.bint:
     """A control message, and after it an iSCSI header that states the length."""
     if length < 76 or be32(message, 0) & 0xFFFFFF or u8(message, 0) & 0xF3 != 0x10:
@@ -136,6 +140,7 @@ def _is_iser(message: Bytes, length: i64) -> cython.bint:
 
 
 @cython.cfunc
+@cython.nogil
 def _is_srp(message: Bytes, length: i64) -> cython.bint:
     if length < 36 or be16(message, 2):
         return False
@@ -148,6 +153,7 @@ def _is_srp(message: Bytes, length: i64) -> cython.bint:
 
 
 @cython.cfunc
+@cython.nogil
 def _is_sdp(message: Bytes, length: i64, complete: cython.bint) -> cython.bint:
     if not complete or be32(message, 4) != length or u8(message, 1) > 7 or not be16(message, 2):
         return False
@@ -155,6 +161,7 @@ def _is_sdp(message: Bytes, length: i64, complete: cython.bint) -> cython.bint:
 
 
 @cython.cfunc
+@cython.nogil
 def _is_ipoib(message: Bytes, room: i64, scratch: UpperRow) -> cython.bint:
     if be16(message, 2):
         return False
@@ -163,6 +170,7 @@ def _is_ipoib(message: Bytes, room: i64, scratch: UpperRow) -> cython.bint:
 
 
 @cython.cfunc
+@cython.nogil
 def _is_network_header(message: Bytes, room: i64, row: UpperRow) -> cython.bint:
     at: i64 = row.inner
     if not row.inner_part or at + 20 > size_of(message):

@@ -59,11 +59,12 @@ class Streams:
             return True
         if ahead:
             spanned: cython.bint = ahead > 0 and _is_span(stream.read_length, ahead + 1)
+            skipped: i64 = max(ahead, -ahead)
             back: i64
-            for back in range(min(abs(ahead), REMEMBERED_PSNS)):
+            for back in range(min(skipped, REMEMBERED_PSNS)):
                 _mark(seen, psn - 1 - back, spanned)
             if not spanned:
-                stream.holes += abs(ahead)
+                stream.holes += skipped
                 stream.last_hole_frame = frame
         _mark(seen, psn, 1)
         stream.next_psn, stream.read_length, stream.ahead_frame = psn + 1, 0, 0
@@ -88,7 +89,8 @@ class Streams:
 
     def misses_packets(self, half: i64, since_frame: i64) -> cython.bint:
         stream: StreamRow = self.at(half)
-        return max(stream.ahead_frame, stream.last_hole_frame if stream.holes else 0) > int(since_frame)
+        latest: i64 = max(stream.ahead_frame, stream.last_hole_frame if stream.holes else 0)
+        return latest > since_frame
 
     def gather(self, half: i64, payload: Bytes) -> Bytes:
         """Adds to the half's message, and returns the message so far."""

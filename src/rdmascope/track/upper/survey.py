@@ -1,9 +1,4 @@
-"""Kernel: decide what each half carries, and which half runs the other way.
-
-A CM handshake settles both at once. Without one, a connection's messages must pass one protocol's test several times
-running, and halves are paired by the PSNs and IDs that one echoes of the other. Such a verdict reaches back to the
-first of those messages, by at most REACH frames and REACH_NS.
-"""
+"""Kernel: read handshakes, the user's rules and messages for evidence of what each half carries."""
 
 import cython
 import numpy as np
@@ -15,7 +10,7 @@ from rdmascope.wire.upper.services import Service
 
 if not cython.compiled:
     from rdmascope.native import ByteArray, Bytes, IntTable, address, be16, be32, i64, le16, part, size_of, u8, whole
-    from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable
+    from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable, UpperRow
     from rdmascope.track.upper.halves import (
         DATAGRAM,
         FIRST,
@@ -23,10 +18,7 @@ if not cython.compiled:
         RESPONSE,
         SEND,
         HalfRow,
-        Halves,
-        address_key,
         exchange,
-        mix,
         payload_of,
         traits,
     )
@@ -38,17 +30,13 @@ if not cython.compiled:
         message_shape,
         requested_service,
     )
+    from rdmascope.track.upper.verdicts import ENOUGH_MESSAGES, FRAMES, Verdicts
 
-REACH_FRAMES, REACH_NS = 16_384, 30 * 10**9
 BY_QPN, BY_PORT = 0, 1  # a rule is a row of: one of these, an address key or zero, the number, a Service
 
-FRAMES: i64 = cython.declare(i64, REACH_FRAMES)
-NANOSECONDS: i64 = cython.declare(i64, REACH_NS)
 QPN_RULE: i64 = cython.declare(i64, BY_QPN)
 PORT_RULE: i64 = cython.declare(i64, BY_PORT)
-ENOUGH_MESSAGES: i64 = cython.declare(i64, 3)
-ENOUGH_VOTES: i64 = cython.declare(i64, 4)  # a PSN or an XID gives two; a command ID, which every queue uses, gives one
-HINTS: i64 = cython.declare(i64, 1 << 15)
+# What keeps PSNs and XIDs apart from command IDs, as hints.
 AS_PSN: i64 = cython.declare(i64, 1 << 40)
 AS_XID: i64 = cython.declare(i64, 1 << 41)
 
@@ -61,21 +49,18 @@ HANDSHAKE: i64 = cython.declare(i64, Origin.HANDSHAKE)
 USER: i64 = cython.declare(i64, Origin.USER)
 
 
-class Survey:
+class Survey(Verdicts):
     def __init__(self, rules: IntTable, roce: bool) -> None:
-        self.halves = Halves()
-        self.frame = self.clock_ns = 0
-        self._last_hint = -FRAMES
+        Verdicts.__init__(self)
         self._roce = roce
         self._rules = rules
-        self._hints = np.zeros((HINTS, 3), np.int64)
-        self._handshakes = np.zeros((HINTS, 2), np.int64)
         self._scratch = np.zeros(1, UPPER)
 
     def observe(self, buffer: ByteArray, frames: FrameTable, layers: LayersTable) -> None:
         data: Bytes = whole(buffer)
+        first: i64 = 0 if self.halves.count or self._rules.shape[0] else self._skip_plain(data, frames, layers)
         row: i64
-        for row in range(frames.shape[0]):
+        for row in range(first, frames.shape[0]):
             frame: FrameRow = address(frames[row])
             found: LayersRow = address(layers[row])
             self.frame, self.clock_ns = frame.number, max(self.clock_ns, frame.time_ns)
@@ -85,8 +70,7 @@ class Survey:
             kind: i64 = traits(packet, found)
             if not (kind & SEND or (kind & RESPONSE and self.frame - self._last_hint <= FRAMES)):
                 continue
-            self._packet, self._found = packet, found
-            self._source, self._destination = address_key(packet, found, 0), address_key(packet, found, 1)
+            self._take(packet, found)
             qpn: i64 = be32(packet, found.bth + 4) & 0xFFFFFF
             if found.mad >= 0:
                 self._management(payload_of(packet, found))
@@ -97,6 +81,31 @@ class Survey:
             else:
                 psn: i64 = be32(packet, found.bth + 8) & 0xFFFFFF
                 self._vote(self.halves.find(self._source, self._destination, qpn), qpn, AS_PSN | psn, 2)
+
+    def _skip_plain(self, data: Bytes, frames: FrameTable, layers: LayersTable) -> i64:
+        """The first row that could matter while nothing is known. Most captures have none, and pay only for this."""
+        scratch: UpperRow = address(self._scratch[0])
+        row: i64 = 0
+        with cython.nogil:
+            while row < frames.shape[0]:
+                found: LayersRow = address(layers[row])
+                infiniband: cython.bint = found.lrh >= 0 or found.l16b >= 0
+                if found.payload_len >= 16 and (self._roce or infiniband):
+                    packet: Bytes = part(data, frames[row].offset, frames[row].captured)
+                    kind: i64 = traits(packet, found)
+                    if kind & DATAGRAM and (infiniband or found.mad >= 0):
+                        break
+                    if kind & SEND and kind & FIRST:
+                        message: Bytes = payload_of(packet, found)
+                        if (
+                            0
+                            < message_shape(message, found.payload_len, kind & LAST > 0, infiniband, scratch)
+                            < UNCLEAR
+                        ):
+                            break
+                self.clock_ns = max(self.clock_ns, frames[row].time_ns)
+                row += 1
+        return row
 
     def _management(self, mad: Bytes) -> i64:
         body: Bytes = part(mad, 24, size_of(mad) - 24)
@@ -233,9 +242,6 @@ class Survey:
                 half.admin_from = self.frame
         return index
 
-    def _add(self, to: i64, datagram: cython.bint, qpn: i64, born: i64) -> i64:
-        return self.halves.add(self._packet, self._found, to, datagram, qpn, born)
-
     def _ruled(self, selector: i64, host: i64, number: i64) -> i64:
         """One more than the Service that the user named, or zero. The last rule wins."""
         ruled: i64 = 0
@@ -262,105 +268,3 @@ class Survey:
             half.service, half.origin, half.known_from = ruled - 1, USER, self.frame
             self._conclude(index)
         return index
-
-    def _count(self, index: i64, shape: i64, weight: i64) -> i64:
-        if not index or shape == UNCLEAR:
-            return 0
-        half: HalfRow = self.halves.at(index)
-        if shape != half.guess:
-            half.guess, half.passes, half.since = shape, 0, 0
-        if shape:
-            half.passes += weight
-            self._renew(half)
-            self._conclude(index)
-        return 0
-
-    def _renew(self, half: HalfRow) -> i64:
-        """Returns the earliest frame that a verdict on this half may now cover."""
-        if not half.since or self.frame - half.since > FRAMES or self.clock_ns - half.since_ns > NANOSECONDS:
-            half.since, half.since_ns = self.frame, self.clock_ns
-        return int(half.since)
-
-    def _conclude(self, index: i64) -> i64:
-        half: HalfRow = self.halves.at(index)
-        other: HalfRow = self.halves.at(half.peer)
-        service: i64 = half.service or other.service
-        if not service and half.passes + (other.passes if other.guess == half.guess else 0) >= ENOUGH_MESSAGES:
-            service = half.guess
-        if not service:
-            return 0
-        start: i64 = self.frame
-        if not half.origin:
-            start = self._renew(half)
-        if half.peer and not other.origin:
-            start = min(start, self._renew(other))
-            other.service, other.origin, other.known_from = service, CONTENT, start
-        if not half.origin:
-            half.service, half.origin, half.known_from = service, CONTENT, start
-        return 0
-
-    def _hint(self, index: i64, value: i64) -> i64:
-        """Remembers that an unpaired half sent this PSN or ID. Hints overwrite each other, so they stay bounded."""
-        half: HalfRow = self.halves.at(index)
-        if half.peer or not (half.service or half.guess):
-            return 0
-        self._renew(half)
-        self._last_hint = self.frame
-        tag: i64 = mix(self._source, self._destination, value)
-        slot: i64 = tag & HINTS - 1
-        rival: i64 = self._hints[slot, 1]
-        contested: cython.bint = self._hints[slot, 0] == tag and self.frame - self._hints[slot, 2] <= FRAMES
-        self._hints[slot, 1] = 0 if contested and rival != index and not self.halves.at(rival).peer else index
-        self._hints[slot, 0], self._hints[slot, 2] = tag, self.frame
-        return 0
-
-    def _vote(self, index: i64, qpn: i64, value: i64, weight: i64) -> i64:
-        """This half echoes a value that one half the other way may have sent. Returns this half, which may be new."""
-        if self.halves.at(index).peer or self.frame - self._last_hint > FRAMES:
-            return index
-        tag: i64 = mix(self._destination, self._source, value)
-        suitor: i64 = self._hints[tag & HINTS - 1, 1] if self._hints[tag & HINTS - 1, 0] == tag else 0
-        other: HalfRow = self.halves.at(suitor)
-        service: i64 = other.service or other.guess
-        if not service or other.peer or suitor == index:
-            return index
-        index = index or self._add(1, False, qpn, 0)
-        half: HalfRow = self.halves.at(index)
-        if not index or (half.service if half.origin else half.guess or service) != service:
-            return index
-        half.votes += weight if half.suitor == suitor else -weight
-        if half.votes < 0:
-            half.suitor, half.votes = suitor, -half.votes
-        if half.votes >= ENOUGH_VOTES:
-            self._join(index, suitor)
-        return index
-
-    def _join(self, index: i64, known: i64) -> i64:
-        """Pairs a half with one that has a service, or a guess at it."""
-        half: HalfRow = self.halves.at(index)
-        other: HalfRow = self.halves.at(known)
-        half.paired_from = other.paired_from = min(self._renew(half), self._renew(other))
-        if not half.origin:
-            half.guess = other.service or other.guess
-            if other.since < half.since:
-                half.since, half.since_ns = other.since, other.since_ns
-        half.peer, other.peer = known, index
-        return self._conclude(index)
-
-    def _join_by_handshake(self, index: i64, qpn: i64) -> i64:
-        """A handshake for an unknown service makes no rows, as most carry nothing. It still tells the pair."""
-        peer_qpn: i64 = self._recall(self._source, self._destination, qpn)
-        if peer_qpn:
-            peer: i64 = self.halves.find(self._destination, self._source, peer_qpn) or self._add(0, False, peer_qpn, 0)
-            if peer and not self.halves.at(peer).peer and not self.halves.at(peer).origin:
-                self._join(peer, index)
-        return 0
-
-    def _remember(self, source: i64, destination: i64, name: i64, qpn: i64) -> i64:
-        tag: i64 = mix(source, destination, name)
-        self._handshakes[tag & HINTS - 1, 0], self._handshakes[tag & HINTS - 1, 1] = tag, qpn
-        return 0
-
-    def _recall(self, source: i64, destination: i64, name: i64) -> i64:
-        tag: i64 = mix(source, destination, name)
-        return int(self._handshakes[tag & HINTS - 1, 1]) if self._handshakes[tag & HINTS - 1, 0] == tag else 0
