@@ -3,21 +3,21 @@
 import argparse
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterator
 
 import numpy as np
 
 from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding, decoding_from
 from rdmascope.cli.progress import WatchedFiles, warn
-from rdmascope.decode.decoded import Decoded
 from rdmascope.errors import RdmascopeError
 from rdmascope.present import transactions
 from rdmascope.present.columns import Phrases, joined
 from rdmascope.reading import decode, read_ahead
 from rdmascope.track.management.ledger import Settled
 from rdmascope.track.management.reassembly import Transfer
-from rdmascope.track.management.tracker import TIMEOUT, ManagementTracker
+from rdmascope.track.management.tracker import TIMEOUT, ManagementTracker, Scanned
 from rdmascope.track.settings import Settings
 from rdmascope.units import counted, duration
 
@@ -26,6 +26,8 @@ EXAMPLES = """
   rdmascope mads sweep.pcap --failed
   rdmascope mads saquery.pcap --records --json
 """
+
+_Settling = tuple[Settled, dict[int, Transfer]]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -50,8 +52,11 @@ def run(args: argparse.Namespace) -> int:
         raise RdmascopeError("--records does not go with --summary")
     listing = _Listing(as_json=args.json, failed_only=args.failed, with_records=args.records)
     settings = Settings(thresholds={TIMEOUT.name: args.timeout})
-    tracker = ManagementTracker(settings, None if args.summary else listing.add, keep_data=args.records)
-    damage = follow(tracker, listing.timed(read_captures(args)))
+    pipeline = Pipeline(args, settings, keep_data=args.records)
+    for settled, data in read_ahead(pipeline.settling()):
+        if not args.summary:
+            listing.add(settled, data, pipeline.origin_ns)
+    tracker = pipeline.tracker
     if args.json:
         rest = json.dumps({"summary": tracker.summary(), "port_counters": tracker.counters.to_list()})
         print("\n], " if listing.started else '{"transactions": [], ', rest[1:], sep="")
@@ -65,28 +70,35 @@ def run(args: argparse.Namespace) -> int:
         warn("too many addresses and paths were seen, so the later ones are shown as unknown")
     if tracker.counters.overflowed:
         warn("too many ports were polled, so the counters of the later ones are left out")
-    if damage:
-        raise damage
+    if pipeline.damage:
+        raise pipeline.damage
     return DONE
 
 
-def read_captures(args: argparse.Namespace) -> Iterator[Decoded]:
-    return read_ahead(decode(WatchedFiles(args.files).batches(), decoding_from(args), ()))
+class Pipeline:
+    """Takes the command's files through a tracker. Reading and scanning have a thread of their own."""
 
+    def __init__(self, args: argparse.Namespace, settings: Settings, *, keep_data: bool = False) -> None:
+        self._batches = decode(WatchedFiles(args.files).batches(), decoding_from(args), ())
+        self._ready: deque[_Settling] = deque()
+        self.tracker = ManagementTracker(settings, lambda *both: self._ready.append(both), keep_data=keep_data)
+        self.origin_ns = 0
+        self.damage: RdmascopeError | None = None  # met after some packets, which are reported before it is raised
 
-def follow(tracker: ManagementTracker, batches: Iterable[Decoded]) -> RdmascopeError | None:
-    """Damage after some packets is returned, so that those can be reported before it is raised."""
-    damage, began = None, False
-    try:
-        for decoded in batches:
-            began = True
-            tracker.observe(decoded)
-    except RdmascopeError as error:
-        if not began:
-            raise
-        damage = error
-    tracker.finish()
-    return damage
+    def settling(self) -> Iterator[_Settling]:
+        began = False
+        try:
+            for scanned in read_ahead(map(Scanned, self._batches)):
+                began, self.origin_ns = True, scanned.decoded.batch.origin_ns
+                self.tracker.follow(scanned)
+                while self._ready:
+                    yield self._ready.popleft()
+        except RdmascopeError as error:
+            if not began:
+                raise
+            self.damage = error
+        self.tracker.finish()
+        yield from self._ready
 
 
 def _closing_lines(tracker: ManagementTracker) -> Iterator[str]:
@@ -103,21 +115,15 @@ class _Listing:
 
     def __init__(self, *, as_json: bool, failed_only: bool, with_records: bool) -> None:
         self._as_json, self._failed_only, self._with_records = as_json, failed_only, with_records
-        self._origin_ns = 0
         self.started = False
 
-    def timed(self, batches: Iterable[Decoded]) -> Iterator[Decoded]:
-        for decoded in batches:
-            self._origin_ns = decoded.batch.origin_ns
-            yield decoded
-
-    def add(self, settled: Settled, data: dict[int, Transfer]) -> None:
-        wanted = np.flatnonzero(transactions.troubled(settled)) if self._failed_only else np.arange(len(settled.rows))
+    def add(self, settled: Settled, data: dict[int, Transfer], origin_ns: int) -> None:
+        wanted = np.flatnonzero(transactions.troubled(settled)) if self._failed_only else np.arange(len(settled))
         if not len(wanted):
             return
-        cells = transactions.json_cells(settled) if self._as_json else transactions.text_cells(settled, self._origin_ns)
+        cells = transactions.json_cells(settled) if self._as_json else transactions.text_cells(settled, origin_ns)
         if self._with_records:
-            numbers = np.zeros(len(settled.rows), np.int64)
+            numbers = np.zeros(len(settled), np.int64)
             numbers[wanted] = np.arange(len(wanted))
             cells.append(Phrases(numbers, [self._records(data.get(settled.first + at)) for at in wanted.tolist()]))
         text = joined([",\n{", *cells, "}"] if self._as_json else ["\n", *cells], wanted)

@@ -5,10 +5,9 @@ import json
 
 from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding
-from rdmascope.cli.mads import follow, read_captures
+from rdmascope.cli.mads import Pipeline
 from rdmascope.cli.progress import warn
 from rdmascope.present.topology import dot_lines, text_lines
-from rdmascope.track.management.tracker import ManagementTracker
 from rdmascope.track.settings import Settings
 
 EXAMPLES = """
@@ -26,9 +25,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    tracker = ManagementTracker(Settings())
-    damage = follow(tracker, read_captures(args))
-    topology = tracker.topology()
+    pipeline = Pipeline(args, Settings())
+    for _ in pipeline.settling():
+        pass
+    topology = pipeline.tracker.topology()
     if args.json:
         print(json.dumps(topology, indent=1))
     else:
@@ -37,6 +37,6 @@ def run(args: argparse.Namespace) -> int:
         warn("no whole InfiniBand NodeInfo or NodeRecord was captured; run ibnetdiscover on the port while you capture")
     if not topology["complete"]:
         warn("the subnet is too large to keep, so later nodes and ports are left out")
-    if damage:
-        raise damage
+    if pipeline.damage:
+        raise pipeline.damage
     return DONE

@@ -138,7 +138,7 @@ def _slow(facts: "Facts") -> Iterator[Finding]:
         if (median := kind.median_ns) is not None:
             limit = min(settings[SLOW], max(settings[SLOW_FACTOR] * median, settings[SLOW_FLOOR]))
             if slow := [example for example in kind.slowest if example.latency_ns > limit]:
-                count += max(len(slow), sum(times for latency, times in kind.latencies.items() if latency > limit))
+                count += max(len(slow), kind.count_over(limit))
                 examples += [(example, median) for example in slow]
     if not count:
         return

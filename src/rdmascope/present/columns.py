@@ -9,8 +9,6 @@ import numpy as np
 from rdmascope.decode.found import Ints
 from rdmascope.present import grid
 
-_WIDEST_NUMBER = 32
-
 
 def aligned(table: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str]:
     """A line for each row. The columns whose numbers are in `right` are aligned to the right."""
@@ -27,7 +25,7 @@ class Style(IntEnum):
 
 @dataclass(frozen=True)
 class Numbers:
-    """Right-aligned in `width`, or for hex filled with zeros. A negative decimal is written as `absent`."""
+    """Right-aligned in `width` after a space, or for hex filled with zeros. A negative decimal shows as `absent`."""
 
     values: Ints
     width: int = 0
@@ -56,7 +54,7 @@ def joined(columns: Sequence[Cells], rows: Ints) -> memoryview:
             plan.append((column.style, len(values), len(texts), column.width))
             values.append(column.values[rows])
             texts.append(column.absent.rjust(column.width).encode())
-            room += len(rows) * (_WIDEST_NUMBER + len(texts[-1]))
+            room += len(rows) * (grid.WIDEST + len(texts[-1]))
             continue
         own = [text.encode() for text in ([column] if isinstance(column, str) else column.texts)]
         if isinstance(column, Phrases):

@@ -3,23 +3,23 @@
 import cython
 
 if not cython.compiled:
-    from rdmascope.native import ByteArray, Bytes, IntArray, IntTable, OutArray, i64, put8, put_bytes, whole
+    from rdmascope.native import ByteArray, Bytes, IntArray, IntTable, OutArray, i64, put_bytes, whole
     from rdmascope.present.glyphs import digit_count, put_decimal, put_hex, put_seconds
 
 STYLES = ("phrase", "decimal", "hex", "seconds")
 PHRASE: i64 = cython.declare(i64, STYLES.index("phrase"))
 DECIMAL: i64 = cython.declare(i64, STYLES.index("decimal"))
 HEX: i64 = cython.declare(i64, STYLES.index("hex"))
+WIDEST = 32
+_BLANKS = b" " * WIDEST
+BLANKS: Bytes = cython.declare(Bytes, whole(_BLANKS))
 
 
 @cython.cfunc
 @cython.nogil
 @cython.inline
-def _pad(out: Bytes, at: i64, count: i64) -> i64:
-    while count > 0:
-        at = put8(out, at, ord(" "))
-        count -= 1
-    return at
+def _pad(out: Bytes, at: i64, width: i64, used: i64) -> i64:
+    return put_bytes(out, at, BLANKS, 0, max(width - used, 1)) if width else at
 
 
 def write_rows(plan: IntTable, values: IntTable, phrases: ByteArray, ends: IntArray, text: OutArray) -> int:
@@ -38,10 +38,10 @@ def write_rows(plan: IntTable, values: IntTable, phrases: ByteArray, ends: IntAr
                     phrase: i64 = plan[cell, 2] + max(value, 0)
                     at = put_bytes(out, at, words, ends[phrase], ends[phrase + 1] - ends[phrase])
                 elif style == DECIMAL:
-                    at = put_decimal(out, _pad(out, at, plan[cell, 3] - digit_count(value)), value)
+                    at = put_decimal(out, _pad(out, at, plan[cell, 3], digit_count(value)), value)
                 elif style == HEX:
                     at = put_hex(out, at, value, plan[cell, 3])
                 else:
-                    at = _pad(out, at, plan[cell, 3] - 10 - digit_count(max(value, 0) // 1_000_000_000) - (value < 0))
+                    at = _pad(out, at, plan[cell, 3], 10 + digit_count(max(value, 0) // 1_000_000_000) + (value < 0))
                     at = put_seconds(out, at, value)
     return at

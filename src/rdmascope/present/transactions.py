@@ -88,7 +88,7 @@ def _phrases(keys: Ints, word: Callable[[int], str]) -> Phrases:
 
 
 def _places(settled: Settled, end: str, word: Callable[[bytes], str]) -> Phrases:
-    numbers = np.ascontiguousarray(settled.rows[end])
+    numbers = settled.rows[end]
     return _phrases(numbers, lambda index: word(settled.places[numbers.item(index)]))
 
 
@@ -97,7 +97,7 @@ def _endings(settled: Settled, word: Callable[[int, Outcome, Mapping[str, int]],
         row = settled.row(index)
         return word(names.class_of(row["attribute"]), Outcome(settled.outcomes[index]), row)
 
-    keys = np.zeros(len(settled.rows), np.int64)
+    keys = np.zeros(len(settled), np.int64)
     own = np.flatnonzero(troubled(settled) | (settled.outcomes != Outcome.ANSWERED) | (settled.rows["segments"] > 0))
     keys[own] = settled.fingerprints(
         own, "attribute", "status", "stop", "retries", "segments", "last_segment", "size", "stride"
@@ -113,17 +113,13 @@ def text_cells(settled: Settled, origin_ns: int) -> list[Cells]:
     rows, latencies = settled.rows, settled.latencies
     return [
         _frames(settled, "request_frame", 8, "-"),
-        " ",
-        _frames(settled, "response_frame", 8, "-"),
-        " ",
-        Numbers(rows["request_ns"] - origin_ns, 15, style=Style.SECONDS),
-        "  ",
-        _places(settled, "requester", lambda place: f"{place_words(place):10} "),
+        _frames(settled, "response_frame", 9, "-"),
+        Numbers(rows["request_ns"] - origin_ns, 16, style=Style.SECONDS),
+        _places(settled, "requester", lambda place: f"  {place_words(place):10} "),
         _places(settled, "target", lambda place: f"{place_words(place):16} "),
-        _phrases(settled.kinds, lambda index: f"{names.operation_name(*divmod(settled.kinds.item(index), 256)):44} "),
-        Numbers(rows["modifier"], 8),
-        " ",
-        Numbers(np.where(latencies < 0, -1, (latencies + 500) // 1000), 10, "-"),
+        _phrases(settled.kinds, lambda index: f"{names.operation_name(*divmod(settled.kinds.item(index), 256)):44}"),
+        Numbers(rows["modifier"], 9),
+        Numbers(np.where(latencies < 0, -1, (latencies + 500) // 1000), 11, "-"),
         "  ",
         _endings(settled, _text_ending),
     ]

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rdmascope.layout import Header
-from rdmascope.rows import Table
 from rdmascope.track.management import keep
 from rdmascope.track.management.numbering import Numbering, with_room
 from rdmascope.track.management.places import Places, lid_of, place_words
+from rdmascope.track.management.tables import Picks, Topic
 from rdmascope.wire.mad.general import DATA_OFFSETS
-from rdmascope.wire.mad.names import IB_VERSION, Class, attribute_key
-from rdmascope.wire.mad.performance import ATTRIBUTES, COUNTER_NAMES, FAULT_COUNTERS
+from rdmascope.wire.mad.names import Class
+from rdmascope.wire.mad.performance import COUNTER_NAMES, FAULT_COUNTERS, PORT_COUNTERS, PORT_COUNTERS_EXTENDED
 
 MAX_PORTS = 1 << 17  # for each of the two attributes
 _DATA = DATA_OFFSETS[Class.PERFORMANCE]
@@ -22,15 +22,10 @@ _DATA = DATA_OFFSETS[Class.PERFORMANCE]
 class PortCounters:
     def __init__(self, places: Places) -> None:
         self._places = places
-        self._polls = {
-            attribute_key(IB_VERSION, Class.PERFORMANCE, code): _Polls(header) for code, header in ATTRIBUTES.items()
-        }
+        self._polls = {Topic.COUNTERS: _Polls(PORT_COUNTERS), Topic.EXTENDED_COUNTERS: _Polls(PORT_COUNTERS_EXTENDED)}
 
-    def observe(self, buffer: NDArray[np.uint8], answers: Table) -> None:
-        attributes = answers["attribute"].copy()
-        for key, polls in self._polls.items():
-            if len(rows := np.flatnonzero(attributes == key)):
-                polls.add(buffer, answers.take(rows))
+    def add(self, topic: Topic, buffer: NDArray[np.uint8], answers: Picks) -> None:
+        self._polls[topic].add(buffer, answers)
 
     @property
     def overflowed(self) -> bool:
@@ -44,19 +39,18 @@ class PortCounters:
 
 class _Polls:
     def __init__(self, header: Header) -> None:
-        self._header, self._port_at = header, _DATA + header["portselect"].window()[0]
+        self._header = header
         self._fields = [member for member in header.named.values() if member.name in COUNTER_NAMES]
         layout = [(*member.window(), (1 << member.bits) - 1) for member in self._fields]
         self._layout = np.array(layout, np.uint64).view(np.int64)
         self._figures = np.zeros((0, len(self._fields) * len(keep.FIGURES)), np.int64)
         self.ports = Numbering(MAX_PORTS)
 
-    def add(self, buffer: NDArray[np.uint8], answers: Table) -> None:
-        answers = answers[(answers["held"] > self._port_at) & (answers["target"] > 0)]
-        ports, _ = self.ports.number(answers["target"] << 8 | buffer[answers["start"] + self._port_at])
+    def add(self, buffer: NDArray[np.uint8], answers: Picks) -> None:
+        ports, _ = self.ports.number(answers.keys)
         self._figures = with_room(self._figures, len(self.ports.keys))
         kept = ports >= 0
-        starts, lengths = answers["start"][kept] + _DATA, answers["held"][kept] - _DATA
+        starts, lengths = answers.starts[kept] + _DATA, answers.held[kept] - _DATA
         keep.add_readings(buffer, starts, lengths, ports[kept], self._layout, self._figures)
 
     def above_zero(self, places: Places) -> Iterator[dict[str, Any]]:

@@ -72,3 +72,16 @@ def add_readings(
                 figures[port, at + 2] = value
                 figures[port, at + 3] = max(value ^ SIGN, figures[port, at + 3] ^ SIGN) ^ SIGN
                 figures[port, at + 4] = wrapped(figures[port, at + 4] + rise)
+
+
+def turn(ring: IntTable, first: i64, columns: IntTable) -> None:
+    """Copies rows of a ring, from number `first` on, so that each member has a row of its own."""
+    last_slot: i64 = ring.shape[0] - 1
+    block: i64
+    member: i64
+    row: i64
+    with cython.nogil:
+        for block in range(0, columns.shape[1], 64):  # so that what is read stays in the cache
+            for member in range(columns.shape[0]):
+                for row in range(block, min(block + 64, columns.shape[1])):
+                    columns[member, row] = ring[first + row & last_slot, member]

@@ -9,7 +9,7 @@ import numpy as np
 
 from rdmascope.decode.found import Ints
 from rdmascope.rows import Table
-from rdmascope.track.management import match
+from rdmascope.track.management import keep, match
 from rdmascope.track.management.places import Places
 from rdmascope.track.management.tables import TRANSACTION_ROW
 from rdmascope.wire.mad.general import RMPP_STATUSES, RmppType
@@ -18,6 +18,7 @@ from rdmascope.wire.mad.names import Method
 WINDOW = 100_000  # a transaction is settled when this many later ones have begun
 STEP = 15_000  # the most MADs that `Ledger.add` takes at once
 _RING = 1 << 17  # holds the window and two steps
+_MEMBERS = TRANSACTION_ROW.names or ()
 
 
 class Outcome(IntEnum):
@@ -41,12 +42,15 @@ class Settled:
     """Consecutive transactions, from number `first`, in the order in which they began."""
 
     first: int
-    rows: Table  # of Transaction (tables.pxd)
+    rows: dict[str, Ints]  # each member of Transaction (tables.pxd)
     outcomes: Ints
     places: Places
 
+    def __len__(self) -> int:
+        return len(self.outcomes)
+
     def row(self, index: int) -> dict[str, int]:
-        return dict(zip(TRANSACTION_ROW.names or (), self.rows[index].item(), strict=True))
+        return {name: values.item(index) for name, values in self.rows.items()}
 
     def fingerprints(self, indexes: Ints, *members: str) -> Ints:
         """Equal for those of the chosen transactions that agree in their outcome and these members."""
@@ -81,13 +85,13 @@ class Ledger:
         self._heads, self._links, self._keys = np.zeros((3, _RING, match.INDEXES), np.int64)
         self._count = self._settled = 0
 
-    def add(self, mads: Table, end_ns: int) -> Settled | None:
+    def add(self, mads: Table, ends: Ints, end_ns: int) -> Settled | None:
         """Fills in each MAD's transaction and effect, and gives up the transactions that have left the window."""
-        self._count = match.match(mads, self._rows, self._heads, self._links, self._keys, self._count, WINDOW)
+        self._count = match.match(mads, ends, self._rows, self._heads, self._links, self._keys, self._count, WINDOW)
         if self._count - WINDOW - self._settled < STEP:
             return None
         settled = self._judge(self._settled, self._count - WINDOW, end_ns)
-        self._settled += len(settled.rows)
+        self._settled += len(settled)
         return settled
 
     def rest(self, end_ns: int) -> Iterator[Settled]:
@@ -97,9 +101,13 @@ class Ledger:
 
     def _judge(self, first: int, end: int, end_ns: int) -> Settled:
         numbers = np.arange(first, end)
-        rows = self._rows.take(numbers, mode="wrap")
+        columns = np.empty((len(_MEMBERS), len(numbers)), np.int64)
+        keep.turn(self._rows.view(np.int64).reshape(_RING, -1), first, columns)
+        rows = dict(zip(_MEMBERS, columns, strict=True))
         left_window = numbers + WINDOW < self._count
-        watched_until = np.where(left_window, self._rows["request_ns"][(numbers + WINDOW) % _RING], end_ns)
+        watched_until = np.full(len(numbers), end_ns)
+        waiting = np.flatnonzero(left_window & (rows["response_frame"] == 0))
+        watched_until[waiting] = self._rows["request_ns"][(numbers[waiting] + WINDOW) % _RING]
         is_send = rows["method"] == Method.SEND
         answered = rows["response_frame"] > 0
         cut_short = (rows["segments"] > 0) & (rows["segments"] != rows["last_segment"])

@@ -10,7 +10,7 @@ from cython import address
 from rdmascope.track.management.tables import Effect, Role
 
 if not cython.compiled:
-    from rdmascope.native import IntTable, address, i64, wrapped
+    from rdmascope.native import IntArray, IntTable, address, i64, wrapped
     from rdmascope.track.management.tables import MadRow, MadTable, TransactionRow, TransactionTable
 
 INDEXES = 3
@@ -38,15 +38,26 @@ SEGMENTS_AHEAD: i64 = cython.declare(i64, 62)
 
 
 def match(
-    mads: MadTable, ring: TransactionTable, heads: IntTable, links: IntTable, keys: IntTable, count: i64, window: i64
+    mads: MadTable,
+    ends: IntArray,
+    ring: TransactionTable,
+    heads: IntTable,
+    links: IntTable,
+    keys: IntTable,
+    count: i64,
+    window: i64,
 ) -> int:
-    """`count` transactions exist, and the new number is returned. Chains hold a transaction's number plus 1."""
+    """`count` transactions exist, and the new number is returned. Chains hold a transaction's number plus 1.
+
+    `ends` has the numbers of each MAD's requester and target.
+    """
     last_slot: i64 = ring.shape[0] - 1
     row: i64
     index: i64
     with cython.nogil:
         for row in range(mads.shape[0]):
             mad: MadRow = address(mads[row])
+            mad.requester, mad.target = ends[2 * row], ends[2 * row + 1]
             oldest: i64 = max(count - window, 0)
             found: i64 = _find(mad, EXACT, mad.exact, ring, heads, links, keys, oldest) - 1
             if found < 0 and mad.role != REQUEST:
@@ -79,6 +90,7 @@ def match(
 
 @cython.cfunc
 @cython.nogil
+@cython.inline
 def _find(
     mad: MadRow,
     index: i64,

@@ -10,8 +10,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from rdmascope.decode.found import Ints
 from rdmascope.layout import address_text
-from rdmascope.rows import Table
 from rdmascope.track.management.numbering import Numbering
 from rdmascope.wire.mad.common import PERMISSIVE_LID
 from rdmascope.wire.mad.subnet import MAX_PATH
@@ -44,13 +44,14 @@ class Places:
     def number_of(self, place: bytes) -> int:
         return self._numbers.get(place, 0)
 
-    def number(self, mads: Table, places: NDArray[np.uint8]) -> None:
-        """Replaces the hashes in `mads` by numbers. `places` has the requester and then the target of each."""
-        numbers, firsts = self._numbering.number(np.stack([mads["requester"], mads["target"]], axis=1).ravel())
-        mads["requester"], mads["target"] = numbers[::2] + 1, numbers[1::2] + 1
-        for place in places[firsts].view(f"V{PLACE_BYTES}").ravel().tolist():
+    def number(self, hashes: Ints, places: NDArray[np.uint8]) -> Ints:
+        """The number of each place. Its bytes past the end of its path may hold anything."""
+        numbers, firsts = self._numbering.number(hashes)
+        for raw in places[firsts].view(f"V{PLACE_BYTES}").ravel().tolist():
+            place = with_path(raw, path_of(raw))
             self._numbers[place] = len(self._places)
             self._places.append(place)
+        return numbers + 1
 
 
 def lid_place(lid: int) -> bytes:

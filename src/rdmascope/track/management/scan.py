@@ -34,6 +34,7 @@ RESPONSE: i64 = cython.declare(i64, Role.RESPONSE)
 FURTHER: i64 = cython.declare(i64, Role.FURTHER)
 STOP: i64 = cython.declare(i64, Role.STOP)
 ACK: i64 = cython.declare(i64, Role.ACK)
+COMPARED: i64 = cython.declare(i64, 128)  # bytes that tell two requests apart: all of an SMP or a PathRecord query
 NO_SIGN: i64 = cython.declare(i64, 2**63 - 1)
 MIXER: i64 = cython.declare(i64, 0x2545F4914F6CDD1D)
 
@@ -44,9 +45,15 @@ PREFIXES: Bytes = cython.declare(Bytes, whole(_PREFIXES))
 
 
 def scan(
-    buffer: ByteArray, frames: FrameTable, layers: LayersTable, rows: IntArray, mads: MadTable, places: OutArray
+    buffer: ByteArray,
+    frames: FrameTable,
+    layers: LayersTable,
+    rows: IntArray,
+    mads: MadTable,
+    places: OutArray,
+    hashes: IntArray,
 ) -> tuple[int, int, int]:
-    """Fills a row of `mads`, and two places (places.py) in the zeroed `places`, for each MAD that can be matched.
+    """Fills a row of `mads`, and two `places` (places.py) with their `hashes`, for each MAD that can be matched.
 
     Gives their number, that of CM messages, and that of MADs without a whole common header.
     """
@@ -72,6 +79,7 @@ def scan(
                 if u8(RMPP_DATA, u8(raw, 1)) and u8(raw, 0) in (0x01, 0x80) and size_of(raw) >= 36 and u8(raw, 26) & 1:
                     _read_rmpp(mad, raw, found.payload_len)
                 _read_ends(mad, packet, found, raw, part(out, 2 * count * width, 2 * width))
+                hashes[2 * count], hashes[2 * count + 1] = mad.requester, mad.target
                 count += 1
     return count, messages, rows.shape[0] - count - messages
 
@@ -116,8 +124,8 @@ def _read_ends(mad: MadRow, packet: Bytes, found: LayersRow, raw: Bytes, places:
     width: i64 = size_of(places) // 2
     requester: Bytes = part(places, 0, width)
     target: Bytes = part(places, width, width)
-    _put_address(requester, packet, found, mad.is_reply)
-    _put_address(target, packet, found, 1 - mad.is_reply)
+    put8(requester, _put_address(requester, packet, found, mad.is_reply), 0)
+    put8(target, _put_address(target, packet, found, 1 - mad.is_reply), 0)
     if u8(raw, 1) == 0x81 and u8(raw, 0) in (0x01, 0x80) and size_of(raw) >= 36:
         _put_route(requester, target, raw)
     mad.requester = _mixed(0, part(requester, 0, 16))
@@ -127,12 +135,15 @@ def _read_ends(mad: MadRow, packet: Bytes, found: LayersRow, raw: Bytes, places:
     asker: i64 = _mix(mad.requester, 2 * u8(raw, 1) + (mad.method in (0x05, 0x07)))
     question: i64 = _mix(_mix(_mix(asker, mad.target), mad.attribute), mad.modifier)
     mad.loose, mad.exact = _mix(asker, mad.id), _mix(question, mad.id)
-    mad.content = _mixed(_mix(question, mad.method), part(raw, 24, 0 if mad.is_reply else size_of(raw) - 24))
+    mad.content = _mixed(
+        _mix(question, mad.method), part(raw, 24, 0 if mad.is_reply else min(size_of(raw), COMPARED) - 24)
+    )
     return 0
 
 
 @cython.cfunc
 @cython.nogil
+@cython.inline
 def _put_lid(place: Bytes, lid: i64) -> i64:
     return put_be16(place, put_be16(place, put_bytes(place, 0, PREFIXES, 0, 12), lid >> 16), lid)
 
@@ -175,12 +186,16 @@ def _mix(hashed: i64, value: i64) -> i64:
 
 @cython.cfunc
 @cython.nogil
+@cython.inline
 def _mixed(hashed: i64, raw: Bytes) -> i64:
     at: i64 = 0
     while at + 8 <= size_of(raw):
-        hashed = _mix(hashed, wrapped(le32(raw, at + 4) << 32 | le32(raw, at)))
+        word: i64 = wrapped(le32(raw, at + 4) << 32 | le32(raw, at))
+        if word:  # most of a request is zeros
+            hashed = _mix(hashed ^ at, word)
         at += 8
+    rest: i64 = 1
     while at < size_of(raw):
-        hashed = _mix(hashed, u8(raw, at))
+        rest = rest << 8 | u8(raw, at)
         at += 1
-    return hashed
+    return _mix(hashed, rest)

@@ -7,26 +7,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rdmascope.decode.found import Ints
-from rdmascope.rows import Table
 from rdmascope.track.management import keep
 from rdmascope.track.management.numbering import Numbering, with_room
 from rdmascope.track.management.places import Places, lid_of, path_of
 from rdmascope.track.management.reassembly import Transfer
+from rdmascope.track.management.tables import Picks
 from rdmascope.wire.mad.administration import RECORDS, Record, record_key
 from rdmascope.wire.mad.general import DATA_OFFSETS
-from rdmascope.wire.mad.names import IB_VERSION, RESPONSE_BIT, SMP_CLASSES, Class, Method, attribute_key
-from rdmascope.wire.mad.subnet import DIRECTED, NODE_INFO, PORT_INFO, SMP_DATA, Attribute
+from rdmascope.wire.mad.names import Class
+from rdmascope.wire.mad.subnet import NODE_INFO, SMP_DATA, Attribute
 
 MAX_ANSWERS = 1 << 20  # of SMPs, and as many records
 
 SURVEYED_RECORDS = [record_key(record) for record in (Record.NODE, Record.PORT_INFO, Record.LINK)]
-_SURVEYED_SMPS = [attribute_key(IB_VERSION, code, attribute) for code in SMP_CLASSES for attribute in Attribute]
 _RECORD_BYTES = {key: sum(header.size for header in RECORDS[key & 0xFFFF]) for key in SURVEYED_RECORDS}
 _RECORD_AT = DATA_OFFSETS[Class.ADMINISTRATION]
-_GUID_AT = NODE_INFO["nodeguid"].at // 8
-_LOCAL_PORT_AT = SMP_DATA + PORT_INFO["localportnum"].at // 8
-_END_LID_AT = DIRECTED["drdlid"].at // 8
-_ENTRY_AT = DIRECTED["returnpath"].at // 8 + 1
+_GUID_BYTES = np.arange(8) + NODE_INFO["nodeguid"].at // 8
 
 _Octets = NDArray[np.uint8]
 # The LID that a route starts from, the port by which it enters the first node after that, and its exit ports.
@@ -77,60 +73,29 @@ class Survey:
     def overflowed(self) -> bool:
         return self._places.overflowed or self._smps.numbering.overflowed or self._records.numbering.overflowed
 
-    def observe(self, buffer: _Octets, answers: Table) -> None:
-        attributes = answers["attribute"].copy()
-        if len(rows := np.flatnonzero(np.isin(attributes, _SURVEYED_SMPS))):
-            self._add_smps(buffer, answers, rows)
-        for key, size in _RECORD_BYTES.items():
-            if len(rows := np.flatnonzero(attributes == key)):
-                single = answers.take(
-                    rows[(answers["segment"][rows] == 0) & (answers["held"][rows] >= _RECORD_AT + size)]
-                )
-                single = single[
-                    (single["stride"] > 0) | (single["method"] == Method.GET | RESPONSE_BIT)
-                ]  # not an empty table
-                self._add_records(key, single["frame"], buffer, single["start"] + _RECORD_AT)
+    def add_smps(self, buffer: _Octets, answers: Picks) -> None:
+        slots, starts = self._smps.slots(answers.keys), answers.starts + SMP_DATA
+        nodes = np.flatnonzero((answers.keys >> 16 & 0xFF == Attribute.NODE_INFO) & (slots >= 0))
+        self._note_changes(slots[nodes], answers.frames[nodes], buffer[starts[nodes, None] + _GUID_BYTES])
+        self._smps.put(slots, answers.frames, buffer, starts, answers.held - SMP_DATA)
+
+    def add_records(self, buffer: _Octets, answers: Picks) -> None:
+        slots = self._records.slots(answers.keys)
+        self._records.put(slots, answers.frames, buffer, answers.starts + _RECORD_AT, answers.held - _RECORD_AT)
 
     def add_table(self, transfer: Transfer) -> None:
         size = _RECORD_BYTES[transfer.attribute]
-        whole = [record[:size] for record in transfer.records() if len(record) >= size]
-        buffer, starts = np.frombuffer(b"".join(whole), np.uint8), np.arange(len(whole)) * size
-        self._add_records(transfer.attribute, np.full(len(whole), transfer.frame), buffer, starts)
-
-    def _add_records(self, key: int, frames: Ints, buffer: _Octets, starts: Ints) -> None:
-        """Each of these records opens with its LID and port."""
-        if len(starts):
-            keys = buffer[starts[:, None] + np.arange(3)] @ np.array([1 << 16, 1 << 8, 1]) | (key & 0xFF) << 24
-            self._records.put(
-                self._records.slots(keys), frames, buffer, starts, np.full(len(starts), _RECORD_BYTES[key])
-            )
-
-    def _add_smps(self, buffer: _Octets, answers: Table, rows: Ints) -> None:
-        wanted = ("attribute", "target", "modifier", "frame", "start", "held")
-        attributes, targets, modifiers, frames, starts, held = (answers[name][rows] for name in wanted)
-
-        def octets(offset: int) -> Ints:
-            values: Ints = buffer.take(starts + offset, mode="clip").astype(np.int64)
-            return values
-
-        directed, attributes = attributes >> 16 & 0xFF == Class.DIRECTED, attributes & 0xFF
-        ends_with_path = octets(_END_LID_AT) & octets(_END_LID_AT + 1) == 0xFF
-        usable = np.where(directed, ends_with_path & (held > _ENTRY_AT), held >= 2 * SMP_DATA) & (targets > 0)
-        is_port = attributes == Attribute.PORT_INFO
-        ports = (modifiers & 0xFF) * is_port
-        local_ports = octets(_LOCAL_PORT_AT) * (is_port & (ports == 0))  # to an adapter, 0 means the one it came in by
-        keys = targets << 32 | octets(_ENTRY_AT) * directed << 24 | attributes << 16 | ports << 8 | local_ports
-        slots, frames, starts = self._smps.slots(keys[usable]), frames[usable], starts[usable] + SMP_DATA
-        if len(slots):
-            nodes = (attributes[usable] == Attribute.NODE_INFO) & (slots >= 0)
-            self._note_changes(slots[nodes], frames[nodes], buffer[starts[nodes, None] + _GUID_AT + np.arange(8)])
-            self._smps.put(slots, frames, buffer, starts, np.full(len(starts), SMP_DATA))
+        if whole := [record[:size] for record in transfer.records() if len(record) >= size]:
+            keys = np.array([(transfer.attribute & 0xFF) << 24 | int.from_bytes(record[:3], "big") for record in whole])
+            buffer, each = np.frombuffer(b"".join(whole), np.uint8), np.ones(len(whole), np.int64)
+            starts = np.arange(len(whole)) * size
+            self._records.put(self._records.slots(keys), each * transfer.frame, buffer, starts, each * size)
 
     def _note_changes(self, slots: Ints, frames: Ints, guids: _Octets) -> None:
         order = np.argsort(slots, kind="stable")
         slots, now = slots[order], guids.view(np.int64).ravel()[order]
         follows = np.diff(slots, prepend=-1) == 0
-        stored = self._smps.data[slots, _GUID_AT : _GUID_AT + 8].view(np.int64).ravel()
+        stored = self._smps.data[slots[:, None], _GUID_BYTES].view(np.int64).ravel()
         changed = np.where(follows, now != np.roll(now, 1), (now != stored) & (self._smps.frames[slots] > 0))
         self._changes.update(zip(slots[changed].tolist(), frames[order][changed].tolist(), strict=True))
 

@@ -11,7 +11,7 @@ cdef struct Mad:
     int64_t method
     int64_t modifier
     int64_t id
-    int64_t requester  # a place: its hash from the scan, and then its number
+    int64_t requester  # a place: its hash from the scan, and its number once matched
     int64_t target
     int64_t is_reply  # sent by the target
     int64_t frame

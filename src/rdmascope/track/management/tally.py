@@ -17,6 +17,7 @@ MAX_KINDS = 1024  # pairs of attribute and method; the rest share one row
 MAX_GROUPS = 1000  # of each sort of trouble
 EXAMPLES = 12
 OTHER_KINDS = -1
+_POWERS = 10.0 ** np.arange(17)
 
 # Answers that a healthy subnet gives all day, as tools probe for what is there.
 _ROUTINE = (names.REDIRECT, names.UNSUPPORTED_METHOD, names.UNSUPPORTED_ATTRIBUTE)
@@ -78,8 +79,8 @@ class Trouble:
         keys = settled.fingerprints(indexes, "attribute", "method", "requester", "target", "status", "stop")
         numbers, firsts = self._numbering.number(keys)
         self._groups += [Group(Example.of(settled, index)) for index in indexes[firsts].tolist()]
-        for number, count in _counted(numbers[numbers >= 0]).items():
-            self._groups[number].count += count
+        for group, count in zip(self._groups, np.bincount(numbers[numbers >= 0]).tolist(), strict=False):
+            group.count += count
 
     def ranked(self) -> list[Group]:
         return sorted(self._groups, key=lambda group: -group.count)
@@ -92,39 +93,44 @@ class Kind:
     outcomes: Counter[int] = field(default_factory=Counter)
     errors: int = 0
     retries: int = 0
-    latencies: Counter[int] = field(default_factory=Counter)  # rounded to three digits
+    histogram: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # of latencies, by `_bins`
     slowest: list[Example] = field(default_factory=list)
 
     @property
     def median_ns(self) -> int | None:
-        passed, half = 0, self.latencies.total() / 2
-        for latency, count in sorted(self.latencies.items()):
-            passed += count
-            if passed >= half:
-                return latency
-        return None
+        if not self.slowest:
+            return None
+        return _latency(int(self.histogram.cumsum().searchsorted(self.histogram.sum() / 2)))
 
-    def add(self, settled: Settled, indexes: Ints, faults: Mask, retries: Ints) -> None:
+    def count_over(self, latency_ns: float) -> int:
+        return sum(
+            self.histogram.item(at) for at in np.flatnonzero(self.histogram).tolist() if _latency(at) > latency_ns
+        )
+
+    def add(self, settled: Settled, indexes: Ints, faults: Mask, bins: Ints) -> None:
         latencies = settled.latencies[indexes]
         self.outcomes.update(dict(enumerate(np.bincount(settled.outcomes[indexes]).tolist())))
         self.errors += int(np.count_nonzero(faults[indexes]))
-        self.retries += int(retries[indexes].sum())
-        self.latencies.update(_counted(_three_digits(latencies[latencies >= 0])))
+        self.retries += int(settled.rows["retries"][indexes].sum())
+        counts = np.bincount(bins[indexes[latencies >= 0]])
+        self.histogram = with_room(self.histogram, len(counts))
+        self.histogram[: len(counts)] += counts
         slower = np.flatnonzero(latencies > (self.slowest[-1].latency_ns if len(self.slowest) == EXAMPLES else -1))
         worst = indexes[slower[np.argsort(-latencies[slower], kind="stable")[:EXAMPLES]]]
         self.slowest += [Example.of(settled, index) for index in worst.tolist()]
         self.slowest = sorted(self.slowest, key=lambda example: -example.latency_ns)[:EXAMPLES]
 
 
-def _counted(values: Ints) -> dict[int, int]:
-    distinct, counts = np.unique(values, return_counts=True)
-    return dict(zip(distinct.tolist(), counts.tolist(), strict=True))
+def _bins(latencies: Ints) -> Ints:
+    """A latency's first three digits, rounded, plus 900 for each further digit."""
+    further = np.maximum(np.log10(np.maximum(latencies, 1)).astype(np.int64) - 2, 0)
+    bins: Ints = 900 * further + np.rint(latencies / _POWERS[further]).astype(np.int64)
+    return bins
 
 
-def _three_digits(values: Ints) -> Ints:
-    powers = 10 ** np.arange(19)
-    units: Ints = powers[np.maximum(powers.searchsorted(values, "right") - 3, 0)]
-    return (values + units // 2) // units * units
+def _latency(of_bin: int) -> int:
+    further = max((of_bin - 100) // 900, 0)
+    return (of_bin - 900 * further) * int(10**further)
 
 
 class Tally:
@@ -140,13 +146,14 @@ class Tally:
 
     def add(self, settled: Settled) -> None:
         rows, outcomes = settled.rows, settled.outcomes
-        statuses, retries, stopped = rows["status"].copy(), rows["retries"].copy(), rows["stop"] > 0
+        statuses, retries, stopped = rows["status"], rows["retries"], rows["stop"] > 0
         faults = (statuses > 0) | stopped
+        bins = _bins(settled.latencies)
         numbers = self._numbering.number(settled.kinds)[0].astype(np.int16)
         order = np.argsort(numbers, kind="stable")
         for indexes in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
             kind = OTHER_KINDS if numbers[indexes[0]] < 0 else int(settled.kinds[indexes[0]])
-            self.kinds.setdefault(kind, Kind()).add(settled, indexes, faults, retries)
+            self.kinds.setdefault(kind, Kind()).add(settled, indexes, faults, bins)
 
         self.given_up.add(settled, (outcomes == Outcome.UNANSWERED) & (retries > 0))
         self.unanswered.add(settled, (outcomes == Outcome.UNANSWERED) & (retries == 0))
@@ -191,7 +198,7 @@ def kind_names(kind: int) -> dict[str, str]:
 def _summary_row(code: int, kind: Kind) -> dict[str, Any]:
     return kind_names(code) | {
         "transactions": kind.outcomes.total(),
-        "answered": kind.latencies.total(),
+        "answered": int(kind.histogram.sum()),
         "unanswered": kind.outcomes[Outcome.UNANSWERED],
         "errors": kind.errors,
         "retries": kind.retries,

@@ -1,20 +1,21 @@
 """Follows the management plane: transactions, traps, port counters and the subnet's shape."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.found import Ints
 from rdmascope.rows import Table
-from rdmascope.track.management import ledger, scan
+from rdmascope.track.management import ledger, scan, sift
 from rdmascope.track.management.counters import PortCounters
 from rdmascope.track.management.ledger import Ledger, Settled
 from rdmascope.track.management.places import PLACE_BYTES, Places
 from rdmascope.track.management.reassembly import Transfer, Transfers
 from rdmascope.track.management.survey import SURVEYED_RECORDS, Survey
-from rdmascope.track.management.tables import MAD_ROW, Effect
+from rdmascope.track.management.tables import MAD_ROW, Effect, Picks, Topic
 from rdmascope.track.management.tally import Tally
 from rdmascope.track.management.topology import Topology
 from rdmascope.track.management.traps import Traps
@@ -26,6 +27,21 @@ TIMEOUT = Threshold("mad-timeout", 1e9, "duration", "How long the capture must g
 
 # Takes transactions as they settle, and their data by transaction number.
 Listener = Callable[[Settled, dict[int, Transfer]], None]
+
+
+class Scanned:
+    """The MADs of a batch that can be matched, with the bytes and the hash of each one's two ends."""
+
+    def __init__(self, decoded: Decoded) -> None:
+        rows, batch = np.flatnonzero(decoded.layers["mad"] >= 0), decoded.batch
+        mads = np.empty(len(rows), MAD_ROW)
+        self.places, self.hashes = np.empty((2 * len(rows), PLACE_BYTES), np.uint8), np.empty(2 * len(rows), np.int64)
+        count = self.cm_messages = self.cut_short = 0
+        if len(rows):
+            count, self.cm_messages, self.cut_short = scan.scan(
+                batch.data, batch.frames, decoded.layers, rows, mads, self.places.ravel(), self.hashes
+            )
+        self.decoded, self.mads = decoded, mads[:count]
 
 
 class ManagementTracker:
@@ -44,21 +60,18 @@ class ManagementTracker:
 
     def observe(self, decoded: Decoded) -> None:
         """Called for every batch, in order."""
-        if not len(decoded):
-            return
-        self._end_ns = int(decoded.batch.frames["time_ns"][-1])
-        rows = np.flatnonzero(decoded.layers["mad"] >= 0)
-        if not len(rows):
-            return
-        mads, places = np.empty(len(rows), MAD_ROW), np.zeros((2 * len(rows), PLACE_BYTES), np.uint8)
-        batch = decoded.batch
-        count, cm_messages, cut_short = scan.scan(batch.data, batch.frames, decoded.layers, rows, mads, places.ravel())
-        self.cm_messages += cm_messages
-        self.cut_short += cut_short
-        if count:
-            self.places.number(mads[:count], places)
-        for first in range(0, count, ledger.STEP):
-            self._follow(decoded, mads[first : min(first + ledger.STEP, count)])
+        self.follow(Scanned(decoded))
+
+    def follow(self, scanned: Scanned) -> None:
+        """The same, for a caller that scans in another thread."""
+        if len(frames := scanned.decoded.batch.frames):
+            self._end_ns = int(frames["time_ns"][-1])
+        self.cm_messages += scanned.cm_messages
+        self.cut_short += scanned.cut_short
+        for first in range(0, len(scanned.mads), ledger.STEP):
+            mads = scanned.mads[first : first + ledger.STEP]
+            both = slice(2 * first, 2 * (first + len(mads)))
+            self._match(scanned.decoded, mads, self.places.number(scanned.hashes[both], scanned.places[both]))
 
     def finish(self) -> None:
         """Called once, when input ends."""
@@ -94,23 +107,28 @@ class ManagementTracker:
             self._topology = Topology(self._survey)
         return self._topology
 
-    def _follow(self, decoded: Decoded, mads: Table) -> None:
+    def _match(self, decoded: Decoded, mads: Table, ends: Ints) -> None:
         self._ledger = self._ledger or Ledger(self.places, self._timeout_ns)
         self._topology = None
-        settled = self._ledger.add(mads, self._end_ns)
-        answers = mads.take(np.flatnonzero((mads["effect"] & Effect.ANSWERED > 0) & (mads["status"] == 0)))
-        self._survey.observe(decoded.batch.data, answers)
-        self.counters.observe(decoded.batch.data, answers)
-        self.traps.observe(decoded, mads)
-        self._keep(decoded, mads)
+        settled = self._ledger.add(mads, ends, self._end_ns)
+        buffer = decoded.batch.data
+        for topic, picks in _sifted(decoded, mads):
+            if topic == Topic.SMP:
+                self._survey.add_smps(buffer, picks)
+            elif topic == Topic.RECORD:
+                self._survey.add_records(buffer, picks)
+            elif topic == Topic.TRAP:
+                self.traps.add(decoded, mads.take(picks.indexes))
+            elif topic != Topic.TABLE:
+                self.counters.add(topic, buffer, picks)
+            elif not self._keep_data:
+                self._keep(decoded, mads.take(picks.indexes))
+        if self._keep_data:  # but not the echo of a notice in place of the notice
+            self._keep(decoded, mads[~np.isin(mads["method"], (Method.TRAP_REPRESS, Method.REPORT | RESPONSE_BIT))])
         if settled:
             self._settle(settled)
 
     def _keep(self, decoded: Decoded, mads: Table) -> None:
-        if self._keep_data:  # but not the echo of a notice in place of the notice
-            mads = mads[~np.isin(mads["method"], (Method.TRAP_REPRESS, Method.REPORT | RESPONSE_BIT))]
-        elif len(mads := mads.take(np.flatnonzero(mads["segment"]))):
-            mads = mads[np.isin(mads["attribute"], SURVEYED_RECORDS) & (mads["is_reply"] > 0)]
         mads = mads[(mads["effect"] & Effect.ADDED > 0) & (mads["is_reply"] * mads["status"] == 0)]
         for mad in (dict(zip(MAD_ROW.names or (), values, strict=True)) for values in mads.tolist()):
             if mad["effect"] != Effect.ADDED:
@@ -123,13 +141,21 @@ class ManagementTracker:
 
     def _settle(self, settled: Settled) -> None:
         self._tally.add(settled)
-        end = settled.first + len(settled.rows)
+        end = settled.first + len(settled)
         numbers = sorted(number for number in self.transfers.open if number < end)
         data = {number: transfer for number in numbers if (transfer := self.transfers.take(number))}
         for transfer in filter(_describes_fabric, data.values()):
             self._survey.add_table(transfer)
         if self._listener:
             self._listener(settled, data)
+
+
+def _sifted(decoded: Decoded, mads: Table) -> Iterator[tuple[Topic, Picks]]:
+    topics, picks = np.empty(len(mads), np.uint8), np.empty((len(Picks._fields), len(mads)), np.int64)
+    topics = topics[: sift.sift(decoded.batch.data, mads, topics, picks)]
+    for topic in Topic:
+        if len(chosen := np.flatnonzero(topics == topic.value)):
+            yield topic, Picks(*picks.take(chosen, axis=1))
 
 
 def _describes_fabric(transfer: Transfer) -> bool:

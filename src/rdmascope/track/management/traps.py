@@ -6,7 +6,6 @@ import numpy as np
 
 from rdmascope.decode.decoded import Decoded
 from rdmascope.rows import Table
-from rdmascope.track.management.tables import Effect
 from rdmascope.track.management.tally import EXAMPLES, MAX_GROUPS
 from rdmascope.wire.mad.names import Method
 from rdmascope.wire.mad.notice import SUBNET_CLASSES, notice_in, notice_words
@@ -38,11 +37,8 @@ class Traps:
         self.groups: dict[tuple[int, int, int], Trap] = {}
         self.ungrouped = 0  # past MAX_GROUPS
 
-    def observe(self, decoded: Decoded, mads: Table) -> None:
-        methods = mads["method"].copy()
-        chosen = np.flatnonzero((methods == Method.TRAP) | (methods == Method.REPORT))
-        if not len(mads := mads.take(chosen[mads["effect"][chosen] & Effect.OPENED > 0])):
-            return
+    def add(self, decoded: Decoded, mads: Table) -> None:
+        """Takes the traps and reports that opened a transaction."""
         decoded = decoded.take(mads["row"])
         wanted = ("notice.trapnumberdeviceid", "notice.issuerlid", "trap.portno", "notice.isgeneric", "mad.mgmtclass")
         numbers, issuers, ports, generic, classes = (

@@ -1,0 +1,2 @@
+from rdmascope.native cimport *
+from rdmascope.track.management.tables cimport *
