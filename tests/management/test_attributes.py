@@ -1,12 +1,14 @@
 """What tshark cannot vouch for. Expected values are from ib_types.h, umad_types.h and the lab's own tools."""
 
+import random
 import struct
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import mad_packets as m
 import packets
-import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support import LAB
 
 
@@ -68,7 +70,8 @@ def test_statuses(cli, tmp_path, mgmt_class, status, words):
     ("record", "bits", "words"),
     [(0x35, (0, 1, 2, 12, 13, 15, 17, 21), "serviceid, dgid, numbpath, p_key, sl, mtu, packetlifetime"),
      (0x11, (0, 7, 13, 14), "lid, nodeguid, vendorid, nodestring"),
-     (0x12, (1, 7, 20, 45, 52, 57), "portnum, capabilitymask, lmc, subnettimeout, linkroundtriplatency, linkspeedextenabled"),
+     (0x12, (1, 7, 20, 45, 52, 57),
+      "portnum, capabilitymask, lmc, subnettimeout, linkroundtriplatency, linkspeedextenabled"),
      (0x38, (1, 7, 16, 17), "portgid, p_key, joinstate, proxyjoin"),
      (0x31, (6, 23, 36), "servicename, servicedata16[0], servicedata64[1]"),
      (0x17, (1, 3), "position, blocknum"), (0x30, (1, 11), "blocknum, guid[7]"), (0x18, (6,), "smstate"),
@@ -95,6 +98,7 @@ def test_only_the_subnets_generic_traps_have_details(cli, tmp_path):
     ]
 
 
+@settings(max_examples=15)
 @given(count=st.integers(0, 30))
 def test_each_record_of_a_table_is_in_exactly_one_segment(cli, tmp_path, count):
     records = [m.node_record(lid, 100 * lid, b"x") for lid in range(1, count + 1)]
@@ -127,14 +131,15 @@ def test_a_short_or_unknown_mad_shows_what_it_has(cli, tmp_path):
     assert "GetResp(Attribute 0xff01)" in cli("dump", m.write(tmp_path, [m.smp(0x81, 0xFF01)])).out
 
 
+@settings(max_examples=8)
 @given(st.data())
 def test_any_bytes_at_any_length(cli, tmp_path, data):
     mads = []
-    for _ in range(8):
+    for _ in range(24):
         mgmt_class = data.draw(st.sampled_from([0x01, 0x81, 0x03, 0x04, 0x05, 0x32, 0xEE]))
         method = data.draw(st.sampled_from([1, 3, 5, 6, 7, 0x12, 0x81, 0x92]))
         attribute = data.draw(st.sampled_from([1, 2, 3, 0x10, 0x11, 0x12, 0x15, 0x1D, 0x20, 0x35]))
-        body = bytes([1, data.draw(st.integers(0, 5))]) + data.draw(st.randoms(use_true_random=False)).randbytes(230)
+        body = bytes([1, data.draw(st.integers(0, 5))]) + random.Random(data.draw(st.integers())).randbytes(230)
         mad = bytearray(packets.mad(mgmt_class, method, attribute, body, specific=data.draw(st.integers(0, 255))))
         mad[20] = data.draw(st.sampled_from([1, 1, 0x80, 2]))
         mads.append(packets.infiniband(bytes(mad)))

@@ -1,7 +1,8 @@
 import struct
 
-import mad_packets as m
 import pytest
+
+import mad_packets as m
 from mad_packets import MS, SECOND, US
 from support import CONSTRUCTED, LAB
 

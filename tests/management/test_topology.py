@@ -4,11 +4,11 @@ import subprocess
 from itertools import count
 from xml.etree import ElementTree
 
-import mad_packets as m
 import pytest
-from support import LAB, tool
 
+import mad_packets as m
 from rdmascope.track.management import survey
+from support import LAB, tool
 
 IDS = count(1)
 

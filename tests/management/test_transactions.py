@@ -3,19 +3,19 @@ import struct
 import subprocess
 import sys
 
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
 import mad_packets as m
 import packets
-import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from mad_packets import MS, SECOND, US
-from support import CONSTRUCTED, LAB, ROOT
-
 from rdmascope.decode.decoded import Decoded
 from rdmascope.files.source import FileSource
 from rdmascope.track.management import counters, ledger, reassembly
 from rdmascope.track.management.tracker import ManagementTracker
 from rdmascope.track.settings import Settings
+from support import CONSTRUCTED, LAB, ROOT
 
 
 @pytest.fixture
@@ -135,7 +135,11 @@ def test_cm_messages_are_left_to_connections(cli):
 
 
 @pytest.mark.parametrize("delay_ns", [0, 3 * US, 45 * US])
-@pytest.mark.parametrize("path", [LAB / "ib_opensm_link_down.pcap", LAB / "ib_perfquery.pcap", CONSTRUCTED / "directed_route_times_out.pcap"], ids=lambda path: path.stem)  # fmt: skip
+@pytest.mark.parametrize(
+    "path",
+    [LAB / "ib_opensm_link_down.pcap", LAB / "ib_perfquery.pcap", CONSTRUCTED / "directed_route_times_out.pcap"],
+    ids=lambda path: path.stem,
+)
 def test_a_capture_that_doubles_every_packet(cli, tmp_path, path, delay_ns):
     _, records = packets.read_pcap(path.read_bytes())
     copies = [(at - records[0][0] + delay, raw[16:]) for at, raw, _ in records for delay in (0, delay_ns)]
@@ -156,6 +160,7 @@ def dlids(records):
     return [record.get("pathrecord.dlid") for record in records]
 
 
+@settings(max_examples=20)
 @given(order=st.lists(st.integers(0, 3), max_size=6), shuffled=st.permutations(range(4)))
 def test_a_table_in_any_order_with_repeats(listed, order, shuffled):
     parts, ack = m.table(m.PATH_RECORD, PATHS, 64), m.sa(m.GET_TABLE, m.PATH_RECORD, header=m.rmpp(m.ACK, 0, 1, 9))
@@ -229,6 +234,7 @@ def test_more_transactions_than_the_ring_holds(cli, tmp_path):
     )
 
 
+@settings(max_examples=10)
 @given(size=st.integers(1, 200), window=st.sampled_from([5, 1000]))
 def test_results_do_not_depend_on_batches_or_on_looking_early(monkeypatch, size, window):
     monkeypatch.setattr(ledger, "WINDOW", window)

@@ -3,12 +3,12 @@
 import random
 import struct
 
+import pytest
+
 import mad_packets as m
 import packets
-import pytest
-from support import CONSTRUCTED, tshark_fields
-
 from rdmascope.wire import opa
+from support import CONSTRUCTED, tshark_fields
 
 OUT, IN = 0, 1
 BIG_A, BIG_B = 0xABCDEF, 0x123456
@@ -103,8 +103,11 @@ def test_16b_and_its_l4_types(cli, written, direction):
         [str(BIG_A), str(BIG_B), "21", "32769", "1"]
     ] * 4  # fmt: skip
     assert cells(cli, path, "bth.destqp", "bth.psn", "grh.dgid", "mad.attributeid", "invariant.crc.status") == [
-        ["7", "1073741829", "", "", "0"], ["7", "1073741829", "::1", "", "0"], ["1", "", "", "64", "0"], ["", "", "", "", "0"]
-    ]  # fmt: skip
+        ["7", "1073741829", "", "", "0"],
+        ["7", "1073741829", "::1", "", "0"],
+        ["1", "", "", "64", "0"],
+        ["", "", "", "", "0"],
+    ]
     assert [row[0] for row in cells(cli, path, "rdma.payload_len")[:2]] == ["8", "8"]
     assert cli("dump", path, "-Y", f"opa.lrh.dlid == {BIG_B} and bth.psn > 0xffffff", "--count").out == "2\n"
 

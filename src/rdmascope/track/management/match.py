@@ -151,6 +151,8 @@ def _joins(mad: MadRow, known: TransactionRow, content: i64) -> cython.bint:
     if mad.role == RESPONSE:
         if not known.response_frame:
             _answer(mad, known)
+        elif mad.exact != known.response_key:
+            return False
         elif mad.segment and known.segments:
             _add_segment(mad, known)
         else:
@@ -208,6 +210,7 @@ def _name(mad: MadRow, known: TransactionRow) -> i64:
 @cython.nogil
 def _answer(mad: MadRow, known: TransactionRow) -> i64:
     known.response_frame, known.response_ns, known.status = mad.frame, mad.time_ns, mad.status
+    known.response_key = mad.exact
     mad.effect |= ANSWERED
     return _start_data(mad, known)
 

@@ -45,6 +45,7 @@ cdef struct Transaction:
     int64_t retry_answer_frame  # the response to such a later one
     int64_t response_frame
     int64_t response_ns
+    int64_t response_key  # its exact key, which is not the request's if it has another attribute or source
     int64_t status
     int64_t stop_frame
     int64_t stop  # as in Mad.status
