@@ -9,6 +9,7 @@ from rdmascope.errors import CaptureError
 from rdmascope.files.source import FileSource
 from rdmascope.reading import Decoding, decode, read_ahead
 from rdmascope.track.bursts import BurstTracker
+from rdmascope.track.congestion import CongestionTracker
 from rdmascope.track.connections import ConnectionTracker, Watcher
 from rdmascope.track.facts import Facts
 from rdmascope.track.management.tracker import ManagementTracker
@@ -16,20 +17,24 @@ from rdmascope.track.omni_path import OmniPathTracker
 from rdmascope.track.pauses import PauseTracker
 from rdmascope.track.quality import QualityTracker
 from rdmascope.track.settings import Settings
+from rdmascope.track.timeline import Timeline
 from rdmascope.track.upper.tracker import UpperTracker
 
 
 class Analysis:
     def __init__(self, settings: Settings, watchers: Iterable[Watcher] = ()) -> None:
+        quality, timeline = QualityTracker(), Timeline()
+        congestion = CongestionTracker(timeline)
         self._facts = facts = Facts(
             settings,
-            QualityTracker(),
-            ConnectionTracker(settings, watchers),
+            quality,
+            ConnectionTracker(settings, [congestion.watch, *watchers]),
             ManagementTracker(settings),
             OmniPathTracker(settings),
             UpperTracker(settings),
-            PauseTracker(settings),
-            BurstTracker(settings),
+            PauseTracker(settings, quality, timeline),
+            BurstTracker(settings, quality),
+            congestion,
         )
         self._others = (facts.management, facts.omni_path, facts.upper, facts.pauses, facts.bursts)
 

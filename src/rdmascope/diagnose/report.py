@@ -8,6 +8,7 @@ from rdmascope.diagnose.cases import count_of
 from rdmascope.diagnose.finding import Finding, Severity
 from rdmascope.diagnose.rows import ConnectionRow, connection_row
 from rdmascope.diagnose.rules import RULES, judge
+from rdmascope.diagnose.series import congestion_data
 from rdmascope.track.facts import Facts
 from rdmascope.track.ledger import Seen
 from rdmascope.units import counted
@@ -89,4 +90,5 @@ class Report:
             "totals": self.totals,
             "connections": [row.to_dict() for row in self.connections],
             "findings": [finding.to_dict() for finding in self.findings],
+            "congestion": congestion_data(self.facts),
         }

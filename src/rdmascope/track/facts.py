@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from rdmascope.track import priorities
 from rdmascope.track.bursts import BurstTracker
+from rdmascope.track.congestion import CongestionTracker
 from rdmascope.track.connection import Connection, End, Flow
 from rdmascope.track.connections import ConnectionTracker
 from rdmascope.track.half import Half
@@ -42,6 +44,7 @@ class Facts:
     upper: UpperTracker
     pauses: PauseTracker
     bursts: BurstTracker
+    congestion: CongestionTracker
 
     @cached_property
     def connections(self) -> list[Connection]:
@@ -53,6 +56,18 @@ class Facts:
         return [
             (connection, flow) for connection in self.connections for flow in connection.flows if flow.sequence.episodes
         ]
+
+    @cached_property
+    def conversations(self) -> list[priorities.Conversation]:
+        """The priorities of every exchange, in the order of their first frames."""
+        found = [*map(priorities.of_connection, self.connections), *self.bursts.bursts]
+        found += [priorities.of_exchange(lone) for lone in self.transport.exchanges.all if not lone.connection]
+        return sorted((some for some in found if some.uses), key=lambda some: some.first_frame)
+
+    @cached_property
+    def mixed_conversations(self) -> list[priorities.Conversation]:
+        """Those that may be at odds with themselves."""
+        return [*map(priorities.of_connection, filter(priorities.may_differ, self.connections)), *self.bursts.bursts]
 
     def cases(self, *kinds: Seen) -> list[Case]:
         return [case for kind in kinds for case in self._cases.get(kind, ())]

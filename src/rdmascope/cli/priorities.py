@@ -1,0 +1,76 @@
+"""Show the PCP, DSCP and SL of each exchange by packet role and direction, and flag what differs."""
+
+import argparse
+from collections import defaultdict
+from collections.abc import Iterator
+
+from rdmascope.cli import DONE, FAIL_ON_MET, options
+from rdmascope.cli.decoding import add_decoding
+from rdmascope.cli.judging import add_settings, analyze_files, settings_from
+from rdmascope.diagnose.finding import Finding, Severity
+from rdmascope.diagnose.report import SCHEMA
+from rdmascope.present.priorities import audited, table_lines
+from rdmascope.present.report import json_text
+from rdmascope.present.terminal import Terminal
+from rdmascope.units import counted
+
+EXAMPLES = """
+  rdmascope priorities run.pcap
+  rdmascope priorities mail.txt --flagged
+  rdmascope priorities run.pcap --expect-pcp 3 --expect-dscp 26 --fail-on warning
+"""
+
+# These two say that the audit saw nothing, or not everything.
+_BLIND_SPOTS = ("capture-no-rdma", "capture-limit")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_files(parser)
+    options.add_json(parser)
+    parser.add_argument("--flagged", action="store_true", help="list only the exchanges in which something differs")
+    parser.add_argument(
+        "--fail-on",
+        type=str.lower,
+        choices=[severity.value for severity in Severity],
+        metavar="SEVERITY",
+        help="exit with 1 if a finding on priorities is this grave or worse: warning or note",
+    )
+    add_settings(parser)
+    add_decoding(parser)
+
+
+def _finding_lines(findings: list[Finding], terminal: Terminal) -> Iterator[str]:
+    by_code = defaultdict(list)
+    for finding in findings:
+        if not finding.caused_by:
+            by_code[finding.code].append(finding)
+    for first, *others in by_code.values():
+        where = f" on connection {first.connection}" if first.connection else ""
+        more = f" and {len(others):,} more" if others else ""
+        yield f"\n{terminal.styled(first.severity.upper(), first.severity)} {first.code}{where}{more}"
+        yield from terminal.wrapped(first.summary, "  ")
+        yield from terminal.wrapped(first.advice, "  Next: ")
+
+
+def run(args: argparse.Namespace) -> int:
+    report = analyze_files(args, settings_from(args))
+    findings = [found for found in report.findings if found.code.startswith(("priority-", *_BLIND_SPOTS))]
+    rows = list(audited(report.facts))
+    flagged = [row for row in rows if row.faults]
+    listed = flagged if args.flagged else rows
+    if args.json:
+        exchanges = [row.to_dict() for row in listed]
+        print(
+            json_text({"schema": SCHEMA, "exchanges": exchanges, "findings": [found.to_dict() for found in findings]})
+        )
+    else:
+        print(
+            *(table_lines(report.facts, listed) if listed else ()),
+            f"Flagged: {len(flagged):,} of {counted(len(rows), 'exchange')}.",
+            *_finding_lines(findings, Terminal.of_stdout()),
+            sep="\n",
+        )
+    if report.damage:
+        raise report.damage
+    failed = args.fail_on and any(found.severity.rank <= Severity(args.fail_on).rank for found in findings)
+    return FAIL_ON_MET if failed else DONE

@@ -1,0 +1,67 @@
+"""Sums over time in bounded memory: the steps double in length whenever the span outgrows them."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from rdmascope.decode.found import Ints
+
+MAX_STEPS = 256
+SHORTEST_STEP_NS = 1000
+
+
+class Series(NamedTuple):
+    kind: str
+    half: int | None = None  # a serial number
+    source: str | None = None  # of pause frames
+    priority: int | None = None
+
+
+class Timeline:
+    """Steps start at multiples of their length, so the result does not depend on the order of additions."""
+
+    def __init__(self) -> None:
+        self.step_ns = SHORTEST_STEP_NS
+        self.sums: defaultdict[Series, Counter[int]] = defaultdict(Counter)  # by time // step_ns
+        self._span: tuple[int, int] | None = None
+
+    @property
+    def steps(self) -> range:
+        return range(self._span[0] // self.step_ns, self._span[1] // self.step_ns + 1) if self._span else range(0)
+
+    def cover(self, first_ns: int, last_ns: int) -> None:
+        earliest, latest = self._span or (first_ns, last_ns)
+        self._span, before_ns = (min(earliest, first_ns), max(latest, last_ns)), self.step_ns
+        while len(self.steps) > MAX_STEPS:
+            self.step_ns *= 2
+        if (factor := self.step_ns // before_ns) > 1:
+            for series, sums in self.sums.items():
+                merged = self.sums[series] = Counter()
+                for step, amount in sums.items():
+                    merged[step // factor] += amount
+
+    def count(self, series: list[Series], which: Ints, times: Ints) -> None:
+        """One event at each time, in the series that `which` indexes."""
+        if not len(times):
+            return
+        self.cover(int(times.min()), int(times.max()))
+        first = self.steps.start
+        cells, counts = np.unique(which * MAX_STEPS + (times // self.step_ns - first), return_counts=True)
+        for cell, count in zip(cells.tolist(), counts.tolist(), strict=True):
+            self.sums[series[cell // MAX_STEPS]][first + cell % MAX_STEPS] += count
+
+    def add_intervals(self, series: Series, starts: Ints, ends: Ints) -> None:
+        """The nanoseconds of ascending intervals that do not overlap."""
+        self.cover(int(starts[0]), int(ends[-1]))
+        steps = np.arange(starts[0] // self.step_ns, ends[-1] // self.step_ns + 2)
+        amounts = np.diff(covered_before(starts, ends, steps * self.step_ns))
+        self.sums[series].update(dict(zip(steps[:-1].tolist(), amounts.tolist(), strict=True)))
+
+
+def covered_before(starts: Ints, ends: Ints, times: Ints) -> Ints:
+    """For each time, how much of ascending intervals that do not overlap lies before it."""
+    begun = np.searchsorted(starts, times)
+    overhang = np.where(begun, np.maximum(ends[begun - 1] - times, 0), 0)
+    covered: Ints = np.concatenate([[0], np.cumsum(ends - starts)])[begun] - overhang
+    return covered
