@@ -158,6 +158,31 @@ def test_queues_without_a_handshake_pair_wherever_batches_end(queues, cuts):
     assert pick(calls, "request_frame", "response_frame") == pairs
 
 
+@pytest.mark.parametrize(("between", "first_listed"), [(16_000, 0), (17_000, 1)])
+def test_a_verdict_reaches_back_the_same_distance_wherever_batches_end(between, first_listed):
+    link = Link(wire := Wire(step_ns=1))
+    frames = [link.client.send(nvme_command(READ, 0))]
+    wire.packets += [(wire.now, p.ethernet(0x88CC, b""))] * between
+    frames += [link.client.send(nvme_command(READ, cid)) for cid in (1, 2)]
+    for cuts in ((), range(100, between, 100)):
+        assert [call["request_frame"] for call in calls_in(wire.packets, cuts)] == frames[first_listed:]
+
+
+@given(st.sampled_from(["nvme_of.pcap", "nfs_rdma.pcap"]), st.randoms(use_true_random=True))
+def test_a_tap_that_drops_and_doubles_packets_invents_nothing(name, chance):
+    records = [(time, raw) for time, raw, _ in p.read_pcap((LAB / name).read_bytes())[1]]
+    keys = "time_ns", "id", "latency_ns", "status_code", "rdma_bytes"
+    truth = {time: rest for time, *rest in pick(calls_in(records), *keys)}
+    kept = [record for record in records for _ in range(chance.choices((0, 1, 2), (1, 8, 1))[0])]
+    seen = pick(calls_in(kept), *keys)
+    assert len({call[0] for call in seen}) == len(seen) > 5
+    for time, identifier, latency, status, moved in seen:
+        assert identifier == truth[time][0]
+        assert latency in (None, truth[time][1])
+        assert status in (None, 0)
+        assert moved <= truth[time][3]
+
+
 def test_queues_that_cannot_be_told_apart_are_never_paired_wrongly():
     wire, pairs = busy_queues(3, psn=0)
     answered = [pair for pair in pick(calls_in(wire.packets), "request_frame", "response_frame") if pair[1]]

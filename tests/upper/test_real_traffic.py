@@ -103,6 +103,19 @@ def test_nvme_connect_data_has_the_queue_sizes_that_the_kernel_traced(cli):
     assert cli("dump", NVME, "-Y", "cm.req", *fields).lines == ["0\t32", "1\t128"]
 
 
+def test_lines_name_commands_and_operations(cli):
+    lines = cli("dump", NVME, "-Y", "nvme and frame.number in {180..199}").lines
+    assert [line.rpartition("  ")[2] for line in lines] == [
+        "NVMe write cid=0x0024 nsid=1 lba=0 bytes=16384",
+        "NVMe completion cid=0x0024 success",
+    ]
+    assert "RPC call nfs v4 proc=1 write xid=0x59356a31" in cli("dump", NFS, "-Y", "nfs.main_opcode == write").out
+
+
+def test_a_connection_that_is_made_again_with_the_same_ids_counts_again(cli):
+    assert len(cli("calls", NFS, NFS, "--json").json["calls"]) == 2 * len(calls_of(cli, NFS))
+
+
 def test_rpc_transport_fields_are_tsharks(cli):
     names = "xid flow_control msg_type reads_count writes_count reply_count position segment_count rdma_handle"
     fields = [f"rpcordma.{name}" for name in [*names.split(), "rdma_length", "rdma_offset"]]

@@ -121,7 +121,7 @@ def _declared() -> dict[str, Entry]:
 
 
 FIELDS = _declared()
-_WHOLE_FAMILIES = {"infiniband": "rdma"}
+_WHOLE_FAMILIES = {"infiniband": "rdma", "nvme": "nvme.cid", "infiniband_sdp": "infiniband_sdp.bsdh"}
 
 
 def find(name: str) -> Entry | None:

@@ -113,8 +113,7 @@ def failed(facts: "Facts") -> Iterator[Finding]:
 
 def _waits(facts: "Facts", table: Table) -> tuple[list[int], list[bool]]:
     """How long each open call was watched, and whether a disconnect ended that."""
-    closed = facts.upper.halves["closed_ns"]
-    ends = [int(closed[half] or closed[peer]) for half, peer in table[["half", "peer"]].tolist()]
+    ends = facts.upper.halves["closed_ns"][table["half"]].tolist()
     starts = table["request_ns"].tolist()
     return [(end or facts.upper.end_ns) - start for end, start in zip(ends, starts, strict=True)], list(map(bool, ends))
 
@@ -206,9 +205,9 @@ def slow(facts: "Facts") -> Iterator[Finding]:
             count=len(late),
             frames=[worst["stall"].frame if worst["stall"] else 0, *_frames(late)][:MAX_FRAMES],
             summary=f"{'At least ' * more}{counted(len(late), 'call')} to {facts.host(worst['server'])} "
-            f"{'was' if len(late) == 1 else 'were'} slow. The {_call_words(worst)} took "
-            f"{duration(worst['latency_ns'])}, against a median of {duration(worst['median_ns'])}. {cause}"
-            + (f" Stalls explain {held_up:,} of the {len(late):,}." if len(late) > 1 and held_up else ""),
+            f"{'was' if len(late) == 1 else 'were'} slow; resends and RNR waits explain {held_up or 'none'}. "
+            f"The {_call_words(worst)} took {duration(worst['latency_ns'])}, against a median of "
+            f"{duration(worst['median_ns'])}. {cause}",
             advice=f"{advice} `rdmascope calls --slowest` ranks the calls.",
             details={
                 "worst_ns": worst["latency_ns"],

@@ -117,8 +117,8 @@ class Survey(Verdicts):
             self._reply(body)
         elif be16(mad, 16) == 0x15:
             half: HalfRow = self.halves.at(self.halves.find(self._source, self._destination, be32(body, 8) >> 8))
-            if half.service and not half.closed_ns:
-                half.closed_ns = self.clock_ns
+            if half.service and half.peer and not half.closed_ns:
+                half.closed_ns = self.halves.at(half.peer).closed_ns = self.clock_ns
         return 0
 
     def _request(self, body: Bytes) -> i64:

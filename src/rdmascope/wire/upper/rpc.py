@@ -81,9 +81,10 @@ REPLY = Header("rpc", "RPC reply", 12, "RFC 5531", (
 ACCEPTED = Header("rpc", "RPC outcome", 4, "RFC 5531", (
     Field("state_accept", 0, 32, "Whether the procedure ran", names=REFUSALS),
 ))  # fmt: skip
-NFS4_OPERATION = Header("nfs", "NFS version 4 compound", 4, "RFC 8881", (
-    Field("main_opcode", 0, 32, "The first operation that is more than preparation; else the last",
-          names=nfs.V4_OPERATIONS),
+# Not named `nfs`, which as a filter would promise every NFS message.
+NFS4_OPERATION = Header("rpc", "NFS version 4 compound", 4, "RFC 8881", (
+    Field("nfs_operation", 0, 32, "The first operation that is more than preparation; else the last",
+          names=nfs.V4_OPERATIONS, aliases=("nfs.main_opcode",)),
 ))  # fmt: skip
 
 _READ_LIST = Repeat(READ_SEGMENT.size + SEGMENT.size, Scaled("rpcordma.reads_count"))
