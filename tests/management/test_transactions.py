@@ -12,7 +12,7 @@ import packets
 from mad_packets import MS, SECOND, US
 from rdmascope.decode.decoded import Decoded
 from rdmascope.files.source import FileSource
-from rdmascope.track.management import counters, ledger, reassembly
+from rdmascope.track.management import counters, ledger, places, reassembly, tally
 from rdmascope.track.management.tracker import ManagementTracker
 from rdmascope.track.settings import Settings
 from support import CONSTRUCTED, LAB, ROOT
@@ -216,6 +216,19 @@ def test_limits_are_stated_when_they_are_passed(cli, tmp_path, monkeypatch, list
     assert "too many ports" in warnings
     assert "some records are left out" in warnings
     assert m.findings(cli, m.write(tmp_path, mads))["mad-unanswered"]["confidence"] == "cannot-tell"
+
+
+def test_counts_stay_exact_past_the_limits_on_names(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(places, "MAX_PLACES", 4)
+    monkeypatch.setattr(tally, "MAX_KINDS", 2)
+    monkeypatch.setattr(tally, "MAX_GROUPS", 3)
+    pairs = [(lid, method) for lid in range(10, 20) for method in (m.GET, 0x81)]
+    path = m.write(tmp_path, [m.smp(method, lid, target=lid, status=0x1C * (method > 1)) for lid, method in pairs])
+    ran = cli("mads", path, "--json")
+    assert [row["target"] for row in ran.json["transactions"]] == ["LID 10", "LID 11", "LID 12", *["unknown"] * 7]
+    assert [(row["class"], row["errors"]) for row in ran.json["summary"]] == [("Subn", 1), ("Subn", 1), ("other", 8)]
+    assert "shown as unknown" in ran.err
+    assert m.findings(cli, path)["mad-error"]["count"] == 10
 
 
 def test_more_transactions_than_the_ring_holds(cli, tmp_path):

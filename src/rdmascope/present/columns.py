@@ -45,20 +45,21 @@ Cells = Numbers | Phrases | str  # a string stands in every row
 
 
 def joined(columns: Sequence[Cells], rows: Ints) -> memoryview:
-    """The chosen rows' cells, one after the other, as UTF-8."""
+    """The cells of some rows, one after the other, as UTF-8. `rows` is in order, and not empty."""
     texts: list[bytes] = []
+    chosen = rows if len(rows) <= rows[-1] else slice(len(rows))  # all of them need no copy
     plan: list[tuple[int, int, int, int]] = []
     values, room = [np.zeros(len(rows), np.int64)], 0
     for column in columns:
         if isinstance(column, Numbers):
             plan.append((column.style, len(values), len(texts), column.width))
-            values.append(column.values[rows])
+            values.append(column.values[chosen])
             texts.append(column.absent.rjust(column.width).encode())
             room += len(rows) * (grid.WIDEST + len(texts[-1]))
             continue
         own = [text.encode() for text in ([column] if isinstance(column, str) else column.texts)]
         if isinstance(column, Phrases):
-            values.append(column.numbers[rows])
+            values.append(column.numbers[chosen])
         source = 0 if isinstance(column, str) else len(values) - 1
         plan.append((grid.STYLES.index("phrase"), source, len(texts), 0))
         room += int(np.array([len(text) for text in own])[values[source]].sum())

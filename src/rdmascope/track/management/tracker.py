@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,11 +17,13 @@ from rdmascope.track.management.reassembly import Transfer, Transfers
 from rdmascope.track.management.survey import SURVEYED_RECORDS, Survey
 from rdmascope.track.management.tables import MAD_ROW, Effect, Picks, Topic
 from rdmascope.track.management.tally import Tally
-from rdmascope.track.management.topology import Topology
 from rdmascope.track.management.traps import Traps
 from rdmascope.track.settings import Settings, Threshold
 from rdmascope.wire.mad.management import data_offset
 from rdmascope.wire.mad.names import RESPONSE_BIT, Method
+
+if TYPE_CHECKING:
+    from rdmascope.track.management.topology import Topology
 
 TIMEOUT = Threshold("mad-timeout", 1e9, "duration", "How long the capture must go on to call a request unanswered")
 
@@ -98,10 +100,12 @@ class ManagementTracker:
     @property
     def names(self) -> dict[int, str]:
         """Node descriptions by LID. They come from the wire, so they may hold anything."""
-        return self._fabric().names
+        return self._fabric().names if len(self.places) > 1 else {}
 
-    def _fabric(self) -> Topology:
+    def _fabric(self) -> "Topology":
         if self._topology is None:
+            from rdmascope.track.management.topology import Topology
+
             for transfer in filter(_describes_fabric, self.transfers.open.values()):
                 self._survey.add_table(transfer)
             self._topology = Topology(self._survey)
