@@ -63,7 +63,7 @@ def test_batches_own_their_bytes_while_the_ring_turns(link, traffic):
     script = """
 import sys
 from rdmascope.capture.sources import Tuning, open_device
-device = open_device("tap", tuning=Tuning(buffer_bytes=1))
+device = open_device("tap", tuning=Tuning(buffer_bytes=2 << 20))
 print("ready", file=sys.stderr)
 batches = []
 for batch in device.batches():

@@ -21,8 +21,10 @@ SOL_PACKET, ADD_MEMBERSHIP, RX_RING, STATISTICS, VERSION, RESERVE = 263, 1, 5, 6
 ATTACH_FILTER, PROMISCUOUS, TPACKET_V3, EVERY_PROTOCOL = 26, 1, 2, 3
 OWNED_BY_KERNEL, OWNED_BY_USER = 0, 1
 
-BLOCK_BYTES = 1 << 20  # large enough that the work for each batch is small beside that for its packets
-RETIRE_MS = 40  # a block that is not full is handed over after this long
+# A block is a batch, so large ones cost less a packet. The smallest holds a packet of the greatest snap length.
+BLOCK_SIZES = (4 << 20, 2 << 20, 1 << 20, 1 << 19)
+FEWEST_BLOCKS = 16  # where the buffer allows
+RETIRE_MS = 150  # a block that is not full is handed over after this long
 ADAPTER_CHECK_SECONDS = 0.5
 BLOCK_STATUS = 8
 BLOCK_HEADER = struct.Struct(f"{BLOCK_STATUS}xIIII")  # status, packets, offset of the first, bytes used
@@ -55,7 +57,9 @@ class Interface(Device):
         if interface and interface.state == "down":
             raise CaptureError(f"{name} is down; bring it up with: sudo ip link set {name} up")
         self._bound, self._snaplen = bool(interface), tuning.snaplen
-        self._blocks, self._next_block = max(2, tuning.buffer_bytes // BLOCK_BYTES), 0
+        fitting = (size for size in BLOCK_SIZES if size * FEWEST_BLOCKS <= tuning.buffer_bytes)
+        self._block_bytes = next(fitting, BLOCK_SIZES[-1])
+        self._blocks, self._next_block = max(2, tuning.buffer_bytes // self._block_bytes), 0
         self._held: deque[int] = deque()  # the starts of the blocks that the last batch lies in
         self._accepted = self._overflowed = self._overflowed_among_delivered = self._outages = 0
         self._gaps: deque[tuple[int, int]] = deque()  # packets accepted before each overflow, and all drops by then
@@ -93,9 +97,9 @@ class Interface(Device):
         self._filter(0)
         self._socket.setsockopt(SOL_PACKET, VERSION, TPACKET_V3)
         self._socket.setsockopt(SOL_PACKET, RESERVE, copiers.HEADROOM)
-        request = struct.pack("7I", BLOCK_BYTES, self._blocks, BLOCK_BYTES, self._blocks, RETIRE_MS, 0, 0)
+        request = struct.pack("7I", self._block_bytes, self._blocks, self._block_bytes, self._blocks, RETIRE_MS, 0, 0)
         self._socket.setsockopt(SOL_PACKET, RX_RING, request)
-        self._ring = np.frombuffer(mmap.mmap(self._socket.fileno(), self._blocks * BLOCK_BYTES), np.uint8)
+        self._ring = np.frombuffer(mmap.mmap(self._socket.fileno(), self._blocks * self._block_bytes), np.uint8)
         self._resources.callback(delattr, self, "_ring")  # the mapping holds the socket open
         if self._bound:
             self._socket.bind((self.name, EVERY_PROTOCOL))
@@ -112,7 +116,7 @@ class Interface(Device):
         if code == errno.EAFNOSUPPORT:
             return "this kernel has no packet sockets; load them with: sudo modprobe af_packet"
         if code in (errno.ENOMEM, errno.EINVAL):
-            return f"Linux refused a buffer of {units.size(self._blocks * BLOCK_BYTES)}; ask for less with -B"
+            return f"Linux refused a buffer of {units.size(self._blocks * self._block_bytes)}; ask for less with -B"
         return str(getattr(error, "strerror", error))
 
     def _filter(self, snaplen: int) -> None:
@@ -125,7 +129,7 @@ class Interface(Device):
         self._give_back()
         tables, size = [], 0
         while size < BATCH_BYTES // 2 and len(self._held) < self._blocks:
-            start = self._next_block * BLOCK_BYTES
+            start = self._next_block * self._block_bytes
             if not BLOCK_HEADER.unpack_from(self._ring.data, start)[0] & OWNED_BY_USER:
                 break
             _, count, first, used = BLOCK_HEADER.unpack_from(self._ring.data, start)  # valid only after the status
