@@ -28,13 +28,13 @@ def nine_b(transport, slid=1, dlid=2):
     return struct.pack(">BBHHH", 0x30, 0x52, dlid, (len(transport) + 12) // 4, slid) + transport + bytes(4)
 
 
-def sixteen_b(body, l4=0x09, slid=BIG_A, dlid=BIG_B, *, bth_at=0):
+def sixteen_b(body, l4=0x09, slid=BIG_A, dlid=BIG_B, *, bth_at=0, fecn=False):
     pad = -(len(body) + 5) % 8
     if l4 in (0x09, 0x0A):
         body = body[: bth_at + 1] + bytes([pad << 4]) + body[bth_at + 2 :]
     words = (
         (16 + len(body) + pad + 5) // 8 << 20 | slid & 0xFFFFF,
-        1 << 31 | 2 << 29 | 1 << 28 | 21 << 20 | dlid & 0xFFFFF,
+        1 << 31 | 2 << 29 | fecn << 28 | 21 << 20 | dlid & 0xFFFFF,
         0x8001 << 16 | dlid >> 20 << 12 | slid >> 20 << 8 | l4,
         0,
     )
@@ -93,15 +93,15 @@ def test_16b_and_its_l4_types(cli, written, direction):
     grh = struct.pack(">IHBB", 6 << 28, len(send) + 4, 0x1B, 1) + bytes(31) + b"\1"
     management = struct.pack(">II", 1, 1) + opa_mad(4, 1, 0x40)[20:]
     bodies = [
-        sixteen_b(send),
+        sixteen_b(send, fecn=True),
         sixteen_b(grh + send, 0x0A, bth_at=40),
         sixteen_b(management, 0x08),
         sixteen_b(bytes(60), 0x78),
     ]
     path = written([snc(body, direction, bypass=True) for body in bodies])
     assert cells(cli, path, "lrh.slid", "lrh.dlid", "opa.16b.sc", "bth.p_key", "bth.fecn") == [
-        [str(BIG_A), str(BIG_B), "21", "32769", "1"]
-    ] * 4  # fmt: skip
+        [str(BIG_A), str(BIG_B), "21", "32769", fecn] for fecn in "1000"
+    ]
     assert cells(cli, path, "bth.destqp", "bth.psn", "grh.dgid", "mad.attributeid", "invariant.crc.status") == [
         ["7", "1073741829", "", "", "0"],
         ["7", "1073741829", "::1", "", "0"],
