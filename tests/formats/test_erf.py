@@ -11,6 +11,7 @@ from support import tshark_fields
 
 NATIVE, ROCE = sample_packets(packets.infiniband), sample_packets()
 SECONDS = 1_700_000_000
+TYPES = {21: NATIVE[1], 2: ROCE[1], 16: ROCE[1], 22: ROCE[1][14:]}
 CHECKED = "bth.psn frame.len invariant.crc.status"
 
 
@@ -20,7 +21,7 @@ def in_pcap(*records, **options):
 
 @pytest.mark.parametrize("wrap", [lambda record: record, in_pcap], ids=["raw", "in pcap"])
 @pytest.mark.parametrize("extensions", [0, 1, 3])
-@pytest.mark.parametrize(("kind", "raw"), [(21, NATIVE[1]), (2, ROCE[1]), (16, ROCE[1])], ids=["21", "2", "16"])
+@pytest.mark.parametrize(("kind", "raw"), TYPES.items(), ids=TYPES)
 def test_types_with_extension_headers_and_padding(cells, wrap, extensions, kind, raw):
     assert cells(wrap(erf_record(raw, kind, extensions=extensions, pad=6)), CHECKED) == [["1", str(len(raw)), "1"]]
 
@@ -45,8 +46,9 @@ def test_a_fixed_length_record_snaps_or_pads_its_packet(cells):
     assert cells(b"".join(records), "frame.cap_len frame.len") == [["26", "26"], ["32", "34"]]
 
 
-def test_the_port_is_the_interface(cells):
-    assert cells(erf_record(NATIVE[0], flags=4 | 3), "frame.interface_id") == [["3"]]
+def test_the_ports_three_bits_are_the_interface(cells):
+    raw = erf_record(NATIVE[0], flags=0x07) + erf_record(NATIVE[0], flags=0x45)
+    assert cells(raw, "frame.interface_id") == [["3"], ["5"]]
 
 
 @pytest.mark.parametrize(("kind", "lost", "dropped"), [(21, 0, None), (21, 3, 6), (2, 3, 6), (11, 3, None)])

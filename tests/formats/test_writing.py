@@ -16,6 +16,7 @@ INPUTS = {
     "Omni-Path": (CONSTRUCTED / "omni_path_9b_and_16b.pcap").read_bytes(),
     "link type 247": packets.pcap(sample_packets(packets.infiniband), 247, step_ns=333_333_333),
     "raw IP": packets.pcap(sample_packets(packets.roce_ip), 101, step_ns=1),
+    "ERF of unknown types": packets.pcap((packets.erf(b"data", kind=kind) for kind in (0, 1, 127)), 197),
     "raw ERF": sample_files()["ERF"],
     "ERF Ethernet": b"".join(packets.erf(raw, packets.START_NS + 999_999_999, 2) for raw in sample_packets()),
 }

@@ -11,7 +11,7 @@ _PADDING = 48  # the highest type
 _VARIABLE_LENGTH = 4
 _MOST_OVERHEAD = 256  # the header, extension headers and alignment
 _YEAR = 366 * 86400
-_EXPECTED_TYPES = frozenset((2, 11, 16, 20, 21, 25, 26, 27, 28, 29, 48))
+_EXPECTED_TYPES = frozenset((2, 11, 16, 20, 21, 22, 23, 25, 26, 27, 28, 29, 48))
 
 
 def unwrap(framer: Framer, buffer: Buffer, frames: Table, *, big: bool = False, microseconds: bool = False) -> int:

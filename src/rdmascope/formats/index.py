@@ -38,6 +38,7 @@ EXCESS: i64 = cython.declare(i64, MAX_EXCESS_BYTES)
 LARGEST: i64 = cython.declare(i64, MAX_PACKET_BYTES)
 SECOND: i64 = cython.declare(i64, 1_000_000_000)
 INT32_MAX: i64 = cython.declare(i64, 0x7FFFFFFF)
+LINK_RAW_IP: i64 = cython.declare(i64, LinkType.RAW_IP)
 LINK_ERF: i64 = cython.declare(i64, LinkType.ERF)
 LINK_INFINIBAND: i64 = cython.declare(i64, LinkType.INFINIBAND)
 LINK_ERF_ETHERNET: i64 = cython.declare(i64, LinkType.ERF_ETHERNET)
@@ -200,6 +201,8 @@ def unwrap_erf(buffer: ByteArray, frames: FrameTable, big: bool, microsecond_fil
                 continue
             record: Bytes = part(data, frame.offset, frame.captured)
             kind: i64 = u8(record, 8) & 0x7F
+            if not kind:  # a legacy record, whose header has another layout
+                continue
             wire: i64 = be16(record, 14)
             at: i64 = 16
             more: i64 = u8(record, 8) & 0x80
@@ -213,6 +216,8 @@ def unwrap_erf(buffer: ByteArray, frames: FrameTable, big: bool, microsecond_fil
                 at = min(at + 2, size_of(record))
             elif kind == 21:
                 link = LINK_INFINIBAND
+            elif kind in (22, 23):  # IPv4 and IPv6
+                link = LINK_RAW_IP
             elif kind == 26:  # opapacketcapture's number before 10.0.1
                 link = LINK_OPA_SNC
             if kind not in (10, 11, 15, 16, 17, 19, 20, 27):  # those keep a colour in the loss counter's place
@@ -247,5 +252,5 @@ def unwrap_erf(buffer: ByteArray, frames: FrameTable, big: bool, microsecond_fil
             frame.captured = size_of(packet)
             frame.wire = wire
             frame.link = link
-            frame.interface += u8(record, 9) & 3
+            frame.interface += u8(record, 9) & 3 | u8(record, 9) >> 4 & 4
     return lost, old, mislabelled, stale
