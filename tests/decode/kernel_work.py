@@ -21,6 +21,8 @@ COMMANDS = [
     ["dump", "--format", "jsonl", *(f"-e{name}" for name in FIELDS.split())],
     ["dump", "-Y", FILTER, "-w", "out.pcapng"],
     ["analyze", "--json"],
+    ["mads"],
+    ["priorities", "--json"],
     ["mads", "--json"],
     ["calls", "--json"],
 ]
@@ -57,14 +59,15 @@ def inputs():
 
 def copy_from_ring():
     """No command reaches this kernel without a live interface."""
-    from rdmascope.capture.copiers import copy_block
+    from rdmascope.capture.copiers import index_block
     from rdmascope.rows import FRAME
 
-    header = struct.pack("=6IHH2IH", 0, 2**32 - 1, 999_999_999, 40, 60, 0x50, 80, 0, 0, 0xE033, 0x88A8)
-    block = header + random.Random(6).randbytes(120 - len(header))
+    header = struct.pack("=6IHH2IH", 0, 2**32 - 1, 999_999_999, 40, 60, 0x50, 96, 0, 0, 0xE033, 0x88A8)
+    block = header + random.Random(6).randbytes(136 - len(header))
     for cooked in (False, True):
-        frames, out = np.zeros(1, FRAME), np.zeros(120, np.uint8)
-        print(copy_block(block, 0, frames, out, 0, 50, cooked), frames, out.tobytes())
+        frames, ring = np.zeros(1, FRAME), np.frombuffer(bytearray(block), np.uint8)
+        index_block(ring, 0, frames, 50, cooked)
+        print(frames, ring.tobytes())
 
 
 def work(folder):
