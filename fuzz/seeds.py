@@ -8,6 +8,7 @@ import packets
 from rdmascope.batch import LinkType
 from rdmascope.decode.decoded import Decoded
 from rdmascope.files.source import FileSource
+from rdmascope.present.lines import hex_lines
 from support import CAPTURES, ROOT
 
 LINKS = list(LinkType)
@@ -48,6 +49,17 @@ def files():
     cut = [path.read_bytes()[:1500] for path in sorted(CAPTURES.glob("constructed/*.pcap"))]
     compressed = [compress(made[0]) for compress in builders.COMPRESSIONS.values()]
     return [*made, *stored, *cut, *compressed, lzma.compress(made[0][:100]) + lzma.compress(made[0][100:])]
+
+
+def texts():
+    raw = packets.roce_v1(packets.bth(packets.SEND_ONLY, 17, 1, payload=b"cafe"), vlan=51, pcp=3)
+    heading = "11:05:41.961396 2:0:0:0:0:1 > 2:0:0:0:0:2, ethertype 802.1Q (0x8100), length 78: vlan 51, p 3,\n"
+    dumps = ["".join(f"> 0x{row[:4]}: {row[4:]}\n" for row in hex_lines(raw[start:])) for start in (0, 14, 18)]
+    wireshark = "Frame 1: 78 bytes on wire\n Epoch Time: 1.5\nFrame (78 bytes):\n" + "\n".join(hex_lines(raw))
+    plain = [packet.hex(" ") + "\n" + packet.hex() for _, packet in sample_packets()[::8]]
+    mail = "Content-Transfer-Encoding: quoted-printable\n\n=09" + raw.hex()[:40] + "=\n" + raw.hex()[40:]
+    found = [*(2 * (heading + dump) for dump in dumps), wireshark, mail, *plain]
+    return [*(text.encode() for text in found), found[0].encode("utf-16")]
 
 
 def filters():

@@ -166,6 +166,7 @@ class Target:
 
 TARGETS = {
     "files": Target(read_file, seeds.files),
+    "text": Target(read_file, seeds.texts),
     "layers": Target(walk_layers, seeds.layers, 1024),
     "filters": Target(run_filter, seeds.filters, 256),
     "commands": Target(run_commands, seeds.files),

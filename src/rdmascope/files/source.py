@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -66,6 +67,9 @@ class FileSource:
 
     def _frames(self, stream: ByteStream) -> Iterator[tuple[Buffer, Table]]:
         framer, buffer = self._recognise(stream)
+        if isinstance(framer, str):
+            yield from self._text_frames(stream, framer, buffer)
+            return
         self._framers.append((stream.name, framer))
         position = 0  # of the buffer's first byte in the file
         try:
@@ -85,18 +89,39 @@ class FileSource:
         if len(buffer) or stream.cut_short:
             framer.quirks[Quirk.CUT_OFF] += 1
 
-    def _recognise(self, stream: ByteStream) -> tuple[Framer, Buffer]:
+    def _text_frames(self, stream: ByteStream, encoding: str, head: Buffer) -> Iterator[tuple[Buffer, Table]]:
+        from rdmascope.formats.text.reader import TextDamage, TextReader
+
+        reader = TextReader(encoding)
+        self._framers.append((stream.name, reader))
+        rest = iter(lambda: self._extended(stream, head[:0]).tobytes(), b"")
+        try:
+            yield from reader.read(chain([head.tobytes()], rest))
+        except TextDamage as damage:
+            where = f"line {damage.line:,}: " if damage.line else ""
+            raise CaptureError(f"{stream.name}: {where}{damage.cause}") from None
+        if stream.cut_short:
+            reader.quirks[Quirk.CUT_OFF] += 1
+
+    def _recognise(self, stream: ByteStream) -> tuple[Framer | str, Buffer]:
+        """The file's framer, or for text its encoding; and the bytes read so far."""
         buffer = self._at_least(stream, np.empty(0, np.uint8), 4)
         if not len(buffer):
             cause = f"its {stream.compression} data is cut off" if stream.cut_short else "the file is empty"
             raise CaptureError(f"{stream.name}: {cause}")
         if framer := detect.by_magic(buffer[:4].tobytes()):
             return framer, buffer
+        # Text is tried first, on few bytes, so that a pipe from tcpdump starts at once. ERF never passes for it.
+        buffer = self._at_least(stream, buffer, detect.TEXT_SNIFF_BYTES)
+        if encoding := detect.text_encoding(buffer[: detect.TEXT_SNIFF_BYTES].tobytes()):
+            return encoding, buffer
         buffer = self._at_least(stream, buffer, SNIFF_BYTES)
         if framer := detect.by_content(buffer[:SNIFF_BYTES].tobytes()):
             return framer, buffer
         start = buffer[:8].tobytes().hex(" ")
-        raise CaptureError(f"{stream.name}: not a capture: it starts with {start}, and is not pcap, pcapng or ERF")
+        raise CaptureError(
+            f"{stream.name}: not a capture: it starts with {start}, and is not pcap, pcapng, ERF or text"
+        )
 
     def _at_least(self, stream: ByteStream, buffer: Buffer, size: int) -> Buffer:
         while len(buffer) < size and len(longer := self._extended(stream, buffer)) > len(buffer):

@@ -1,0 +1,127 @@
+"""A text file as a format: its bytes in, batches of packets out."""
+
+import binascii
+import codecs
+import contextlib
+import io
+from collections.abc import Iterable, Iterator
+
+from rdmascope.batch import Batch, LinkType
+from rdmascope.formats.framer import Buffer, Damage, Framer, Quirk
+from rdmascope.formats.text import links
+from rdmascope.formats.text.dumps import Dump, Gatherer
+from rdmascope.formats.text.heading import Clock
+from rdmascope.rows import Table
+
+MAX_LINE_CHARACTERS = 1 << 20  # the longest packet fits, with a space after each byte
+
+_INVISIBLE = {0xFEFF: None, 0x200B: None, 0xFFFD: " "}  # the last is mostly Latin-1's no-break space
+_DIGEST_BYTES = (20, 32)  # commit IDs and checksums stand alone on a line, too
+_RDMA_WORDS = ("4791", "0x8915", "RoCE", "InfiniBand")
+
+
+class TextDamage(Exception):
+    """Line 0 stands for the whole text."""
+
+    def __init__(self, cause: str, line: int) -> None:
+        super().__init__(cause, line)
+        self.cause, self.line = cause, line
+
+
+class TextReader(Framer):
+    """Its packets are not in the file's own bytes, so it has `read` in place of `take`."""
+
+    def __init__(self, encoding: str) -> None:
+        super().__init__()
+        self._decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("replace"), True)
+        self._gatherer, self._clock = Gatherer(), Clock()
+        self._number, self._partial = 0, ""
+        self._quoted_printable, self._soft_wrapped = False, ""
+        self._packets: list[tuple[links.Packet, int]] = []
+        self._last_link: LinkType | None = None
+
+    def read(self, chunks: Iterable[bytes]) -> Iterator[tuple[Buffer, Table]]:
+        """Raises TextDamage once the packets before it are out."""
+        try:
+            for chunk in chunks:
+                self._feed(self._decoder.decode(chunk))
+                yield from self._batch()
+            self._feed(self._decoder.decode(b"", True) + "\n\n")
+            self._gatherer.close()
+            self._convert()
+        except TextDamage:
+            yield from self._batch()
+            raise
+        yield from self._batch()
+        if self._last_link is None:
+            raise TextDamage("not a capture: it is text, but no line of it is a packet in hex (tcpdump needs -xx)", 0)
+
+    def _feed(self, text: str) -> None:
+        *lines, self._partial = (self._partial + text).split("\n")
+        if len(self._partial) > MAX_LINE_CHARACTERS:
+            lines.append(self._partial)
+        for line in lines:
+            self._number += 1
+            try:
+                self._add(line)
+            except Damage as damage:
+                self._gatherer.close()
+                with contextlib.suppress(TextDamage):  # the dump that this line broke off may make no sense
+                    self._convert()
+                raise TextDamage(damage.cause, self._number) from None
+            if self._gatherer.done:
+                self._convert()
+
+    def _add(self, line: str) -> None:
+        if len(line) + len(self._soft_wrapped) > MAX_LINE_CHARACTERS:
+            raise Damage(f"it is longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
+        if line[:26].lower() == "content-transfer-encoding:":
+            self._quoted_printable = "quoted-printable" in line.lower()
+        if self._quoted_printable:  # a mail as it was saved
+            if line.endswith("="):
+                self._soft_wrapped += line[:-1]
+                return
+            line, self._soft_wrapped = (
+                binascii.a2b_qp((self._soft_wrapped + line).encode()).decode(errors="replace"),
+                "",
+            )
+        self._gatherer.add(self._number, line if line.isascii() else line.translate(_INVISIBLE))
+
+    def _convert(self) -> None:
+        dumps, self._gatherer.done = self._gatherer.done, []
+        for dump in dumps:
+            try:
+                if packet := self._packet(dump):
+                    if not self._clock.set(dump.heading):
+                        self.quirks[Quirk.NO_TIMES] += 1
+                    self._packets.append((packet, self._clock.now_ns))
+                    self._last_link = packet.link
+            except Damage as damage:
+                raise TextDamage(damage.cause, dump.line) from None
+
+    def _packet(self, dump: Dump) -> links.Packet | None:
+        """None for hex that is part of the prose."""
+        raw, heading = bytes(dump.octets), dump.heading
+        packet = links.packet_of(raw, heading)
+        if not dump.has_offsets and not heading.text and (len(raw) < _DIGEST_BYTES[0] or len(raw) in _DIGEST_BYTES):
+            return packet if packet and packet.link == LinkType.ETHERNET else None
+        if packet or (not dump.has_offsets and len(raw) in _DIGEST_BYTES):
+            return packet
+        if heading.text and not any(word in heading.text for word in _RDMA_WORDS):
+            self.quirks[Quirk.UNKNOWN_LINK] += 1
+            return links.undecoded(raw)
+        if not heading.text and self._last_link == LinkType.ETHERNET and raw[:1] in (b"\1", b"\xff") and raw[14:]:
+            return links.Packet(LinkType.ETHERNET, raw, len(raw))  # such as spanning tree, among other frames
+        raise Damage(
+            f"cannot tell which header the bytes {raw[:8].hex(' ')} start: a dump must begin at an Ethernet, "
+            "Linux cooked, VLAN, IP, GRH or LRH header"
+        )
+
+    def _batch(self) -> Iterator[tuple[Buffer, Table]]:
+        if self._packets:
+            packets, times = zip(*self._packets, strict=True)
+            self._packets = []
+            wires = [max(packet.wire, len(packet.octets)) for packet in packets]
+            batch = Batch.of((packet.octets for packet in packets), time_ns=times, wire=wires)
+            batch.frames["link"] = [packet.link for packet in packets]
+            yield batch.data, batch.frames
