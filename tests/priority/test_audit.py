@@ -1,9 +1,9 @@
 """Each rule on priorities, with what must set it off and what must not."""
 
 import pytest
-from marked import A_QP, B_QP, ack, back, cnp, connected, forth, handshake, mark, send, sends
 
 import packets as p
+from marked import A_QP, B_QP, ack, back, cnp, connected, forth, handshake, mark, send, sends
 from rdmascope.decode.decoded import Decoded
 from rdmascope.diagnose.analysis import Analysis
 from rdmascope.files.source import FileSource
@@ -228,3 +228,9 @@ def test_packets_cut_before_the_bth_are_compared_by_burst(capture, name, count, 
 def test_a_cut_cnp_is_not_taken_for_data(findings):
     assert not codes(findings([forth(send(1)), cnp(), back(ack(1))], snaplen=42))
     assert codes(findings(sends(acks=mark(48)), snaplen=42)) == {"asymmetric"}
+
+
+def test_bursts_past_the_limit_fail_an_acceptance_test(cli, capture, monkeypatch):
+    monkeypatch.setattr("rdmascope.track.bursts.MAX_BURSTS", 2)
+    ran = cli("priorities", capture(sends(), snaplen=42, step_ns=10**9), "--fail-on", "warning")
+    assert (ran.status, "capture-limit" in ran.out) == (1, True)

@@ -5,9 +5,9 @@ import random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from marked import ack, back, cnp, forth, handshake, lossy, mark, pause, pfc, send, sends
 
 import packets as p
+from marked import ack, back, cnp, forth, handshake, lossy, mark, pause, pfc, send, sends
 from rdmascope.batch import Batch
 from rdmascope.decode.decoded import Decoded
 from rdmascope.diagnose.analysis import Analysis
@@ -208,3 +208,10 @@ def test_series_stay_bounded_and_exact_however_long_the_capture():
         expected[(psn**3 * US - data["start_ns"]) // data["step_ns"]] += 1
     assert 128 <= len(expected) <= 256
     assert all(series["values"] == expected for series in data["series"])
+
+
+def test_sources_past_the_limit_are_not_dropped_silently(findings, monkeypatch):
+    monkeypatch.setattr("rdmascope.track.pauses.MAX_SOURCES", 2)
+    found = findings([*sends(), *(pfc({3: 9}, source) for source in range(3))])
+    assert found["pfc-pause"]["count"] == 2
+    assert "Pause frames" in found["capture-limit"]["summary"]

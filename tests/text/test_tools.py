@@ -1,13 +1,17 @@
 """What tcpdump and tshark print of a capture, also after a mail client has had it, reads as that capture."""
 
 import quopri
+import random
 import subprocess
 import textwrap
 from functools import cache
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import packets as p
+from builders import vxlan
 from rdmascope.errors import CaptureError
 from rdmascope.files.source import FileSource
 from support import CONSTRUCTED, LAB, shared, tool, tshark
@@ -95,9 +99,10 @@ MAILED = {
     "cr": lambda text: text.replace("\n", "\r"),
     "double-spaced": lambda text: text.replace("\n", "\n\n"),
     "squeezed": lambda text: "\n".join(" ".join(line.split()) for line in text.splitlines()),
+    "coloured": lambda text: "".join(f"\x1b[1;31m{line}\x1b[0m\n" for line in text.splitlines()),
     "no-break": lambda text: text.replace(" ", "\xa0"),
     "latin-1": lambda text: f"Grüße\n{text}".replace("  ", " \xa0").encode("latin-1", "replace"),
-    "prose": lambda text: f"Hi,\n\n2011 12 25 add a face\n{COMMIT}\n\n{text}\nad hoc, as of\n{COMMIT}\n-- \nBob\n",
+    "prose": lambda text: f"Hi,\n\n2011 12 25 add a face\n{COMMIT}\n\n{text}2011\nad hoc, as of\n{COMMIT}\n-- \nBob\n",
     "saved-mail": lambda text: b"Content-Transfer-Encoding: quoted-printable\n\n" + quopri.encodestring(text.encode()),
     **{name: lambda text, name=name: text.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-16-le")},
     **{f"wrapped-{n}": lambda text, n=n: textwrap.indent(wrapped(text, n), "> ") for n in (30, 40, 50, 60, 72)},
@@ -148,6 +153,36 @@ def test_a_text_column_that_looks_like_hex_adds_no_bytes(tmp_path, saved, tail, 
     frame = p.ethernet(0x0800, p.ip(17, p.udp(bytes(6) + tail, 9, 9)))
     (path := tmp_path / "tail.pcap").write_bytes(p.pcap([frame] * 2))
     assert [packet[0] for packet in read(saved(MAILED[change](tcpdump(path, "-XX"))))] == [frame] * 2
+
+
+@pytest.mark.parametrize("flags", ["-x", "-ex"])
+def test_a_tag_inside_a_tunnel_stays_inside(cli, tmp_path, saved, flags):
+    inner = p.roce_v1(p.bth(p.SEND_ONLY, 17, 5), vlan=51, pcp=3)
+    (path := tmp_path / "vxlan.pcap").write_bytes(p.pcap([vxlan(inner)]))
+    text = saved(tcpdump(path, flags))
+    assert fields(cli, text, ["vlan.priority", "bth.psn"]) == ["3\t5"]
+    assert read(text)[0][0] == vxlan(inner) or flags == "-x"
+
+
+@cache
+def awkward_frames():
+    """Their text columns hold hex digits, spaces and quotation marks, and their last rows have every length."""
+    draw = random.Random(5)
+    tails = (bytes(draw.choices(b"01ab0f >|.\0", k=size)) for size in range(18, 48))
+    return [p.ethernet(0x0800, p.ip(17, p.udp(tail, 9, 9))) for tail in tails]
+
+
+@pytest.fixture(scope="module")
+def awkward_capture(tmp_path_factory):
+    (path := tmp_path_factory.mktemp("text") / "awkward.pcap").write_bytes(p.pcap(awkward_frames()))
+    return path
+
+
+@given(st.integers(24, 90), st.booleans(), st.sampled_from([(tcpdump, "-eX"), (tcpdump, "-xx"), (wireshark, "-xP")]))
+def test_any_wrapping_keeps_every_byte(awkward_capture, saved, width, squeeze, printer):
+    text = printer[0](awkward_capture, printer[1])
+    text = wrapped(MAILED["squeezed"](text) if squeeze else text, width)
+    assert [packet[0] for packet in read(saved(text))] == awkward_frames()
 
 
 def test_an_address_that_looks_like_an_ethertype_is_still_ip(cli, saved):

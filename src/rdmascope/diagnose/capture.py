@@ -163,6 +163,8 @@ def limit(facts: Facts) -> Iterator[Finding]:
         sentence
         for present, sentence in (
             (untracked.count, f"{counted(untracked.count, 'packet')} of further QPs are in no connection or total."),
+            (facts.bursts.untracked, "Further packets that end before their BTH were left out of the priority audit."),
+            (facts.pauses.untracked, "Pause frames from further sources were not followed."),
             (exchanges, "Further CM exchanges were not followed."),
             (forgotten, f"{counted(count_of(forgotten), 'packet')} counted as resent may have filled old gaps."),
         )

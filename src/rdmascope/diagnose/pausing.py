@@ -51,15 +51,12 @@ def _pause_finding(facts: Facts, code: str, found: _Paused, opcode: Control, adv
     ]
     if len(found) > SOURCES_NAMED:
         clauses.append(f"and {len(found) - SOURCES_NAMED:,} more")
-    summary = f"{'; '.join(clauses)}."
-    if facts.pauses.untracked:
-        summary += f" {counted(facts.pauses.untracked, 'frame')} from further sources were not followed."
     return Finding(
         code=code,
         severity=Severity.WARNING,
         count=sum(pauses.count for _, pauses in found),
         frames=[frame for _, pauses in found for frame in pauses.frames],
-        summary=summary,
+        summary=f"{'; '.join(clauses)}.",
         advice=advice + ("" if timed else " Give --link-speed to get times, and to have storms found."),
         filter=f"macc.opcode == {opcode.name}",
         details={

@@ -13,6 +13,7 @@ MAX_DUMPS_HELD = 64
 _QUOTATION = re.compile(r"(?:[\s>|]|&gt;)*+")
 _DATA_SOURCE = re.compile(r"(\w.{0,80}) \(\d+ bytes?\):")  # Wireshark's title for a frame, or for bytes derived from it
 _LEAST_OPENING_BYTES = 8  # more than a MAC address
+_LONGEST_WRAPPED_ROW = 128
 _HEADER_BYTES = 32  # enough to recognise any packet
 
 
@@ -44,7 +45,7 @@ class Gatherer:
         self._open: Dump | None = None
         self._row: _LastRow | None = None
         self._text_column = True  # whether the row before had one
-        self._derived = False
+        self._wraps_hex = self._derived = False
 
     def add(self, number: int, line: str) -> None:
         quotation = _QUOTATION.match(line)
@@ -72,7 +73,7 @@ class Gatherer:
             self.close()
         self._open = dump = Dump(number, has_offsets, derived=self._derived)
         self._held.append(dump)
-        self._derived, self._text_column, self._row = False, True, None
+        self._derived, self._wraps_hex, self._text_column, self._row = False, False, True, None
         return dump
 
     def _add_row(self, number: int, line: str) -> bool:
@@ -93,38 +94,27 @@ class Gatherer:
             dump = self._begin(number, True)
         elif self._row:
             self._text_column = self._row.has_text
-        self._set_row(dump, offset, text)
+        self._set_row(dump, offset, text, rows.read_row(text, self._text_column))
         return True
 
-    def _set_row(self, dump: Dump, offset: int, text: str) -> None:
-        row = rows.read_row(text, self._text_column)
+    def _set_row(self, dump: Dump, offset: int, text: str, row: rows.Row) -> None:
         dump.octets[offset:] = row.octets
         self._row = _LastRow(offset, text, row.has_text)
 
     def _continue_row(self, line: str) -> bool:
-        dump, row = self._open, self._row
-        if not (dump and row):
+        """Takes the end of a wrapped row: its text column, more of its hex, or both."""
+        dump, last = self._open, self._row
+        if not (dump and last) or len(last.text) + len(line) > _LONGEST_WRAPPED_ROW:
             return False
-        octets = bytes(dump.octets[row.offset :])
-        if len(line) <= len(octets) + 3 and rows.shows(
-            line, octets, whole=not row.has_text and len(octets) < rows.ROW_BYTES
-        ):
-            row.has_text = True
-            return True
-        width = len(row.text.split()[0]) if row.text else 0
-        first = line.split()[0]
-        fits = len(first) == width or not width or line == first or line == f"{first} {line.split()[-1]}"
-        if row.has_text or len(octets) >= rows.ROW_BYTES or not fits or not rows.starts_with_hex(line):
+        text = f"{last.text} {line}".strip()
+        row = rows.exact_row(text, self._text_column)
+        if row is None or len(row.octets) > max(rows.ROW_BYTES, len(dump.octets) - last.offset):
             return False
-        if opens_heading(line, False) or (width == 4 and len(octets) % 2):
-            return False
-        try:
-            longer = rows.read_row(f"{row.text} {line}".strip(), self._text_column)
-        except Damage:
-            return False
-        if len(longer.octets) > rows.ROW_BYTES or (longer.has_text and not _ends_in_its_text(line, longer.octets)):
-            return False
-        self._set_row(dump, row.offset, f"{row.text} {line}".strip())
+        if last.offset + len(row.octets) > len(dump.octets) and not last.has_text:
+            if last.offset and not self._wraps_hex:  # prose such as "2011", after rows that were not wrapped
+                return False
+            self._wraps_hex = True
+        self._set_row(dump, last.offset, text, row)
         return True
 
     def _add_plain(self, number: int, line: str) -> bool:
@@ -149,10 +139,6 @@ class Gatherer:
             self._derived = source[1] not in ("Frame", "Packet") and bool(self._held)
         elif self._heading and not self._held and len(self._heading) < MAX_HEADING_CHARACTERS:
             self._heading += f" {line[:MAX_HEADING_CHARACTERS]}"
-
-
-def _ends_in_its_text(line: str, octets: bytes) -> bool:
-    return rows.shows(line.split()[-1], octets, whole=False)
 
 
 def _opens_another(head: bytes, size: int, line: bytes) -> bool:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 
 from rdmascope.formats.framer import Damage
 
@@ -16,6 +17,7 @@ _UNTIMED = re.compile(rf"(?:IP6?|ARP,|MPCP,) |{_MAC} [>(]", re.I)
 _EPOCH = re.compile(r"Epoch (?:Arrival )?Time: (\d{1,10})[.,](\d{1,9})")
 # A line that is wrapped just before the ">" loses it as a quotation mark.
 _ADDRESSES = re.compile(rf"(?<![\w:])({_MAC})(?: \(oui [^)]*\))? (?:> )?({_MAC}|Broadcast)(?: \(oui [^)]*\))?,", re.I)
+_IP = re.compile(r"\bIP6? |\bIPv[46](?: \(0x[0-9a-f]{4}\))?,(?: length \d+:)?")
 _COOKED = re.compile(r"\b(?:In|Out|ifindex)\b")
 _LINK_LENGTH = re.compile(r"length (\d{1,7}):")
 _TAG = re.compile(r"\bvlan (\d{1,4}), p ([0-7]),( DEI,| CFI,)?")
@@ -38,29 +40,35 @@ def _mac(text: str) -> bytes:
 class Heading:
     text: str = ""
 
-    @property
+    @cached_property
+    def _link_text(self) -> str:
+        """After the IP header, tcpdump may go on to describe a frame inside a tunnel."""
+        match = _IP.search(self.text)
+        return self.text[: match.end()] if match else self.text
+
+    @cached_property
     def addresses(self) -> bytes | None:
         """As a frame starts: the destination, then the source."""
-        match = _ADDRESSES.search(self.text)
+        match = _ADDRESSES.search(self._link_text)
         return _mac(match[2]) + _mac(match[1]) if match else None
 
-    @property
+    @cached_property
     def describes_ethernet(self) -> bool:
-        return bool(self.addresses or (self.ethertypes and not _COOKED.search(self.text)))
+        return bool(self.addresses or (self.ethertypes and not _COOKED.search(self._link_text)))
 
-    @property
+    @cached_property
     def ethertypes(self) -> list[int]:
-        return [int(digits, 16) for digits in _ETHERTYPE.findall(self.text)]
+        return [int(digits, 16) for digits in _ETHERTYPE.findall(self._link_text)]
 
-    @property
+    @cached_property
     def tags(self) -> list[bytes]:
         """The two bytes of priority and VLAN number, from the outermost tag in."""
-        found = _TAG.findall(self.text)
+        found = _TAG.findall(self._link_text)
         return [(int(pcp) << 13 | bool(drop) << 12 | int(vlan) & 0xFFF).to_bytes(2) for vlan, pcp, drop in found]
 
-    @property
+    @cached_property
     def wire(self) -> int | None:
-        match = _FRAME.search(self.text) or (self.describes_ethernet and _LINK_LENGTH.search(self.text))
+        match = _FRAME.match(self.text) or (self.describes_ethernet and _LINK_LENGTH.search(self._link_text))
         return int(match[1]) if match else None
 
 

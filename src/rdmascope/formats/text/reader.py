@@ -4,6 +4,7 @@ import binascii
 import codecs
 import contextlib
 import io
+import re
 from collections.abc import Iterable, Iterator
 
 from rdmascope.batch import Batch, LinkType
@@ -16,6 +17,7 @@ from rdmascope.rows import Table
 MAX_LINE_CHARACTERS = 1 << 20  # the longest packet fits, with a space after each byte
 
 _INVISIBLE = {0xFEFF: None, 0x200B: None, 0xFFFD: " "}  # the last is mostly Latin-1's no-break space
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}[mK]")
 _DIGEST_BYTES = (20, 32)  # commit IDs and checksums stand alone on a line, too
 _RDMA_WORDS = ("4791", "0x8915", "RoCE", "InfiniBand")
 
@@ -85,6 +87,8 @@ class TextReader(Framer):
                 binascii.a2b_qp((self._soft_wrapped + line).encode()).decode(errors="replace"),
                 "",
             )
+        if "\x1b" in line:
+            line = _COLOUR.sub("", line)
         self._gatherer.add(self._number, line if line.isascii() else line.translate(_INVISIBLE))
 
     def _convert(self) -> None:

@@ -13,6 +13,7 @@ _GROUP = re.compile(r"\S+\s*")
 _PLAIN = re.compile(r"(?:0x)?(?:[0-9a-f]{2} ?)++|[0-9a-f]{2}(?:[:-][0-9a-f]{2})++[:-]?", re.I)
 _SOURCE_CODE = re.compile(r"""[{"]?\s*((?:[0\\]x[0-9a-f]{2},? ?)++)[\s"\\};]*+(?:/\*.*)?""", re.I)
 _NOT_DIGITS = re.compile(r"[0\\]x|[\s,:-]", re.I)
+_INCIDENTAL = re.compile(r"[\s.·|<>]+")
 _SHOWN = bytes(code if 32 <= code < 127 else ord(".") for code in range(256))
 
 
@@ -27,14 +28,8 @@ def split_offset(line: str) -> tuple[int, str] | None:
 
 
 def _squeezed(text: str) -> str:
-    """Mail clients and web pages change white space, and tools differ in how they show a space."""
-    return "".join(text.split()).replace(".", "").replace("·", "").strip("|<>")
-
-
-def shows(text: str, octets: bytes, *, whole: bool = True) -> bool:
-    """Whether this is the text column of these bytes, or a piece of it."""
-    expected = _squeezed(octets.translate(_SHOWN).decode())
-    return _squeezed(text) == expected if whole else _squeezed(text) in expected
+    """Without what mail clients change, what tools show in different ways, and what frames a text column."""
+    return _INCIDENTAL.sub("", text)
 
 
 def starts_with_hex(text: str) -> bool:
@@ -46,22 +41,37 @@ def _leading_groups(text: str) -> str:
     return match[0] if match else ""
 
 
+def exact_row(text: str, may_have_text: bool) -> Row | None:
+    """What follows an offset, if it is only hex, or hex and all or the start of those bytes' text column.
+
+    That column may itself look like hex, so each place where it could begin is tried against the bytes before it.
+    """
+    digits = _leading_groups(text)
+    octets, end = bytes.fromhex("".join(digits.split())), len(digits)
+    only_hex = Row(octets, False) if end == len(text) else None
+    if only_hex and not may_have_text:
+        return only_hex
+    count, partly = len(octets), None
+    for group in reversed(_GROUP.findall(digits)):
+        if end < len(text):
+            shown, column = _squeezed(octets[:count].translate(_SHOWN).decode()), _squeezed(text[end:])
+            if column == shown:
+                return Row(octets[:count], True)
+            if shown.startswith(column) and (count <= ROW_BYTES or count % 8 == 0):
+                partly = partly or Row(octets[:count], True)
+        count, end = count - len(group.strip()) // 2, end - len(group)
+    return only_hex if only_hex and (len(octets) == ROW_BYTES or not partly) else partly
+
+
 def read_row(text: str, may_have_text: bool) -> Row:
-    """What follows an offset. The text column may itself look like hex, so it is checked against the bytes."""
+    """Also takes a text column that does not match, as an editor may have changed its characters."""
+    if row := exact_row(text, may_have_text):
+        return row
     digits = _leading_groups(text)
     octets, rest = bytes.fromhex("".join(digits.split())), text[len(digits) :]
-    if (not rest and not may_have_text and "  " not in text) or (len(octets) == ROW_BYTES and len(rest) >= ROW_BYTES):
-        return Row(octets, bool(rest))
-    groups, count, end = _GROUP.findall(digits), len(octets), len(digits)
-    for group in reversed(groups):
-        if text[end:] and len(text) - end <= count + 3 and shows(text[end:], octets[:count]):
-            return Row(octets[:count], True)
-        count, end = count - len(group.strip()) // 2, end - len(group)
-    if len(octets) > ROW_BYTES and len(octets) % 8:  # the start of a text column that was wrapped
-        return Row(octets[:ROW_BYTES], True)
     if len(octets) < ROW_BYTES and len(rest.strip("|<>")) > len(octets) + 1:
         raise Damage(f"{rest.split()[0][:20]!r} is not hex, and not the text column of the bytes before it")
-    return Row(octets, bool(rest))
+    return Row(octets if len(octets) % 8 == 0 else octets[:ROW_BYTES], True)
 
 
 def read_plain(line: str) -> bytes | None:
