@@ -80,6 +80,7 @@ def test_the_linux_sidr_reply_is_explained(cli):
     [
         (mark(10), {}, "warning", "DSCP 10"),
         (mark(pcp=3), {"sl": 2}, "warning", "top three ToS bits"),
+        (mark(2, pcp=0), {"sl": 2, "traffic_class": 8}, "warning", "without a VLAN egress map"),
         (mark(pcp=3), {"sl": 11}, "warning", "reserved"),
         (mark(26), {"traffic_class": 0}, "note", "DSCP 26"),
     ],

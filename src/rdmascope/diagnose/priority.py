@@ -139,6 +139,8 @@ def path_mismatch(facts: Facts) -> Iterator[Finding]:
         summary += f", but {_sent(facts, first)}." if first.fields else "."
         if reserved := audit.is_reserved(path):
             summary += " On Ethernet SL 0 to 7 map to PCP 0 to 7, and 8 to 15 are reserved."
+        elif first.fields == ["pcp"] and not first.use.priority.pcp:
+            summary += " A host without a VLAN egress map may send PCP 0 whatever the SL."
         elif first.fields == ["pcp"] and first.use.priority.pcp == (path.dscp or 0) >> 3:
             summary += " That PCP is the top three ToS bits. Early kernels took the SL from them; current ones do not."
         # Where the application asked for nothing, a class that the host or a switch imposes is the usual set-up.
