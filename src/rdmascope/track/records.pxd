@@ -32,6 +32,7 @@ cdef struct Key:
     int64_t queue  # the QPN; from bit 24 a datagram's source QPN; from bit 48 a Family; bit 52 marks a datagram
     int64_t originals
     int64_t repeated
+    int64_t last_digest
 
 # A recent packet, kept to recognise its copies.
 cdef struct Sighting:

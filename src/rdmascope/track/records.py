@@ -44,6 +44,8 @@ KEY = struct_type(__file__, "Key")
 SIGHTING = struct_type(__file__, "Sighting")
 
 MAX_KEYS: i64 = cython.declare(i64, 1 << 19)
+# After this many packets of a key with hardly a copy, the search for copies is not worth its time.
+SAMPLE: i64 = cython.declare(i64, 256)
 SIGHTINGS: i64 = cython.declare(i64, 4096)
 # A copy this close, with no NAK between, is evidence that the capture doubles packets...
 COPY_NS: i64 = cython.declare(i64, 50_000)
@@ -268,6 +270,7 @@ class Recorder:
     @cython.cfunc
     @cython.nogil
     @cython.inline
+    @cython.exceptval(-1)
     def _fill(self, packet: Bytes, frame: FrameRow, found: LayersRow, icrc: i64, record: RecordRow) -> i64:
         record.frame = frame.number
         record.time_ns = frame.time_ns
@@ -303,6 +306,7 @@ class Recorder:
     @cython.cfunc
     @cython.nogil
     @cython.inline
+    @cython.exceptval(-1)
     def _slot_of(self, wanted: KeyRow) -> i64:
         mask: i64 = self._slots.shape[0] - 1
         source: i64 = _mix(wanted.source_low, wrapped(3 * wanted.source_high + wanted.destination_high))
@@ -323,6 +327,7 @@ class Recorder:
     @cython.cfunc
     @cython.nogil
     @cython.inline
+    @cython.exceptval(-1)
     def _row_of(self, wanted: KeyRow) -> i64:
         slot: i64 = self._slot_of(wanted)
         if not self._slots[slot] and self._spare_count:
@@ -336,10 +341,26 @@ class Recorder:
     @cython.cfunc
     @cython.nogil
     @cython.inline
+    @cython.exceptval(-1)
     def _compare_with_recent(self, record: RecordRow, content: i64) -> i64:
         identity: i64 = record.key
         identity = identity << 40 | record.psn
         digest: i64 = _mix(_mix(_mix(0, identity), content), record.payload << 8 | record.opcode)
+        key: KeyRow = address(self._keys[record.key])
+        refusal: cython.bint = record.shape & 15 > 4 and record.length >> 29 & 3 != 0
+        if key.originals > SAMPLE and 8 * key.repeated < key.originals:
+            record.flags |= REPEAT * (digest == key.last_digest)
+        else:
+            self._look_for_copy(record, key, digest, refusal)
+        key.last_digest = digest
+        if refusal:
+            self._last_nak = record.frame
+        return 0
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1)
+    def _look_for_copy(self, record: RecordRow, key: KeyRow, digest: i64, refusal: cython.bint) -> i64:
         # Each digest has four places, and takes that of the oldest packet.
         first: i64 = digest & SIGHTINGS - 4
         seen: SightingRow = address(self._sightings[first])
@@ -351,9 +372,7 @@ class Recorder:
                 break
             if other.frame < seen.frame:
                 seen = other
-        key: KeyRow = address(self._keys[record.key])
         age: i64 = max(record.time_ns - seen.time_ns, seen.time_ns - record.time_ns)
-        refusal: cython.bint = record.shape & 15 > 4 and record.length >> 29 & 3 != 0
         # NAKs and CNPs repeat unchanged by design, and so does a packet that a NAK asked for.
         unprompted: cython.bint = self._last_nak < seen.frame and not refusal and record.shape & 15 != CNP
         if seen.digest == digest and age <= LATE_COPY_NS and (not seen.copies or (unprompted and age <= 20 * COPY_NS)):
@@ -367,6 +386,4 @@ class Recorder:
         seen.digest = digest
         seen.time_ns = record.time_ns
         seen.frame = record.frame
-        if refusal:
-            self._last_nak = record.frame
         return 0
