@@ -21,18 +21,20 @@ kernels = [
     if "\nimport cython\n" in path.read_text(encoding="utf-8")
 ]
 
-setup(
-    ext_modules=cythonize(
-        kernels,
-        build_dir="build/c",
-        include_path=[str(SOURCE)],
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": True,
-            "wraparound": False,
-            "initializedcheck": False,
-            "show_performance_hints": False,
-        },
-    ),
-    options={"bdist_wheel": {"py_limited_api": "cp311"}, "build_ext": {"parallel": os.cpu_count()}},
-)
+if __name__ == "__main__":  # Cython's worker processes may import this file
+    setup(
+        ext_modules=cythonize(
+            kernels,
+            build_dir="build/c",
+            include_path=[str(SOURCE)],
+            nthreads=os.cpu_count() or 0,
+            compiler_directives={
+                "language_level": 3,
+                "boundscheck": True,
+                "wraparound": False,
+                "initializedcheck": False,
+                "show_performance_hints": False,
+            },
+        ),
+        options={"bdist_wheel": {"py_limited_api": "cp311"}, "build_ext": {"parallel": os.cpu_count()}},
+    )

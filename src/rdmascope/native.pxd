@@ -113,3 +113,18 @@ cdef inline i64 put_bytes(Bytes b, i64 at, Bytes source, i64 start, i64 count) e
     if count:
         memcpy(b.data + at, source.data + start, count)
     return at + count
+
+
+cdef extern from "Python.h":
+    void* list_item "PyList_GetItem" (void* items, Py_ssize_t at) noexcept nogil
+    Py_ssize_t list_size "PyList_Size" (void* items) noexcept nogil
+
+cdef extern from *:
+    void prefetch "__builtin_prefetch" (const void* place) noexcept nogil
+
+# These two read a list without the GIL, so no other thread may change that list.
+cdef inline bint vacant(list items, i64 at) noexcept nogil:
+    return not 0 <= at < list_size(<void*> items) or list_item(<void*> items, at) == <void*> None
+
+cdef inline void* borrowed(list items, i64 at) noexcept nogil:
+    return list_item(<void*> items, at)

@@ -103,3 +103,16 @@ def put_le32(b: Bytes, at: int, value: int) -> int:
 def put_bytes(b: Bytes, at: int, source: Bytes, start: int, count: int) -> int:
     _span(b, at, count)[:] = _span(source, start, count)
     return at + count
+
+
+def prefetch(place: object) -> None:
+    """Asks the processor to load what will be needed soon."""
+
+
+def vacant(items: list[Any], at: int) -> bool:
+    return not 0 <= at < len(items) or items[at] is None
+
+
+def borrowed(items: list[Any], at: int) -> Any:
+    """An item that is not `vacant`, for `cython.cast`."""
+    return items[at]

@@ -1,4 +1,4 @@
-"""Properties over simulated traffic: health is silent, a fault is found and placed, and the tap is never the network."""
+"""Over simulated traffic: health is silent, a fault is found and placed, and the tap is never the network."""
 
 import pytest
 from hypothesis import assume, given

@@ -7,7 +7,7 @@ from rdmascope.diagnose.cases import count_of, frames_of, total_of
 from rdmascope.diagnose.finding import Confidence, Finding, Rule, Severity
 from rdmascope.track.connection import Connection
 from rdmascope.track.facts import Facts
-from rdmascope.track.ledger import Seen
+from rdmascope.track.seen import Seen
 from rdmascope.units import counted
 from rdmascope.wire.opcodes import Transport
 

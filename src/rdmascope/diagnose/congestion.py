@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from rdmascope.diagnose import pausing
 from rdmascope.diagnose.cases import count_of, finding_from, frames_of
 from rdmascope.diagnose.finding import Confidence, Finding, Rule, Severity
-from rdmascope.diagnose.recovery import _LOSSES as LOSSES
+from rdmascope.diagnose.recovery import LOSSES
 from rdmascope.track.facts import Case, Facts
 from rdmascope.track.half import Half
-from rdmascope.track.ledger import Seen
+from rdmascope.track.seen import Seen
 from rdmascope.track.settings import Threshold
 from rdmascope.units import counted
 from rdmascope.wire.fabric import Fabric

@@ -5,7 +5,7 @@ from typing import Any
 
 from rdmascope.diagnose.cases import finding_from
 from rdmascope.diagnose.finding import Confidence, Finding, Rule, Severity
-from rdmascope.diagnose.recovery import _LOSSES as LOSSES
+from rdmascope.diagnose.recovery import LOSSES
 from rdmascope.track.facts import Facts
 from rdmascope.track.half import Half
 from rdmascope.track.marks import Priority

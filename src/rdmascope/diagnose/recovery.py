@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rdmascope.diagnose.cases import count_of, direction, finding_from, times, total_of
 from rdmascope.diagnose.finding import Confidence, Finding, Rule, Severity
 from rdmascope.track.facts import Case, Facts
-from rdmascope.track.ledger import Seen
+from rdmascope.track.seen import Seen
 from rdmascope.track.settings import Threshold
 from rdmascope.units import counted, duration
 from rdmascope.wire.transport import timeout_ns
@@ -15,7 +15,7 @@ SLOW_FACTOR = Threshold("ack-slow.factor", 10, "factor", "How many times the med
 SLOW_FLOOR = Threshold("ack-slow.min", 100_000, "duration", "No faster ACK is slow")
 SLOW_SAMPLES = Threshold("ack-slow.samples", 16, "count", "ACKs needed for a median")
 
-_LOSSES = (Seen.LOST_BEFORE_TAP, Seen.LOST_AFTER_TAP, Seen.LOST_SOMEWHERE, Seen.RESENT_WITHOUT_NAK)
+LOSSES = (Seen.LOST_BEFORE_TAP, Seen.LOST_AFTER_TAP, Seen.LOST_SOMEWHERE, Seen.RESENT_WITHOUT_NAK)
 
 
 def _count(cases: list[Case], *kinds: Seen) -> int:
@@ -29,9 +29,9 @@ def _timer_words(silence_ns: int) -> str:
 
 def packet_loss(facts: Facts) -> Iterator[Finding]:
     blurred = {case.connection for case in facts.cases(Seen.MISSED, Seen.PROBABLY_MISSED)}
-    for connection, cases in facts.cases_by_connection(*_LOSSES).items():
+    for connection, cases in facts.cases_by_connection(*LOSSES).items():
         count, lost_ns = count_of(cases), total_of(cases)
-        before, after, unseen = (_count(cases, kind) for kind in (*_LOSSES[:2], Seen.RESENT_WITHOUT_NAK))
+        before, after, unseen = (_count(cases, kind) for kind in (*LOSSES[:2], Seen.RESENT_WITHOUT_NAK))
         sender, receiver = facts.host(cases[0].sender.address), facts.host(cases[0].receiver.address)
         if after == count:
             place, links = "after the tap, which saw the packet pass intact", f"between the tap and {receiver}"

@@ -10,7 +10,7 @@ from rdmascope.diagnose.rows import ConnectionRow, connection_row
 from rdmascope.diagnose.rules import RULES, judge
 from rdmascope.diagnose.series import congestion_data
 from rdmascope.track.facts import Facts
-from rdmascope.track.ledger import Seen
+from rdmascope.track.seen import Seen
 from rdmascope.units import counted
 from rdmascope.wire.fabric import FABRIC_TITLES
 
@@ -36,7 +36,7 @@ class Report:
             "rdma_packets": quality.rdma_packets,
             "dropped": quality.dropped,
             "icrc": {"good": good, "bad": bad, "unchecked": quality.rdma_packets - good - bad},
-            "fabrics": [FABRIC_TITLES[fabric] for fabric in sorted(quality.fabrics)],
+            "fabrics": [FABRIC_TITLES[fabric] for fabric in quality.fabrics],
             "bytes": quality.wire_bytes,
             "start_ns": quality.first_ns if quality.packets else None,
             "duration_ns": quality.last_ns - quality.first_ns,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from rdmascope.track.connection import Connection, End
 from rdmascope.track.facts import Facts
 from rdmascope.track.half import Half
-from rdmascope.track.ledger import Seen
+from rdmascope.track.seen import Seen
 from rdmascope.track.tally import Histogram
 from rdmascope.wire.fabric import FABRIC_TITLES
 
@@ -117,9 +117,7 @@ def _direction(half: Half, duration_ns: int) -> Direction:
         naks=half.naks,
         rnr_naks=half.rnr_naks,
         cnps=half.ledger[Seen.CNP].count if Seen.CNP in half.ledger else 0,
-        time_lost_ns=sum(sequence.ledger[wait].total for wait in _WAITS if wait in sequence.ledger)
-        if sequence.ledger
-        else 0,
+        time_lost_ns=sum(sequence.ledger[wait].total for wait in _WAITS if wait in sequence.ledger),
     )
 
 

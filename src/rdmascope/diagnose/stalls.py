@@ -8,8 +8,8 @@ from rdmascope.diagnose.finding import Confidence, Finding, Rule, Severity
 from rdmascope.track.connection import Connection, Flow, plain_address
 from rdmascope.track.episodes import Stuck
 from rdmascope.track.facts import Facts
-from rdmascope.track.ledger import Seen
 from rdmascope.track.marks import Family
+from rdmascope.track.seen import Seen
 from rdmascope.track.settings import Threshold
 from rdmascope.units import counted, duration
 from rdmascope.wire.fabric import FABRIC_TITLES, Fabric

@@ -6,8 +6,8 @@ from rdmascope.diagnose.cases import count_of, direction, finding_from, psn_filt
 from rdmascope.diagnose.finding import Confidence, Finding, Rule, Severity
 from rdmascope.track.episodes import Refusal
 from rdmascope.track.facts import Facts
-from rdmascope.track.ledger import Seen
 from rdmascope.track.marks import Priority
+from rdmascope.track.seen import Seen
 from rdmascope.units import counted
 from rdmascope.wire.opcodes import OPCODES, Role, opcode_words
 

@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rdmascope.batch import LinkType
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
 from rdmascope.layout import Kind, plain_value
 from rdmascope.rows import Table
 from rdmascope.track.marks import Priority
 from rdmascope.track.priorities import Conversation, PacketRole, Use
-from rdmascope.track.quality import FRAMES_KEPT, QualityTracker
+from rdmascope.track.quality import QualityTracker
+from rdmascope.track.seen import FRAMES_KEPT
 from rdmascope.track.settings import Settings, Threshold
 
 BURST_GAP = Threshold("priority.burst-gap", 100_000_000, "duration", "The silence that ends a burst of cut-off packets")
@@ -120,7 +120,7 @@ def _priorities(decoded: Decoded) -> Ints:
         return _bytes_at(decoded, starts).astype(np.int64)
 
     tag = np.where(layers["vlan"] >= 0, layers["vlan"], layers["service_vlan"])
-    shows_tags = ~np.isin(decoded.batch.frames["link"], [LinkType.SLL, LinkType.SLL2])
+    shows_tags = layers["eth"] >= 0
     wide = np.maximum(layers["grh"], layers["ipv6"])
     dscp = np.where(layers["ip"] >= 0, byte(layers["ip"] + 1) >> 2, (byte(wide) << 8 | byte(wide + 1)) >> 6 & 63)
     on_ethernet = np.where(tag >= 0, 2 + (byte(tag) >> 5), shows_tags) | 1 + dscp << 4

@@ -114,7 +114,7 @@ class ConnectionTracker:
             self._doubled_keys = None
             by_key = self._registry.by_key
             by_key += [None] * (len(self._recorder.keys) - len(by_key))
-            follow(records, by_key, self)
+            self.mads += follow(records, by_key, self)
             self._latest_ns, last_frame = int(records["time_ns"][-1]), records["frame"][-1]
             self._kept = {frame: kept for frame, kept in self._kept.items() if frame > last_frame}
             for watcher in self._watchers:
@@ -128,8 +128,7 @@ class ConnectionTracker:
         record = self._lookahead.block[row]
         frame = int(record["frame"])
         if record["flags"] != Flag.HANDSHAKE:
-            self.untracked.add(frame, int(record["time_ns"]), 0, 0)
-            self.mads += bool(record["flags"] & Flag.MAD)
+            self.untracked.note(frame, int(record["time_ns"]))
             return
         packet, tcp = self._kept[frame]
         if tcp + 20 > len(packet):
@@ -142,7 +141,7 @@ class ConnectionTracker:
         if announced := self._handshakes.add(packet[tcp:], source, destination, length - tcp):
             self._registry.announce(*announced)
 
-    def new_key(self, row: int) -> Half:
+    def new_key(self, row: int, vacancy: None) -> Half:
         key = int(self._lookahead.block["key"][row])
         name = self._name(key)
         half = self._registry.by_key[key] = self._registry.half(name)
@@ -164,20 +163,17 @@ class ConnectionTracker:
         if news := self.exchanges.add(self._kept[frame][0], half.name, frame, time_ns, priority, fabric):
             self._registry.follow_exchange(*news, time_ns)
 
-    def reuse(self, row: int, old: Half) -> Half:
+    def reuse(self, row: int, old: Half) -> None:
         self._registry.end(old, int(self._lookahead.block["time_ns"][row]))
-        half = self.new_key(row)
-        self.first_packet(row, half)
-        return half
+        self.first_packet(row, self.new_key(row, None))
 
-    def unexpected_response(self, row: int, half: Half) -> Half:
+    def unexpected_response(self, row: int, half: Half) -> None:
         """After a silence: its QPN is in new use if a requester that began since then has sent that PSN."""
         record = self._lookahead.block[row]
-        if half.peer is None:
-            return half
         requesters = self._registry.requesters_of(half, int(record["psn"]), int(record["port"]))
-        since = max(half.last_frame, half.peer.last_frame)
-        return self.reuse(row, half) if any(found.first_frame > since for found in requesters) else half
+        since = half.connection.last_frame
+        if any(found.first_frame > since for found in requesters):
+            self.reuse(row, half)
 
     def unpaired_response(self, row: int, half: Half) -> None:
         record, registry = self._lookahead.block[row], self._registry

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from rdmascope.track.ledger import Seen
-from rdmascope.track.window import State
-from rdmascope.wire.opcodes import OPCODES
+from rdmascope.track.seen import Seen
+from rdmascope.track.window import Request, State
+from rdmascope.wire.opcodes import OPCODES, Role
 from rdmascope.wire.transport import AckKind, NakCode, rnr_wait_ns
 
 if TYPE_CHECKING:
@@ -25,24 +25,6 @@ _FATAL = {
     NakCode.REMOTE_OPERATION: Seen.REMOTE_OPERATION,
     NakCode.INVALID_RD_REQUEST: Seen.INVALID_REQUEST,
 }
-
-
-class Request(NamedTuple):
-    """A copy of a `Sent` entry (window.pxd)."""
-
-    psn: int
-    frame: int
-    time_ns: int
-    acked_ns: int
-    opcode: int
-    payload: int
-    length: int
-    address: int
-    rkey: int
-    span: int
-    answered: int
-    sends: int
-    state: int
 
 
 class Stall(NamedTuple):
@@ -110,6 +92,10 @@ class _Timeouts:
     requests_before: int
     first_ack_ns: int | None = None
     repeated_acks: int = 0
+
+
+def _wants_a_response(request: Request | None) -> bool:
+    return request is not None and OPCODES[request.opcode].role in (Role.READ, Role.ATOMIC)
 
 
 class Episodes:
@@ -207,12 +193,12 @@ class Episodes:
             resend_ns = resend_ns and nak.time_ns  # the later NAKs waited within the same time
         self._naks = kept
 
-    def is_duplicate(self, frame: int, time_ns: int, psn: int, quiet_ns: int, same_as_last: bool) -> bool:
-        """For a repeat that does not continue a resend."""
+    def is_duplicate(self, frame: int, time_ns: int, psn: int, quiet_ns: int) -> bool:
+        """For a packet that is the same as the one before."""
         asked_for = (self._owed_rewinds and self._last_nak and psn <= self._last_nak.psn) or (
             self.rnr and not self.rnr.resent
         )
-        if not same_as_last or asked_for or quiet_ns >= DUPLICATE_NS:
+        if asked_for or quiet_ns >= DUPLICATE_NS:
             return False
         request = self._sequence.sent(psn)
         if request and request.span > max(request.answered, 1) and psn < self._sequence.acked < psn + request.span:
@@ -220,7 +206,7 @@ class Episodes:
         self._note(Seen.DUPLICATE, frame, time_ns, psn)
         return True
 
-    def resend_began(self, psn: int, frame: int, time_ns: int, quiet_ns: int, wants_response: bool) -> bool:
+    def resend_began(self, psn: int, frame: int, time_ns: int, quiet_ns: int) -> bool:
         """Returns whether the cause is known. If not, `resend_ended` follows."""
         sequence = self._sequence
         request = sequence.sent(psn)
@@ -239,7 +225,7 @@ class Episodes:
         age_ns = time_ns - request.time_ns if request and request.frame != frame else quiet_ns
         if self._prompted_by_nak(psn):
             self._close_naks(time_ns)
-        elif wants_response and sequence.responses and sequence.acked > psn:
+        elif _wants_a_response(request) and psn <= sequence.acked and sequence.responses:
             self._note(Seen.RESPONSE_LOST, frame, time_ns, psn, max(0, age_ns))
             self._stall("resend", time_ns - age_ns, time_ns, frame)
         elif quiet_ns >= TIMER_FLOOR_NS:

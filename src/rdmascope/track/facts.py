@@ -11,11 +11,11 @@ from rdmascope.track.congestion import CongestionTracker
 from rdmascope.track.connection import Connection, End, Flow
 from rdmascope.track.connections import ConnectionTracker
 from rdmascope.track.half import Half
-from rdmascope.track.ledger import Seen
 from rdmascope.track.management.tracker import ManagementTracker
 from rdmascope.track.omni_path import OmniPathTracker
 from rdmascope.track.pauses import PauseTracker
 from rdmascope.track.quality import QualityTracker
+from rdmascope.track.seen import Seen
 from rdmascope.track.settings import Settings
 from rdmascope.track.tally import Evidence
 from rdmascope.track.upper.tracker import UpperTracker

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 import cython
 from cython import address
 
-from rdmascope.track.ledger import Ledger, Seen
 from rdmascope.track.marks import RARE_FLAGS, Family, Fate, Flag, Shape
+from rdmascope.track.seen import Seen
 from rdmascope.wire.opcodes import Role, Transport
 from rdmascope.wire.transport import AckKind
 
 if not cython.compiled:
-    from rdmascope.native import address, i64
+    from rdmascope.native import address, borrowed, i64, prefetch, vacant
     from rdmascope.track.records import RecordRow, RecordTable
     from rdmascope.track.sequence import Sequence
-    from rdmascope.track.tally import Evidence
+    from rdmascope.track.tally import Evidence, Ledger
     from rdmascope.track.window import Allowance
 
 MAX_HOLES: i64 = cython.declare(i64, 256)
@@ -45,13 +45,26 @@ SHORT: i64 = cython.declare(i64, Flag.SHORT)
 TRIMMED: i64 = cython.declare(i64, Flag.TRIMMED)
 WRITE: i64 = cython.declare(i64, Role.WRITE)
 
-_RARE_MARKS = (
-    (Flag.BAD_ICRC.value, Seen.BAD_ICRC),
-    (Flag.SHORT.value, Seen.SHORT),
-    (Flag.TRIMMED.value, Seen.TRIMMED),
-    (Flag.CE.value, Seen.CE),
-    (Flag.BECN.value, Seen.BECN),
-)
+BAD_ICRC: i64 = cython.declare(i64, Flag.BAD_ICRC)
+CE: i64 = cython.declare(i64, Flag.CE)
+BECN: i64 = cython.declare(i64, Flag.BECN)
+SEEN_BAD_ICRC: i64 = cython.declare(i64, Seen.BAD_ICRC)
+SEEN_SHORT: i64 = cython.declare(i64, Seen.SHORT)
+SEEN_TRIMMED: i64 = cython.declare(i64, Seen.TRIMMED)
+SEEN_CE: i64 = cython.declare(i64, Seen.CE)
+SEEN_BECN: i64 = cython.declare(i64, Seen.BECN)
+SEEN_CNP: i64 = cython.declare(i64, Seen.CNP)
+SEEN_COPY: i64 = cython.declare(i64, Seen.COPY)
+
+# What a half may ask of the tracker before it takes a packet. For each packet it asks in this order, and once.
+TAKEN: i64 = cython.declare(i64, 0)
+NEW_KEY: i64 = cython.declare(i64, 1)
+CM_MESSAGE: i64 = cython.declare(i64, 2)
+FIRST_PACKET: i64 = cython.declare(i64, 3)
+REUSE: i64 = cython.declare(i64, 4)
+UNEXPECTED_RESPONSE: i64 = cython.declare(i64, 5)
+UNPAIRED_RESPONSE: i64 = cython.declare(i64, 6)
+_TRACKER_METHODS = ("", "new_key", "cm_message", "first_packet", "reuse", "unexpected_response", "unpaired_response")
 
 
 class HalfName(NamedTuple):
@@ -76,40 +89,97 @@ class Half:
         self.doubled = self._mid_response = False
         self.next_pairing = self.packets = self.wire_bytes = self.first_frame = self.first_ns = 0
         self.last_frame = self.last_ns = self.port = self.fabric = self.not_ect = 0
-        self.responses = self.naks = self.rnr_naks = self.response_bytes = 0
+        self.responses = self.naks = self.rnr_naks = self.response_bytes = self._holes_end = 0
         self.transport = self._request_priority = self._response_priority = self._next_response = -1
         self.ledger = Ledger()
         self.priorities: dict[tuple[bool, int], Evidence] = {}
         self._holes: list[tuple[int, int]] = []
 
+    def take(self, packet: RecordRow, asked: i64) -> i64:
+        """Returns TAKEN, or what the tracker must do first. `asked` is what it last did for this packet."""
+        role: i64 = packet.shape & 15
+        packet.half = self.serial
+        if self.doubled and packet.flags & REPEAT:
+            packet.fate = COPY
+            return self._note(SEEN_COPY, packet)
+        if packet.flags & MAD:
+            if packet.flags & HANDSHAKE and asked < CM_MESSAGE:
+                return CM_MESSAGE
+        elif role == CNP:
+            self._note(SEEN_CNP, packet)
+        elif 0 < role <= ACK:
+            if not self.packets and asked < FIRST_PACKET:
+                return FIRST_PACKET
+            if packet.opcode >> 5 == UD or packet.opcode >> 5 == RD:  # their PSNs are not followed
+                if role <= ATOMIC:
+                    self.sequence.count_new(packet)
+                elif role == READ_RESPONSE:
+                    self.response_bytes += packet.payload
+            elif role <= ATOMIC:
+                if packet.priority != self._request_priority:
+                    self._check_trimming(packet, self._request_priority, self.sequence.mtu)
+                packet.fate = self.sequence.request(packet)
+                if packet.fate == NEW_USE:
+                    return REUSE
+            elif self.peer is None and self.responses >= self.next_pairing and asked < UNPAIRED_RESPONSE:
+                return UNPAIRED_RESPONSE
+            elif (
+                packet.time_ns - self.last_ns > IDLE_NS
+                and self.responses
+                and asked < UNEXPECTED_RESPONSE
+                and self.peer is not None
+                and not self.answers.awaits(packet.psn)
+            ):
+                return UNEXPECTED_RESPONSE
+            else:
+                self._respond(packet)
+            self._count(packet)
+        if packet.flags & RARE:
+            if packet.flags & BAD_ICRC:
+                self._note(SEEN_BAD_ICRC, packet)
+            if packet.flags & (SHORT | TRIMMED):
+                self._note(SEEN_SHORT if packet.flags & SHORT else SEEN_TRIMMED, packet)
+            if packet.flags & CE:
+                self._note(SEEN_CE, packet)
+            if packet.flags & BECN:
+                self._note(SEEN_BECN, packet)
+        return TAKEN
+
+    def _note(self, what: i64, packet: RecordRow) -> i64:
+        return self.ledger.add(what, packet.frame, packet.time_ns, packet.psn, 0, packet.priority)
+
     def _count(self, packet: RecordRow) -> i64:
         """A packet of a connection: a request or a response."""
         if not self.packets:
-            self.first_frame, self.first_ns = packet.frame, packet.time_ns
-            self.port, self.fabric, self.transport = packet.port, packet.fabric, packet.opcode >> 5
+            self.first_frame = packet.frame
+            self.first_ns = packet.time_ns
+            self.port = packet.port
+            self.fabric = packet.fabric
+            self.transport = packet.opcode >> 5
         self.packets += 1
         self.wire_bytes += packet.wire
         self.last_frame = packet.frame
         self.last_ns = packet.time_ns
-        if packet.flags & NOT_ECT and packet.payload:
-            self.not_ect += 1
+        self.not_ect += (packet.flags & NOT_ECT != 0) & (packet.payload != 0)
         if packet.flags & TRIMMED:
             return 0
         if packet.shape & 15 > ATOMIC:
             if packet.priority != self._response_priority:
-                self._response_priority, self._response_marks = packet.priority, self._marks(True, packet.priority)
+                self._change_marks(True, packet.priority)
             return self._response_marks.add(packet.frame, packet.time_ns, packet.psn, packet.payload)
         if packet.priority != self._request_priority:
-            self._request_priority, self._request_marks = packet.priority, self._marks(False, packet.priority)
+            self._change_marks(False, packet.priority)
         return self._request_marks.add(packet.frame, packet.time_ns, packet.psn, packet.payload)
 
-    def _marks(self, response: cython.bint, priority: i64) -> Evidence:
-        marks = self.priorities.get((response, priority))
-        if marks is None:
-            marks = Evidence()
-            if len(self.priorities) < MAX_PRIORITIES:
-                self.priorities[response, priority] = marks
-        return marks
+    def _change_marks(self, response: cython.bint, priority: i64) -> i64:
+        marks = self.priorities.get((response, priority)) or Evidence()
+        if len(self.priorities) < MAX_PRIORITIES:
+            self.priorities[response, priority] = marks
+        if response:
+            self._response_priority, self._response_marks = priority, marks
+        else:
+            self._request_priority, self._request_marks = priority, marks
+        return 0
 
     def _check_trimming(self, packet: RecordRow, usual_priority: i64, mtu: i64) -> i64:
         """A switch that trims a packet also gives it another DSCP, and may or may not mend its length fields."""
@@ -122,49 +192,44 @@ class Half:
             packet.flags = packet.flags & ~SHORT | TRIMMED
         return 0
 
-    def _note_rare(self, packet: RecordRow) -> i64:
-        flag: i64
-        for flag, what in _RARE_MARKS:
-            if packet.flags & flag:
-                self.ledger.note(what, packet.frame, packet.time_ns, packet.psn, 0, packet.priority)
-        return 0
-
     def _respond(self, packet: RecordRow) -> i64:
-        answers: Sequence = self.answers
         self.responses += 1
         kind: i64 = packet.length >> 29 & 3
         self.naks += kind == NAK
         self.rnr_naks += kind == RNR_NAK
-        if packet.flags & PARTIAL and packet.shape & 15 == ACK:  # it may be a NAK
-            return 0
         if packet.shape & 15 == ACK:
-            return answers.answer(packet, False)
+            return 0 if packet.flags & PARTIAL else self.answers.answer(packet, False)  # a cut ACK may be a NAK
         if packet.priority != self._response_priority:
-            self._check_trimming(packet, self._response_priority, answers.mtu)
-        if packet.payload != answers.mtu or not answers.mtu:
-            answers.check_size(packet)
+            self._check_trimming(packet, self._response_priority, self.answers.mtu)
+        if packet.payload != self.answers.mtu or not packet.payload:
+            self.answers.check_size(packet)
         psn: i64 = packet.psn + (1 << 24)
         if self._next_response >= 0:
             psn = self._next_response + (packet.psn - self._next_response + 0x800000 & 0xFFFFFF) - 0x800000
-        below: i64 = self._next_response
-        fresh: cython.bint = not packet.flags & TRIMMED and self._is_fresh(packet, psn)
-        answers.answer(packet, fresh)
-        skipped: cython.bint = answers.skipped_a_response() or self._mid_response or not packet.shape & FIRST
-        if fresh and psn > below and skipped:
-            self._holes.append((max(below, 0), psn))
-            if len(self._holes) > MAX_HOLES:
-                del self._holes[0]
-        self._mid_response = not packet.shape & LAST
+        fresh: cython.bint = not packet.flags & TRIMMED and (
+            psn >= self._next_response or (psn < self._holes_end and self._fill_hole(psn))
+        )
+        self.answers.answer(packet, fresh)
+        if fresh and psn >= self._next_response:
+            skipped: cython.bint = self.answers.skipped_a_response() or self._mid_response or not packet.shape & FIRST
+            if skipped and psn > self._next_response:
+                self._add_hole(psn)
+            self._next_response = psn + 1
+            self._mid_response = not packet.shape & LAST
         if not fresh:
             packet.fate = RESENT
         elif packet.shape & 15 == READ_RESPONSE:
             self.response_bytes += packet.payload
         return 0
 
-    def _is_fresh(self, packet: RecordRow, psn: i64) -> cython.bint:
-        if psn >= self._next_response:
-            self._next_response = psn + 1
-            return True
+    def _add_hole(self, end: i64) -> i64:
+        self._holes.append((max(self._next_response, 0), end))
+        self._holes_end = end
+        if len(self._holes) > MAX_HOLES:
+            del self._holes[0]
+        return 0
+
+    def _fill_hole(self, psn: i64) -> cython.bint:
         index: i64
         first: i64
         end: i64
@@ -178,54 +243,34 @@ class Half:
         return False
 
 
-def follow(records: RecordTable, halves: list[Half | None], tracker: Any) -> None:
-    """`halves` is indexed by key. `tracker` is the `ConnectionTracker`, which handles all that is rare."""
+def follow(records: RecordTable, halves: list[Half | None], tracker: Any) -> int:
+    """`halves` is indexed by key. `tracker`, a `ConnectionTracker`, handles all that is rare. Returns the MADs."""
+    mads: i64 = 0
     row: i64
-    half: Half | None
-    for row in range(records.shape[0]):
-        packet: RecordRow = address(records[row])
-        if not packet.key:
-            packet.fate = UNTRACKED
-            tracker.keyless(row)
-            continue
-        half = halves[packet.key]
-        if half is None:
-            half = tracker.new_key(row)
-        if half.doubled and packet.flags & REPEAT:
-            packet.fate = COPY
-            packet.half = half.serial
-            half.ledger.note(Seen.COPY, packet.frame, packet.time_ns, packet.psn)
-            continue
-        role: i64 = packet.shape & 15
-        if packet.flags & MAD:
-            tracker.mads += 1
-            if packet.flags & HANDSHAKE:
-                tracker.cm_message(row, half)
-        elif role == CNP:
-            half.ledger.note(Seen.CNP, packet.frame, packet.time_ns, packet.psn, 0, packet.priority)
-        elif 0 < role <= ACK:
-            if not half.packets:
-                tracker.first_packet(row, half)
-            if packet.opcode >> 5 == UD or packet.opcode >> 5 == RD:
-                if role <= ATOMIC:
-                    half.sequence.count_unordered(packet)
-                elif role == READ_RESPONSE:
-                    half.response_bytes += packet.payload
-            elif role <= ATOMIC:
-                if packet.priority != half._request_priority:
-                    half._check_trimming(packet, half._request_priority, half.sequence.mtu)
-                fate: i64 = half.sequence.request(packet)
-                if fate == NEW_USE:
-                    half = tracker.reuse(row, half)
-                    fate = half.sequence.request(packet)
-                packet.fate = fate
-            else:
-                if half.responses and packet.time_ns - half.last_ns > IDLE_NS and not half.answers.awaits(packet.psn):
-                    half = tracker.unexpected_response(row, half)
-                if half.peer is None and half.responses >= half.next_pairing:
-                    tracker.unpaired_response(row, half)
-                half._respond(packet)
-            half._count(packet)
-        if packet.flags & RARE:
-            half._note_rare(packet)
-        packet.half = half.serial
+    with cython.nogil:
+        for row in range(records.shape[0]):
+            packet: RecordRow = address(records[row])
+            prefetch(address(records[min(row + 8, records.shape[0] - 1)]))
+            need: i64 = NEW_KEY
+            if not vacant(halves, packet.key):
+                need = cython.cast(Half, borrowed(halves, packet.key)).take(packet, TAKEN)
+            if need:
+                with cython.gil:
+                    _take_with_help(packet, row, need, halves, tracker)
+            if packet.flags & MAD and packet.fate != COPY:
+                mads += 1
+    return mads
+
+
+@cython.cfunc
+def _take_with_help(packet: RecordRow, row: i64, need: i64, halves: list[Any], tracker: Any) -> i64:
+    if not packet.key:
+        packet.fate = UNTRACKED
+        tracker.keyless(row)
+        return 0
+    while need:
+        # The tracker may end this half, and leave its key to a new one.
+        getattr(tracker, _TRACKER_METHODS[need])(row, halves[packet.key])
+        half: Half = halves[packet.key] or tracker.new_key(row, None)
+        need = half.take(packet, need)
+    return 0

@@ -19,6 +19,7 @@ class Flag(IntEnum):
 
 
 RARE_FLAGS = Flag.BAD_ICRC | Flag.SHORT | Flag.TRIMMED | Flag.CE | Flag.BECN
+DOUBTFUL_FLAGS = Flag.BAD_ICRC | Flag.TRIMMED | Flag.PARTIAL  # such a packet's fields prove nothing
 
 
 class Shape(IntEnum):

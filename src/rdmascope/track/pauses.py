@@ -9,7 +9,8 @@ from rdmascope.batch import Mask
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
 from rdmascope.layout import Kind, plain_value
-from rdmascope.track.quality import FRAMES_KEPT, QualityTracker
+from rdmascope.track.quality import QualityTracker
+from rdmascope.track.seen import FRAMES_KEPT
 from rdmascope.track.settings import Settings, Threshold
 from rdmascope.track.timeline import Series, Timeline, covered_before
 from rdmascope.wire.link import EtherType

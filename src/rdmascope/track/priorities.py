@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from rdmascope.track.connection import Connection
 from rdmascope.track.exchanges import Exchange
-from rdmascope.track.ledger import Seen
 from rdmascope.track.marks import Priority
+from rdmascope.track.seen import Seen
 from rdmascope.track.tally import Evidence
 
 PacketRole = Literal["cm", "data", "response", "cnp"]

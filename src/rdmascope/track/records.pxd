@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
 from rdmascope.native cimport *
@@ -47,3 +48,19 @@ ctypedef Key[::1] KeyTable
 ctypedef Key* KeyRow
 ctypedef Sighting[::1] SightingTable
 ctypedef Sighting* SightingRow
+
+
+@cython.final
+cdef class Recorder:
+    cdef object _rows
+    cdef KeyTable _keys  # the same rows
+    cdef IntArray _slots  # a hash table of them
+    cdef IntArray _spare  # the unused ones, as a stack
+    cdef SightingTable _sightings
+    cdef i64 _spare_count, _last_nak
+
+    cdef i64 _fill(self, Bytes packet, FrameRow frame, LayersRow found, i64 icrc, RecordRow record) except -1 nogil
+    cdef i64 _slot_of(self, KeyRow wanted) except -1 nogil
+    cdef i64 _row_of(self, KeyRow wanted) except -1 nogil
+    cdef i64 _compare_with_recent(self, RecordRow record, i64 content) except -1 nogil
+    cdef i64 _look_for_copy(self, RecordRow record, KeyRow key, i64 digest, bint refusal) except -1 nogil

@@ -6,7 +6,6 @@ import cython
 import numpy as np
 from cython import address
 
-from rdmascope.batch import LinkType
 from rdmascope.rows import Table, struct_type
 from rdmascope.track.marks import Family, Flag, Shape
 from rdmascope.wire.fabric import Check, Fabric, Status
@@ -70,8 +69,6 @@ ROCE_V2: i64 = cython.declare(i64, Fabric.ROCE_V2)
 GID: i64 = cython.declare(i64, Family.GID)
 IPV4: i64 = cython.declare(i64, Family.IPV4)
 IPV6: i64 = cython.declare(i64, Family.IPV6)
-SLL: i64 = cython.declare(i64, LinkType.SLL)
-SLL2: i64 = cython.declare(i64, LinkType.SLL2)
 CNP: i64 = cython.declare(i64, Role.CNP)
 CM: i64 = cython.declare(i64, CM_CLASS)
 
@@ -134,7 +131,7 @@ def _read_addresses(packet: Bytes, found: LayersRow, key: KeyRow) -> i64:
 @cython.cfunc
 @cython.nogil
 @cython.inline
-def _read_marks(packet: Bytes, found: LayersRow, link: i64, record: RecordRow) -> i64:
+def _read_marks(packet: Bytes, found: LayersRow, record: RecordRow) -> i64:
     """Sets the priority, and returns the flags of congestion."""
     priority: i64 = 0
     flags: i64 = 0
@@ -146,7 +143,7 @@ def _read_marks(packet: Bytes, found: LayersRow, link: i64, record: RecordRow) -
         tag: i64 = found.vlan if found.vlan >= 0 else found.service_vlan
         network: i64 = max(found.grh, found.ipv6)
         service: i64 = u8(packet, found.ip + 1) if found.ip >= 0 else be16(packet, network) >> 4 & 255
-        priority = 2 + (u8(packet, tag) >> 5) if tag >= 0 else 0 if link in (SLL, SLL2) else 1
+        priority = 2 + (u8(packet, tag) >> 5) if tag >= 0 else 1 if found.eth >= 0 else 0
         priority |= (1 + (service >> 2)) << 4
         if found.fabric == ROCE_V2:
             flags = CE if service & 3 == 3 else 0 if service & 3 else NOT_ECT
@@ -199,21 +196,11 @@ def _may_name_a_qp(packet: Bytes, tcp: i64) -> cython.bint:
     return text + 18 <= size_of(packet) and u8(packet, text + 4) == 58 and 48 <= u8(packet, text) <= 102
 
 
-@cython.final
-@cython.cclass
 class Recorder:
     """Row 0 of `keys` is scratch, and a record with that key belongs to no half."""
 
-    _keys: KeyTable
-    _slots: IntArray  # a hash table of rows in `_keys`
-    _spare: IntArray  # the unused rows, as a stack
-    _spare_count: i64
-    _sightings: SightingTable
-    _last_nak: i64
-    _rows: object
-
     def __init__(self) -> None:
-        self._sightings = np.zeros(SIGHTINGS, SIGHTING)
+        self._sightings: SightingTable = np.zeros(SIGHTINGS, SIGHTING)
         self._last_nak = 0
         self._rebuild(np.zeros(256, KEY))
 
@@ -229,10 +216,11 @@ class Recorder:
     def _rebuild(self, keys: Any) -> None:
         used = keys["originals"] > 0
         used[0] = True
-        self._keys = self._rows = keys
-        self._slots = np.zeros(2 * len(keys), np.int64)
-        self._spare = np.flatnonzero(~used)[::-1].copy()
-        self._spare_count = self._spare.shape[0]
+        self._keys: KeyTable = keys
+        self._rows = keys
+        self._slots: IntArray = np.zeros(2 * len(keys), np.int64)
+        self._spare: IntArray = np.flatnonzero(~used)[::-1].copy()
+        self._spare_count: i64 = self._spare.shape[0]
         row: i64
         for row in np.flatnonzero(used)[1:].tolist():
             self._slots[self._slot_of(address(self._keys[row]))] = row
@@ -267,10 +255,6 @@ class Recorder:
                 row += 1
         return row, written
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.inline
-    @cython.exceptval(-1)
     def _fill(self, packet: Bytes, frame: FrameRow, found: LayersRow, icrc: i64, record: RecordRow) -> i64:
         record.frame = frame.number
         record.time_ns = frame.time_ns
@@ -283,9 +267,7 @@ class Recorder:
         record.wire = frame.wire
         record.port = be16(packet, found.udp) if found.fabric == ROCE_V2 else 0
         record.flags = (
-            _read_marks(packet, found, frame.link, record)
-            | BAD_ICRC * (icrc == BAD_CHECK)
-            | SHORT * (found.status == SHORT_STATUS)
+            _read_marks(packet, found, record) | BAD_ICRC * (icrc == BAD_CHECK) | SHORT * (found.status == SHORT_STATUS)
         )
         wanted: KeyRow = address(self._keys[0])
         wanted.queue = _read_transport(packet, found, record) | _read_addresses(packet, found, wanted) << 48
@@ -303,10 +285,6 @@ class Recorder:
             self._compare_with_recent(record, content)
         return 1
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.inline
-    @cython.exceptval(-1)
     def _slot_of(self, wanted: KeyRow) -> i64:
         mask: i64 = self._slots.shape[0] - 1
         source: i64 = _mix(wanted.source_low, wrapped(3 * wanted.source_high + wanted.destination_high))
@@ -324,10 +302,6 @@ class Recorder:
             slot = slot + 1 & mask
         return slot
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.inline
-    @cython.exceptval(-1)
     def _row_of(self, wanted: KeyRow) -> i64:
         slot: i64 = self._slot_of(wanted)
         if not self._slots[slot] and self._spare_count:
@@ -338,10 +312,6 @@ class Recorder:
         found: i64 = self._slots[slot]
         return found
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.inline
-    @cython.exceptval(-1)
     def _compare_with_recent(self, record: RecordRow, content: i64) -> i64:
         identity: i64 = record.key
         identity = identity << 40 | record.psn
@@ -357,9 +327,6 @@ class Recorder:
             self._last_nak = record.frame
         return 0
 
-    @cython.cfunc
-    @cython.nogil
-    @cython.exceptval(-1)
     def _look_for_copy(self, record: RecordRow, key: KeyRow, digest: i64, refusal: cython.bint) -> i64:
         # Each digest has four places, and takes that of the oldest packet.
         first: i64 = digest & SIGHTINGS - 4

@@ -7,9 +7,10 @@ from rdmascope.track.connection import Connection, PairedBy, plain_address
 from rdmascope.track.exchanges import Exchange
 from rdmascope.track.half import Half, HalfName
 from rdmascope.track.handshakes import Announced
+from rdmascope.track.history import senders_of
 from rdmascope.track.marks import Family
 from rdmascope.track.pairing import port_of
-from rdmascope.track.sequence import Sequence, senders_of
+from rdmascope.track.sequence import Sequence
 from rdmascope.track.settings import QueuePair, Settings
 from rdmascope.track.window import Allowance
 from rdmascope.wire.mad.cm import Message
@@ -253,7 +254,7 @@ class Registry:
                 del self.connections[connection]
                 self._halves_on -= Counter(route_of(half.name) for half in connection.active)
         for half in self.halves:
-            if not half.connection and all(evidence.last_ns < time_ns for evidence in half.ledger.values()):
+            if not half.connection and all(evidence.last_ns < time_ns for _, evidence in half.ledger.items()):
                 self.end(half, end_ns)
         self.halves = [h for h in self.halves if h.connection in self.connections or self._current.get(h.name) is h]
         self._unpaired = defaultdict(dict, {route: halves for route, halves in self._unpaired.items() if halves})
@@ -268,8 +269,6 @@ class Registry:
 def _agree(half: Half, back: Half) -> bool:
     """Whether nothing contradicts these being one connection."""
     for asking, answering in ((half.sequence, back), (back.sequence, half)):
-        if asking.requests and answering.responses:
-            answered = asking.unwrap(answering.answers.acked)
-            if not asking.first_psn - NEAR_PSNS < answered < asking.next_psn + NEAR_PSNS:
-                return False
+        if asking.requests and answering.responses and asking.distance_to(answering.answers.acked) > NEAR_PSNS:
+            return False
     return half.transport == back.transport

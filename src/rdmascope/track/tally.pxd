@@ -1,19 +1,32 @@
+cimport cython
+
 from rdmascope.native cimport *
 
 
+@cython.final
 cdef class Evidence:
     cdef public i64 count, total, first_ns, last_ns, last_frame
-    cdef public list frames, psns
     cdef public object example
+    cdef i64 _frames[12]
+    cdef i64 _psns[12]
 
-    cpdef i64 add(self, i64 frame, i64 time_ns, i64 psn, i64 amount) except -1
+    cdef i64 add(self, i64 frame, i64 time_ns, i64 psn, i64 amount) except -1 nogil
 
 
+@cython.final
+cdef class Ledger:
+    cdef list _evidence  # by Seen
+
+    cdef i64 add(self, i64 what, i64 frame, i64 time_ns, i64 psn, i64 amount, i64 example) except -1 nogil
+    cdef i64 _open(self, i64 what, object example) except -1
+
+
+@cython.final
 cdef class Histogram:
     cdef readonly i64 count, least, most, most_frame
-    cdef list _samples
     cdef object _storage
-    cdef Bytes _buckets
+    cdef Bytes _words  # none while all values are equal, then the values themselves, then buckets
 
-    cdef i64 add(self, i64 value, i64 frame) except -1
-    cdef i64 _count_in(self, i64 value, i64 times) except -1
+    cdef i64 add(self, i64 value, i64 frame) except -1 nogil
+    cdef i64 _widen(self, i64 value) except -1 with gil
+    cdef i64 _count_in(self, i64 value, i64 times) except -1 nogil

@@ -3,15 +3,18 @@
 from typing import Any
 
 import cython
-import numpy as np
+
+from rdmascope.track.seen import FRAMES_KEPT, Seen
 
 if not cython.compiled:
-    from rdmascope.native import Bytes, i64, le32, put_le32, whole
+    from rdmascope.native import borrowed, i64, le32, put_le32, size_of, vacant, whole
 
-FRAMES_KEPT: i64 = cython.declare(i64, 12)
+KEPT: i64 = cython.declare(i64, FRAMES_KEPT)
 EXACT_SAMPLES: i64 = cython.declare(i64, 64)
 # Sixteen buckets for each doubling, up to 2**40: a quantile is right to 3%.
 BUCKETS: i64 = cython.declare(i64, 16 * 37)
+
+_KINDS = tuple(Seen)
 
 
 class Evidence:
@@ -19,14 +22,24 @@ class Evidence:
 
     def __init__(self) -> None:
         self.count = self.total = self.first_ns = self.last_ns = self.last_frame = 0
-        self.frames: list[int] = []
-        self.psns: list[int] = []  # of those frames; may be unwrapped
         self.example: Any = None
+        if not cython.compiled:
+            self._frames, self._psns = [0] * FRAMES_KEPT, [0] * FRAMES_KEPT
+
+    @property
+    def frames(self) -> list[int]:
+        return [self._frames[at] for at in range(min(self.count, KEPT))]
+
+    @property
+    def psns(self) -> list[int]:
+        """Of those frames; they may be unwrapped."""
+        return [self._psns[at] for at in range(min(self.count, KEPT))]
 
     def add(self, frame: i64, time_ns: i64, psn: i64, amount: i64) -> i64:
-        if self.count < FRAMES_KEPT:
-            self.frames.append(frame)
-            self.psns.append(psn)
+        if self.count < KEPT:
+            at: i64 = max(self.count, 0)
+            self._frames[at] = frame
+            self._psns[at] = psn
             if not self.count:
                 self.first_ns = time_ns
         self.count += 1
@@ -35,33 +48,77 @@ class Evidence:
         self.last_frame = frame
         return 0
 
+    def note(self, frame: i64, time_ns: i64) -> None:
+        self.add(frame, time_ns, 0, 0)
+
+
+class Ledger:
+    """Reads as a mapping from `Seen` to its evidence, with only what has happened."""
+
+    def __init__(self) -> None:
+        self._evidence: list[Any] = []
+
+    def add(self, what: i64, frame: i64, time_ns: i64, psn: i64, amount: i64, example: i64) -> i64:
+        if vacant(self._evidence, what):
+            with cython.gil:
+                self._open(what, example)
+        cython.cast(Evidence, borrowed(self._evidence, what)).add(frame, time_ns, psn, amount)
+        return 0
+
+    def note(self, what: i64, frame: i64, time_ns: i64, psn: i64, amount: i64 = 0, example: object = None) -> None:
+        """`add`, for Python and for any kind of example."""
+        if vacant(self._evidence, what):
+            self._open(what, example)
+        self.add(what, frame, time_ns, psn, amount, 0)
+
+    def _open(self, what: i64, example: object) -> i64:
+        self._evidence += [None] * (what + 1 - len(self._evidence))
+        evidence: Evidence = Evidence()
+        evidence.example = example
+        self._evidence[what] = evidence
+        return 0
+
+    def retract(self, what: i64) -> None:
+        if not vacant(self._evidence, what):
+            self._evidence[what] = None
+
+    def get(self, what: i64) -> Evidence | None:
+        return None if vacant(self._evidence, what) else self._evidence[what]
+
+    def __getitem__(self, what: i64) -> Evidence:
+        found = self.get(what)
+        if found is None:
+            raise KeyError(what)
+        return found
+
+    def __contains__(self, what: i64) -> bool:
+        return not vacant(self._evidence, what)
+
+    def items(self) -> list[tuple[Seen, Evidence]]:
+        return [(_KINDS[what], found) for what, found in enumerate(self._evidence) if found is not None]
+
 
 class Histogram:
     """Exact while it holds few values, or only equal ones."""
 
     def __init__(self) -> None:
         self.count = self.least = self.most = self.most_frame = 0
-        self._samples: list[int] = []
-        self._storage: object = None
-        self._buckets = whole(b"")
+        self._storage: Any = None
+        if not cython.compiled:
+            self._words = whole(b"")
 
     def add(self, value: i64, frame: i64) -> i64:
         value = max(value, 0)
         if not self.count:
             self.least = self.most = value
             self.most_frame = frame
-        if self._storage is not None:
+        if size_of(self._words) != 4 * BUCKETS and (value != self.least or value != self.most):
+            if 4 * self.count >= size_of(self._words) or value >> 32:
+                self._widen(value)
+            if size_of(self._words) != 4 * BUCKETS:
+                put_le32(self._words, 4 * self.count, value)
+        if size_of(self._words) == 4 * BUCKETS:
             self._count_in(value, 1)
-        elif value != self.least or value != self.most:
-            if self.count < EXACT_SAMPLES:
-                self._samples += [self.least] * (self.count - len(self._samples)) + [value]
-            else:
-                self._storage = storage = np.zeros(4 * BUCKETS, np.uint8)
-                self._buckets = whole(storage)
-                self._count_in(self.least, self.count - len(self._samples))
-                for sample in (*self._samples, value):
-                    self._count_in(sample, 1)
-                self._samples = []
         self.count += 1
         self.least = min(self.least, value)
         if value > self.most:
@@ -69,28 +126,42 @@ class Histogram:
             self.most_frame = frame
         return 0
 
+    def _widen(self, value: i64) -> i64:
+        earlier = self.counts()
+        exact: cython.bint = self.count < EXACT_SAMPLES and not (value | self.most) >> 32
+        self._storage = storage = bytearray(4 * (EXACT_SAMPLES if exact else BUCKETS))
+        self._words = whole(storage)  # type: ignore[arg-type]
+        at: i64
+        for at in range(self.count if exact else 0):
+            put_le32(self._words, 4 * at, self.least)
+        for sample, times in () if exact else earlier:
+            self._count_in(sample, times)
+        return 0
+
     def _count_in(self, value: i64, times: i64) -> i64:
         doublings: i64 = 0
-        while value >= 512:
-            value >>= 4
-            doublings += 4
-        while value >= 32:
-            value >>= 1
-            doublings += 1
+        step: i64 = 32
+        while step:
+            shift: i64 = step * (value >> step >= 16)
+            value >>= shift
+            doublings += shift
+            step >>= 1
         at: i64 = 4 * min(16 * doublings + value, BUCKETS - 1)
-        buckets: Bytes = self._buckets
-        return put_le32(buckets, at, le32(buckets, at) + times)
+        return put_le32(self._words, at, le32(self._words, at) + times)
 
     def counts(self) -> list[tuple[int, int]]:
         """Each value, or the middle of its bucket, with how often it came; from the least up."""
         if self._storage is None:
-            return [(value, 1) for value in sorted(self._samples)] or [(self.least, self.count)][: self.count]
-        counts = np.asarray(self._storage).view("<u4")
+            return [(self.least, self.count)] if self.count else []
+        at: i64
+        if size_of(self._words) != 4 * BUCKETS:
+            return sorted([(le32(self._words, 4 * at), 1) for at in range(self.count)])
         found = []
-        for bucket in np.flatnonzero(counts).tolist():
-            doublings = max(bucket // 16 - 1, 0)
-            middle = (2 * (bucket - 16 * doublings) + 1 << doublings) // 2
-            found.append((min(max(middle, self.least), self.most), int(counts[bucket])))
+        for at in range(BUCKETS):
+            if le32(self._words, 4 * at):
+                doublings: i64 = max(at // 16 - 1, 0)
+                middle: i64 = (2 * (at - 16 * doublings) + 1 << doublings) // 2
+                found.append((min(max(middle, self.least), self.most), le32(self._words, 4 * at)))
         return found
 
     def quantiles(self, *shares: float) -> list[int]:

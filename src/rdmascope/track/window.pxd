@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
 from rdmascope.native cimport *
@@ -23,15 +24,20 @@ ctypedef Sent[::1] SentTable
 ctypedef Sent* SentRow
 
 
+@cython.final
 cdef class Allowance:
     cdef public i64 slots
 
 
+@cython.final
 cdef class Window:
     cdef readonly i64 head, tail, size
+    cdef object _table
     cdef SentTable _slots
 
-    cdef SentRow at(self, i64 position) except NULL
-    cdef i64 find(self, i64 psn) except? -1
-    cdef SentRow insert(self, i64 position) except NULL
-    cdef i64 grow(self) except -1
+    cdef SentRow at(self, i64 position) except NULL nogil
+    cdef i64 find(self, i64 psn) except -2 nogil
+    cdef i64 covering(self, i64 psn) except -2 nogil
+    cdef SentRow insert(self, i64 position) except NULL nogil
+    cdef i64 mark(self, i64 first, i64 end, i64 state) except -1 nogil
+    cdef i64 grow(self) except -1 with gil

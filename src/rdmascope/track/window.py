@@ -1,7 +1,7 @@
 """Kernel: the recent requests of one requester, in PSN order. A gap is a PSN that no entry covers."""
 
 from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import cython
 import numpy as np
@@ -10,12 +10,13 @@ from cython import address
 from rdmascope.rows import Table, struct_type
 
 if not cython.compiled:
-    from rdmascope.native import address, i64
+    from rdmascope.native import address, i64, prefetch
 
     SentTable: TypeAlias = Table
     SentRow: TypeAlias = Any
 
 SENT = struct_type(__file__, "Sent")
+FIRST_SIZE = 16
 
 
 class State(IntEnum):
@@ -24,6 +25,24 @@ class State(IntEnum):
     DISORDERED = 4  # it came late, or overtook one that did
     UNWATCHED = 8  # responses to it may have passed unmatched
     ASKS_FOR_ACK = 16
+
+
+class Request(NamedTuple):
+    """A copy of a `Sent` entry."""
+
+    psn: int
+    frame: int
+    time_ns: int
+    acked_ns: int
+    opcode: int
+    payload: int
+    length: int
+    address: int
+    rkey: int
+    span: int
+    answered: int
+    sends: int
+    state: int
 
 
 class Allowance:
@@ -37,9 +56,7 @@ class Window:
     """Positions run from `head` up to `tail`, and stay the same as older entries leave."""
 
     def __init__(self) -> None:
-        self.head = self.tail = 0
-        self.size = 8
-        self._slots = np.empty(self.size, SENT)
+        self.head = self.tail = self.size = 0
 
     def at(self, position: i64) -> SentRow:
         return address(self._slots[position & self.size - 1])
@@ -50,11 +67,16 @@ class Window:
         high: i64 = self.tail
         while low < high:
             middle: i64 = low + high >> 1
-            if Window.at(self, middle).psn <= psn:
+            if self.at(middle).psn <= psn:
                 low = middle + 1
             else:
                 high = middle
         return low - 1
+
+    def covering(self, psn: i64) -> i64:
+        """The position of the entry that uses this PSN, or -1."""
+        position: i64 = self.find(psn)
+        return position if position >= self.head and psn < self.at(position).psn + self.at(position).span else -1
 
     def insert(self, position: i64) -> SentRow:
         """Room for an entry, whose members the caller sets. The window must not be full."""
@@ -63,10 +85,22 @@ class Window:
         for moved in range(self.tail, position, -1):
             self._slots[moved & mask] = self._slots[moved - 1 & mask]
         self.tail += 1
+        prefetch(address(self._slots[self.tail + 1 & mask]))
         return address(self._slots[position & mask])
 
+    def mark(self, first: i64, end: i64, state: i64) -> i64:
+        """The entries in this range of PSNs."""
+        position: i64
+        if first < end:
+            for position in range(self.find(first - 1) + 1, self.find(end - 1) + 1):
+                entry: SentRow = self.at(position)
+                entry.state |= state
+        return 0
+
     def grow(self) -> i64:
-        # Each position finds its entry in one half or the other.
-        self._slots = np.tile(np.asarray(self._slots), 2)
-        self.size *= 2
+        # With two copies side by side, each position finds its entry in one or the other.
+        table = np.frombuffer(bytearray(self._table.tobytes() * 2), SENT) if self.size else np.empty(FIRST_SIZE, SENT)
+        self._table: Table = table
+        self._slots: SentTable = table
+        self.size = len(table)
         return 0

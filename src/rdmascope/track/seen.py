@@ -1,15 +1,15 @@
-"""What can be noticed about a stream of packets, and the evidence kept for each."""
+"""What can be noticed about a stream of packets."""
 
-from enum import StrEnum, auto
+from enum import IntEnum, auto
 
-from rdmascope.track.tally import Evidence
+FRAMES_KEPT = 12  # as in tally.pxd
 
 
-class Seen(StrEnum):
+class Seen(IntEnum):
     """The comments say what `Evidence.total` sums."""
 
     # Of single packets.
-    BAD_ICRC = auto()
+    BAD_ICRC = 0
     SHORT = auto()
     TRIMMED = auto()
     CE = auto()
@@ -46,14 +46,3 @@ class Seen(StrEnum):
     REMOTE_ACCESS = auto()
     REMOTE_OPERATION = auto()
     BEYOND_MEMORY = auto()  # a packet older than the window that is kept
-
-
-class Ledger(dict[Seen, Evidence]):
-    __slots__ = ()
-
-    def note(self, what: Seen, frame: int, time_ns: int, psn: int, amount: int = 0, example: object = None) -> None:
-        evidence = self.get(what)
-        if evidence is None:
-            evidence = self[what] = Evidence()
-            evidence.example = example
-        evidence.add(frame, time_ns, psn, amount)

@@ -1,0 +1,14 @@
+from rdmascope.native cimport *
+from rdmascope.rows cimport *
+from rdmascope.track.tally cimport Evidence
+
+
+cdef class QualityTracker:
+    cdef readonly i64 packets, rdma_packets, wire_bytes, first_ns, last_ns, good_icrcs, bad_icrcs, mads_without_bth
+    cdef readonly Evidence snapped, malformed
+    cdef readonly Evidence unreadable  # snapped inside their transport headers
+    cdef readonly Evidence backwards  # its total is the longest step
+    cdef readonly object stray_udp_ports  # where datagrams look like RoCE, while no RDMA has been seen
+    cdef public object dropped, quirks  # told by the source
+    cdef i64 _previous_ns
+    cdef i64 _fabrics  # a bit for each
