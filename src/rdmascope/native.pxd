@@ -9,6 +9,7 @@ ctypedef unsigned char[::1] OutArray
 ctypedef int64_t[::1] IntArray
 ctypedef int64_t[:, ::1] IntTable
 ctypedef const int[:] OffsetArray
+ctypedef const int[:, ::1] OffsetTable
 
 cdef struct Bytes:
     unsigned char* data
@@ -121,6 +122,15 @@ cdef extern from "Python.h":
 
 cdef extern from *:
     void prefetch "__builtin_prefetch" (const void* place) noexcept nogil
+    int leading_zeros "__builtin_clzll" (uint64_t value) noexcept nogil
+
+cdef inline void prefetch_bytes(Bytes b, i64 at) noexcept nogil:
+    # A prefetch never faults, so it needs no bounds.
+    prefetch(b.data + at)
+    prefetch(b.data + at + 64)
+
+cdef inline i64 bit_length(i64 positive) noexcept nogil:
+    return 64 - leading_zeros(positive)
 
 # These two read a list without the GIL, so no other thread may change that list.
 cdef inline bint vacant(list items, i64 at) noexcept nogil:

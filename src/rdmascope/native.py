@@ -15,6 +15,7 @@ OutArray: TypeAlias = NDArray[np.uint8]
 IntArray: TypeAlias = NDArray[np.int64]
 IntTable: TypeAlias = NDArray[np.int64]
 OffsetArray: TypeAlias = NDArray[np.int32]
+OffsetTable: TypeAlias = NDArray[np.int32]
 
 
 class _Pointer:
@@ -107,6 +108,14 @@ def put_bytes(b: Bytes, at: int, source: Bytes, start: int, count: int) -> int:
 
 def prefetch(place: object) -> None:
     """Asks the processor to load what will be needed soon."""
+
+
+def prefetch_bytes(b: Bytes, at: int) -> None:
+    """The same, for the headers of a packet."""
+
+
+def bit_length(positive: int) -> int:
+    return positive.bit_length()
 
 
 def vacant(items: list[Any], at: int) -> bool:

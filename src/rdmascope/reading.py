@@ -15,7 +15,7 @@ from rdmascope.wire.transport import ROCE_PORT
 
 _Item = TypeVar("_Item")
 
-BATCHES_AHEAD = 3
+BATCHES_AHEAD = 2
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,13 @@ def decode(
     if services is None and anchors != set():
         services = Services(decoding.decode_as, roce=anchors is None or not anchors <= INFINIBAND_ONLY)
     return services.labelled(decoded) if services else decoded
+
+
+def decode_ahead(
+    batches: Iterable[Batch], decoding: Decoding, fields: Iterable[Entry] | None = None
+) -> Iterator[Decoded]:
+    """`decode`, with reading and decoding each in a thread of its own."""
+    return read_ahead(decode(read_ahead(batches), decoding, fields))
 
 
 def read_ahead(items: Iterable[_Item]) -> Iterator[_Item]:

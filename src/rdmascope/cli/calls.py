@@ -8,7 +8,7 @@ from rdmascope.cli.decoding import add_decoding, decoding_from
 from rdmascope.cli.progress import WatchedFiles, warn
 from rdmascope.errors import RdmascopeError
 from rdmascope.present import calls as present
-from rdmascope.reading import decode, read_ahead
+from rdmascope.reading import decode_ahead
 from rdmascope.track.upper.halves import MAX_HALVES
 from rdmascope.track.upper.log import CallLog
 from rdmascope.track.upper.tracker import UpperTracker
@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     with CallLog(listing=not args.summary) as log:
         try:
-            log.read(read_ahead(decode(WatchedFiles(args.files).batches(), decoding_from(args))))
+            log.read(decode_ahead(WatchedFiles(args.files).batches(), decoding_from(args)))
         except RdmascopeError:
             if log.tracker.operations():  # the calls before a damaged record are still reported
                 _report(log, args)

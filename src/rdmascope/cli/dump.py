@@ -15,7 +15,7 @@ from rdmascope.decode.decoded import Decoded
 from rdmascope.errors import RdmascopeError
 from rdmascope.files.source import FileSource
 from rdmascope.filter.evaluate import Filter, optional_filter
-from rdmascope.reading import decode, read_ahead
+from rdmascope.reading import decode_ahead
 
 EXAMPLES = """
   rdmascope dump run.pcap -c 20
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
 
     def selected(fields: Iterable[Entry] | None) -> Iterator[Selection]:
         needed = None if fields is None else [*fields, *(wanted.fields() if wanted else ())]
-        return _select(read_ahead(decode(source.batches(), decoding_from(args), needed)), wanted, args.limit)
+        return _select(decode_ahead(source.batches(), decoding_from(args), needed), wanted, args.limit)
 
     if args.fields:
         from rdmascope.present.export import Exporter

@@ -9,12 +9,13 @@ from rdmascope.batch import Batch, Column, Mask, Rows
 from rdmascope.decode import catalog, crc, extract, walk
 from rdmascope.decode.catalog import Entry
 from rdmascope.decode.computed import COMPUTED
+from rdmascope.decode.direct import direct_route, fabrics_of
 from rdmascope.decode.found import Found, Ints, merged
 from rdmascope.decode.labels import Labels
 from rdmascope.decode.records import locate_records
 from rdmascope.layout import Field, Header, Is, Kind, Lookup, Place, Repeat, Scaled
 from rdmascope.rows import LAYERS, Table
-from rdmascope.wire.fabric import OMNI_PATH
+from rdmascope.wire.fabric import HOLDS_MAD, OMNI_PATH
 from rdmascope.wire.mad.administration import RECORD_SLOT
 from rdmascope.wire.transport import ROCE_PORT
 
@@ -24,9 +25,10 @@ MAX_REPEATS = 4096
 class Decoded:
     def __init__(self, batch: Batch, roce_port: int = ROCE_PORT, layers: Table | None = None) -> None:
         self.batch: Batch = batch
+        self.contents: int = -1  # what the batch may hold, in the bits of wire/fabric.py
         if layers is None:
             layers = np.empty(len(batch), LAYERS)
-            walk.walk(batch.data, batch.frames, layers, roce_port)
+            self.contents = walk.walk(batch.data, batch.frames, layers, roce_port)
         self.layers: Table = layers
         # What one packet's bytes cannot tell. reading.py sets it before any read, if the batch has an upper protocol.
         self.upper: Labels | None = None
@@ -39,6 +41,7 @@ class Decoded:
 
     def take(self, rows: Rows) -> "Decoded":
         taken = Decoded(self.batch.take(rows), layers=self.layers.take(rows))
+        taken.contents = self.contents
         taken.upper = self.upper and self.upper.take(rows)
         return taken
 
@@ -149,7 +152,9 @@ class Decoded:
         return Column(values, valid, lengths, found.rows)
 
     def _read_entry(self, entry: Entry) -> Column:
-        if entry.sources:
+        if direct := self._read_directly(entry):
+            column = direct
+        elif entry.sources:
             parts = [self.read(found, member) for header, member in entry.sources if (found := self.locate(header))]
             column = _merge_columns(parts, len(self), entry)
         else:
@@ -159,6 +164,26 @@ class Decoded:
             valid = column.valid & (on_fabric if column.rows is None else on_fabric[column.rows])
             column = Column(column.values, valid, column.lengths, column.rows)
         return column
+
+    def _read_directly(self, entry: Entry) -> Column | None:
+        """In one pass, for the usual field: a plain number with one place in this batch, which the walk has found."""
+        direct = []
+        for header, member in entry.sources:
+            for place in catalog.PLACES_OF[header]:
+                if self._may_hold(place) and (route := direct_route(place, member)):
+                    direct.append((route, member))
+                elif self._place(place):
+                    return None
+        if len(direct) != 1:
+            return None
+        ((route, member),) = direct
+        values, valid = np.empty(len(self), np.int64), np.empty(len(self), np.uint8)
+        layers = self.layers.view(np.int32).reshape(len(self), LAYERS.itemsize // 4)
+        extract.read_placed(self.batch.data, self.batch.frames, layers, *route, member.bits, values, valid)
+        return Column(values.view(np.uint64), valid.view(np.bool_))
+
+    def _may_hold(self, place: Place) -> bool:
+        return bool(self.contents & fabrics_of(place)) and (place.parent != "mad" or bool(self.contents & HOLDS_MAD))
 
     def _slot(self, name: str) -> Found | None:
         if name == "frame":
@@ -172,7 +197,7 @@ class Decoded:
         return None if starts is None or starts.max(initial=-1) < 0 else Found(starts)
 
     def _place(self, place: Place) -> Found | None:
-        parent = self.locate(place.parent)
+        parent = self.locate(place.parent) if self._may_hold(place) else None
         if parent is None:
             return None
         present = parent.starts >= 0

@@ -1,21 +1,80 @@
 """Kernel: read one field from many packets, and compare spans of bytes."""
 
 import cython
+from cython import address
 
 if not cython.compiled:
     from rdmascope.native import (
         ByteArray,
         Bytes,
         IntArray,
+        OffsetTable,
         OutArray,
+        address,
         be16,
         be32,
         i64,
+        prefetch_bytes,
         put8,
         u8,
         whole,
         wrapped,
     )
+    from rdmascope.rows import FrameRow, FrameTable
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _read_word(data: Bytes, at: i64, size: i64, backwards: cython.bint) -> i64:
+    if size == 1:
+        return u8(data, at)
+    if size == 3 and not backwards:
+        return u8(data, at) << 16 | be16(data, at + 1)
+    if size == 4 and not backwards:
+        return be32(data, at)
+    value: i64 = 0
+    byte: i64
+    for byte in range(size):
+        value = wrapped(value << 8 | u8(data, at + size - 1 - byte if backwards else at + byte))
+    return value
+
+
+def read_placed(
+    buffer: ByteArray,
+    frames: FrameTable,
+    layers: OffsetTable,
+    columns: tuple[int, int, int],
+    fabrics: i64,
+    offsets: IntArray,
+    size: i64,
+    shift: i64,
+    bits: i64,
+    values: IntArray,
+    valid: OutArray,
+) -> None:
+    """The arguments from `columns` to `shift` are a `Route` (direct.py)."""
+    data: Bytes = whole(buffer)
+    flags: Bytes = whole(valid)
+    layer: i64 = columns[0]
+    limit: i64 = columns[1]
+    fabric: i64 = columns[2]
+    ones: i64 = -1
+    mask: i64 = ~(ones << bits) if bits < 64 else ones
+    row: i64
+    with cython.nogil:
+        for row in range(frames.shape[0]):
+            frame: FrameRow = address(frames[row])
+            ahead: FrameRow = address(frames[min(row + 12, frames.shape[0] - 1)])
+            prefetch_bytes(data, ahead.offset)
+            start: i64 = layers[row, layer]
+            room: i64 = layers[row, limit] - start
+            offset: i64 = -1
+            if start >= 0 and room > 0 and fabrics >> layers[row, fabric] & 1:
+                offset = offsets[u8(data, frame.offset + start)]
+            held: cython.bint = 0 <= offset <= room - size
+            values[row] = _read_word(data, frame.offset + start + offset, size, False) >> shift & mask if held else 0
+            put8(flags, row, held)
 
 
 def read_bits(
@@ -38,26 +97,11 @@ def read_bits(
     mask: i64 = ~(ones << bits) if bits < 64 else ones
     backwards: cython.bint = little
     row: i64
-    byte: i64
     with cython.nogil:
         for row in range(starts.shape[0]):
             at: i64 = starts[row] + first
             held: cython.bint = at >= first and at + size <= ends[row]
-            value: i64 = 0
-            if not held:
-                pass
-            elif size == 1:
-                value = u8(data, at)
-            elif backwards:
-                for byte in range(size):
-                    value = wrapped(value << 8 | u8(data, at + size - 1 - byte))
-            elif size == 3:
-                value = u8(data, at) << 16 | be16(data, at + 1)
-            elif size == 4:
-                value = be32(data, at)
-            else:
-                for byte in range(size):
-                    value = wrapped(value << 8 | u8(data, at + byte))
+            value: i64 = _read_word(data, at, size, backwards) if held else 0
             values[row] = value >> shift & mask
             put8(flags, row, held)
 

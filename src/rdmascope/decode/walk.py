@@ -8,7 +8,7 @@ import numpy as np
 from cython import address
 
 from rdmascope.batch import LinkType
-from rdmascope.wire.fabric import Fabric, Status
+from rdmascope.wire.fabric import HOLDS_MAD, HOLDS_TCP, Fabric, Status
 from rdmascope.wire.opcodes import OPCODES
 from rdmascope.wire.transport import header_offsets
 
@@ -22,6 +22,7 @@ if not cython.compiled:
         i64,
         le32,
         part,
+        prefetch_bytes,
         size_of,
         u8,
         whole,
@@ -46,6 +47,9 @@ ROCE_V2: i64 = cython.declare(i64, Fabric.ROCE_V2)
 OPA_9B: i64 = cython.declare(i64, Fabric.OPA_9B)
 OPA_16B: i64 = cython.declare(i64, Fabric.OPA_16B)
 
+TCP: i64 = cython.declare(i64, HOLDS_TCP)
+MAD: i64 = cython.declare(i64, HOLDS_MAD)
+
 SNAPPED: i64 = cython.declare(i64, Status.SNAPPED)
 SHORT: i64 = cython.declare(i64, Status.SHORT)
 MALFORMED: i64 = cython.declare(i64, Status.MALFORMED)
@@ -54,12 +58,16 @@ _HEADER_SIZES = np.array([header_offsets(code)["payload"] if code in OPCODES els
 HEADER_SIZES: Bytes = cython.declare(Bytes, whole(_HEADER_SIZES))
 
 
-def walk(buffer: ByteArray, frames: FrameTable, layers: LayersTable, roce_port: i64) -> None:
+def walk(buffer: ByteArray, frames: FrameTable, layers: LayersTable, roce_port: i64) -> int:
+    """Returns what the batch holds, in the bits of wire/fabric.py."""
     data: Bytes = whole(buffer)
+    contents: i64 = 0
     row: i64
     with cython.nogil:
         for row in range(frames.shape[0]):
             frame: FrameRow = address(frames[row])
+            ahead: FrameRow = address(frames[min(row + 8, frames.shape[0] - 1)])
+            prefetch_bytes(data, ahead.offset)
             found: LayersRow = address(layers[row])
             packet: Bytes = part(data, frame.offset, frame.captured)
             link: i64 = frame.link
@@ -77,6 +85,8 @@ def walk(buffer: ByteArray, frames: FrameTable, layers: LayersTable, roce_port: 
                 _opa_9b(packet, found, 0)
             else:
                 _ethernet_family(packet, found, link, frame.wire, roce_port)
+            contents |= 1 << found.fabric | TCP * (found.tcp >= 0) | MAD * (found.mad >= 0)
+    return contents
 
 
 @cython.cfunc

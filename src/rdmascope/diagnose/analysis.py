@@ -1,6 +1,6 @@
 """One pass over a capture: every tracker sees every batch, and then the rules judge."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from rdmascope.decode.decoded import Decoded
@@ -8,6 +8,7 @@ from rdmascope.diagnose.report import Report
 from rdmascope.errors import CaptureError
 from rdmascope.files.source import FileSource
 from rdmascope.reading import Decoding, decode, read_ahead
+from rdmascope.track.blocks import Block, Blocks
 from rdmascope.track.bursts import BurstTracker
 from rdmascope.track.congestion import CongestionTracker
 from rdmascope.track.connections import ConnectionTracker, Watcher
@@ -28,7 +29,7 @@ class Analysis:
         self._facts = facts = Facts(
             settings,
             quality,
-            ConnectionTracker(settings, [congestion.watch, *watchers]),
+            ConnectionTracker(settings, congestion.watch, watchers),
             ManagementTracker(settings),
             OmniPathTracker(settings),
             UpperTracker(settings),
@@ -37,24 +38,41 @@ class Analysis:
             congestion,
         )
         self._others = (facts.management, facts.omni_path, facts.upper, facts.pauses, facts.bursts)
+        self._blocks = Blocks()
 
     def feed(self, decoded: Decoded) -> None:
-        for tracker in (self._facts.quality, self._facts.transport, *self._others):
-            tracker.observe(decoded)
+        self.follow(self.observe([decoded]))
+
+    def observe(self, batches: Iterable[Decoded]) -> Iterator[Block]:
+        """The first half of `feed`. The two halves share no state, so each may have a thread."""
+        for decoded in batches:
+            for tracker in (self._facts.quality, *self._others):
+                tracker.observe(decoded)
+            yield from self._blocks.add(decoded)
+
+    def follow(self, blocks: Iterable[Block]) -> None:
+        for block in blocks:
+            self._facts.transport.follow(block)
+
+    @property
+    def packets(self) -> int:
+        return self._facts.quality.packets
 
     def snapshot(self, dropped: int | None = None) -> Report:
         """What is known so far. Open gaps, NAKs and requests are not judged yet, and feeding may go on."""
-        self._facts.transport.flush()
+        self.follow(self._blocks.flush())
         self._facts.quality.dropped = dropped
         return Report(replace(self._facts))
 
     def forget_before(self, time_ns: int) -> None:
         """Drops the connections that have been idle since then, with their findings."""
-        self._facts.transport.forget_before(time_ns)
+        self.follow(self._blocks.flush())
+        self._blocks.forget(self._facts.transport.forget_before(time_ns))
 
     def finish(self, dropped: int | None = None, quirks: Iterable[str] = (), damage: Exception | None = None) -> Report:
         quality = self._facts.quality
         quality.dropped, quality.quirks = dropped, [str(quirk) for quirk in quirks]
+        self.follow(self._blocks.flush())
         self._facts.transport.finish(quality.last_ns)
         for tracker in self._others:
             tracker.finish()
@@ -64,13 +82,11 @@ class Analysis:
 def analyze(source: FileSource, decoding: Decoding, settings: Settings, watchers: Iterable[Watcher] = ()) -> Report:
     """Damage after the first packet ends the reading, and is the report's `damage`."""
     analysis = Analysis(settings, watchers)
-    damage, started = None, False
+    damage = None
     try:
-        for decoded in read_ahead(decode(source.batches(), decoding)):
-            analysis.feed(decoded)
-            started = True
+        analysis.follow(read_ahead(analysis.observe(read_ahead(decode(source.batches(), decoding)))))
     except CaptureError as error:
-        if not started:
+        if not analysis.packets:
             raise
         damage = error
     return analysis.finish(source.dropped(), source.quirks(), damage)

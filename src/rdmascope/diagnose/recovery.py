@@ -70,7 +70,7 @@ def timeout(facts: Facts) -> Iterator[Finding]:
             "retransmit-timeout",
             cases,
             f"A timer set off a resend {times(count_of(cases))} {direction(facts, cases)}, first after "
-            f"{_timer_words(silence_ns)} with no answer. The last packet, its ACK or a NAK was lost. "
+            f"{_timer_words(silence_ns)} with no answer. The last packet, its answer or a NAK was lost. "
             f"The waits add up to {duration(total_of(cases))}.",
             f"Capture at {receiver} too, and run rdmascope correlate on both files to see which packet vanished.",
             silence_ns=silence_ns,
@@ -84,8 +84,9 @@ def ack_lost(facts: Facts) -> Iterator[Finding]:
         yield finding_from(
             "ack-lost",
             cases,
-            f"Packets {direction(facts, cases)} were resent {times(count_of(cases))} although their ACK had passed the "
-            f"tap, so the ACK was lost on its way on. The waits add up to {duration(total_of(cases))}.",
+            f"Packets {direction(facts, cases)} were resent {times(count_of(cases))} although their answer had passed "
+            f"the tap, so it was lost on its way on, or held up for longer than the timer. "
+            f"The waits add up to {duration(total_of(cases))}.",
             f"Look at discards on the return path, from the tap to {sender}, and at the priority that ACKs travel in.",
             confidence=Confidence.LIKELY,
             time_lost_ns=total_of(cases),
@@ -200,6 +201,7 @@ RULES = (
         checks="Switch discards and FCS errors on that side of the tap; PFC on this priority at every hop. "
         "On mlx5, `out_of_sequence` rises at the receiver and `packet_seq_err` at the sender.",
         judge=packet_loss,
+        follows=("mtu-blackhole",),
     ),
     Rule(
         code="retransmit-timeout",

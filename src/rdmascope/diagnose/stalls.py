@@ -16,7 +16,7 @@ from rdmascope.wire.fabric import FABRIC_TITLES, Fabric
 from rdmascope.wire.mad.cm import Message
 
 SILENT_SENDS = Threshold("peer-silent.sends", 3, "count", "Unanswered sends of one PSN that make a peer silent")
-LARGE_PAYLOAD = Threshold("mtu-blackhole.payload", 1024, "count", "No payload of this many bytes or fewer is too large")
+LARGE_PAYLOAD = Threshold("mtu-blackhole.payload", 1024, "count", "Up to this many bytes, ACKs alone prove too little")
 UNLIMITED_RETRIES = 7
 _HEADER_BYTES = {Family.IPV4: 64, Family.IPV6: 84}
 
@@ -108,7 +108,9 @@ def mtu_blackhole(facts: Facts) -> Iterator[Finding]:
     for connection, (flow, stuck) in stalled.items():
         largest = passed[flow.requester.address, flow.responder.address]
         size = stuck.request.payload if stuck.request and stuck.psn > flow.sequence.acked else 0
-        if not 0 <= largest < size or size <= facts.settings[LARGE_PAYLOAD]:
+        if stuck.follower_bytes is not None:
+            largest = max(largest, stuck.follower_bytes)
+        if not 0 <= largest < size or (size <= facts.settings[LARGE_PAYLOAD] and stuck.follower_bytes is None):
             continue
         headers = _HEADER_BYTES.get(connection.halves[0].name.family)
         need = f"an IP MTU of at least {size + -size % 4 + headers:,}" if headers else f"{size:,}-byte payloads"
@@ -116,8 +118,8 @@ def mtu_blackhole(facts: Facts) -> Iterator[Finding]:
             "mtu-blackhole",
             connection,
             stuck,
-            f"Payloads of up to {largest} bytes from {facts.end(flow.requester)} to {facts.end(flow.responder)} are "
-            f"acknowledged, but one of {size} bytes never is. Some hop probably drops large frames.",
+            f"Payloads of up to {largest} bytes from {facts.end(flow.requester)} to {facts.end(flow.responder)} get "
+            f"through, but one of {size} bytes never does. Some hop probably drops large frames.",
             f"Check that every hop allows {need}, or lower the QP's path MTU.",
         )
         finding.details = {"largest_acked_bytes": largest, "stuck_bytes": size}

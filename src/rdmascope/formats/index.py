@@ -20,6 +20,7 @@ if not cython.compiled:
         i64,
         le32,
         part,
+        prefetch_bytes,
         size_of,
         u8,
         whole,
@@ -57,6 +58,7 @@ def index_pcap(
     overlong: i64 = 0
     with cython.nogil:
         while count < frames.shape[0] and at + 16 <= size_of(data):
+            prefetch_bytes(data, at + 1536)  # each record's place depends on the last, which hides the pattern
             header: Bytes = part(data, at, 16)
             captured: i64 = word32(header, 8, swapped)
             wire: i64 = word32(header, 12, swapped)

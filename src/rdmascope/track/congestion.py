@@ -4,22 +4,11 @@ import numpy as np
 
 from rdmascope.rows import Table
 from rdmascope.track.marks import ROLE_BITS, Fate, Flag
-from rdmascope.track.records import RECORD
 from rdmascope.track.timeline import Series, Timeline
 from rdmascope.wire.fabric import Fabric
 from rdmascope.wire.opcodes import Role
 
 MAX_HALVES = 1024  # with a series of their own
-
-
-def _telling_bits() -> list[tuple[int, int]]:
-    """The words of a record that show a mark or a CNP, with those bits. They share one, so a block takes one pass."""
-    record = np.zeros(1, RECORD)
-    record["flags"], record["opcode"] = Flag.CE | Flag.BECN, 0x80
-    return [(index, bits) for index, bits in enumerate(record.view(np.int64).tolist()) if bits]
-
-
-_TELLING_BITS = _telling_bits()
 
 
 class CongestionTracker:
@@ -29,9 +18,6 @@ class CongestionTracker:
         self._notifiers: set[int] = set()
 
     def watch(self, records: Table) -> None:
-        words = records.view(np.int64).reshape(len(records), -1)
-        if not any(np.bitwise_or.reduce(words[:, index]) & bits for index, bits in _TELLING_BITS):
-            return
         flags, cnp = records["flags"], records["shape"] & ROLE_BITS == Role.CNP.value
         rows = np.flatnonzero((cnp | (flags & (Flag.CE | Flag.BECN) != 0)) & (records["fate"] < Fate.COPY.value))
         flags, cnp, times = flags[rows], cnp[rows], records["time_ns"][rows]

@@ -82,6 +82,7 @@ class Stuck:
     answered_rewinds: int = 0
     silent_rewinds: int = 0  # the latest ones, with no response of any kind since the first of them
     responses: int = 0
+    follower_bytes: int | None = None  # the payload of a lone later packet that got through, as its NAK shows
 
 
 @dataclass(slots=True)
@@ -225,7 +226,7 @@ class Episodes:
         age_ns = time_ns - request.time_ns if request and request.frame != frame else quiet_ns
         if self._prompted_by_nak(psn):
             self._close_naks(time_ns)
-        elif _wants_a_response(request) and psn <= sequence.acked and sequence.responses:
+        elif _wants_a_response(request) and psn < sequence.acked and sequence.responses:
             self._note(Seen.RESPONSE_LOST, frame, time_ns, psn, max(0, age_ns))
             self._stall("resend", time_ns - age_ns, time_ns, frame)
         elif quiet_ns >= TIMER_FLOOR_NS:
@@ -308,6 +309,9 @@ class Episodes:
         if stuck is None or stuck.psn != psn or stuck.progress_ns != sequence.progress_ns:
             first = [request.frame] if request else []
             stuck = self.stuck = Stuck(psn, request, sequence.progress_ns, first, time_ns, responses=-1)
+            if self._last_nak and self._last_nak.psn == psn == self._last_nak.sent_until - 2:
+                follower = sequence.sent(psn + 1)
+                stuck.follower_bytes = follower.payload if follower else None
         answered = stuck.responses != sequence.responses
         stuck.rewinds += 1
         stuck.answered_rewinds += answered

@@ -243,9 +243,13 @@ class Half:
         return False
 
 
-def follow(records: RecordTable, halves: list[Half | None], tracker: Any) -> int:
-    """`halves` is indexed by key. `tracker`, a `ConnectionTracker`, handles all that is rare. Returns the MADs."""
+def follow(records: RecordTable, halves: list[Half | None], tracker: Any) -> tuple[int, bool]:
+    """`halves` is indexed by key. `tracker`, a `ConnectionTracker`, handles all that is rare.
+
+    Returns how many MADs there were, and whether there was a congestion mark or a CNP.
+    """
     mads: i64 = 0
+    marked: i64 = 0
     row: i64
     with cython.nogil:
         for row in range(records.shape[0]):
@@ -259,7 +263,8 @@ def follow(records: RecordTable, halves: list[Half | None], tracker: Any) -> int
                     _take_with_help(packet, row, need, halves, tracker)
             if packet.flags & MAD and packet.fate != COPY:
                 mads += 1
-    return mads
+            marked |= packet.flags & (CE | BECN) | (packet.shape & 15 == CNP)
+    return mads, marked != 0
 
 
 @cython.cfunc

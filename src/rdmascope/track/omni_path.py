@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rdmascope.batch import LinkType
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
 from rdmascope.track.settings import Settings
+from rdmascope.wire.fabric import Fabric
 from rdmascope.wire.opa import RHF, RHF_ERRORS, receive_error_words
 
 EXAMPLES = 12
@@ -31,7 +31,7 @@ class OmniPathTracker:
 
     def observe(self, decoded: Decoded) -> None:
         """Called for every batch, in order."""
-        if not (decoded.batch.frames["link"] == LinkType.OPA_SNC).any():
+        if not decoded.contents & (1 << Fabric.OPA_9B | 1 << Fabric.OPA_16B):
             return
         receive_types = decoded.column(f"{RHF.name}.rcvtype")
         self.received += int(np.count_nonzero(receive_types.valid))

@@ -36,20 +36,20 @@ class _Asked(NamedTuple):
 
 
 class Lookahead:
-    """The block of records in hand and the one after it. Blocks have a fixed size, so batches do not matter."""
+    """The block of records in hand and the one after it, by key."""
 
     def __init__(self, block: Table, following: Table) -> None:
-        self.block = block
+        self._block = block
         self._following = following
 
     @cached_property
     def _records(self) -> Table:
-        return np.concatenate([self.block, self._following])
+        return np.frombuffer(self._block.tobytes() + self._following.tobytes(), self._block.dtype)
 
     @cached_property
     def _by_key(self) -> tuple[Table, Table]:
         order = np.argsort(self._records["key"], kind="stable")
-        return order, self._records["key"][order]
+        return order, self._records["key"][order].astype(np.int64)
 
     @cached_property
     def openings(self) -> Table:

@@ -52,6 +52,7 @@ ctypedef Sighting* SightingRow
 
 @cython.final
 cdef class Recorder:
+    cdef readonly i64 added  # keys, ever
     cdef object _rows
     cdef KeyTable _keys  # the same rows
     cdef IntArray _slots  # a hash table of them

@@ -24,6 +24,7 @@ if not cython.compiled:
         i64,
         le32,
         part,
+        prefetch_bytes,
         size_of,
         u8,
         whole,
@@ -201,7 +202,7 @@ class Recorder:
 
     def __init__(self) -> None:
         self._sightings: SightingTable = np.zeros(SIGHTINGS, SIGHTING)
-        self._last_nak = 0
+        self._last_nak = self.added = 0
         self._rebuild(np.zeros(256, KEY))
 
     @property
@@ -218,7 +219,7 @@ class Recorder:
         used[0] = True
         self._keys: KeyTable = keys
         self._rows = keys
-        self._slots: IntArray = np.zeros(2 * len(keys), np.int64)
+        self._slots: IntArray = np.zeros(4 * len(keys), np.int64)
         self._spare: IntArray = np.flatnonzero(~used)[::-1].copy()
         self._spare_count: i64 = self._spare.shape[0]
         row: i64
@@ -245,6 +246,8 @@ class Recorder:
                     with cython.gil:
                         self._rebuild(np.concatenate([self.keys, np.zeros_like(self.keys)]))
                 frame: FrameRow = address(frames[row])
+                ahead: FrameRow = address(frames[min(row + 6, frames.shape[0] - 1)])
+                prefetch_bytes(data, ahead.offset)
                 record: RecordRow = address(records[written])
                 packet: Bytes = part(data, frame.offset, frame.captured)
                 if self._fill(packet, frame, address(layers[row]), u8(checks, row), record):
@@ -287,16 +290,17 @@ class Recorder:
 
     def _slot_of(self, wanted: KeyRow) -> i64:
         mask: i64 = self._slots.shape[0] - 1
-        source: i64 = _mix(wanted.source_low, wrapped(3 * wanted.source_high + wanted.destination_high))
-        slot: i64 = _mix(_mix(source, wanted.destination_low), wanted.queue) & mask
+        source: i64 = _mix(wrapped(3 * wanted.source_high), wanted.source_low)
+        destination: i64 = _mix(wrapped(5 * wanted.destination_high + 1), wanted.destination_low)
+        slot: i64 = _mix(source, wrapped(destination + wanted.queue)) & mask
         while self._slots[slot]:
             key: KeyRow = address(self._keys[self._slots[slot]])
-            if (
-                key.queue == wanted.queue
-                and key.source_low == wanted.source_low
-                and key.destination_low == wanted.destination_low
-                and key.source_high == wanted.source_high
-                and key.destination_high == wanted.destination_high
+            if not (
+                key.queue ^ wanted.queue
+                | key.source_low ^ wanted.source_low
+                | key.destination_low ^ wanted.destination_low
+                | key.source_high ^ wanted.source_high
+                | key.destination_high ^ wanted.destination_high
             ):
                 break
             slot = slot + 1 & mask
@@ -306,6 +310,7 @@ class Recorder:
         slot: i64 = self._slot_of(wanted)
         if not self._slots[slot] and self._spare_count:
             self._spare_count -= 1
+            self.added += 1
             row: i64 = self._spare[self._spare_count]
             self._keys[row] = self._keys[0]
             self._slots[slot] = row
@@ -315,7 +320,8 @@ class Recorder:
     def _compare_with_recent(self, record: RecordRow, content: i64) -> i64:
         identity: i64 = record.key
         identity = identity << 40 | record.psn
-        digest: i64 = _mix(_mix(_mix(0, identity), content), record.payload << 8 | record.opcode)
+        kind: i64 = record.payload << 8 | record.opcode
+        digest: i64 = _mix(_mix(identity, 0), wrapped(content + (kind << 48) + kind))
         key: KeyRow = address(self._keys[record.key])
         refusal: cython.bint = record.shape & 15 > 4 and record.length >> 29 & 3 != 0
         if key.originals > SAMPLE and 8 * key.repeated < key.originals:

@@ -21,7 +21,6 @@ FAR: i64 = cython.declare(i64, 1 << 16)
 REUSE_SILENCE_NS: i64 = cython.declare(i64, 1_000_000)
 # The packets of one resend follow each other within this, even on a busy host.
 RESEND_GAP_NS: i64 = cython.declare(i64, 10_000_000)
-MAX_OVERTAKERS: i64 = cython.declare(i64, 64)
 
 FIRST: i64 = cython.declare(i64, Shape.FIRST)
 READ: i64 = cython.declare(i64, Role.READ)
@@ -185,7 +184,7 @@ class Sequence(History):
             entry.sends = min(entry.sends + 1, 0xFFFF)
             entry.time_ns = packet.time_ns
             entry.frame = packet.frame
-            entry.state = entry.state & ~(DAMAGED | SKIPPED | DISORDERED) | DAMAGED * (packet.flags & HARMED != 0)
+            entry.state = entry.state & ~(DAMAGED | SKIPPED) | DAMAGED * (packet.flags & HARMED != 0)
         return RESENT
 
     def _overlap(self, packet: RecordRow, psn: i64) -> i64:
@@ -237,7 +236,8 @@ class Sequence(History):
     def _settle_late(self) -> i64:
         """No resend followed the packets that filled gaps."""
         if self._late_count:
-            self._window.mark(self._late_psn, min(self._cursor, self._late_end + MAX_OVERTAKERS), DISORDERED)
+            # The responder may NAK them, and then the first packet that overtook them.
+            self._window.mark(self._late_psn, self._late_end + 1, DISORDERED)
             if self.episodes is None or not self._nak_claims_late():
                 self.ledger.add(LATE, self._late_frame, self._late_ns, self._late_psn, self._late_count, 0)
             self._late_count = 0

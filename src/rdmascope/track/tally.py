@@ -7,7 +7,7 @@ import cython
 from rdmascope.track.seen import FRAMES_KEPT, Seen
 
 if not cython.compiled:
-    from rdmascope.native import borrowed, i64, le32, put_le32, size_of, vacant, whole
+    from rdmascope.native import bit_length, borrowed, i64, le32, put_le32, size_of, vacant, whole
 
 KEPT: i64 = cython.declare(i64, FRAMES_KEPT)
 EXACT_SAMPLES: i64 = cython.declare(i64, 64)
@@ -139,14 +139,8 @@ class Histogram:
         return 0
 
     def _count_in(self, value: i64, times: i64) -> i64:
-        doublings: i64 = 0
-        step: i64 = 32
-        while step:
-            shift: i64 = step * (value >> step >= 16)
-            value >>= shift
-            doublings += shift
-            step >>= 1
-        at: i64 = 4 * min(16 * doublings + value, BUCKETS - 1)
+        doublings: i64 = bit_length(value | 16) - 5
+        at: i64 = 4 * min(16 * doublings + (value >> doublings), BUCKETS - 1)
         return put_le32(self._words, at, le32(self._words, at) + times)
 
     def counts(self) -> list[tuple[int, int]]:

@@ -1,5 +1,6 @@
 """Sums over time in bounded memory: the steps double in length whenever the span outgrows them."""
 
+import threading
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ class Timeline:
     def __init__(self) -> None:
         self.step_ns = SHORTEST_STEP_NS
         self.sums: defaultdict[Series, Counter[int]] = defaultdict(Counter)  # by time // step_ns
+        self._lock = threading.Lock()  # pauses and marks are tracked in different threads
         self._span: tuple[int, int] | None = None
 
     @property
@@ -45,18 +47,20 @@ class Timeline:
         """One event at each time, in the series that `which` indexes."""
         if not len(times):
             return
-        self.cover(int(times.min()), int(times.max()))
-        first = self.steps.start
-        cells, counts = np.unique(which * MAX_STEPS + (times // self.step_ns - first), return_counts=True)
-        for cell, count in zip(cells.tolist(), counts.tolist(), strict=True):
-            self.sums[series[cell // MAX_STEPS]][first + cell % MAX_STEPS] += count
+        with self._lock:
+            self.cover(int(times.min()), int(times.max()))
+            first = self.steps.start
+            cells, counts = np.unique(which * MAX_STEPS + (times // self.step_ns - first), return_counts=True)
+            for cell, count in zip(cells.tolist(), counts.tolist(), strict=True):
+                self.sums[series[cell // MAX_STEPS]][first + cell % MAX_STEPS] += count
 
     def add_intervals(self, series: Series, starts: Ints, ends: Ints) -> None:
         """The nanoseconds of ascending intervals that do not overlap."""
-        self.cover(int(starts[0]), int(ends[-1]))
-        steps = np.arange(starts[0] // self.step_ns, ends[-1] // self.step_ns + 2)
-        amounts = np.diff(covered_before(starts, ends, steps * self.step_ns))
-        self.sums[series].update(dict(zip(steps[:-1].tolist(), amounts.tolist(), strict=True)))
+        with self._lock:
+            self.cover(int(starts[0]), int(ends[-1]))
+            steps = np.arange(starts[0] // self.step_ns, ends[-1] // self.step_ns + 2)
+            amounts = np.diff(covered_before(starts, ends, steps * self.step_ns))
+            self.sums[series].update(dict(zip(steps[:-1].tolist(), amounts.tolist(), strict=True)))
 
 
 def covered_before(starts: Ints, ends: Ints, times: Ints) -> Ints:

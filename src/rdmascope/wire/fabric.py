@@ -23,6 +23,11 @@ FABRIC_TITLES = {
 }
 
 
+# The walk sums up a batch in bits: 1 << fabric for each fabric that it holds, and these.
+HOLDS_TCP = 1 << 8
+HOLDS_MAD = 1 << 9
+
+
 class Status(IntEnum):
     WHOLE = 0
     SNAPPED = 1  # the capture or a mirror kept only the start

@@ -19,6 +19,7 @@ from rdmascope.track.management.tables import MAD_ROW, Effect, Picks, Topic
 from rdmascope.track.management.tally import Tally
 from rdmascope.track.management.traps import Traps
 from rdmascope.track.settings import Settings, Threshold
+from rdmascope.wire.fabric import HOLDS_MAD
 from rdmascope.wire.mad.management import data_offset
 from rdmascope.wire.mad.names import RESPONSE_BIT, Method
 
@@ -35,7 +36,8 @@ class Scanned:
     """The MADs of a batch that can be matched, with the bytes and the hash of each one's two ends."""
 
     def __init__(self, decoded: Decoded) -> None:
-        rows, batch = np.flatnonzero(decoded.layers["mad"] >= 0), decoded.batch
+        batch = decoded.batch
+        rows = np.flatnonzero(decoded.layers["mad"] >= 0) if decoded.contents & HOLDS_MAD else np.zeros(0, np.intp)
         mads = np.empty(len(rows), MAD_ROW)
         self.places, self.hashes = np.empty((2 * len(rows), PLACE_BYTES), np.uint8), np.empty(2 * len(rows), np.int64)
         count = self.cm_messages = self.cut_short = 0

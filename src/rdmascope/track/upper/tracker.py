@@ -15,6 +15,7 @@ from rdmascope.track.upper.halves import HALF, MAX_HALVES, address_of
 from rdmascope.track.upper.matching import Matcher
 from rdmascope.track.upper.records import CALL
 from rdmascope.track.upper.summary import Summary
+from rdmascope.wire.fabric import HOLDS_TCP
 from rdmascope.wire.upper.services import Service
 
 SUMMED_AT_ONCE = 16_384
@@ -42,7 +43,7 @@ class UpperTracker:
     def observe(self, decoded: Decoded) -> None:
         """Called for every batch, in order."""
         batch = decoded.batch
-        if len(self.iwarp_frames) < IWARP_FRAMES:
+        if decoded.contents & HOLDS_TCP and len(self.iwarp_frames) < IWARP_FRAMES:
             self._watch_iwarp(decoded)
         if decoded.upper:
             self.halves = decoded.upper.halves
