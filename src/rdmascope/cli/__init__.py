@@ -91,9 +91,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _dispatch(argv: list[str]) -> int:
     if "_ARGCOMPLETE" in os.environ:
-        import argcomplete
+        from rdmascope.cli.completion import complete
 
-        argcomplete.autocomplete(build_parser(os.environ.get("COMP_LINE", "").split()[1:2]))
+        complete(build_parser(os.environ.get("COMP_LINE", "").split()[1:2]))
     if argv and argv[0] in DROP_INS:
         return int(importlib.import_module(f"{__name__}.{argv[0]}").main(argv[1:]))
     parser = build_parser(argv[:1])

@@ -2,7 +2,10 @@
 
 import argparse
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from typing import BinaryIO
 
 import numpy as np
 
@@ -22,7 +25,10 @@ EXAMPLES = """
   rdmascope dump run.pcap -Y 'aeth.syndrome.opcode == NAK' -V
   rdmascope dump run.pcap -Y 'bth.destqp == 331' -w one-qp.pcapng
   rdmascope dump run.pcap -e frame.time_epoch -e bth.psn --format csv
+  rdmascope dump run.pcap -e frame.time_epoch -e bth.psn --format parquet -w psns.parquet
 """
+
+FORMATS = ("tsv", "csv", "jsonl", "parquet")
 
 # A batch, and which of its packets are wanted; None is all of them.
 Selection = tuple[Decoded, Mask | None]
@@ -35,9 +41,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-V", dest="tree", action="store_true", help="show every field")
     parser.add_argument("-x", dest="octets", action="store_true", help="show the bytes")
     parser.add_argument("--count", action="store_true", help="print only the number of matches")
-    parser.add_argument("-w", dest="output", metavar="OUT", help="write the matches as pcap, or pcapng if so named")
+    parser.add_argument(
+        "-w", dest="output", metavar="OUT", help="write the matches as pcap, or pcapng if so named; with -e, the fields"
+    )
     parser.add_argument("-e", dest="fields", action="append", metavar="FIELD", help="print this field; repeatable")
-    parser.add_argument("--format", choices=("tsv", "csv", "jsonl"), help="the form of -e's output (default tsv)")
+    parser.add_argument("--format", choices=FORMATS, help="the form of -e's output (default: as OUT ends, else tsv)")
     add_decoding(parser)
 
 
@@ -51,22 +59,23 @@ def run(args: argparse.Namespace) -> int:
         return _select(decode_ahead(source.batches(), decoding_from(args), needed), wanted, args.limit)
 
     if args.fields:
-        from rdmascope.present.export import Exporter
-
-        exporter = Exporter(args.fields, args.format or "tsv")
-        _print([exporter.heading])
-        _print(exporter.lines(decoded) for decoded in _matches(selected(exporter.entries)))
+        _export(args, lambda fields: _matches(selected(fields)))
     elif args.output:
         _count(_write(selected(()), source, args.output), shown=args.count)
     elif args.count:
         _count(selected(()), shown=True)
     else:
-        _print(_lines(selected(None), tree=args.tree, octets=args.octets))
+        _print(_lines(selected(None), tree=args.tree, octets=args.octets), sys.stdout.buffer)
     return DONE
 
 
 def _check_usage(args: argparse.Namespace) -> None:
-    outputs = {"-e": args.fields, "-V or -x": args.tree or args.octets, "-w or --count": args.output or args.count}
+    copies = args.output and not args.fields
+    outputs = {
+        "-e": args.fields,
+        "-V or -x": args.tree or args.octets,
+        "-w" if copies else "--count": copies or args.count,
+    }
     if len(chosen := [name for name, given in outputs.items() if given]) > 1:
         raise RdmascopeError(f"{chosen[0]} does not go with {chosen[1]}")
     if args.format and not args.fields:
@@ -102,9 +111,47 @@ def _count(selections: Iterable[Selection], *, shown: bool) -> None:
             print(count)
 
 
-def _write(selections: Iterator[Selection], source: FileSource, output: str) -> Iterator[Selection]:
-    from itertools import chain, islice
+def _export(args: argparse.Namespace, matches: Callable[[list[Entry]], Iterator[Decoded]]) -> None:
+    ending = (args.output or "").lower().rpartition(".")[2]
+    if ending in ("pcap", "pcapng"):
+        raise RdmascopeError(f"-e writes fields, not a capture: leave it out, or do not end the name in .{ending}")
+    style = args.format or (ending if ending in FORMATS else "tsv")
+    if style == "parquet":
+        from rdmascope.api.arrow import ArrowColumns
+        from rdmascope.present.parquet import write_parquet
 
+        columns = ArrowColumns(args.fields)
+        with _output(args, matches(columns.entries)) as (output, batches):
+            if output.isatty():
+                raise RdmascopeError("will not write Parquet to a terminal; redirect it, or name a file with -w")
+            write_parquet(batches, columns, output)
+    else:
+        from rdmascope.present.export import Exporter
+
+        exporter = Exporter(args.fields, style)
+        with _output(args, matches(exporter.entries)) as (output, batches):
+            _print(chain([exporter.heading], map(exporter.lines, batches)), output)
+
+
+@contextmanager
+def _output(args: argparse.Namespace, batches: Iterator[Decoded]) -> Iterator[tuple[BinaryIO, Iterator[Decoded]]]:
+    if args.output in (None, "-"):
+        yield sys.stdout.buffer, _started(batches)
+        return
+    from rdmascope.files.writer import refuse_to_overwrite
+
+    refuse_to_overwrite(args.output, args.files)
+    batches = _started(batches)
+    with open(args.output, "wb") as output:
+        yield output, batches
+
+
+def _started(batches: Iterator[Decoded]) -> Iterator[Decoded]:
+    """An unreadable input fails here, before any output is opened or begun."""
+    return chain(list(islice(batches, 1)), batches)
+
+
+def _write(selections: Iterator[Selection], source: FileSource, output: str) -> Iterator[Selection]:
     from rdmascope.files.writer import CaptureWriter, refuse_to_overwrite
 
     refuse_to_overwrite(output, source.paths)
@@ -134,7 +181,7 @@ def _lines(selections: Iterable[Selection], *, tree: bool, octets: bool) -> Iter
             yield lines.summaries(decoded, mask)
 
 
-def _print(chunks: Iterable[bytes | memoryview]) -> None:
+def _print(chunks: Iterable[bytes | memoryview], output: BinaryIO) -> None:
     for chunk in chunks:
-        sys.stdout.buffer.write(chunk)
-        sys.stdout.buffer.flush()
+        output.write(chunk)
+        output.flush()

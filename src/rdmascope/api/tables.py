@@ -1,0 +1,67 @@
+"""Connections, findings and calls as Arrow tables. Their schemas do not depend on the capture."""
+
+import json
+from collections.abc import Iterable
+
+from rdmascope.api.arrow import pa, schema_of
+from rdmascope.diagnose.finding import Finding
+from rdmascope.diagnose.rows import ConnectionRow
+from rdmascope.track.upper.calls import Columns
+
+_TEXT, _COUNT, _SMALL = pa.string(), pa.uint64(), pa.uint32()
+_INSTANT, _DURATION = pa.timestamp("ns", "UTC"), pa.duration("ns")
+
+
+def _all(kind: pa.DataType, names: str) -> dict[str, pa.DataType]:
+    return dict.fromkeys(names.split(), kind)
+
+
+def _spread(kind: pa.DataType) -> pa.DataType:
+    return pa.struct({"samples": _COUNT} | _all(kind, "min median p99 max"))
+
+
+_TRAFFIC = _all(_COUNT, "packets messages payload_bytes goodput_bps retransmitted_packets naks rnr_naks cnps")
+_DIRECTION = pa.struct(
+    _all(_TEXT, "source destination")
+    | _TRAFFIC
+    | {"acked_bytes": _COUNT, "time_lost_ns": _DURATION, "message_bytes": _spread(_COUNT)}
+    | _all(_spread(_DURATION), "ack_latency_ns read_first_latency_ns read_latency_ns")
+)
+CONNECTIONS = schema_of(
+    {"id": _COUNT}
+    | _all(_TEXT, "transport fabric protocol paired_by")
+    | {"address_a": _TEXT, "qpn_a": _SMALL, "address_b": _TEXT, "qpn_b": _SMALL}
+    | {"first_frame": _COUNT, "last_frame": _COUNT, "start_ns": _INSTANT, "duration_ns": _DURATION}
+    | _TRAFFIC
+    | {"time_lost_ns": _DURATION, "filter": _TEXT, "directions": pa.list_(_DIRECTION)}
+)
+FINDINGS = schema_of(
+    _all(_TEXT, "code severity confidence")
+    | {"connection": _COUNT, "count": _COUNT, "frames": pa.list_(_COUNT)}
+    | _all(_TEXT, "summary advice filter details caused_by")
+)
+CALLS = schema_of(
+    _all(_TEXT, "protocol operation")
+    | _all(_COUNT, "bytes request_frame response_frame")
+    | {"status": _TEXT, "status_code": _SMALL, "latency_ns": _DURATION, "state": _TEXT, "time_ns": _INSTANT}
+    | {"client": _TEXT, "server": _TEXT, "qpn": _SMALL}
+    | _all(_COUNT, "id namespace lba blocks program version procedure offset credits")
+    | _all(_COUNT, "rdma_reads rdma_writes rdma_bytes first_data_frame last_data_frame")
+    | {"damaged": pa.bool_()}
+)
+
+
+def connections_table(connections: Iterable[ConnectionRow]) -> pa.Table:
+    ends = ("address_a", "qpn_a", "address_b", "qpn_b")
+    rows = [row.to_dict() | dict(zip(ends, (*row.ends[0], *row.ends[1]), strict=True)) for row in connections]
+    return pa.Table.from_pylist(rows, CONNECTIONS)
+
+
+def findings_table(findings: Iterable[Finding]) -> pa.Table:
+    """`details` differs by code, so it is JSON text."""
+    rows = [finding.to_dict() | {"details": json.dumps(finding.details)} for finding in findings]
+    return pa.Table.from_pylist(rows, FINDINGS)
+
+
+def calls_table(pages: Iterable[Columns]) -> pa.Table:
+    return pa.Table.from_batches([pa.RecordBatch.from_pydict(page, CALLS) for page in pages], CALLS)

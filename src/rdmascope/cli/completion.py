@@ -1,0 +1,49 @@
+"""Print the script that makes a shell complete rdmascope's commands, options, field names and finding codes."""
+
+import argparse
+import os
+
+from rdmascope.cli import DONE
+from rdmascope.errors import RdmascopeError
+
+EXAMPLES = """
+  eval "$(rdmascope completion bash)"
+  rdmascope completion zsh > ~/.zfunc/_rdmascope
+  rdmascope completion fish > ~/.config/fish/completions/rdmascope.fish
+"""
+
+SHELLS = ("bash", "zsh", "fish", "tcsh")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("shell", nargs="?", choices=SHELLS, help="default: the one that $SHELL names")
+
+
+def run(args: argparse.Namespace) -> int:
+    from argcomplete.shell_integration import shellcode
+
+    shell = args.shell or os.path.basename(os.environ.get("SHELL", ""))
+    if shell not in SHELLS:
+        raise RdmascopeError(f"name the shell, as $SHELL does not: one of {', '.join(SHELLS)}")
+    print(shellcode(["rdmascope"], shell=shell))
+    return DONE
+
+
+def complete(parser: argparse.ArgumentParser) -> None:
+    """Answers the shell, and exits."""
+    from argcomplete import autocomplete
+    from argcomplete.completers import FilesCompleter
+
+    def values(prefix: str, action: argparse.Action, **context: object) -> list[str]:
+        if action.metavar in ("FIELD", "FILTER", "PATTERN"):
+            from rdmascope.filter.completion import completions
+
+            start, words = completions(prefix)
+            return [prefix[:start] + word for word in words]
+        if action.metavar == "CODE":
+            from rdmascope.diagnose.rules import RULES
+
+            return list(RULES)
+        return list(FilesCompleter()(prefix, action=action, **context))
+
+    autocomplete(parser, always_complete_options=False, default_completer=values)  # type: ignore[arg-type]

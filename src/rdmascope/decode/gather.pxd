@@ -1,0 +1,1 @@
+from rdmascope.native cimport *
