@@ -1,0 +1,149 @@
+"""Watch connections by rate, with resends, NAKs, CNPs and findings as they happen. Ctrl-C or q stops.
+
+In a pipe it prints one plain screen after another.
+"""
+
+import argparse
+import os
+import select
+import shutil
+import signal
+import sys
+import termios
+import time
+import tty
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from dataclasses import replace
+
+from rdmascope.capture.device import BUFFER_BYTES, Device, Tuning
+from rdmascope.cli import DONE, options
+from rdmascope.cli.decoding import add_decoding, decoding_from
+from rdmascope.cli.judging import add_settings, settings_from
+from rdmascope.diagnose.monitor import Monitor
+from rdmascope.errors import CaptureError, RdmascopeError
+from rdmascope.formats.framer import MAX_PACKET_BYTES
+from rdmascope.present.live import screen_lines
+from rdmascope.present.terminal import Terminal
+
+EXAMPLES = """
+  rdmascope top -i mlx5_0
+  rdmascope top -i eth2 -s 128 --interval 10s --duration 8h > night.log
+  ssh node tcpdump -U -i eth2 -s 128 -w - | rdmascope top -r -
+"""
+
+PIPE_LINES = 50
+READING_SHARE = 4  # reading gets at least this many times as long as the last look took
+_STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("-i", "--interface", metavar="DEVICE", help="eth0, mlx5_0, mlx4_0:2; see `rdmascope devices`")
+    source.add_argument("-r", "--read", metavar="FILE", help="take packets from a capture; - is a pipe")
+    add, duration = parser.add_argument, options.duration
+    add("--interval", type=duration, default="1s", metavar="T", help="between screens (default %(default)s)")
+    add("--idle", type=duration, default="60s", metavar="T", help="evict a connection after (default %(default)s)")
+    add("--duration", type=duration, metavar="T", help="stop after this long")
+    snaplen = options.whole_number(0, MAX_PACKET_BYTES)
+    add("-s", "--snaplen", type=snaplen, metavar="BYTES", help="take so much of a device's packets")
+    add("-B", "--buffer", type=options.size, metavar="SIZE", help=f"room for bursts (default {BUFFER_BYTES >> 20}M)")
+    add_settings(parser)
+    add_decoding(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    for name in ("interval", "idle", "duration", "buffer"):
+        if (value := getattr(args, name)) is not None and not 0 < value < 2**62:
+            raise RdmascopeError(f"--{name} {'is too large' if value else 'cannot be zero'}")
+    if args.read is not None and (args.snaplen or args.buffer):
+        raise RdmascopeError("--snaplen and --buffer need --interface")
+    monitor = Monitor(settings_from(args), decoding_from(args), args.idle)
+    with closing(_open(args)) as device, _stopped_by_signals(device):
+        watch, damage = _Watch(device, monitor), None
+        try:
+            with _full_screen() if _is_screen() else nullcontext() as keys:
+                watch.run(args.interval, args.duration, keys)
+        except CaptureError as error:
+            if not monitor.packets:
+                raise
+            damage = error
+        print(*watch.screen(last=True), sep="\n")  # on the ordinary screen, where it stays
+    if damage:
+        raise damage
+    return DONE
+
+
+def _open(args: argparse.Namespace) -> Device:
+    if args.read is not None:
+        from rdmascope.capture.stream import Stream
+
+        return Stream(args.read)
+    from rdmascope.capture.sources import open_device
+
+    return open_device(args.interface, tuning=Tuning(args.snaplen or MAX_PACKET_BYTES, args.buffer or BUFFER_BYTES))
+
+
+class _Watch:
+    def __init__(self, device: Device, monitor: Monitor) -> None:
+        self._device, self._monitor = device, monitor
+        self._silence_ns = 0  # since the newest packet came; never the time that packets waited for us
+
+    def run(self, interval_ns: int, duration_ns: int | None, keys: int | None) -> None:
+        device = self._device
+        started = arrived = time.monotonic_ns()
+        due = started if _is_screen() and not device.stored else started + interval_ns
+        while not device.ended:
+            batch, now = device.poll(), time.monotonic_ns()
+            if batch:
+                self._monitor.feed(batch)
+                arrived = now
+            self._silence_ns = 0 if device.stored else now - arrived
+            if _wants_to_quit(keys) or (duration_ns and now - started >= duration_ns):
+                device.stop()
+            if now >= due and not device.ended:
+                _draw(self.screen())
+                due = now + max(interval_ns, (1 + READING_SHARE) * (time.monotonic_ns() - now))
+
+    def screen(self, *, last: bool = False) -> list[str]:
+        device, monitor = self._device, self._monitor
+        look = monitor.look(monitor.latest_ns + self._silence_ns if monitor.packets else 0, device.dropped(), last=last)
+        terminal, height = Terminal(), PIPE_LINES
+        if _is_screen():
+            columns, height = shutil.get_terminal_size()
+            terminal = replace(Terminal.of_stdout(), width=max(columns - 1, 20))
+        return screen_lines(look, device.name, [*device.warnings, *device.remarks()], terminal, height - last)
+
+
+def _is_screen() -> bool:
+    return sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def _draw(lines: list[str]) -> None:
+    sys.stdout.write("\x1b[H" + "\x1b[K\n".join(lines) + "\x1b[J" if _is_screen() else "\n".join(lines) + "\n\n")
+    sys.stdout.flush()
+
+
+def _wants_to_quit(keys: int | None) -> bool:
+    return keys is not None and bool(select.select([keys], [], [], 0)[0]) and b"q" in os.read(keys, 64).lower()
+
+
+@contextmanager
+def _full_screen() -> Iterator[int | None]:
+    """Gives the descriptor that keys come from. With a pipe for input there is none: ssh may need them."""
+    with ExitStack() as undo:
+        if keyboard := os.isatty(0):
+            undo.callback(termios.tcsetattr, 0, termios.TCSAFLUSH, termios.tcgetattr(0))
+            tty.setcbreak(0)
+        undo.callback(print, "\x1b[?25h\x1b[?1049l", end="", flush=True)
+        print("\x1b[?1049h\x1b[?25l", end="", flush=True)
+        yield 0 if keyboard else None
+
+
+@contextmanager
+def _stopped_by_signals(device: Device) -> Iterator[None]:
+    with ExitStack() as undo:
+        for number in _STOPPING_SIGNALS:
+            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                undo.callback(signal.signal, number, signal.signal(number, lambda *_: device.stop()))
+        yield
