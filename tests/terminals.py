@@ -41,9 +41,12 @@ class Session:
     def type(self, keys):
         os.write(self._descriptor, keys.encode())
 
-    def finish(self):
+    def drain(self):
         while self._read():
             pass
+
+    def finish(self):
+        self.drain()
         return self.process.wait()
 
 

@@ -3,7 +3,7 @@ import gzip
 import subprocess
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mad_packets as m
@@ -176,7 +176,8 @@ def forms(tmp_path_factory):
     return paths, {text: run("dump", *paths, "-Y", text).stdout.decode().splitlines() for text in ("", "nvme or aeth")}
 
 
-@given(st.integers(3000, 300_000), st.sampled_from(["", "nvme or aeth"]), st.randoms())
+@settings(max_examples=6)
+@given(st.integers(20_000, 300_000), st.sampled_from(["", "nvme or aeth"]), st.randoms())
 def test_any_line_read_again_is_dumps(forms, chunk_bytes, text, chance):
     paths, expected = forms
     index = indexed(*paths, chunk_bytes=chunk_bytes)

@@ -93,7 +93,7 @@ def _dispatch(argv: list[str]) -> int:
     if "_ARGCOMPLETE" in os.environ:
         from rdmascope.cli.completion import complete
 
-        complete(build_parser(os.environ.get("COMP_LINE", "").split()[1:2]))
+        complete()
     if argv and argv[0] in DROP_INS:
         return int(importlib.import_module(f"{__name__}.{argv[0]}").main(argv[1:]))
     parser = build_parser(argv[:1])

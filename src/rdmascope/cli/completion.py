@@ -1,9 +1,10 @@
 """Print the script that makes a shell complete rdmascope's commands, options, field names and finding codes."""
 
 import argparse
+import importlib
 import os
 
-from rdmascope.cli import DONE
+from rdmascope.cli import DONE, DROP_INS, build_parser
 from rdmascope.errors import RdmascopeError
 
 EXAMPLES = """
@@ -29,7 +30,17 @@ def run(args: argparse.Namespace) -> int:
     return DONE
 
 
-def complete(parser: argparse.ArgumentParser) -> None:
+def _parser() -> argparse.ArgumentParser:
+    """With the options of the command that is being typed."""
+    typed = os.environ.get("COMP_LINE", "").split()[1:2]
+    if not typed or typed[0] not in DROP_INS:
+        return build_parser(typed)
+    parser = argparse.ArgumentParser()
+    importlib.import_module(f"rdmascope.cli.{typed[0]}").configure(parser.add_subparsers().add_parser(typed[0]))
+    return parser
+
+
+def complete() -> None:
     """Answers the shell, and exits."""
     from argcomplete import autocomplete
     from argcomplete.completers import FilesCompleter
@@ -46,4 +57,4 @@ def complete(parser: argparse.ArgumentParser) -> None:
             return list(RULES)
         return list(FilesCompleter()(prefix, action=action, **context))
 
-    autocomplete(parser, always_complete_options=False, default_completer=values)  # type: ignore[arg-type]
+    autocomplete(_parser(), always_complete_options=False, default_completer=values)  # type: ignore[arg-type]
