@@ -1,0 +1,1 @@
+"""Captures of the same traffic from several taps: what happened to each packet between them."""

@@ -1,0 +1,152 @@
+"""Walking two captures side by side, and pairing the two sightings of each packet."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rdmascope.batch import Mask, Rows
+from rdmascope.correlate.alignment import Alignment
+from rdmascope.correlate.taps import ROW, Tap
+from rdmascope.decode.found import Ints
+from rdmascope.rows import Table
+
+LONGEST_FLIGHT_NS = 2_000_000_000
+MOST_WAITING = 1 << 17
+NEVER = 2**62
+NEAREST_ROUNDS = 16
+
+
+class Singles(NamedTuple):
+    """Packets that one tap saw and the other did not."""
+
+    rows: Table
+    times: Ints  # on the first tap's clock
+    twinned: Mask  # the same packet passed another time, and both taps saw that one
+
+    def take(self, chosen: Mask | slice) -> "Singles":
+        return Singles(self.rows[chosen], self.times[chosen], self.twinned[chosen])
+
+    @staticmethod
+    def joined(*parts: "Singles") -> "Singles":
+        return Singles(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Settled(NamedTuple):
+    first: Table  # row for row with `second`, in the first tap's order
+    second: Table
+    singles: tuple[Singles, Singles]
+
+
+class _Side:
+    """What has been read of one tap and is not settled."""
+
+    def __init__(self, tap: Tap, wanted: Mask, alignment: Alignment | None) -> None:
+        self._blocks, self._wanted, self._alignment = tap.blocks(), wanted, alignment
+        self.waiting = Singles(np.empty(0, ROW), np.empty(0, np.int64), np.empty(0, np.bool_))
+        self.reached = -NEVER
+
+    def read(self) -> None:
+        rows = next(self._blocks, None)
+        if rows is None:
+            self.reached = NEVER
+            return
+        times = self._alignment.on_first_clock(rows["time"]) if self._alignment else rows["time"]
+        self.reached = int(times[-1]) if len(times) else self.reached
+        fresh, wanted = Singles(rows, times, np.zeros(len(rows), np.bool_)), self._wanted[rows["flow"]]
+        self.waiting = Singles.joined(self.waiting, fresh if wanted.all() else fresh.take(wanted))
+
+    def release(self, paired: Rows, held: Rows, now: int, slack: int) -> Singles:
+        """Drops the `paired` rows, and gives up on those that have waited too long. `held` ones have a partner."""
+        waiting = self.waiting
+        alone = np.ones(len(waiting.rows), np.bool_)
+        alone[paired] = False
+        kept = alone.copy()
+        alone[held] = False
+        overdue = alone & (waiting.times < now - slack)
+        crowded = np.cumsum(overdue) <= np.count_nonzero(overdue) - MOST_WAITING
+        overdue &= crowded | (waiting.times < now - LONGEST_FLIGHT_NS)
+        self.waiting = waiting.take(kept & ~overdue)
+        return waiting.take(overdue)
+
+
+def match(first: Tap, second: Tap, alignment: Alignment, wanted: Mask, routes: Ints) -> Iterator[Settled]:
+    """`wanted` and `routes` are by flow."""
+    sides = one, other = _Side(first, wanted, None), _Side(second, wanted, alignment)
+    now = -NEVER
+    while now < NEVER:
+        for _ in sides:
+            min(sides, key=lambda side: side.reached).read()
+        now = min(one.reached, other.reached)
+        here, there = _pair(one.waiting, other.waiting, routes)
+        # A better partner may yet be read for a packet near the front.
+        ripe = np.maximum(one.waiting.times[here], other.waiting.times[there]) < now - alignment.slack
+        pairs = one.waiting.rows.take(here[ripe]), other.waiting.rows.take(there[ripe])
+        ours, theirs = (
+            side.release(rows[ripe], rows[~ripe], now, alignment.slack) for side, rows in ((one, here), (other, there))
+        )
+        yield Settled(*pairs, (ours, theirs))
+
+
+def _pair(one: Singles, other: Singles, routes: Ints) -> tuple[Rows, Rows]:
+    """The rows of each that belong together. It also marks what is twinned."""
+    count = len(one.rows)
+    identities = np.concatenate([one.rows["identity"], other.rows["identity"]])
+    order = np.argsort(identities)
+    ordered = identities[order]
+    same = np.zeros(len(order) + 3, np.bool_)  # same[i + 1]: element i equals the one before it
+    same[2:-2] = ordered[1:] == ordered[:-1]
+    twos = np.flatnonzero(same[2:-1] & ~same[1:-2] & ~same[3:])
+    low, high = np.minimum(order[twos], order[twos + 1]), np.maximum(order[twos], order[twos + 1])
+    across = (low < count) & (high >= count)
+    partner = np.full(count, -1)
+    partner[low[across]] = high[across]
+    repeated = same[1:-2] | same[2:-1]
+    repeated[twos] = repeated[twos + 1] = False
+    if len(copies := order[repeated]):
+        times = np.concatenate([one.times, other.times])
+        ours = copies[copies < count]
+        times[ours] += _expected_delays(ours, partner, times, routes[one.rows["flow"]])
+        low, high = _pair_copies(copies, identities, times, count)
+        partner[low] = high
+        twins = copies[np.isin(identities[copies], identities[low])]
+        one.twinned[twins[twins < count]] = other.twinned[twins[twins >= count] - count] = True
+    here = np.flatnonzero(partner >= 0)
+    return here, partner[here] - count
+
+
+def _expected_delays(rows: Rows, partner: Ints, times: Ints, routes: Ints) -> Ints:
+    """For each row, the delay of the nearest packet on its route that could be paired without doubt."""
+    sure = np.flatnonzero(partner >= 0)
+    if not len(sure):
+        return np.zeros(len(rows), np.int64)
+    places = np.sort(routes[sure] << 32 | sure)
+    after = places[:-1].searchsorted(routes[rows] << 32 | rows)
+    choices = places[np.stack([np.maximum(after - 1, 0), after])]
+    neighbours = choices & 0xFFFFFFFF
+    distances = np.where(choices >> 32 == routes[rows], np.abs(times[neighbours] - times[rows]), NEVER)
+    nearest = neighbours[distances.argmin(axis=0), np.arange(len(rows))]
+    return np.where(distances.min(axis=0) < NEVER, times[partner[nearest]] - times[nearest], 0)
+
+
+def _pair_copies(copies: Rows, identities: Ints, times: Ints, count: int) -> tuple[Rows, Rows]:
+    """Where both taps saw as many copies they pair in order. Otherwise the closest in time pair first."""
+    copies = copies[np.lexsort((copies, identities[copies]))]
+    _, group, sizes = np.unique(identities[copies], return_inverse=True, return_counts=True)
+    even = (2 * np.bincount(group, copies < count) == sizes)[group]
+    lows, highs = [copies[even & (copies < count)]], [copies[even & (copies >= count)]]
+    rest = copies[~even]
+    rest = rest[np.lexsort((times[rest], identities[rest]))]
+    while len(rest) > 1:
+        left, right = rest[:-1], rest[1:]
+        fits = (identities[left] == identities[right]) & ((left < count) != (right < count))
+        if not fits.any():
+            break
+        # Gaps that only ever grow would pair one a round, so later rounds take them as they come.
+        spans = times[right] - times[left] if len(lows) < NEAREST_ROUNDS else 0
+        gaps = np.pad(np.where(fits, spans * 2 + np.arange(len(left)) % 2, NEVER), 1, constant_values=NEVER)
+        best = np.flatnonzero((gaps[1:-1] < gaps[:-2]) & (gaps[1:-1] < gaps[2:]))
+        lows.append(np.minimum(left[best], right[best]))
+        highs.append(np.maximum(left[best], right[best]))
+        rest = np.delete(rest, np.concatenate([best, best + 1]))
+    return np.concatenate(lows), np.concatenate(highs)

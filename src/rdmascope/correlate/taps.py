@@ -1,0 +1,204 @@
+"""A capture boiled down to one small row a packet, in a temporary file that can be read again and again."""
+
+import ipaddress
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.found import Ints
+from rdmascope.errors import CaptureError, RdmascopeError
+from rdmascope.files.source import FileSource
+from rdmascope.reading import Decoding, decode_ahead
+from rdmascope.rows import Table
+from rdmascope.track.marks import ROLE_BITS, Family, Flag
+from rdmascope.track.records import RECORD, Recorder
+from rdmascope.units import printable
+from rdmascope.wire.opcodes import Role
+
+BLOCK_ROWS = 1 << 15
+CLOCK_STEP_NS = 10_000_000  # time that runs back further than this was set back; less is a capture's own disorder
+DOUBLED = 1.9  # packets stored for each one sent; a storm of resends stays below this
+CONGESTED = 1 << 20  # in `marks`, above the packed Priority
+
+ROW = np.dtype(
+    [
+        ("identity", "i8"),  # a hash of what no hop changes and no snap length hides
+        ("time", "i8"),
+        ("frame", "i8"),
+        ("flow", "i4"),
+        ("psn", "i4"),
+        ("marks", "i4"),
+        ("opcode", "u1"),
+        ("hops", "u1"),  # the TTL or hop limit; 0 if there is none
+        ("flags", "u1"),  # the low byte of Flag
+        ("syndrome", "u1"),  # of an ACK or NAK; otherwise 0
+    ]
+)
+
+
+class Route(NamedTuple):
+    source: str
+    destination: str
+
+
+class Flows:
+    """Numbers, the same for every tap, for each source, destination and QPN. Route `n ^ 1` is the way back of `n`."""
+
+    def __init__(self) -> None:
+        self.routes: list[Route] = []
+        self.qpns: list[int] = []
+        self._route_of: list[int] = []
+        self._route_numbers: dict[Route, int] = {}
+        self._numbers: dict[tuple[int, int], int] = {}
+
+    def __len__(self) -> int:
+        return len(self.qpns)
+
+    def route_numbers(self) -> Ints:
+        return np.array(self._route_of, np.int64)
+
+    def number(self, key: tuple[int, ...]) -> int:
+        """Of a row of `Recorder.keys`."""
+        family, qpn = Family(key[4] >> 48 & 15), key[4] & 0xFFFFFF
+        route = Route(_address(family, *key[:2]), _address(family, *key[2:4]))
+        if route not in self._route_numbers:
+            for way in (route, Route(*route[::-1])):
+                self._route_numbers.setdefault(way, len(self.routes))
+                self.routes.append(way)
+        name = self._route_numbers[route], qpn
+        if name not in self._numbers:
+            self._numbers[name] = len(self)
+            self._route_of.append(name[0])
+            self.qpns.append(qpn)
+        return self._numbers[name]
+
+
+def _address(family: Family, high: int, low: int) -> str:
+    if family in (Family.LID, Family.IPV4):
+        return str(low if family == Family.LID else ipaddress.IPv4Address(low))
+    address = ipaddress.IPv6Address(high % 2**64 << 64 | low % 2**64)
+    return f"::ffff:{address.ipv4_mapped}" if address.ipv4_mapped else str(address)
+
+
+def sampled(identities: Ints, shares: float | np.ndarray) -> np.ndarray:
+    """Picks about this share of the packets, and the same ones at every tap."""
+    return (identities >> 8 & 0xFFFFFFFF) < shares * 2**32
+
+
+def _scrambled(words: Ints) -> Ints:
+    words = words * 0x2545F4914F6CDD1D
+    return words ^ (words >> 32 & 0xFFFFFFFF)
+
+
+def _or_zero(decoded: Decoded, field: str) -> Ints:
+    column = decoded.column(field)
+    return np.where(column.valid, column.values, 0).view(np.int64)
+
+
+def _places_among_repeats(rows: Table) -> Ints:
+    """0 for a packet that repeats none, 1 for its first repeat, and so on."""
+    order, positions = np.argsort(rows["identity"], kind="stable"), np.arange(len(rows))
+    identities = rows["identity"][order]
+    repeats = rows["flags"][order] & Flag.REPEAT.value != 0
+    opens = ~repeats | (identities != np.roll(identities, 1))
+    places = np.empty(len(rows), np.int64)
+    places[order] = positions - np.maximum.accumulate(np.where(opens, positions - repeats, 0))
+    return places
+
+
+class Tap:
+    """Times count from the capture's first packet. Damage after that packet ends the reading, and is `damage`."""
+
+    def __init__(self, source: FileSource, decoding: Decoding, flows: Flows, spool: IO[bytes]) -> None:
+        self.name = str(source.paths[0])
+        self.packets = self.rdma_packets = self.origin_ns = self.end = 0
+        self.damage: CaptureError | None = None
+        self._flows, self._spool, self._recorder = flows, spool, Recorder()
+        self._flow_of_key = np.empty(0, np.int64)
+        self._key_packets = np.empty(0, np.int64)
+        self._last_time = self._set_back = 0
+        try:
+            for decoded in decode_ahead(source.batches(), decoding, fields=()):
+                self._add(decoded)
+        except CaptureError as error:
+            if not self.packets:
+                raise
+            self.damage = error
+        self.dropped = source.dropped()
+        self._doubled_flows, self._copies = self._doubling()
+
+    def _doubling(self) -> tuple[Ints, int]:
+        """The flows of the routes on which the capture stores nearly every packet several times, and how many times."""
+        used = np.flatnonzero(self._flow_of_key >= 0)
+        flows, keys, packets = self._flow_of_key[used], self._recorder.keys[used], self._key_packets[used]
+        routes = self._flows.route_numbers()[flows]
+        stored, originals, at_once = (
+            np.bincount(routes, counts)[routes] for counts in (packets, keys["originals"], keys["repeated"])
+        )
+        doubled = (stored >= DOUBLED * originals) & (2 * at_once > originals)
+        return flows[doubled], max(2, round(packets[doubled].sum() / max(1, keys["originals"][doubled].sum())))
+
+    def flow_packets(self) -> Ints:
+        used = self._flow_of_key >= 0
+        return np.bincount(self._flow_of_key[used], self._key_packets[used], len(self._flows)).astype(np.int64)
+
+    def blocks(self) -> Iterator[Table]:
+        """The rows, without the copies that the capture itself made."""
+        self._spool.seek(0)
+        before = np.empty(0, ROW)
+        while self._spool.readinto(rows := np.empty(BLOCK_ROWS, ROW)):  # type: ignore[attr-defined]
+            rows = rows[: (self._spool.tell() // ROW.itemsize - 1) % BLOCK_ROWS + 1]
+            if len(self._doubled_flows):
+                places = _places_among_repeats(np.concatenate([before, rows]))[len(before) :]
+                before = rows
+                # A quick resend may be marked as a repeat too, so each whole set of copies leaves one packet.
+                rows = rows[(places % self._copies == 0) | ~np.isin(rows["flow"], self._doubled_flows)]
+            yield rows
+
+    def _add(self, decoded: Decoded) -> None:
+        batch = decoded.batch
+        times = self._steady_times(batch.frames["time_ns"] - batch.origin_ns)
+        records = np.empty(len(batch), RECORD)
+        _, written = self._recorder.record(batch.data, batch.frames, decoded.layers, decoded.icrc, 0, records, [])
+        records = records[:written]
+        if not records["key"].all():
+            records = records[(records["key"] != 0) | (records["flags"] != Flag.HANDSHAKE.value)]  # not TCP
+            if not records["key"].all():
+                most = len(self._recorder.keys) - 1
+                raise RdmascopeError(
+                    f"{printable(self.name)} has more than {most:,} QPs: filter it with `dump -w` first"
+                )
+        at = records["frame"] - batch.frames["number"][0]
+        flows, flags = self._flows_of(records["key"].astype(np.int64)), records["flags"]
+        rows = np.empty(len(records), ROW)
+        named = _scrambled(flows << 39 | records["psn"].astype(np.int64) << 8 | records["opcode"])
+        rows["identity"] = _scrambled(named + _or_zero(decoded, "ip.id")[at])
+        rows["time"], rows["flow"], rows["flags"] = times[at], flows, flags
+        for name in ("frame", "psn", "opcode"):
+            rows[name] = records[name]
+        rows["marks"] = records["priority"] | (flags & Flag.CE.value != 0) * np.int32(CONGESTED)
+        rows["hops"] = (_or_zero(decoded, "ip.ttl") | _or_zero(decoded, "ipv6.hlim"))[at]
+        rows["syndrome"] = (records["shape"] & ROLE_BITS == Role.ACK.value) * (records["length"] >> 24)
+        self._spool.write(rows.data)
+        self.origin_ns, self.end = batch.origin_ns, max(self.end, int(times.max()))
+        self.packets += len(batch)
+        self.rdma_packets += len(rows)
+
+    def _steady_times(self, times: Ints) -> Ints:
+        steps = np.diff(times, prepend=self._last_time)
+        set_back = self._set_back - np.cumsum(np.where(steps < -CLOCK_STEP_NS, steps, 0))
+        self._last_time, self._set_back = int(times[-1]), int(set_back[-1])
+        steady: Ints = times + set_back
+        return steady
+
+    def _flows_of(self, keys: Ints) -> Ints:
+        if added := len(self._recorder.keys) - len(self._flow_of_key):
+            self._flow_of_key = np.pad(self._flow_of_key, (0, added), constant_values=-1)
+            self._key_packets = np.pad(self._key_packets, (0, added))
+        for key in np.unique(keys[self._flow_of_key[keys] < 0]).tolist():
+            self._flow_of_key[key] = self._flows.number(self._recorder.keys[key].item())
+        counts = np.bincount(keys)
+        self._key_packets[: len(counts)] += counts
+        return self._flow_of_key[keys]

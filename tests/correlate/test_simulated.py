@@ -1,0 +1,153 @@
+"""Taps at the requester, in the middle and at the responder of a simulated link, which knows what it dropped."""
+
+import random
+from collections import Counter
+
+import pytest
+
+import packets as p
+from rdmascope.correlate import taps
+from simulator import Network, frame, pcap
+
+SEEDS = range(8)
+# By segment and direction, the taps before and after.
+AROUND = {("near", True): "ab", ("near", False): "ba", ("far", True): "bc", ("far", False): "cb"}
+
+
+class ThreeTaps(Network):
+    def __init__(self, seed, loss=0.0, **options):
+        super().__init__(seed, **{"queue_pairs": 3, "messages": 60} | options)
+        self.seen, self.dropped, self.loss = {"a": [], "b": [], "c": []}, [], loss
+
+    def _cross(self, packet, segment, arrive, wait=0):
+        before, after = AROUND[segment, packet.forward]
+        self.seen[before].append((self.now + wait, packet))
+        if self.random.random() < self.loss:
+            qp = packet.qp
+            self.dropped.append((before, after, qp.qpns[packet.forward], (qp.first_psn + packet.psn) % 2**24))
+            return
+        if after != "b":
+            self.seen[after].append((self.now + wait + self.delays[segment], packet))
+        self.after(wait + self.delays[segment], arrive, packet)
+
+
+def padded(seen):
+    """With other traffic long before and after, so that the capture is known to cover the whole run."""
+    rows = sorted(((time, frame(packet)) for time, packet in seen), key=lambda row: row[0])
+    other = p.ethernet(0x0806, bytes(28))
+    return [(-(10**9), other), *rows, (5 * 10**9, other)]
+
+
+@pytest.fixture
+def correlate(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(**files):
+        for name, raw in files.items():
+            (tmp_path / name).write_bytes(raw)
+        return cli("correlate", *files, "--json").json
+
+    return run
+
+
+def lost(found):
+    return sorted((one["seen_in"], one["missing_in"], one["qpn"], one["psn"]) for one in found["lost"])
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("block_rows", [37, taps.BLOCK_ROWS])
+def test_each_loss_is_placed_between_its_two_taps_whatever_the_clocks(correlate, monkeypatch, seed, block_rows):
+    monkeypatch.setattr(taps, "BLOCK_ROWS", block_rows)
+    network, rng = ThreeTaps(seed, loss=0.01).run(), random.Random(seed)
+    files = {}
+    for name in rng.sample("abc", 3):
+        offset, snaplen = rng.randint(-(10**13), 10**13), rng.choice([54, 128, 9000])
+        files[name] = p.pcap([(time + offset, raw) for time, raw in padded(network.seen[name])], snaplen=snaplen)
+    assert network.dropped
+    assert lost(correlate(**files)) == sorted(network.dropped)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_what_a_capture_drops_or_starts_too_late_for_is_no_loss(correlate, seed):
+    network, rng = ThreeTaps(seed).run(), random.Random(seed)
+    a, c = (sorted(network.seen[name], key=lambda row: row[0]) for name in "ac")
+    a, c = ([row for row in rows if rng.random() > 0.03] for rows in (a[:-100], c[100:]))
+    found = correlate(a=pcap(a), c=pcap(c))
+    assert found["lost"] == []
+    assert all(tap["missed"] for tap in found["taps"])
+    assert sum(segment["outside"] for segment in found["segments"]) > 150
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_later_tap_clears_a_packet_that_the_middle_one_missed(correlate, seed):
+    network = ThreeTaps(seed).run()
+    ack = [row for row in network.seen["b"] if row[1].opcode == p.ACKNOWLEDGE][10]
+    network.seen["b"].remove(ack)
+    found = correlate(**{name: pcap(seen) for name, seen in network.seen.items()})
+    assert (found["totals"]["lost"], found["totals"]["undecided"]) == (0, 0)
+    assert [tap["missed"] for tap in found["taps"]] == [0, 1, 0]
+
+
+def test_real_loss_is_still_found_through_a_capture_that_drops(correlate):
+    network = ThreeTaps(3, loss=0.005, kinds=("write",)).run()
+    rng = random.Random(1)
+    c = [row for row in network.seen["c"] if rng.random() > 0.02]
+    found = Counter(row[2:] for row in lost(correlate(a=p.pcap(padded(network.seen["a"])), c=p.pcap(padded(c)))))
+    assert found
+    assert not found - Counter(row[2:] for row in network.dropped)
+
+
+def test_tags_tunnels_and_a_captures_own_copies_change_nothing(correlate):
+    network = ThreeTaps(1, loss=0.01).run()
+    a, b, c = (padded(network.seen[name]) for name in "abc")
+    vxlan = bytes.fromhex("0800000000000100")
+    tunnelled = [(t, p.ethernet(0x0800, p.ip(17, p.udp(vxlan + raw, 5, 4789), "10.0.0.1", "10.0.0.2"))) for t, raw in b]
+    tagged_twice = [(t + late, raw[:12] + b"\x81\0\x60\5" + raw[12:]) for t, raw in c for late in (0, 1)]
+    found = correlate(a=p.pcap(a), b=p.pcap(tunnelled), c=p.pcap(tagged_twice))
+    assert lost(found) == sorted(network.dropped)
+    assert (found["totals"]["duplicated"], found["totals"]["remarked"]) == (0, 0)
+
+
+def ping_pong(count, gap, delay, pcp=3):
+    """What each end sees of a SEND and its ACK, again and again."""
+    near, far = [], []
+    for psn in range(count):
+        send, time = p.bth(p.SEND_ONLY, 9, psn), psn * gap
+        ack = p.roce(p.bth(p.ACKNOWLEDGE, 8, psn, p.aeth()), p.B, p.A)
+        near += [(time, p.roce(send, vlan=5, pcp=3)), (time + 2 * delay + 500, ack)]
+        far += [(time + delay, p.roce(send, vlan=5, pcp=pcp)), (time + delay + 500, ack)]
+    return near, far
+
+
+@pytest.mark.parametrize("ppm", [0, 40, -150])
+def test_offset_drift_and_delay_are_measured(correlate, ppm):
+    near, far = ping_pong(1000, 10**7, 7000)
+    found = correlate(a=p.pcap(near), b=p.pcap([(t - 3 * 10**9 + t * ppm // 10**6, raw) for t, raw in far]))
+    (clock,) = found["clocks"]
+    assert clock["offset_ns"] == pytest.approx(-3 * 10**9, abs=50)
+    assert (clock["drift_ppm"] or 0) == pytest.approx(ppm, abs=0.01)
+    assert {one["source"]: one["upstream"] for one in found["segments"]} == {p.A: "a", p.B: "b"}
+    assert [one["delay_ns"]["median"] for one in found["segments"]] == pytest.approx([7000, 7000], abs=50)
+
+
+@pytest.mark.parametrize("step", [30 * 10**9, -30 * 10**9])
+@pytest.mark.parametrize("tap", [0, 1])
+def test_a_clock_that_is_set_during_the_capture_makes_no_loss(correlate, step, tap):
+    ends = list(ping_pong(1000, 10**7, 7000))
+    ends[tap] = [(t + step * (at > 777), raw) for at, (t, raw) in enumerate(ends[tap])]
+    found = correlate(a=p.pcap(ends[0]), b=p.pcap(ends[1]))
+    assert (found["totals"]["matched"], found["lost"]) == (2000, [])
+
+
+def test_a_changed_pcp_is_named(correlate):
+    near, far = ping_pong(20, 10**5, 7000, pcp=0)
+    found = correlate(b=p.pcap(near), a=p.pcap(far))
+    assert found["segments"][0]["remarked"] == [{"field": "pcp", "before": 3, "after": 0, "packets": 20}]
+
+
+def test_a_qp_that_takes_another_path_is_not_lost(correlate):
+    network = ThreeTaps(2).run()
+    elsewhere = network.queue_pairs[0]
+    found = correlate(a=pcap(network.seen["a"]), b=pcap(r for r in network.seen["b"] if r[1].qp is not elsewhere))
+    assert found["lost"] == []
+    assert {one["qpn"] for one in found["unshared"]} == set(elsewhere.qpns)
