@@ -13,6 +13,7 @@ EXAMPLES = """
   rdmascope analyze run.pcap
   rdmascope analyze piece-1.pcap piece-2.pcap --json
   rdmascope analyze run.pcap --expect-dscp 26 --link-speed 100G --fail-on warning
+  rdmascope analyze --each captures/ --cluster tcp://scheduler:8786
   ssh node tcpdump -i eth0 -s 128 -c 1000000 -w - | rdmascope analyze -
 """
 
@@ -27,6 +28,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="SEVERITY",
         help="exit with 1 if a finding is this grave or worse: error, warning or note",
     )
+    parser.add_argument("--each", action="store_true", help="report on each file, or each in a folder, and on them all")
+    parser.add_argument("--cluster", metavar="ADDRESS", help="do --each on this Dask scheduler, or on a `local` one")
     add_settings(parser)
     add_decoding(parser)
 
@@ -37,6 +40,10 @@ def add_output(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.each or args.cluster is not None:
+        from rdmascope.cli import each
+
+        return each.run(args)
     report = analyze_files(args, settings_from(args))
     if args.json:
         print(json_text(report.to_dict()))

@@ -1,0 +1,89 @@
+"""`analyze --each`: a report for each file, under a summary of them all."""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from rdmascope.cli import BAD_INPUT, DONE, FAIL_ON_MET
+from rdmascope.cli.decoding import decoding_from
+from rdmascope.cli.judging import settings_from
+from rdmascope.cli.progress import warn
+from rdmascope.cluster.fleet import summarize
+from rdmascope.cluster.runners import Finished, on_cores, on_dask
+from rdmascope.cluster.task import Outcome, Task
+from rdmascope.diagnose.finding import Severity
+from rdmascope.diagnose.report import SCHEMA, Report
+from rdmascope.errors import RdmascopeError
+from rdmascope.present.fleet import fleet_lines
+from rdmascope.present.report import json_text, text_lines
+from rdmascope.present.terminal import Terminal
+from rdmascope.units import printable
+
+
+def _files(names: Sequence[str]) -> Iterator[str]:
+    for name in names:
+        if name == "-":
+            raise RdmascopeError("--each reads files and folders, not standard input")
+        if not os.path.isdir(name):
+            yield name
+            continue
+        inside = (path for path in sorted(Path(name).rglob("*")) if not path.is_dir())
+        shown = [str(p) for p in inside if not any(part.startswith(".") for part in p.relative_to(name).parts)]
+        if not shown:
+            raise RdmascopeError(f"{printable(name)}: the folder holds no files")
+        yield from shown
+
+
+def _text(report: Report, terminal: Terminal, everything: bool) -> str:
+    return "\n".join(text_lines(report, terminal, everything=everything))
+
+
+def _in_order(finished: Finished, total: int) -> list[Outcome]:
+    watched = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    outcomes = {}
+    for number, outcome in finished:
+        outcomes[number] = outcome
+        if watched:
+            progress = f"{len(outcomes):,} of {total:,} files" if len(outcomes) < total else ""
+            print(f"\r{progress}\x1b[K", end="", file=sys.stderr, flush=True)
+    return [outcomes[number] for number in range(total)]
+
+
+def _reaching(outcomes: Sequence[Outcome], severity: Severity) -> list[Outcome]:
+    return [
+        outcome
+        for outcome in outcomes
+        if outcome.report and any(Severity(one["severity"]).rank <= severity.rank for one in outcome.report["findings"])
+    ]
+
+
+def run(args: argparse.Namespace) -> int:
+    if getattr(args, "html", None):
+        raise RdmascopeError("--html makes the page of one capture, and does not go with --each")
+    terminal = Terminal.of_stdout()
+    describe = None if args.json else partial(_text, terminal=terminal, everything=args.all)
+    how = decoding_from(args), settings_from(args), describe
+    tasks = [Task(file, os.path.abspath(file), *how) for file in _files(args.files)]
+    finished = on_cores(tasks) if args.cluster is None else on_dask(tasks, args.cluster, warn)
+    outcomes = _in_order(finished, len(tasks))
+    fleet = summarize(outcomes)
+    if args.json:
+        print(json_text({"schema": SCHEMA, "fleet": fleet, "reports": [outcome.to_dict() for outcome in outcomes]}))
+    else:
+        faulty = [outcome.to_dict() for outcome in _reaching(outcomes, Severity.WARNING)]
+        print(*fleet_lines(fleet, faulty, terminal, everything=args.all), sep="\n")
+        for outcome in outcomes:
+            heading = terminal.styled(f"== {printable(outcome.file)}", "bold")
+            print("", heading, outcome.text or f"Not read: {outcome.error}", sep="\n")
+    sys.stdout.flush()
+    for outcome in outcomes:
+        for warning in outcome.warnings:
+            warn(warning)
+        if outcome.error:
+            print(f"rdmascope: {outcome.error}", file=sys.stderr)
+    if fleet["unreadable"]:
+        return BAD_INPUT
+    return FAIL_ON_MET if args.fail_on and _reaching(outcomes, Severity(args.fail_on)) else DONE

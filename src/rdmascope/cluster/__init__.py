@@ -1,0 +1,1 @@
+"""Many captures, each analysed by itself: running the analyses, and summing them up."""

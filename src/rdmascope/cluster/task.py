@@ -1,0 +1,55 @@
+"""The work on one file. What goes to a worker and what comes back are plain data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from rdmascope.diagnose.analysis import analyze
+from rdmascope.diagnose.report import Report
+from rdmascope.errors import RdmascopeError
+from rdmascope.files.source import FileSource
+from rdmascope.reading import Decoding
+from rdmascope.track.settings import Settings
+from rdmascope.units import printable
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A damaged file has both a report and an error."""
+
+    file: str
+    report: dict[str, Any] | None = None
+    text: str = ""
+    error: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"file": self.file, "error": self.error, **(self.report or {})}
+
+
+@dataclass(frozen=True)
+class Task:
+    file: str  # as the user wrote it
+    path: str  # absolute, as a worker has a working directory of its own
+    decoding: Decoding
+    settings: Settings
+    describe: Callable[[Report], str] | None
+
+    def failed(self, cause: str) -> Outcome:
+        return Outcome(self.file, error=f"{printable(self.file)}: {cause}")
+
+
+def perform(task: Task) -> Outcome:
+    def named(message: object) -> str:
+        return str(message).replace(printable(task.path), printable(task.file), 1)
+
+    source = FileSource([task.path])
+    try:
+        report = analyze(source, task.decoding, task.settings)
+    except RdmascopeError as error:
+        return Outcome(task.file, error=named(error))
+    except OSError as error:
+        return task.failed(error.strerror or str(error))
+    text = task.describe(report) if task.describe else ""
+    damage = named(report.damage) if report.damage else None
+    return Outcome(task.file, report.to_dict(), text, damage, list(map(named, source.warnings())))
