@@ -87,7 +87,9 @@ class Bench:
 
 
 def _once(command: Command, keep_output: bool) -> Timing:
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors, tempfile.NamedTemporaryFile() as peak:
+        # A child of this process would start with this process's peak memory as its own; one of GNU time does not.
+        command = ["time", "-f", "%M", "-o", peak.name, *command]
         started = time.perf_counter()
         process = subprocess.Popen(command, stdout=output if keep_output else subprocess.DEVNULL, stderr=errors)
         _, status, usage = os.wait4(process.pid, 0)
@@ -97,4 +99,4 @@ def _once(command: Command, keep_output: bool) -> Timing:
             errors.seek(0)
             raise SystemExit(f"{' '.join(map(str, command))} failed: {errors.read().decode(errors='replace')}")
         output.seek(0)
-        return Timing(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output.read().decode())
+        return Timing(seconds, usage.ru_utime + usage.ru_stime, int(peak.read()) / 1024, output.read().decode())

@@ -1,0 +1,83 @@
+"""Analysing, filtering, printing and exporting 10 million packets, beside tshark and tcpdump."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import RDMASCOPE, Bench, Row, Timing, check, versus
+
+LAB = Path(__file__).resolve().parents[2] / "tests/captures/lab"
+LOSS = ("--loss", "0.001")
+MEMORY_MB = 150
+FIELDS = ("frame.time_epoch", "infiniband.bth.destqp", "infiniband.bth.psn")
+NAKS = "infiniband.aeth.syndrome == 0x60"
+# The same test in BPF: an RC ACKNOWLEDGE with that syndrome, over IPv4 or IPv6, with or without a VLAN tag.
+_UNTAGGED = "(udp dst port 4791 and ((ip and udp[8] == 17 and udp[20] == 0x60) or (ip6[48] == 17 and ip6[60] == 0x60)))"
+NAKS_IN_BPF = f"{_UNTAGGED} or (vlan and {_UNTAGGED})"
+
+
+def check_report(text: str, truth: dict[str, int]) -> None:
+    report = json.loads(text)
+    for name, expected in truth.items():
+        check(name, (report["capture"] | report["totals"])[name], expected)
+    losses = sum(finding["count"] for finding in report["findings"] if finding["code"] == "packet-loss")
+    check("packet-loss", losses, truth["naks"])
+
+
+def tshark_scaled(bench: Bench, short: Path, factor: float, *options: str) -> Timing:
+    """tshark on a shorter file, scaled to the whole one. Its start-up is counted once."""
+    start_up = bench.time(["tshark", "-n", "-r", short, "-c", "1", *options])
+    run = bench.time(["tshark", "-n", "-r", short, *options], repeats=1)
+    return run.scaled((start_up.seconds + (run.seconds - start_up.seconds) * factor) / run.seconds)
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    path, truth = bench.synthetic(bench.count(10_000_000), *LOSS)
+    tenth, _ = bench.synthetic(bench.count(1_000_000), *LOSS)
+    short, short_truth = bench.synthetic(bench.count(300_000), *LOSS)
+    factor = truth["packets"] / short_truth["packets"]
+
+    def tshark(*options: str) -> Timing:
+        return tshark_scaled(bench, short, factor, *options)
+
+    check_report(bench.time([*RDMASCOPE, "analyze", path, "--json"], keep_output=True, repeats=1).output, truth)
+    analyze = bench.time([*RDMASCOPE, "analyze", path])
+    yield versus("`analyze`", analyze, "`tshark -q -z io,stat,0`", tshark("-q", "-z", "io,stat,0"), floor=40)
+
+    count = bench.time([*RDMASCOPE, "dump", path, "--count", "-Y", NAKS], keep_output=True)
+    tcpdump = bench.time(["tcpdump", "--count", "-r", path, NAKS_IN_BPF], keep_output=True)
+    check("matches", int(count.output), truth["naks"])
+    check("tcpdump's matches", int(tcpdump.output.split()[0]), truth["naks"])
+    yield versus("`dump -Y --count`", count, "`tshark -Y`", tshark("-Y", NAKS), floor=100)
+    yield versus("The same", count, "tcpdump's BPF", tcpdump, floor=1)
+
+    columns = [word for field in FIELDS for word in ("-e", field)]
+    ours, theirs = (
+        [*RDMASCOPE, "dump", short, *columns],
+        ["tshark", "-n", "-r", short, "-c", "5000", "-Tfields", *columns],
+    )
+    rows, tshark_rows = (
+        bench.time(command, keep_output=True, repeats=1).output.splitlines() for command in (ours, theirs)
+    )
+    check("exported PSNs", [row.split()[2] for row in rows[:5000]], [row.split()[2] for row in tshark_rows])
+    check("lines", bench.time([*RDMASCOPE, "dump", short], keep_output=True, repeats=1).output.count("\n"), len(rows))
+    lines, export = (bench.time([*RDMASCOPE, "dump", path, *options], repeats=2) for options in ((), columns))
+    yield versus("`dump`", lines, "tshark's lines", tshark(), floor=15)
+    yield versus("`dump -e`, three fields", export, "`tshark -T fields`", tshark("-Tfields", *columns), floor=50)
+
+    peak = max(timing.peak_mb for timing in (analyze, count, lines, export))
+    yield Row("Peak memory of those", f"{peak:.0f} MB", floor=f"{MEMORY_MB} MB", met=peak <= MEMORY_MB)
+    smaller = bench.time([*RDMASCOPE, "analyze", tenth])
+    growth, swelling = analyze.seconds / smaller.seconds, analyze.peak_mb / smaller.peak_mb
+    yield Row(
+        "`analyze`, a tenth of the packets",
+        f"{smaller.seconds:.2f} s, {smaller.peak_mb:.0f} MB",
+        result=f"ten times takes {growth:.2g}x the time, {swelling:.2f}x the memory",
+        floor="12x, flat",
+        met=growth <= 12 and swelling <= 1.2,
+    )
+
+    small = LAB / "rping_v4.pcap"
+    for command, options in (("analyze", ("-q", "-z", "io,stat,0")), ("dump", ())):
+        peer = bench.time(["tshark", "-n", "-r", small, *options], repeats=7)
+        yield versus(f"`{command}`, 53 packets", bench.time([*RDMASCOPE, command, small], repeats=7), "tshark", peer, 1)
