@@ -6,7 +6,7 @@ from rdmascope.cli import DONE, FAIL_ON_MET, options
 from rdmascope.cli.decoding import add_decoding
 from rdmascope.cli.judging import add_settings, analyze_files, settings_from
 from rdmascope.diagnose.finding import Severity
-from rdmascope.present.report import json_text, text_lines
+from rdmascope.present.report import print_json, text_lines
 from rdmascope.present.terminal import Terminal
 
 EXAMPLES = """
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
         return each.run(args)
     report = analyze_files(args, settings_from(args))
     if args.json:
-        print(json_text(report.to_dict()))
+        print_json(report.document())
     else:
         print(*text_lines(report, Terminal.of_stdout(), everything=args.all), sep="\n")
     if report.damage:

@@ -8,7 +8,7 @@ from rdmascope.cli.judging import add_pairs, analyze_files
 from rdmascope.diagnose.report import SCHEMA
 from rdmascope.errors import RdmascopeError
 from rdmascope.present.connections import ORDERS, detail_lines, table_lines
-from rdmascope.present.report import json_text
+from rdmascope.present.report import print_json
 from rdmascope.track.settings import Settings
 
 EXAMPLES = """
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     rows = [row for row in report.connections if not args.id or row.id in args.id]
     rows = sorted(rows, key=ORDERS[args.sort])[: args.limit]
     if args.json:
-        print(json_text({"schema": SCHEMA, "connections": [row.to_dict() for row in rows]}))
+        print_json({"schema": SCHEMA, "connections": (row.to_dict() for row in rows)})
     elif not rows:
         print("No connections.")
     elif args.verbose:

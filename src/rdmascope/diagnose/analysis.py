@@ -62,7 +62,9 @@ class Analysis:
         """What is known so far. Open gaps, NAKs and requests are not judged yet, and feeding may go on."""
         self.follow(self._blocks.flush())
         self._facts.quality.dropped = dropped
-        return Report(replace(self._facts))
+        report = Report(replace(self._facts))
+        _ = report.connections, report.totals, report.capture  # read now, as the trackers will move on
+        return report
 
     def forget_before(self, time_ns: int) -> None:
         """Drops the connections that have been idle since then, with their findings."""

@@ -1,7 +1,7 @@
 """Findings, and the rules that make them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
@@ -56,7 +56,13 @@ class Finding:
             self.filter = f"frame.number in {{{', '.join(map(str, self.frames))}}}"
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"severity": self.severity.value, "confidence": self.confidence.value}
+        plain = {name: getattr(self, name) for name in self.__slots__}
+        return plain | {
+            "frames": list(self.frames),
+            "details": dict(self.details),
+            "severity": self.severity.value,
+            "confidence": self.confidence.value,
+        }
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """The result of an analysis."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -24,8 +25,15 @@ class Report:
     def __init__(self, facts: Facts, damage: Exception | None = None) -> None:
         self.facts = facts
         self.damage = damage  # why reading stopped early
-        self.connections: list[ConnectionRow] = [connection_row(facts, found) for found in facts.connections]
         self.findings: list[Finding] = judge(facts)
+
+    @cached_property
+    def connections(self) -> list[ConnectionRow]:
+        return list(self.rows())
+
+    def rows(self) -> Iterator[ConnectionRow]:
+        """`connections`, without the memory to hold them all."""
+        return (connection_row(self.facts, connection) for connection in self.facts.connections)
 
     @cached_property
     def capture(self) -> dict[str, Any]:
@@ -45,10 +53,14 @@ class Report:
 
     @cached_property
     def totals(self) -> dict[str, int]:
-        summed = ("messages", "payload_bytes", "retransmitted_packets", "naks", "rnr_naks")
+        halves = [half for connection in self.facts.connections for half in connection.halves]
         return {
-            "connections": len(self.connections),
-            **{name: sum(getattr(row, name) for row in self.connections) for name in summed},
+            "connections": len(self.facts.connections),
+            "messages": sum(half.sequence.messages for half in halves),
+            "payload_bytes": sum(connection.payload_bytes for connection in self.facts.connections),
+            "retransmitted_packets": sum(half.sequence.resent for half in halves),
+            "naks": sum(half.naks for half in halves),
+            "rnr_naks": sum(half.rnr_naks for half in halves),
             "cnps": count_of(self.facts.cases(Seen.CNP)),
             "mads": self.facts.transport.mads + self.facts.quality.mads_without_bth,
         }
@@ -76,19 +88,23 @@ class Report:
         phrases = []
         for group in faults[:CAUSES_IN_VERDICT]:
             affected = sum(finding.connection is not None for finding in group)
-            where = f" on {affected:,} of {len(self.connections):,} connections"
-            phrases.append(RULES[group[0].code].title + (where if affected and len(self.connections) > 1 else ""))
+            where = f" on {affected:,} of {len(self.facts.connections):,} connections"
+            phrases.append(RULES[group[0].code].title + (where if affected and len(self.facts.connections) > 1 else ""))
         if len(faults) > CAUSES_IN_VERDICT:
             phrases.append(f"and {len(faults) - CAUSES_IN_VERDICT} more")
         return f"{faults[0][0].severity.value.capitalize()}{scope}: {'; '.join(phrases)}."
 
     def to_dict(self) -> dict[str, Any]:
+        return {key: list(value) if isinstance(value, Iterator) else value for key, value in self.document().items()}
+
+    def document(self) -> dict[str, Any]:
+        """`to_dict`, with iterators in place of its long lists."""
         return {
             "schema": SCHEMA,
             "verdict": self.verdict,
             "capture": self.capture,
             "totals": self.totals,
-            "connections": [row.to_dict() for row in self.connections],
-            "findings": [finding.to_dict() for finding in self.findings],
+            "connections": (row.to_dict() for row in self.rows()),
+            "findings": (finding.to_dict() for finding in self.findings),
             "congestion": congestion_data(self.facts),
         }

@@ -117,7 +117,7 @@ def _direction(half: Half, duration_ns: int) -> Direction:
         naks=half.naks,
         rnr_naks=half.rnr_naks,
         cnps=half.ledger[Seen.CNP].count if Seen.CNP in half.ledger else 0,
-        time_lost_ns=sum(sequence.ledger[wait].total for wait in _WAITS if wait in sequence.ledger),
+        time_lost_ns=sum(evidence.total for what, evidence in sequence.ledger.items() if what in _WAITS),
     )
 
 

@@ -1,15 +1,18 @@
 """An analysis as text that fits a screen, or as JSON."""
 
 import json
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from heapq import nlargest, nsmallest
 from typing import Any
 
 from rdmascope import units
 from rdmascope.diagnose.finding import Finding, Severity
 from rdmascope.diagnose.report import Report
+from rdmascope.diagnose.rows import connection_row
 from rdmascope.diagnose.rules import RULES
-from rdmascope.present.connections import ORDERS, table_lines
+from rdmascope.present.connections import table_lines
 from rdmascope.present.terminal import Terminal
 from rdmascope.units import counted
 
@@ -18,15 +21,26 @@ SHOWN_BRIEFLY = 6
 SHOWN_CONNECTIONS = 3
 
 
+def json_pieces(document: Mapping[str, Any]) -> Iterator[str]:
+    """Each element of a list or an iterator has a line of its own, which suits grep and needs little memory."""
+    for at, (key, value) in enumerate(document.items()):
+        yield f"{',' if at else '{'}\n {json.dumps(key)}: "
+        if isinstance(value, list | Iterator):
+            yield "["
+            yield from (f"{',' if index else ''}\n  {json.dumps(element)}" for index, element in enumerate(value))
+            yield "\n ]"
+        else:
+            yield json.dumps(value)
+    yield "\n}"
+
+
 def json_text(document: Mapping[str, Any]) -> str:
-    """Each element of a list has a line of its own, which suits grep and is several times faster than indenting."""
+    return "".join(json_pieces(document))
 
-    def value_text(value: Any) -> str:
-        if isinstance(value, list) and value:
-            return "[\n  " + ",\n  ".join(map(json.dumps, value)) + "\n ]"
-        return json.dumps(value)
 
-    return "{\n" + ",\n".join(f" {json.dumps(key)}: {value_text(value)}" for key, value in document.items()) + "\n}"
+def print_json(document: Mapping[str, Any]) -> None:
+    sys.stdout.writelines(json_pieces(document))
+    print()
 
 
 def overview(report: Report) -> str:
@@ -91,24 +105,25 @@ def _consequences(report: Report) -> dict[tuple[str, int | None], list[Finding]]
 
 
 def _connection_lines(report: Report, terminal: Terminal) -> Iterator[str]:
-    rows = report.connections
-    if len(rows) <= 2 * SHOWN_CONNECTIONS:
-        groups = {"Connections": rows}
+    connections = report.facts.connections
+    if len(connections) <= 2 * SHOWN_CONNECTIONS:
+        groups = {"Connections": connections}
     else:
-        gravest: dict[int | None, int] = {}
+        harm: dict[int, tuple[int, int, int]] = {}
         for finding in report.findings:
-            if finding.severity != Severity.NOTE:
-                gravest.setdefault(finding.connection, finding.severity.rank)
-        troubled = [row for row in rows if row.id in gravest]
-        troubled.sort(key=lambda row: (gravest[row.id], -row.time_lost_ns, -row.retransmitted_packets))
+            if finding.connection and finding.severity != Severity.NOTE:
+                rank, lost_ns, count = harm.get(finding.connection, (finding.severity.rank, 0, 0))
+                harm[finding.connection] = rank, lost_ns - finding.details.get("time_lost_ns", 0), count - finding.count
+        busiest = nlargest(SHOWN_CONNECTIONS, connections, key=lambda connection: connection.payload_bytes)
+        worst = [connections[number - 1] for number in nsmallest(SHOWN_CONNECTIONS, harm, key=harm.__getitem__)]
         groups = {
-            f"Busiest of {len(rows):,} connections": sorted(rows, key=ORDERS["bytes"])[:SHOWN_CONNECTIONS],
-            f"Worst of {len(troubled):,} with findings": troubled[:SHOWN_CONNECTIONS],
+            f"Busiest of {len(connections):,} connections": busiest,
+            f"Worst of {len(harm):,} with findings": worst,
         }
     for title, some in groups.items():
-        if some:
+        if rows := [connection_row(report.facts, connection) for connection in some]:
             yield from ("", terminal.styled(title, "bold"))
-            yield from (f"  {line}" for line in table_lines(report.facts, some))
+            yield from (f"  {line}" for line in table_lines(report.facts, rows))
 
 
 def text_lines(report: Report, terminal: Terminal, *, everything: bool = False) -> Iterator[str]:

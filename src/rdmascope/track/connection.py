@@ -86,6 +86,10 @@ class Connection:
         return self.exchange.fabric if self.exchange else Fabric.NONE
 
     @property
+    def payload_bytes(self) -> int:
+        return sum(half.sequence.payload_bytes + half.response_bytes for half in self.halves)
+
+    @property
     def first_frame(self) -> int:
         frames = [half.first_frame for half in self.halves if half.packets]
         return min([*frames, self.exchange.messages[0].frame] if self.exchange else frames)

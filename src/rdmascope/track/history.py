@@ -142,10 +142,11 @@ class History(Messages):
         size: i64 = self._window.size
         if self._window.tail - self._window.head < size:
             return 0
-        if (
-            (2 * (self._open - self._window.head) < size or size < PATIENCE)
+        acknowledged: i64 = self._open - self._window.head
+        if not size or (
+            (2 * acknowledged < size or size < PATIENCE)
             and size < (MAX_WINDOW if self.responses else MAX_UNANSWERED_WINDOW)
-            and self._allowance.slots >= size
+            and self._allowance.slots >= size + (self._allowance.reserve if acknowledged else 0)
         ):
             self._allowance.slots -= size
             return self._window.grow()

@@ -8,7 +8,7 @@ cdef class Evidence:
     cdef public i64 count, total, first_ns, last_ns, last_frame
     cdef public object example
     cdef i64 _frames[12]
-    cdef i64 _psns[12]
+    cdef int _psns[12]
 
     cdef i64 add(self, i64 frame, i64 time_ns, i64 psn, i64 amount) except -1 nogil
 
@@ -22,11 +22,14 @@ cdef class Ledger:
 
 
 @cython.final
+@cython.no_gc
 cdef class Histogram:
     cdef readonly i64 count, least, most, most_frame
+    cdef bint _bucketed
     cdef object _storage
     cdef Bytes _words  # none while all values are equal, then the values themselves, then buckets
 
     cdef i64 add(self, i64 value, i64 frame) except -1 nogil
     cdef i64 _widen(self, i64 value) except -1 with gil
+    cdef i64 _extend(self, i64 words) except -1 with gil
     cdef i64 _count_in(self, i64 value, i64 times) except -1 nogil

@@ -32,14 +32,14 @@ class Evidence:
 
     @property
     def psns(self) -> list[int]:
-        """Of those frames; they may be unwrapped."""
+        """Of those frames. The bits above those on the wire mean nothing."""
         return [self._psns[at] for at in range(min(self.count, KEPT))]
 
     def add(self, frame: i64, time_ns: i64, psn: i64, amount: i64) -> i64:
         if self.count < KEPT:
             at: i64 = max(self.count, 0)
             self._frames[at] = frame
-            self._psns[at] = psn
+            self._psns[at] = psn & 0x7FFFFFFF
             if not self.count:
                 self.first_ns = time_ns
         self.count += 1
@@ -104,6 +104,7 @@ class Histogram:
     def __init__(self) -> None:
         self.count = self.least = self.most = self.most_frame = 0
         self._storage: Any = None
+        self._bucketed = False
         if not cython.compiled:
             self._words = whole(b"")
 
@@ -112,12 +113,12 @@ class Histogram:
         if not self.count:
             self.least = self.most = value
             self.most_frame = frame
-        if size_of(self._words) != 4 * BUCKETS and (value != self.least or value != self.most):
+        if not self._bucketed and (value != self.least or value != self.most):
             if 4 * self.count >= size_of(self._words) or value >> 32:
                 self._widen(value)
-            if size_of(self._words) != 4 * BUCKETS:
+            if not self._bucketed:
                 put_le32(self._words, 4 * self.count, value)
-        if size_of(self._words) == 4 * BUCKETS:
+        if self._bucketed:
             self._count_in(value, 1)
         self.count += 1
         self.least = min(self.least, value)
@@ -127,20 +128,30 @@ class Histogram:
         return 0
 
     def _widen(self, value: i64) -> i64:
-        earlier = self.counts()
-        exact: cython.bint = self.count < EXACT_SAMPLES and not (value | self.most) >> 32
-        self._storage = storage = bytearray(4 * (EXACT_SAMPLES if exact else BUCKETS))
-        self._words = whole(storage)  # type: ignore[arg-type]
         at: i64
-        for at in range(self.count if exact else 0):
-            put_le32(self._words, 4 * at, self.least)
-        for sample, times in () if exact else earlier:
+        if self.count < EXACT_SAMPLES and not (value | self.most) >> 32:
+            equal: cython.bint = not size_of(self._words)
+            self._extend(min(EXACT_SAMPLES, 2 * self.count + 6))
+            for at in range(self.count if equal else 0):
+                put_le32(self._words, 4 * at, self.least)
+            return 0
+        earlier = self.counts()
+        self._storage, self._bucketed = None, True
+        self._extend(1)
+        for sample, times in earlier:
             self._count_in(sample, times)
+        return 0
+
+    def _extend(self, words: i64) -> i64:
+        self._storage = (self._storage or bytearray()).ljust(4 * words, b"\0")
+        self._words = whole(self._storage)
         return 0
 
     def _count_in(self, value: i64, times: i64) -> i64:
         doublings: i64 = bit_length(value | 16) - 5
         at: i64 = 4 * min(16 * doublings + (value >> doublings), BUCKETS - 1)
+        if at >= size_of(self._words):
+            self._extend(min(at // 4 + 32, BUCKETS))
         return put_le32(self._words, at, le32(self._words, at) + times)
 
     def counts(self) -> list[tuple[int, int]]:
@@ -148,10 +159,10 @@ class Histogram:
         if self._storage is None:
             return [(self.least, self.count)] if self.count else []
         at: i64
-        if size_of(self._words) != 4 * BUCKETS:
+        if not self._bucketed:
             return sorted([(le32(self._words, 4 * at), 1) for at in range(self.count)])
         found = []
-        for at in range(BUCKETS):
+        for at in range(size_of(self._words) // 4):
             if le32(self._words, 4 * at):
                 doublings: i64 = max(at // 16 - 1, 0)
                 middle: i64 = (2 * (at - 16 * doublings) + 1 << doublings) // 2

@@ -20,20 +20,23 @@ cdef struct Sent:
     uint8_t shape
     uint8_t state  # of State
 
-ctypedef Sent[::1] SentTable
 ctypedef Sent* SentRow
+
+cdef inline SentRow entries_in(bytearray storage):
+    return <SentRow> <char*> storage
 
 
 @cython.final
 cdef class Allowance:
-    cdef public i64 slots
+    cdef public i64 slots, reserve
 
 
 @cython.final
+@cython.no_gc
 cdef class Window:
     cdef readonly i64 head, tail, size
-    cdef object _table
-    cdef SentTable _slots
+    cdef bytearray _storage
+    cdef SentRow _slots  # a memoryview would cost more memory than a small window; `at` keeps the bounds
 
     cdef SentRow at(self, i64 position) except NULL nogil
     cdef i64 find(self, i64 psn) except -2 nogil

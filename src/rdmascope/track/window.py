@@ -7,16 +7,19 @@ import cython
 import numpy as np
 from cython import address
 
-from rdmascope.rows import Table, struct_type
+from rdmascope.rows import struct_type
 
 if not cython.compiled:
     from rdmascope.native import address, i64, prefetch
 
-    SentTable: TypeAlias = Table
     SentRow: TypeAlias = Any
 
+    def entries_in(storage: bytearray) -> Any:
+        return np.frombuffer(storage, SENT)
+
+
 SENT = struct_type(__file__, "Sent")
-FIRST_SIZE = 16
+FIRST_SIZE = 8
 
 
 class State(IntEnum):
@@ -46,10 +49,11 @@ class Request(NamedTuple):
 
 
 class Allowance:
-    """The slots that all windows together may still add."""
+    """The slots that all windows together may still add. The `reserve` is only for packets in flight."""
 
     def __init__(self, slots: i64) -> None:
         self.slots = slots
+        self.reserve = slots // 2
 
 
 class Window:
@@ -59,6 +63,8 @@ class Window:
         self.head = self.tail = self.size = 0
 
     def at(self, position: i64) -> SentRow:
+        if not self.size:
+            raise IndexError("a kernel went outside its buffer")
         return address(self._slots[position & self.size - 1])
 
     def find(self, psn: i64) -> i64:
@@ -85,8 +91,8 @@ class Window:
         for moved in range(self.tail, position, -1):
             self._slots[moved & mask] = self._slots[moved - 1 & mask]
         self.tail += 1
-        prefetch(address(self._slots[self.tail + 1 & mask]))
-        return address(self._slots[position & mask])
+        prefetch(self.at(self.tail + 1))
+        return self.at(position)
 
     def mark(self, first: i64, end: i64, state: i64) -> i64:
         """The entries in this range of PSNs."""
@@ -99,8 +105,7 @@ class Window:
 
     def grow(self) -> i64:
         # With two copies side by side, each position finds its entry in one or the other.
-        table = np.frombuffer(bytearray(self._table.tobytes() * 2), SENT) if self.size else np.empty(FIRST_SIZE, SENT)
-        self._table: Table = table
-        self._slots: SentTable = table
-        self.size = len(table)
+        self._storage: bytearray = self._storage * 2 if self.size else bytearray(FIRST_SIZE * SENT.itemsize)
+        self._slots: SentRow = entries_in(self._storage)
+        self.size = 2 * self.size or FIRST_SIZE
         return 0
