@@ -11,7 +11,7 @@ import termios
 import time
 
 ESCAPES = re.compile(r"\x1b(?:\[[0-9;?<>=$ ]*[A-Za-z]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 60
 
 
 class Session:

@@ -18,8 +18,8 @@ FIRST_SCREEN_SECONDS, PEAK_MB = 1, 300
 def _session(path: Path, packets: int, naks: int) -> tuple[float, float, float, float]:
     started = time.perf_counter()
     with on_terminal([*RDMASCOPE, "view", path]) as session:
-        session.expect("RoCEv2")
-        session.expect("0000  ")  # the bytes are the last pane to fill
+        session.expect("psn=")
+        session.expect("0030  ")  # the bytes are the last pane to fill
         first = time.perf_counter() - started
         session.expect("Findings (")
         analysed = time.perf_counter() - started

@@ -84,7 +84,7 @@ def test_the_chosen_fields_bytes_are_lit(size):
         await view.press("enter")
         while view.app.query_one("#fields").chosen.name != "bth.psn":
             await view.press("down")
-        assert f"bth.psn: {psn}" in view.text
+        assert f"bth.psn: {psn}" in view.text and f"psn={psn}" in view.text
         octets = view.app.query_one("#octets")
         strips = [octets.render_line(y) for y in range(octets.size.height)]
         lit = [part.text for strip in strips for part in strip if part.style and part.style.reverse]
@@ -105,7 +105,7 @@ def test_a_filter_lists_tsharks_packets_and_escape_keeps_the_place():
         assert (view.app.frame, len(view.listed)) == (naks[-1], 152)
         await view.enter("bth.psn == 1")
         await view.press("down", "enter", "end")
-        assert "0 of 152" in view.lines[0] and "RoCEv2" not in view.text
+        assert "0 of 152" in view.lines[0] and "psn=" not in view.text
         await view.enter("9999")
         assert view.app.frame == 152
 
@@ -208,6 +208,10 @@ def test_a_pipe_that_stays_open_is_browsed_on_a_real_terminal():
         session.expect("152 packets")
         session.type("G")
         session.expect("Frame 152")
+        session.type("/aeth.syndrome.opcode == NAK and ip.src == 192.0.2.0/24 and bth.destqp\r")  # all in one read
+        session.expect(" of 152 packets")
+        session.process.stdin.close()
+        session.expect(f"{len(frames(LOSS, 'infiniband.aeth.syndrome.opcode == 3'))} of 152 packets")
         session.type("q")
         assert session.finish() == 0
 

@@ -1,6 +1,7 @@
 """The browser's screen. It polls the index and the listing, which threads fill."""
 
 import os
+import re
 import threading
 from collections.abc import Callable
 from typing import ClassVar
@@ -25,6 +26,12 @@ from rdmascope.units import counted, printable
 POLL_SECONDS = 0.1
 WIDE_COLUMNS = 120
 _TABS = ("packets", "findings", "connections")
+_ACTIONS = {str(number): f"tab('{name}')" for number, name in enumerate(_TABS, 1)}
+_ACTIONS |= {"slash": "edit_filter", "n": "evidence(1)", "N": "evidence(-1)", "escape": "retreat"}
+_ACTIONS |= {"q": "leave", "ctrl+c": "quit"}
+_LINE = re.compile(
+    r" *(?P<number>\d+) +(?P<time>-?\d+\.\d{6})\d* +(?P<hosts>.*?) +(?:-|IB|RoCEv\d|OPA\w+) +\d+ +(?P<rest>.*)"
+)
 _KEYS = {
     "packets": "/ filter|Esc clear|Tab pane|n/N evidence|←→ scroll|q quit",
     "findings": "Enter its packets|Tab pane|←→ scroll|q quit",
@@ -38,15 +45,8 @@ class Browser(App[None]):
     CSS_PATH = "browser.tcss"
     ENABLE_COMMAND_PALETTE = False
     AUTO_FOCUS = "#list"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        *(Binding(str(number), f"tab('{name}')") for number, name in enumerate(_TABS, 1)),
-        Binding("slash", "edit_filter"),
-        Binding("escape", "retreat"),
-        Binding("n", "evidence(1)"),
-        Binding("N", "evidence(-1)"),
-        Binding("q", "quit"),
-        Binding("ctrl+c", "quit", priority=True),
-    ]
+    # With priority, a key acts before the next is routed, so that fast typing after "/" reaches the filter bar.
+    BINDINGS: ClassVar[list[BindingType]] = [Binding(key, action, priority=True) for key, action in _ACTIONS.items()]
 
     def __init__(self, index: Index, listing: Listing, title: str) -> None:
         super().__init__()
@@ -168,7 +168,6 @@ class Browser(App[None]):
         except CaptureError as error:
             return Text(str(error), "red")
         style = next((style for word, style in _TROUBLE.items() if word in line), "")
-        # Narrow screens need the room that `dump` spends on alignment.
         return Text(line if self.size.width >= WIDE_COLUMNS else _squeezed(line), style)
 
     @on(Rows.Moved, "#list")
@@ -226,6 +225,13 @@ class Browser(App[None]):
         self._in_background(self.listing.search)
         self._poll()
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """In the filter bar, letters and digits are text."""
+        return self.focused is not self._bar or action not in ("tab", "edit_filter", "evidence", "leave")
+
+    def action_leave(self) -> None:
+        self.exit()
+
     def action_tab(self, name: str) -> None:
         self._switcher.current = name
         self.set_focus(self.query_one(f"#{name} Rows"))
@@ -262,5 +268,6 @@ class Browser(App[None]):
 
 
 def _squeezed(line: str) -> str:
-    number, *rest = line.split()
-    return " ".join([number.rjust(4), *rest])
+    """Without padding, nanoseconds, fabric and length, which the tree has, so that the PSN fits in 80 columns."""
+    parts = _LINE.fullmatch(line)
+    return f"{parts['number']:>4} {parts['time']} {' '.join(parts['hosts'].split())} {parts['rest']}" if parts else line
