@@ -4,6 +4,7 @@
 """
 
 import argparse
+import gc
 import os
 import sys
 
@@ -38,8 +39,11 @@ def run(args: argparse.Namespace) -> int:
         _take_keys_from_terminal()
     index = Index(RevisitableFiles(args.files), decoding_from(args), settings_from(args))
 
+    gc.disable()  # importing makes no garbage, and looking for some delays the first screen
     from rdmascope.present.browser.app import Browser
 
+    gc.freeze()
+    gc.enable()
     browser = Browser(index, Listing(index, wanted), os.path.basename(args.files[0]))
     browser.run()
     if failure := browser.bug or (index.report and index.report.damage):

@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+import time
 from collections.abc import Callable
 from typing import ClassVar
 
@@ -23,7 +24,8 @@ from rdmascope.present.browser.tabs import SEVERITY_STYLES, Connections, Finding
 from rdmascope.present.browser.widgets import Fields, Octets, Rows
 from rdmascope.units import counted, printable
 
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.05
+REDRAW_SECONDS = 0.5  # of counts that only grow: drawing takes the GIL from the threads that read
 WIDE_COLUMNS = 120
 _TABS = ("packets", "findings", "connections")
 _ACTIONS = {str(number): f"tab('{name}')" for number, name in enumerate(_TABS, 1)}
@@ -56,6 +58,7 @@ class Browser(App[None]):
         self.bug: BaseException | None = None  # from a thread; the caller raises it
         self._sought: int | None = 1  # a frame to go to once it has been searched
         self._raw = b""
+        self._redraw_at = 0.0
         self._reported = False
         self._total_bytes = sum(os.path.getsize(path) for path in index.source.paths if os.path.isfile(path))
         self._list, self._fields, self._octets = Rows("list"), Fields("fields"), Octets("octets")
@@ -109,6 +112,9 @@ class Browser(App[None]):
             return
         listing, report = self.listing, self.index.report
         complete, searched = listing.complete, listing.searched
+        if self._sought is None and not complete and time.monotonic() < self._redraw_at:
+            return
+        self._redraw_at = time.monotonic() + REDRAW_SECONDS
         if len(listing) != self._list.count:
             self._list.show(len(listing), self._line)
         if self._sought is not None and len(listing) and (self._sought <= searched or complete):
@@ -125,7 +131,7 @@ class Browser(App[None]):
         if listing.failure:
             self._say(Text(str(listing.failure), "bold red"))
         if (status := self._status_text(complete)) != self._status.content:
-            self._status.update(status)
+            self._status.update(status, layout=False)
 
     def _seek(self, frame: int, complete: bool) -> None:
         try:
