@@ -1,6 +1,5 @@
 """What every command does alike. A new command fails here until it has a line in RUNS."""
 
-import importlib.util
 import os
 import re
 import shlex
@@ -35,7 +34,6 @@ RUNS = {
     "demo": [],
     "completion": ["bash"],
 }
-NAMES = [name for name in COMMANDS if importlib.util.find_spec(f"rdmascope.cli.{name}")]
 
 
 def colours(raw):
@@ -47,7 +45,7 @@ def colours(raw):
     return found
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", COMMANDS)
 def test_help_has_examples_that_parse(cli, name, monkeypatch):
     ran = cli(name, "--help")
     examples = re.findall(rf"rdmascope ({name}\b[^|>\n)#]*)", ran.out.partition("examples:")[2])
@@ -62,7 +60,7 @@ def test_version(cli):
     assert f'version = "{rdmascope.__version__}"' in (ROOT / "pyproject.toml").read_text()
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", COMMANDS)
 def test_a_pipe_gets_no_colour_and_no_progress(cli, name, monkeypatch):
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     monkeypatch.setenv("TERM", "xterm-256color")
@@ -80,7 +78,7 @@ def shown(name, **variables):
         return session.raw
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", COMMANDS)
 def test_no_color_is_obeyed(name):
     assert not colours(shown(name, NO_COLOR="1"))
 
