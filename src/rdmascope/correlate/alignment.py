@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rdmascope.correlate.taps import ROW, Tap, sampled
+from rdmascope.correlate.sightings import ROW
+from rdmascope.correlate.taps import Tap, sampled
 from rdmascope.decode.found import Ints
 from rdmascope.rows import Table
 

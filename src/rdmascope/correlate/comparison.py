@@ -9,8 +9,10 @@ from rdmascope.batch import Mask
 from rdmascope.correlate import timing
 from rdmascope.correlate.alignment import Alignment
 from rdmascope.correlate.matching import Settled, Singles, match
-from rdmascope.correlate.taps import CONGESTED, Flows, Tap, sampled
+from rdmascope.correlate.sightings import CONGESTED
+from rdmascope.correlate.taps import Flows, Tap, sampled
 from rdmascope.decode.found import Ints
+from rdmascope.reading import read_ahead
 from rdmascope.rows import Table
 from rdmascope.track.marks import Flag
 
@@ -51,7 +53,7 @@ class Comparison:
         self._spans = (0, first.end), tuple(alignment.on_first_clock(np.array([0, second.end])).tolist())
 
         timed, singles = [], []
-        for settled in match(first, second, alignment, wanted, self.routes):
+        for settled in read_ahead(match(first, second, alignment, wanted, self.routes)):
             timed.append(self._compare(settled))
             margin = np.full(self._size, alignment.slack)
             singles.append([self._within(side, some, -margin, margin) for side, some in enumerate(settled.singles)])

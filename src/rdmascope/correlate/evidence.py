@@ -12,6 +12,7 @@ from rdmascope.wire.opcodes import OPCODES, Role, Transport
 
 PSN_MASK = 0xFFFFFF
 FIRST_NAK, SEQUENCE_NAK = 0x20, 0x60  # syndromes
+SIEVE = 1 << 20
 RESEND_FRAMES = 1 << 23  # any further apart, and the PSN may have wrapped
 STRETCH_BITS = 11  # an answer covers the PSNs before it in its own stretch of 2,048, and those of the stretch before
 
@@ -36,14 +37,11 @@ class _Sightings:
     def __init__(self, names: Ints, frames: Ints) -> None:
         self._names, self._asked, self._frames = np.unique(names), names, frames
         self._found = [np.empty((2, 0), np.int64)]
-        self._sieve = np.zeros(1 << 20, np.bool_)
-        self._sieve[self._names >> 2 & 0xFFFFF] = True
 
     def look(self, names: Ints, frames: Ints) -> None:
-        near = np.flatnonzero(self._sieve[names >> 2 & 0xFFFFF])
-        places = self._names[:-1].searchsorted(names[near])
-        hit = self._names[places] == names[near]
-        self._found.append(np.stack([places[hit], frames[near[hit]]]))
+        places = self._names[:-1].searchsorted(names)
+        hit = self._names[places] == names
+        self._found.append(np.stack([places[hit], frames[hit]]))
 
     def distances(self) -> tuple[Ints, Ints]:
         """In frames, to the sighting before and the one after; at most RESEND_FRAMES."""
@@ -58,43 +56,54 @@ def _names(owners: Ints, psns: Ints, kinds: Ints | int) -> Ints:
     return (owners.astype(np.int64) << 24 | psns & PSN_MASK) << 2 | kinds
 
 
+def _overtaken(missing: Table, upstream: Tap, routes: Ints) -> Mask:
+    """Whether the other host went on past each. An answer vouches for requests, and a later request for results."""
+    psns, back, kinds = missing["psn"] & PSN_MASK, routes[missing["flow"]] ^ 1, _KINDS[missing["opcode"]]
+    stretch = psns >> STRETCH_BITS
+    wanted = np.stack([_names(back, stretch + step & PSN_MASK >> STRETCH_BITS, kinds) for step in (0, 1)])
+    stretches = np.unique(wanted)
+    furthest = np.full(len(stretches), -1)
+    for rows in upstream.blocks():
+        asks, answers = _REQUEST[rows["opcode"]], _ANSWER[rows["opcode"]]
+        passed = rows["psn"].astype(np.int64) - ((rows["syndrome"] >= FIRST_NAK) | asks) & PSN_MASK
+        names = _names(routes[rows["flow"]], passed >> STRETCH_BITS, 2 * asks + answers)
+        places = stretches[:-1].searchsorted(names)
+        hit = stretches[places] == names
+        np.maximum.at(furthest, places[hit], passed[hit])
+    in_own, in_next = furthest[stretches.searchsorted(wanted)]
+    overtaken: Mask = (in_own >= psns) | (in_next >= 0)
+    return overtaken
+
+
 def weigh(missing: Table, upstream: Tap, routes: Ints) -> Evidence:
-    """`missing` are rows of `upstream`, which is read once more."""
+    """`missing` are rows of `upstream`, which is read again."""
     if not len(missing):
         return Evidence(*np.zeros((3, 0), np.bool_))
     flows, psns, frames, kinds = missing["flow"], missing["psn"], missing["frame"], _KINDS[missing["opcode"]]
     back = routes[flows] ^ 1
     own, previous = (_Sightings(_names(flows, psns - step, kinds), frames) for step in (0, 1))
     results, naks = (_Sightings(_names(back, psns, kind), frames) for kind in (2, 0))
-    stretch = (psns & PSN_MASK) >> STRETCH_BITS
-    wanted = np.stack([_names(back, stretch + step & PSN_MASK >> STRETCH_BITS, kinds) for step in (0, 1)])
-    stretches = np.unique(wanted)
-    furthest = np.full(len(stretches), -1)
+    sieve = np.zeros(SIEVE, np.bool_)  # spares a closer look at nearly all other PSNs
+    sieve[psns & SIEVE - 1] = sieve[psns - 1 & SIEVE - 1] = True
     for rows in upstream.blocks():
-        opcodes, seen, route = rows["opcode"], rows["frame"], routes[rows["flow"]]
-        kind = _KINDS[opcodes]
+        rows = rows.take(np.flatnonzero(sieve[rows["psn"] & SIEVE - 1]))
+        kind, seen, route = _KINDS[rows["opcode"]], rows["frame"], routes[rows["flow"]]
         names = _names(rows["flow"], rows["psn"], kind)
         own.look(names, seen)
         previous.look(names, seen)
         results.look(_names(route, rows["psn"], kind), seen)
         nak = np.flatnonzero(rows["syndrome"] == SEQUENCE_NAK)
         naks.look(_names(route[nak], rows["psn"][nak], 0), seen[nak])
-        # An answer vouches for requests, and a later request for results.
-        vouches = np.flatnonzero(_ANSWER[opcodes] | _REQUEST[opcodes])
-        asks = kind[vouches] == 1
-        passed = rows["psn"][vouches] - ((rows["syndrome"][vouches] >= FIRST_NAK) | asks) & PSN_MASK
-        names = _names(route[vouches], passed >> STRETCH_BITS, 2 * asks + _ANSWER[opcodes[vouches]])
-        places = stretches[:-1].searchsorted(names)
-        hit = stretches[places] == names
-        np.maximum.at(furthest, places[hit], passed[hit].astype(np.int64))
     since, until = own.distances()
     resent, reliable = until < RESEND_FRAMES, kinds > 0
-    in_own, in_next = furthest[stretches.searchsorted(wanted)]
     repeated = reliable & (resent | (since < RESEND_FRAMES))
     answered = (kinds == 1) & (results.distances()[1] < until)
     naked = (kinds == 1) & (naks.distances()[1] < until)
+    arrived = reliable & ~repeated
+    if arrived.any():
+        arrived[arrived] = _overtaken(missing[arrived], upstream, routes)
     return Evidence(
         lost=naked | reliable & resent & (previous.distances()[1] >= until) & ~answered,
-        arrived=reliable & ~repeated & ((in_own >= psns & PSN_MASK) | (in_next >= 0)),
+        arrived=arrived,
         repeated=repeated,
     )

@@ -7,7 +7,8 @@ import numpy as np
 
 from rdmascope.batch import Mask, Rows
 from rdmascope.correlate.alignment import Alignment
-from rdmascope.correlate.taps import ROW, Tap
+from rdmascope.correlate.sightings import ROW
+from rdmascope.correlate.taps import Tap
 from rdmascope.decode.found import Ints
 from rdmascope.rows import Table
 
@@ -24,12 +25,15 @@ class Singles(NamedTuple):
     times: Ints  # on the first tap's clock
     twinned: Mask  # the same packet passed another time, and both taps saw that one
 
-    def take(self, chosen: Mask | slice) -> "Singles":
-        return Singles(self.rows[chosen], self.times[chosen], self.twinned[chosen])
+    def take(self, chosen: Mask) -> "Singles":
+        at = np.flatnonzero(chosen)
+        return Singles(self.rows.take(at), self.times[at], self.twinned[at])
 
     @staticmethod
     def joined(*parts: "Singles") -> "Singles":
-        return Singles(*map(np.concatenate, zip(*parts, strict=True)))
+        rows, times, twinned = zip(*parts, strict=True)
+        raw = np.concatenate([some.view(np.uint8) for some in rows])  # rows would be copied member by member
+        return Singles(raw.view(ROW), np.concatenate(times), np.concatenate(twinned))
 
 
 class Settled(NamedTuple):
@@ -104,9 +108,10 @@ def _pair(one: Singles, other: Singles, routes: Ints) -> tuple[Rows, Rows]:
     repeated = same[1:-2] | same[2:-1]
     repeated[twos] = repeated[twos + 1] = False
     if len(copies := order[repeated]):
-        times = np.concatenate([one.times, other.times])
+        times = np.concatenate([one.rows["time"], other.rows["time"]])  # alignment is too rough for this
         ours = copies[copies < count]
-        times[ours] += _expected_delays(ours, partner, times, routes[one.rows["flow"]])
+        offset = int(times[-1] - other.times[-1]) if len(other.rows) else 0
+        times[ours] += _expected_lags(ours, partner, times, routes[one.rows["flow"]], offset)
         low, high = _pair_copies(copies, identities, times, count)
         partner[low] = high
         twins = copies[np.isin(identities[copies], identities[low])]
@@ -115,18 +120,18 @@ def _pair(one: Singles, other: Singles, routes: Ints) -> tuple[Rows, Rows]:
     return here, partner[here] - count
 
 
-def _expected_delays(rows: Rows, partner: Ints, times: Ints, routes: Ints) -> Ints:
-    """For each row, the delay of the nearest packet on its route that could be paired without doubt."""
+def _expected_lags(rows: Rows, partner: Ints, times: Ints, routes: Ints, otherwise: int) -> Ints:
+    """For each row, how much later the second tap stamped the nearest packet on its route that has only one copy."""
     sure = np.flatnonzero(partner >= 0)
     if not len(sure):
-        return np.zeros(len(rows), np.int64)
+        return np.full(len(rows), otherwise)
     places = np.sort(routes[sure] << 32 | sure)
     after = places[:-1].searchsorted(routes[rows] << 32 | rows)
     choices = places[np.stack([np.maximum(after - 1, 0), after])]
     neighbours = choices & 0xFFFFFFFF
     distances = np.where(choices >> 32 == routes[rows], np.abs(times[neighbours] - times[rows]), NEVER)
     nearest = neighbours[distances.argmin(axis=0), np.arange(len(rows))]
-    return np.where(distances.min(axis=0) < NEVER, times[partner[nearest]] - times[nearest], 0)
+    return np.where(distances.min(axis=0) < NEVER, times[partner[nearest]] - times[nearest], otherwise)
 
 
 def _pair_copies(copies: Rows, identities: Ints, times: Ints, count: int) -> tuple[Rows, Rows]:

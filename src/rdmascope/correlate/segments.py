@@ -8,7 +8,8 @@ import numpy as np
 from rdmascope.batch import Mask
 from rdmascope.correlate.comparison import EXAMPLES, Comparison
 from rdmascope.correlate.result import Delay, Lost, Remark, Segment
-from rdmascope.correlate.taps import CONGESTED, Flows, Tap
+from rdmascope.correlate.sightings import CONGESTED
+from rdmascope.correlate.taps import Flows, Tap
 from rdmascope.rows import Table
 from rdmascope.track.marks import Priority
 

@@ -6,36 +6,20 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
+from rdmascope.correlate.sightings import ROW, fill
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
 from rdmascope.errors import CaptureError, RdmascopeError
 from rdmascope.files.source import FileSource
-from rdmascope.reading import Decoding, decode_ahead
+from rdmascope.reading import Decoding, decode_ahead, read_ahead
 from rdmascope.rows import Table
-from rdmascope.track.marks import ROLE_BITS, Family, Flag
+from rdmascope.track.marks import Family, Flag
 from rdmascope.track.records import RECORD, Recorder
 from rdmascope.units import printable
-from rdmascope.wire.opcodes import Role
 
 BLOCK_ROWS = 1 << 15
 CLOCK_STEP_NS = 10_000_000  # time that runs back further than this was set back; less is a capture's own disorder
 DOUBLED = 1.9  # packets stored for each one sent; a storm of resends stays below this
-CONGESTED = 1 << 20  # in `marks`, above the packed Priority
-
-ROW = np.dtype(
-    [
-        ("identity", "i8"),  # a hash of what no hop changes and no snap length hides
-        ("time", "i8"),
-        ("frame", "i8"),
-        ("flow", "i4"),
-        ("psn", "i4"),
-        ("marks", "i4"),
-        ("opcode", "u1"),
-        ("hops", "u1"),  # the TTL or hop limit; 0 if there is none
-        ("flags", "u1"),  # the low byte of Flag
-        ("syndrome", "u1"),  # of an ACK or NAK; otherwise 0
-    ]
-)
 
 
 class Route(NamedTuple):
@@ -87,16 +71,6 @@ def sampled(identities: Ints, shares: float | np.ndarray) -> np.ndarray:
     return (identities >> 8 & 0xFFFFFFFF) < shares * 2**32
 
 
-def _scrambled(words: Ints) -> Ints:
-    words = words * 0x2545F4914F6CDD1D
-    return words ^ (words >> 32 & 0xFFFFFFFF)
-
-
-def _or_zero(decoded: Decoded, field: str) -> Ints:
-    column = decoded.column(field)
-    return np.where(column.valid, column.values, 0).view(np.int64)
-
-
 def _places_among_repeats(rows: Table) -> Ints:
     """0 for a packet that repeats none, 1 for its first repeat, and so on."""
     order, positions = np.argsort(rows["identity"], kind="stable"), np.arange(len(rows))
@@ -120,8 +94,8 @@ class Tap:
         self._key_packets = np.empty(0, np.int64)
         self._last_time = self._set_back = 0
         try:
-            for decoded in decode_ahead(source.batches(), decoding, fields=()):
-                self._add(decoded)
+            for decoded, records in read_ahead(map(self._recorded, decode_ahead(source.batches(), decoding, ()))):
+                self._add(decoded, records)
         except CaptureError as error:
             if not self.packets:
                 raise
@@ -157,9 +131,8 @@ class Tap:
                 rows = rows[(places % self._copies == 0) | ~np.isin(rows["flow"], self._doubled_flows)]
             yield rows
 
-    def _add(self, decoded: Decoded) -> None:
+    def _recorded(self, decoded: Decoded) -> tuple[Decoded, Table]:
         batch = decoded.batch
-        times = self._steady_times(batch.frames["time_ns"] - batch.origin_ns)
         records = np.empty(len(batch), RECORD)
         _, written = self._recorder.record(batch.data, batch.frames, decoded.layers, decoded.icrc, 0, records, [])
         records = records[:written]
@@ -170,17 +143,12 @@ class Tap:
                 raise RdmascopeError(
                     f"{printable(self.name)} has more than {most:,} QPs: filter it with `dump -w` first"
                 )
-        at = records["frame"] - batch.frames["number"][0]
-        flows, flags = self._flows_of(records["key"].astype(np.int64)), records["flags"]
-        rows = np.empty(len(records), ROW)
-        named = _scrambled(flows << 39 | records["psn"].astype(np.int64) << 8 | records["opcode"])
-        rows["identity"] = _scrambled(named + _or_zero(decoded, "ip.id")[at])
-        rows["time"], rows["flow"], rows["flags"] = times[at], flows, flags
-        for name in ("frame", "psn", "opcode"):
-            rows[name] = records[name]
-        rows["marks"] = records["priority"] | (flags & Flag.CE.value != 0) * np.int32(CONGESTED)
-        rows["hops"] = (_or_zero(decoded, "ip.ttl") | _or_zero(decoded, "ipv6.hlim"))[at]
-        rows["syndrome"] = (records["shape"] & ROLE_BITS == Role.ACK.value) * (records["length"] >> 24)
+        return decoded, records
+
+    def _add(self, decoded: Decoded, records: Table) -> None:
+        batch = decoded.batch
+        times = self._steady_times(batch.frames["time_ns"] - batch.origin_ns)
+        rows = self._rows(decoded, times, records)
         self._spool.write(rows.data)
         self.origin_ns, self.end = batch.origin_ns, max(self.end, int(times.max()))
         self.packets += len(batch)
@@ -188,17 +156,21 @@ class Tap:
 
     def _steady_times(self, times: Ints) -> Ints:
         steps = np.diff(times, prepend=self._last_time)
-        set_back = self._set_back - np.cumsum(np.where(steps < -CLOCK_STEP_NS, steps, 0))
-        self._last_time, self._set_back = int(times[-1]), int(set_back[-1])
-        steady: Ints = times + set_back
+        steady: Ints = times + self._set_back
+        if steps.min() < -CLOCK_STEP_NS:
+            steady -= np.cumsum(np.where(steps < -CLOCK_STEP_NS, steps, 0))
+        self._last_time, self._set_back = int(times[-1]), int(steady[-1] - times[-1])
         return steady
 
-    def _flows_of(self, keys: Ints) -> Ints:
+    def _rows(self, decoded: Decoded, times: Ints, records: Table) -> Table:
         if added := len(self._recorder.keys) - len(self._flow_of_key):
             self._flow_of_key = np.pad(self._flow_of_key, (0, added), constant_values=-1)
             self._key_packets = np.pad(self._key_packets, (0, added))
-        for key in np.unique(keys[self._flow_of_key[keys] < 0]).tolist():
+        packets = decoded.batch.data, decoded.batch.frames, decoded.layers, times
+        rows, done = np.empty(len(records), ROW), 0
+        while True:
+            done += fill(*packets, records[done:], self._flow_of_key, self._key_packets, rows[done:])
+            if done == len(rows):
+                return rows
+            key = records["key"][done]
             self._flow_of_key[key] = self._flows.number(self._recorder.keys[key].item())
-        counts = np.bincount(keys)
-        self._key_packets[: len(counts)] += counts
-        return self._flow_of_key[keys]

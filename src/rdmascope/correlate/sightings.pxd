@@ -1,0 +1,21 @@
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from rdmascope.native cimport *
+from rdmascope.rows cimport *
+from rdmascope.track.records cimport RecordRow, RecordTable
+
+# One packet at one tap.
+cdef struct Row:
+    int64_t identity  # a hash of what no hop changes and no snap length hides
+    int64_t time
+    int64_t frame
+    int32_t flow
+    int32_t psn
+    int32_t marks  # the packed Priority, with CONGESTED
+    uint8_t opcode
+    uint8_t hops  # the TTL or hop limit; 0 if there is none
+    uint8_t flags  # the low byte of Flag
+    uint8_t syndrome  # of an ACK or NAK; otherwise 0
+
+ctypedef Row[::1] RowTable
+ctypedef Row* RowPointer

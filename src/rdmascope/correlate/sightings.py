@@ -1,0 +1,78 @@
+"""Kernel: turn records into the rows that taps are compared by."""
+
+from typing import Any, TypeAlias
+
+import cython
+from cython import address
+
+from rdmascope.rows import Table, struct_type
+from rdmascope.track.marks import ROLE_BITS, Flag
+from rdmascope.wire.opcodes import Role
+
+if not cython.compiled:
+    from rdmascope.native import ByteArray, Bytes, IntArray, address, be16, i64, part, u8, whole, wrapped
+    from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable
+
+    RecordTable: TypeAlias = Table
+    RowTable: TypeAlias = Table
+    RecordRow: TypeAlias = Any
+    RowPointer: TypeAlias = Any
+
+ROW = struct_type(__file__, "Row")
+CONGESTED = 1 << 20
+
+CONGESTED_MARK: i64 = cython.declare(i64, CONGESTED)
+CE: i64 = cython.declare(i64, Flag.CE)
+ACK: i64 = cython.declare(i64, Role.ACK)
+ROLE: i64 = cython.declare(i64, ROLE_BITS)
+MIXER: i64 = cython.declare(i64, 0x2545F4914F6CDD1D)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _scrambled(word: i64) -> i64:
+    word = wrapped(word * MIXER)
+    return word ^ (word >> 33 & 0x7FFFFFFF)
+
+
+def fill(
+    buffer: ByteArray,
+    frames: FrameTable,
+    layers: LayersTable,
+    times: IntArray,
+    records: RecordTable,
+    flow_of_key: IntArray,
+    key_packets: IntArray,
+    rows: RowTable,
+) -> int:
+    """A row for each record, up to the first whose key has no flow yet. Returns how many. `times` are by frame."""
+    data: Bytes = whole(buffer)
+    done: i64 = 0
+    with cython.nogil:
+        while done < records.shape[0]:
+            record: RecordRow = address(records[done])
+            flow: i64 = flow_of_key[record.key]
+            if flow < 0:
+                break
+            key_packets[record.key] += 1
+            first: FrameRow = address(frames[0])
+            at: i64 = record.frame - first.number
+            frame: FrameRow = address(frames[at])
+            found: LayersRow = address(layers[at])
+            packet: Bytes = part(data, frame.offset, frame.captured)
+            row: RowPointer = address(rows[done])
+            ip_id: i64 = be16(packet, found.ip + 4) if found.ip >= 0 else 0
+            row.identity = _scrambled(wrapped(_scrambled((flow << 31 | record.psn) << 8 | record.opcode) + ip_id))
+            row.time = times[at]
+            row.frame = record.frame
+            row.flow = flow
+            row.psn = record.psn
+            row.marks = record.priority | (CONGESTED_MARK if record.flags & CE else 0)
+            row.opcode = record.opcode
+            hops_at: i64 = found.ip + 8 if found.ip >= 0 else found.ipv6 + 7 if found.ipv6 >= 0 else -1
+            row.hops = u8(packet, hops_at) if hops_at >= 0 else 0
+            row.flags = record.flags & 255
+            row.syndrome = record.length >> 24 if record.shape & ROLE == ACK else 0
+            done += 1
+    return done
