@@ -304,6 +304,11 @@ class TestConnections:
         again = request(0, qp=40, first=900_000), response(0, first=900_000)
         assert self.rows(*exchanged(0), SECOND, *again) == [(OWN, PEER, "psn", 1), (OWN, 40, "psn", 1)]
 
+    def test_a_half_that_paired_at_its_first_ack_is_no_candidate_again(self):
+        theirs = p.roce(p.bth(p.SEND_ONLY, OWN, 70), p.B, p.A)
+        stray = p.roce(p.bth(p.ACKNOWLEDGE, 99, 70, p.aeth()))
+        assert self.rows(*exchanged(0), theirs, stray) == [(OWN, PEER, "psn", 2), (None, 99, None, 0)]
+
     def test_latency_is_timed_only_from_packets_that_were_sent_once(self):
         items = request(0), 400 * US, response(0), request(1), WAIT, *exchanged(1), request(2), response(2)
         latency = report_of(capture(*items)).connections[0].directions[0].ack_latency_ns

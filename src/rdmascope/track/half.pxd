@@ -20,13 +20,14 @@ cdef class Half:
     cdef Evidence _request_marks, _response_marks
     cdef i64 _request_priority, _response_priority
     cdef i64 _next_response  # after the highest PSN of a READ or atomic response; -1 before the first
-    cdef i64 _holes_end
+    cdef i64 _holes_end, _forgotten_end
     cdef list _holes  # ranges below that, which no such response has used
     cdef bint _mid_response
 
     cdef readonly object name  # a HalfName
     cdef public object connection
-    cdef readonly i64 first_frame, first_ns, port, fabric, transport
+    cdef public i64 port
+    cdef readonly i64 first_frame, first_ns, fabric, transport
     cdef readonly Ledger ledger
     cdef readonly dict priorities  # (is a response, packed priority) to Evidence
 
@@ -37,4 +38,4 @@ cdef class Half:
     cdef i64 _note(self, i64 what, RecordRow packet) except -1 nogil
     cdef i64 _respond(self, RecordRow packet) except -1 nogil
     cdef i64 _add_hole(self, i64 end) except -1 with gil
-    cdef bint _fill_hole(self, i64 psn) except -1 with gil
+    cdef bint _fill_hole(self, RecordRow packet, i64 psn) except -1 with gil

@@ -89,7 +89,7 @@ class Half:
         self.doubled = self._mid_response = False
         self.next_pairing = self.packets = self.wire_bytes = self.first_frame = self.first_ns = 0
         self.last_frame = self.last_ns = self.port = self.fabric = self.not_ect = 0
-        self.responses = self.naks = self.rnr_naks = self.response_bytes = self._holes_end = 0
+        self.responses = self.naks = self.rnr_naks = self.response_bytes = self._holes_end = self._forgotten_end = 0
         self.transport = self._request_priority = self._response_priority = self._next_response = -1
         self.ledger = Ledger()
         self.priorities: dict[tuple[bool, int], Evidence] = {}
@@ -153,7 +153,6 @@ class Half:
         if not self.packets:
             self.first_frame = packet.frame
             self.first_ns = packet.time_ns
-            self.port = packet.port
             self.fabric = packet.fabric
             self.transport = packet.opcode >> 5
         self.packets += 1
@@ -207,7 +206,7 @@ class Half:
         if self._next_response >= 0:
             psn = self._next_response + (packet.psn - self._next_response + 0x800000 & 0xFFFFFF) - 0x800000
         fresh: cython.bint = not packet.flags & TRIMMED and (
-            psn >= self._next_response or (psn < self._holes_end and self._fill_hole(psn))
+            psn >= self._next_response or (psn < self._holes_end and self._fill_hole(packet, psn))
         )
         self.answers.answer(packet, fresh)
         if fresh and psn >= self._next_response:
@@ -226,10 +225,10 @@ class Half:
         self._holes.append((max(self._next_response, 0), end))
         self._holes_end = end
         if len(self._holes) > MAX_HOLES:
-            del self._holes[0]
+            self._forgotten_end = self._holes.pop(0)[1]
         return 0
 
-    def _fill_hole(self, psn: i64) -> cython.bint:
+    def _fill_hole(self, packet: RecordRow, psn: i64) -> cython.bint:
         index: i64
         first: i64
         end: i64
@@ -240,6 +239,8 @@ class Half:
                 return True
             if psn >= end:
                 break
+        if psn < self._forgotten_end:
+            self.ledger.note(Seen.BEYOND_MEMORY, packet.frame, packet.time_ns, psn)
         return False
 
 

@@ -82,7 +82,7 @@ class Registry:
 
     def open(self, half: Half, transport: int, port: int, psn: int | None) -> None:
         """At a half's first packet. `psn` is that packet's, if it is a request."""
-        name = half.name
+        name, half.port = half.name, port
         self._halves_on[route_of(name)] += 1
         if half.connection:
             return
