@@ -47,12 +47,16 @@ def _python():
         for member, value in vars(found).items() if inspect.isclass(found) else ():
             if not member.startswith("_"):
                 yield from _callable_lines(f"{name}.{member}", value)
+    report = rdmascope.open(LAB / "write_loss.a.pcap").analyze()
+    yield from (f"python Report.{name}" for name in vars(report) if not name.startswith("_"))
     for kind in (Finding, ConnectionRow, Direction):
         yield from (f"python {kind.__name__}.{field.name}" for field in dataclasses.fields(kind))
 
 
 def _commands():
-    (commands,) = (a for a in cli.build_parser(list(cli.COMMANDS))._actions if isinstance(a, argparse._SubParsersAction))
+    (commands,) = (
+        a for a in cli.build_parser(list(cli.COMMANDS))._actions if isinstance(a, argparse._SubParsersAction)
+    )
     for name, parser in commands.choices.items():
         yield f"command {name}"
         yield from (f"command {name} {flag}" for action in parser._actions for flag in action.option_strings)

@@ -29,8 +29,8 @@ def test_a_report_is_the_commands(cli):
 
 
 def test_arguments_are_the_commands_options(cli):
-    report = rdmascope.open(LOSS).analyze(expect_dscp=26, link_speed="100G", thresholds={"mad-timeout": "2s"})
-    options = ["--expect-dscp", "26", "--link-speed", "100G", "--set", "mad-timeout=2s"]
+    report = rdmascope.open(LOSS).analyze(expect_dscp=26, link_speed="100G", thresholds={"mad-unanswered.wait": "2s"})
+    options = ["--expect-dscp", "26", "--link-speed", "100G", "--set", "mad-unanswered.wait=2s"]
     assert report.to_dict() == cli("analyze", LOSS, "--json", *options).json != rdmascope.open(LOSS).analyze().to_dict()
 
 
@@ -41,7 +41,7 @@ def test_arguments_are_the_commands_options(cli):
         ({"expect_dscp": "26"}, "whole number"),
         ({"link_speed": 0}, "link_speed"),
         ({"link_speed": "fast"}, "100G"),
-        ({"thresholds": {"mad-timout": 1}}, "try mad-timeout"),
+        ({"thresholds": {"mad-unanswered.wiat": 1}}, "try mad-unanswered.wait"),
         ({"pairs": "absent.txt"}, "No such file"),
     ],
 )

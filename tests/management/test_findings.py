@@ -64,7 +64,7 @@ def test_slow_responses(found, usual, odd, slow):
 
 
 def test_the_slow_threshold_can_be_set(found):
-    assert found(exchange(0, 2 * MS, 1), "--set", "mad-slow=1ms")["mad-slow"]["frames"] == [1, 2]
+    assert found(exchange(0, 2 * MS, 1), "--set", "mad-slow.always=1ms")["mad-slow"]["frames"] == [1, 2]
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,9 @@ def test_the_commands_run_and_print_what_is_shown(page, tmp_path):
     for lines, excerpt in examples(page):
         printed = ""
         for line in lines:
-            done = subprocess.run(["bash", "-c", define + line], cwd=tmp_path, capture_output=True, text=True, timeout=120)
+            done = subprocess.run(
+                ["bash", "-c", define + line], cwd=tmp_path, capture_output=True, text=True, timeout=120
+            )
             assert done.returncode in ((0, 1) if "--fail-on" in line else (0,)), (line, done.stderr)
             printed += done.stdout
         assert [line for line in excerpt.splitlines() if line.strip(" .") and line.rstrip(" .") not in printed] == []

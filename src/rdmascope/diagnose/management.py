@@ -16,9 +16,9 @@ from rdmascope.wire.mad.names import Method
 if TYPE_CHECKING:
     from rdmascope.track.facts import Facts
 
-SLOW = Threshold("mad-slow", 100e6, "duration", "A response later than this is slow")
-SLOW_FACTOR = Threshold("mad-slow-factor", 10, "factor", "So is one this many times its attribute's median...")
-SLOW_FLOOR = Threshold("mad-slow-floor", 10e6, "duration", "...if it is also later than this")
+SLOW = Threshold("mad-slow.always", 100e6, "duration", "A response later than this is slow")
+SLOW_FACTOR = Threshold("mad-slow.factor", 10, "factor", "So is one this many times its attribute's median...")
+SLOW_FLOOR = Threshold("mad-slow.min", 10e6, "duration", "...if it is also later than this")
 
 NAMED = 3  # cases that a summary spells out
 DETAILED = 20  # ...and that `details` lists

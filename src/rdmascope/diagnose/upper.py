@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 _Item = TypeVar("_Item")
 _Call = dict[str, Any]
 
-SLOW = Threshold("call-slow", 1e9, "duration", "A reply later than this is slow")
-SLOW_FACTOR = Threshold("call-slow-factor", 10, "factor", "So is one this many times its operation's median...")
-SLOW_FLOOR = Threshold("call-slow-floor", 1e6, "duration", "...or one held up by a stall, if also later than this")
-PATIENCE = Threshold("call-unanswered", 1e9, "duration", "A call that has waited this long is unanswered")
+SLOW = Threshold("call-slow.always", 1e9, "duration", "A reply later than this is slow")
+SLOW_FACTOR = Threshold("call-slow.factor", 10, "factor", "So is one this many times its operation's median...")
+SLOW_FLOOR = Threshold("call-slow.min", 1e6, "duration", "...or one held up by a stall, if also later than this")
+PATIENCE = Threshold("call-unanswered.wait", 1e9, "duration", "A call that has waited this long is unanswered")
 
 NAMED = 3  # cases that a summary spells out
 HOST_TIMEOUT_NS = 30 * 10**9  # Linux gives up on an NVMe command then

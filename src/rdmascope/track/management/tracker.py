@@ -26,7 +26,9 @@ from rdmascope.wire.mad.names import RESPONSE_BIT, Method
 if TYPE_CHECKING:
     from rdmascope.track.management.topology import Topology
 
-TIMEOUT = Threshold("mad-timeout", 1e9, "duration", "How long the capture must go on to call a request unanswered")
+TIMEOUT = Threshold(
+    "mad-unanswered.wait", 1e9, "duration", "How long the capture must go on to call a request unanswered"
+)
 
 # Takes transactions as they settle, and their data by transaction number.
 Listener = Callable[[Settled, dict[int, Transfer]], None]
