@@ -71,6 +71,7 @@ def copy_from_ring():
 
 
 def work(folder):
+    import rdmascope
     from rdmascope.cli import main
 
     with contextlib.chdir(folder):
@@ -79,6 +80,7 @@ def work(folder):
             for command in COMMANDS:
                 print(main([*command, "input"]), flush=True)
             print(Path("out.pcapng").read_bytes(), flush=True)
+            print([bytes(packet) for packet in rdmascope.open("input").packets("bth.psn & 1")], flush=True)
     copy_from_ring()
 
 

@@ -17,7 +17,7 @@ from rdmascope.decode.decoded import Decoded
 from rdmascope.errors import CaptureError, RdmascopeError
 from rdmascope.files.source import FilePath, FileSource
 from rdmascope.filter.evaluate import Filter, optional_filter
-from rdmascope.reading import Decoding, decode, read_ahead
+from rdmascope.reading import Decoding, decode_ahead
 from rdmascope.track.settings import Settings
 from rdmascope.track.upper.services import DecodeAs
 from rdmascope.wire.transport import ROCE_PORT
@@ -133,7 +133,7 @@ class Capture:
     def _matches(self, wanted: Filter | None, fields: list[Entry] | None) -> Iterator[Decoded]:
         needed = None if fields is None else [*fields, *(wanted.fields() if wanted else ())]
         source = self._source()
-        for decoded in read_ahead(decode(source.batches(), self._decoding, needed)):
+        for decoded in decode_ahead(source.batches(), self._decoding, needed):
             if wanted is None:
                 yield decoded
             elif len(rows := np.flatnonzero(wanted(decoded))):
