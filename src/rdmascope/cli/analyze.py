@@ -6,11 +6,13 @@ from rdmascope.cli import DONE, FAIL_ON_MET, options
 from rdmascope.cli.decoding import add_decoding
 from rdmascope.cli.judging import add_settings, analyze_files, settings_from
 from rdmascope.diagnose.finding import Severity
+from rdmascope.errors import RdmascopeError
 from rdmascope.present.report import print_json, text_lines
 from rdmascope.present.terminal import Terminal
 
 EXAMPLES = """
   rdmascope analyze run.pcap
+  rdmascope analyze run.pcap --html report.html
   rdmascope analyze piece-1.pcap piece-2.pcap --json
   rdmascope analyze run.pcap --expect-dscp 26 --link-speed 100G --fail-on warning
   rdmascope analyze --each captures/ --cluster tcp://scheduler:8786
@@ -37,14 +39,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def add_output(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
     parser.add_argument("--all", action="store_true", help="show every finding in full")
+    parser.add_argument("--html", metavar="OUT", help="also write a report with charts, as one file")
 
 
 def run(args: argparse.Namespace) -> int:
     if args.each or args.cluster is not None:
+        if args.html is not None:
+            raise RdmascopeError("--html reports on one capture, so it does not go with --each or --cluster")
         from rdmascope.cli import each
 
         return each.run(args)
-    report = analyze_files(args, settings_from(args))
+    if args.html is None:
+        report = analyze_files(args, settings_from(args))
+    else:
+        from rdmascope.cli.html_report import analyze_to_page
+
+        report = analyze_to_page(args)
     if args.json:
         print_json(report.document())
     else:

@@ -1,0 +1,31 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from rdmascope.native cimport *
+from rdmascope.track.records cimport RecordRow, RecordTable
+
+# One packet, as a chart shows it.
+cdef struct Point:
+    int64_t frame
+    int64_t time_ns
+    int64_t psn  # unwrapped
+    int64_t ordinal  # among those that its lane kept for the same reason
+    int32_t lane
+    uint8_t kind  # a Kind
+    uint8_t reason  # a Reason
+
+ctypedef Point[::1] PointTable
+ctypedef Point* PointRow
+
+
+@cython.final
+cdef class Sampler:
+    cdef readonly object pool, recent, lanes
+    cdef public i64 filled, quota
+    cdef PointTable _pool, _recent
+    cdef IntTable _lanes
+
+    cdef i64 _sample(self, RecordRow packet, i64 lane, i64 kind) except -1 nogil
+    cdef i64 _keep_turn(self, PointRow before, PointRow point) except -1 nogil
+    cdef i64 _next(self, i64 lane, i64 reason) except -1 nogil
+    cdef i64 _offer(self, PointRow point, i64 reason, i64 ordinal) except -1 nogil

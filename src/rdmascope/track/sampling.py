@@ -1,0 +1,206 @@
+"""Kernel: sum records over time, and pick the packets that a chart of PSNs needs.
+
+A lane is the requests, or the responses, of one half. It numbers its packets once for each `Reason` to keep them, and
+keeps every second, fourth, eighth... of a reason as that outgrows the quota. So the common never crowds out the rare.
+"""
+
+from enum import IntEnum
+from typing import Any, TypeAlias
+
+import cython
+import numpy as np
+from cython import address
+
+from rdmascope.rows import Table, struct_type
+from rdmascope.track.marks import Fate, Flag
+from rdmascope.wire.opcodes import Role
+from rdmascope.wire.transport import AckKind
+
+if not cython.compiled:
+    from rdmascope.native import IntTable, address, i64
+    from rdmascope.track.records import RecordRow, RecordTable
+
+    PointTable: TypeAlias = Table
+    PointRow: TypeAlias = Any
+
+POINT = struct_type(__file__, "Point")
+MAX_HALVES = 65_536
+RECENT_POINTS = 32
+
+
+class Kind(IntEnum):
+    REQUEST = 0
+    RESPONSE = 1  # to a READ or an atomic
+    ACK = 2
+    RESENT = 3
+    RESENT_RESPONSE = 4
+    NAK = 5  # for a PSN out of sequence
+    RNR_NAK = 6
+    FATAL_NAK = 7
+
+
+class Reason(IntEnum):
+    ROUTINE = 0
+    CLOSE_UP = 1  # near the lane's first resend or NAK
+    REWIND = 2  # on either side of the start or the end of a run of resends
+    SILENCE = 3  # on either side of a long gap
+    NAK = 4
+    RNR_NAK = 5
+    FATAL_NAK = 6
+
+
+class Sum(IntEnum):
+    NEW_BYTES = 0
+    RESENT_BYTES = 1
+    RESENT = 2
+    NAKS = 3
+    RNR_NAKS = 4
+    CNPS = 5
+    MARKS = 6  # CE or FECN
+
+
+HALVES: i64 = cython.declare(i64, MAX_HALVES)
+RECENT: i64 = cython.declare(i64, RECENT_POINTS)
+AFTER_TROUBLE: i64 = cython.declare(i64, 128)
+SHORTEST_SILENCE_NS: i64 = cython.declare(i64, 1_000_000)
+
+COPY: i64 = cython.declare(i64, Fate.COPY)
+FATE_RESENT: i64 = cython.declare(i64, Fate.RESENT)
+CE: i64 = cython.declare(i64, Flag.CE)
+MAD: i64 = cython.declare(i64, Flag.MAD)
+PARTIAL: i64 = cython.declare(i64, Flag.PARTIAL)
+ROLE_ATOMIC: i64 = cython.declare(i64, Role.ATOMIC)
+ROLE_ACK: i64 = cython.declare(i64, Role.ACK)
+ROLE_CNP: i64 = cython.declare(i64, Role.CNP)
+SYNDROME_NAK: i64 = cython.declare(i64, AckKind.NAK)
+SYNDROME_RNR: i64 = cython.declare(i64, AckKind.RNR_NAK)
+
+REQUEST: i64 = cython.declare(i64, Kind.REQUEST)
+RESPONSE: i64 = cython.declare(i64, Kind.RESPONSE)
+ACK: i64 = cython.declare(i64, Kind.ACK)
+RESENT: i64 = cython.declare(i64, Kind.RESENT)
+RESENT_RESPONSE: i64 = cython.declare(i64, Kind.RESENT_RESPONSE)
+NAK: i64 = cython.declare(i64, Kind.NAK)
+RNR_NAK: i64 = cython.declare(i64, Kind.RNR_NAK)
+FATAL_NAK: i64 = cython.declare(i64, Kind.FATAL_NAK)
+
+ROUTINE: i64 = cython.declare(i64, Reason.ROUTINE)
+CLOSE_UP: i64 = cython.declare(i64, Reason.CLOSE_UP)
+REWIND: i64 = cython.declare(i64, Reason.REWIND)
+SILENCE: i64 = cython.declare(i64, Reason.SILENCE)
+FOR_NAK: i64 = cython.declare(i64, Reason.NAK)
+FIRST_NS: i64 = cython.declare(i64, len(Reason))  # a lane's row holds a count for each reason, and then this
+
+NEW_BYTES: i64 = cython.declare(i64, Sum.NEW_BYTES)
+RESENT_BYTES: i64 = cython.declare(i64, Sum.RESENT_BYTES)
+RESENDS: i64 = cython.declare(i64, Sum.RESENT)
+NAKS: i64 = cython.declare(i64, Sum.NAKS)
+RNR_NAKS: i64 = cython.declare(i64, Sum.RNR_NAKS)
+CNPS: i64 = cython.declare(i64, Sum.CNPS)
+MARKS: i64 = cython.declare(i64, Sum.MARKS)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _kind_of(packet: RecordRow, role: i64) -> i64:
+    if role <= ROLE_ATOMIC:
+        return RESENT if packet.fate == FATE_RESENT else REQUEST
+    if role != ROLE_ACK:
+        return RESENT_RESPONSE if packet.fate == FATE_RESENT else RESPONSE
+    syndrome: i64 = packet.length >> 24
+    if syndrome >> 5 & 3 == SYNDROME_NAK:
+        return FATAL_NAK if syndrome & 31 else NAK
+    return RNR_NAK if syndrome >> 5 & 3 == SYNDROME_RNR else ACK
+
+
+class Sampler:
+    """The caller leaves room in `pool`. `recent` has a ring of each lane's latest points; `lanes` has its counts."""
+
+    def __init__(self, capacity: int, quota: int) -> None:
+        # Only the pages that get used take memory.
+        self.pool: Table = np.zeros(capacity, POINT)
+        self.recent: Table = np.zeros(2 * MAX_HALVES * RECENT_POINTS, POINT)
+        self.lanes: Table = np.zeros((2 * MAX_HALVES, FIRST_NS + 1), np.int64)
+        self._pool, self._recent, self._lanes = self.pool, self.recent, self.lanes
+        self.filled, self.quota = 0, quota
+
+    def take(self, records: RecordTable, sums: IntTable, start_ns: i64, step_ns: i64) -> None:
+        """`sums` has a row for each step of time, and a column for each `Sum`."""
+        row: i64
+        with cython.nogil:
+            for row in range(records.shape[0]):
+                packet: RecordRow = address(records[row])
+                if packet.fate >= COPY:
+                    continue
+                role: i64 = packet.shape & 15
+                step: i64 = (packet.time_ns - start_ns) // step_ns
+                sums[step, MARKS] += packet.flags & CE != 0
+                sums[step, CNPS] += role == ROLE_CNP
+                if packet.flags & MAD or not 0 < role <= ROLE_ACK or (role == ROLE_ACK and packet.flags & PARTIAL):
+                    continue
+                kind: i64 = _kind_of(packet, role)
+                sums[step, RESENT_BYTES if packet.fate == FATE_RESENT else NEW_BYTES] += packet.payload
+                if kind == RESENT:
+                    sums[step, RESENDS] += 1
+                elif kind >= NAK:
+                    sums[step, RNR_NAKS if kind == RNR_NAK else NAKS] += 1
+                if packet.half < HALVES:
+                    self._sample(packet, 2 * packet.half + (1 if role > ROLE_ATOMIC else 0), kind)
+
+    def _sample(self, packet: RecordRow, lane: i64, kind: i64) -> i64:
+        number: i64 = self._next(lane, ROUTINE)
+        point: PointRow = address(self._recent[lane * RECENT + (number & RECENT - 1)])
+        point.frame = packet.frame
+        point.time_ns = packet.time_ns
+        point.psn = packet.psn & 0xFFFFFF
+        point.lane = lane
+        point.kind = kind
+        if number:
+            before: PointRow = address(self._recent[lane * RECENT + (number - 1 & RECENT - 1)])
+            point.psn = before.psn + (point.psn - before.psn + 0x800000 & 0xFFFFFF) - 0x800000
+            self._keep_turn(before, point)
+        else:
+            self._lanes[lane, FIRST_NS] = point.time_ns
+        self._offer(point, ROUTINE, number)
+        if kind >= NAK:
+            self._offer(point, FOR_NAK + kind - NAK, self._next(lane, FOR_NAK + kind - NAK))
+        if 0 < self._lanes[lane, CLOSE_UP] < RECENT + AFTER_TROUBLE:
+            self._offer(point, CLOSE_UP, self._next(lane, CLOSE_UP))
+        elif kind >= RESENT and not self._lanes[lane, CLOSE_UP]:
+            earlier: i64
+            for earlier in range(max(0, number + 1 - RECENT), number + 1):
+                held: PointRow = address(self._recent[lane * RECENT + (earlier & RECENT - 1)])
+                self._offer(held, CLOSE_UP, self._next(lane, CLOSE_UP))
+        return 0
+
+    def _keep_turn(self, before: PointRow, point: PointRow) -> i64:
+        """The corners of one run of resends share an ordinal, so they stay or go together."""
+        was_resent: cython.bint = RESENT <= before.kind <= RESENT_RESPONSE
+        is_resent: cython.bint = RESENT <= point.kind <= RESENT_RESPONSE
+        if is_resent and (not was_resent or point.psn <= before.psn):
+            ordinal: i64 = self._next(point.lane, REWIND)
+            self._offer(before, REWIND, ordinal)
+            self._offer(point, REWIND, ordinal)
+        elif was_resent and not is_resent:
+            ordinal = max(self._lanes[point.lane, REWIND] - 1, 0)
+            self._offer(before, REWIND, ordinal)
+            self._offer(point, REWIND, ordinal)
+        age_ns: i64 = before.time_ns - self._lanes[point.lane, FIRST_NS]
+        if point.time_ns - before.time_ns > max(SHORTEST_SILENCE_NS, age_ns >> 6):
+            ordinal = self._next(point.lane, SILENCE)
+            self._offer(before, SILENCE, ordinal)
+            self._offer(point, SILENCE, ordinal)
+        return 0
+
+    def _next(self, lane: i64, reason: i64) -> i64:
+        self._lanes[lane, reason] += 1
+        return self._lanes[lane, reason] - 1  # type: ignore[no-any-return]
+
+    def _offer(self, point: PointRow, reason: i64, ordinal: i64) -> i64:
+        if not ordinal or ordinal < (ordinal & -ordinal) * self.quota:
+            point.reason = reason
+            point.ordinal = ordinal
+            self._pool[self.filled] = point[0] if cython.compiled else point
+            self.filled += 1
+        return 0
