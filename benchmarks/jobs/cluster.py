@@ -42,7 +42,7 @@ def run(bench: Bench) -> Iterator[Row]:
             job = f"`analyze --each`, {count:,} files of {PACKETS_A_FILE:,} packets, {where}"
             return Row(job, f"{timing.seconds:.2f} s, {timing.peak_mb:.0f} MB", result=result)
 
-        yield row(many, "no Dask", timed(many))
+        yield row(few, "no Dask", timed(few))
         _start(stack, folder, "scheduler", "--port", "0")
         client = stack.enter_context(Client(scheduler_file=str(folder / "scheduler.json")))
         cluster = "--cluster", client.scheduler.address

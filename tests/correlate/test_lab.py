@@ -1,12 +1,14 @@
 """Both ends of real runs. The lab's wire wrote down what it did to each packet."""
 
 import json
+import subprocess
+import sys
 from collections import Counter
 from html.parser import HTMLParser
 
 import pytest
 
-from support import LAB, run
+from support import LAB, ROOT, run
 
 RUNS = sorted(path.name.removesuffix(".a.pcap") for path in LAB.glob("*.a.pcap"))
 CHANGES = {"duplicate": "duplicated", "corrupt": "corrupted", "reorder": "reordered"}
@@ -42,6 +44,12 @@ def test_it_finds_what_the_wire_did(cli, name):
 def test_the_text_opens_with_the_place(cli):
     a, b = ends("write_loss")
     assert cli("correlate", b, a).lines[0] == f"2 packets lost between {a} and {b}."
+
+
+def test_the_kernel_gives_the_same_uncompiled(cli):
+    words = ["correlate", *map(str, ends("write_nak_loss")), "--json"]
+    plain = subprocess.check_output([sys.executable, ROOT / "tests/uncompiled.py", *words])
+    assert json.loads(plain) == cli(*words).json
 
 
 def test_one_capture_may_be_a_pipe():

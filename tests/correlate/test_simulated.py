@@ -139,6 +139,16 @@ def test_a_clock_that_is_set_during_the_capture_makes_no_loss(correlate, step, t
     assert (found["totals"]["matched"], found["lost"]) == (2000, [])
 
 
+@pytest.mark.parametrize("skipped", [7, 9])
+def test_different_stretches_of_a_stream_of_cnps_disturb_nothing(correlate, skipped):
+    near, far = ping_pong(200, 10**5, 7000)
+    cnps = [(number * 50_000, p.roce(p.bth(p.CNP, 8, 0, bytes(16)), p.B, p.A)) for number in range(-20, 420)]
+    near += [(time + 7000, raw) for time, raw in cnps[:-9]]
+    found = correlate(a=p.pcap(sorted(near)), b=p.pcap(sorted(far + cnps[skipped:])))
+    assert found["verdict"] == "No packet was lost between the taps."
+    assert [one["delay_ns"]["median"] for one in found["segments"]] == [7000, 7000]
+
+
 def test_a_changed_pcp_is_named(correlate):
     near, far = ping_pong(20, 10**5, 7000, pcp=0)
     found = correlate(b=p.pcap(near), a=p.pcap(far))

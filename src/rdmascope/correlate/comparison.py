@@ -15,11 +15,14 @@ from rdmascope.decode.found import Ints
 from rdmascope.reading import read_ahead
 from rdmascope.rows import Table
 from rdmascope.track.marks import Flag
+from rdmascope.wire.opcodes import OPCODES, Role
 
 TIMED_PACKETS = 1 << 17
 LEAST_TIMED_A_ROUTE = 64
 MOST_IN_A_DEAD_FLOW = 4096  # a QP that is never answered soon stops sending
 EXAMPLES = 12
+
+_IS_CNP = np.array([code in OPCODES and OPCODES[code].role == Role.CNP for code in range(256)])
 
 Examples = list[tuple[int, int]]  # a packet's frames at the first tap and at the second
 
@@ -92,12 +95,16 @@ class Comparison:
         bad, also_bad = (rows["flags"] & Flag.BAD_ICRC.value != 0 for rows in (first, second))
         self._note("bad at 0", np.flatnonzero(bad & ~also_bad), settled)
         self._note("bad at 1", np.flatnonzero(also_bad & ~bad), settled)
-        self._note("reordered", self._out_of_order(settled), settled)
         if len(changed := np.flatnonzero(first["marks"] != second["marks"])):
             bits = CONGESTED.bit_length()
             kinds = (route[changed] << bits | first["marks"][changed]) << bits | second["marks"][changed]
             for kind, count in zip(*(part.tolist() for part in np.unique(kinds, return_counts=True)), strict=True):
                 self.changes[kind >> 2 * bits].marks[divmod(kind % (1 << 2 * bits), 1 << bits)] += count
+        # CNPs all look alike and travel in a class of their own, so their order and their delay say nothing.
+        if (notices := _IS_CNP[first["opcode"]]).any():
+            first, second, route = first[~notices], second[~notices], route[~notices]
+            settled = settled._replace(first=first, second=second)
+        self._note("reordered", self._out_of_order(settled), settled)
         chosen = np.flatnonzero(sampled(first["identity"] + first["frame"] * 0x9E3779B97F, self._shares[route]))
         first, second = first.take(chosen), second.take(chosen)
         np.add.at(self._hops_lost, route[chosen], np.sign(first["hops"].astype(np.int64) - second["hops"]))

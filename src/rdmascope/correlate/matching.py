@@ -15,6 +15,7 @@ from rdmascope.rows import Table
 LONGEST_FLIGHT_NS = 2_000_000_000
 MOST_WAITING = 1 << 17
 NEVER = 2**62
+MOST_SENDS = 8  # a packet and seven retries
 NEAREST_ROUNDS = 16
 
 
@@ -82,7 +83,7 @@ def match(first: Tap, second: Tap, alignment: Alignment, wanted: Mask, routes: I
         for _ in sides:
             min(sides, key=lambda side: side.reached).read()
         now = min(one.reached, other.reached)
-        here, there = _pair(one.waiting, other.waiting, routes)
+        here, there = _pair(one.waiting, other.waiting, routes, alignment.slack)
         # A better partner may yet be read for a packet near the front.
         ripe = np.maximum(one.waiting.times[here], other.waiting.times[there]) < now - alignment.slack
         pairs = one.waiting.rows.take(here[ripe]), other.waiting.rows.take(there[ripe])
@@ -92,7 +93,7 @@ def match(first: Tap, second: Tap, alignment: Alignment, wanted: Mask, routes: I
         yield Settled(*pairs, (ours, theirs))
 
 
-def _pair(one: Singles, other: Singles, routes: Ints) -> tuple[Rows, Rows]:
+def _pair(one: Singles, other: Singles, routes: Ints, slack: int) -> tuple[Rows, Rows]:
     """The rows of each that belong together. It also marks what is twinned."""
     count = len(one.rows)
     identities = np.concatenate([one.rows["identity"], other.rows["identity"]])
@@ -112,7 +113,7 @@ def _pair(one: Singles, other: Singles, routes: Ints) -> tuple[Rows, Rows]:
         ours = copies[copies < count]
         offset = int(times[-1] - other.times[-1]) if len(other.rows) else 0
         times[ours] += _expected_lags(ours, partner, times, routes[one.rows["flow"]], offset)
-        low, high = _pair_copies(copies, identities, times, count)
+        low, high = _pair_copies(copies, identities, times, count, slack)
         partner[low] = high
         twins = copies[np.isin(identities[copies], identities[low])]
         one.twinned[twins[twins < count]] = other.twinned[twins[twins >= count] - count] = True
@@ -134,17 +135,23 @@ def _expected_lags(rows: Rows, partner: Ints, times: Ints, routes: Ints, otherwi
     return np.where(distances.min(axis=0) < NEVER, times[partner[nearest]] - times[nearest], otherwise)
 
 
-def _pair_copies(copies: Rows, identities: Ints, times: Ints, count: int) -> tuple[Rows, Rows]:
-    """Where both taps saw as many copies they pair in order. Otherwise the closest in time pair first."""
+def _pair_copies(copies: Rows, identities: Ints, times: Ints, count: int, slack: int) -> tuple[Rows, Rows]:
+    """Where both taps saw as many copies they pair in order. Otherwise the closest in time pair first.
+
+    A stream of identical packets, such as CNPs, pairs by time alone: the captures may hold different stretches of it.
+    """
     copies = copies[np.lexsort((copies, identities[copies]))]
     _, group, sizes = np.unique(identities[copies], return_inverse=True, return_counts=True)
-    even = (2 * np.bincount(group, copies < count) == sizes)[group]
+    even = ((2 * np.bincount(group, copies < count) == sizes) & (sizes <= 2 * MOST_SENDS))[group]
+    reach = np.empty(len(times), np.int64)
+    reach[copies] = np.where(sizes[group] <= 2 * MOST_SENDS, LONGEST_FLIGHT_NS, slack)
     lows, highs = [copies[even & (copies < count)]], [copies[even & (copies >= count)]]
     rest = copies[~even]
     rest = rest[np.lexsort((times[rest], identities[rest]))]
     while len(rest) > 1:
         left, right = rest[:-1], rest[1:]
         fits = (identities[left] == identities[right]) & ((left < count) != (right < count))
+        fits &= times[right] - times[left] <= reach[left]
         if not fits.any():
             break
         # Gaps that only ever grow would pair one a round, so later rounds take them as they come.

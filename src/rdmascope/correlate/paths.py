@@ -54,7 +54,7 @@ def _refuse_strangers(taps: list[Tap], comparisons: list[Comparison]) -> None:
     for tap in sorted(taps, key=lambda tap: tap.rdma_packets > 0):
         if not any(tap in comparison.taps for comparison in comparisons):
             others = " or ".join(printable(other.name) for other in taps if other is not tap)
-            cause = "were they taken at the same time, on one path?" if tap.rdma_packets else "it holds no RDMA packet"
+            cause = "were they taken at the same time, on one path?" if tap.rdma_packets else "it holds no whole BTH"
             raise tap.damage or RdmascopeError(f"{printable(tap.name)} has no traffic in common with {others}: {cause}")
 
 
