@@ -80,9 +80,7 @@ def churn(watcher, second):
     return look(watcher, second + 1)
 
 
-def test_evicted_connections_leave_memory(monkeypatch):
-    monkeypatch.setattr("rdmascope.diagnose.monitor.EVICTIONS_AN_ANALYSIS", 50)
-
+def test_evicted_connections_leave_memory():
     def alive():
         gc.collect()
         return sum(type(thing) is Connection for thing in gc.get_objects())
@@ -90,7 +88,7 @@ def test_evicted_connections_leave_memory(monkeypatch):
     watcher, before = monitor(2 * SECOND), alive()
     looks = [churn(watcher, second) for second in range(40)]
     assert looks[-1].totals["payload_bytes"] == 400 * 8 and max(len(one.activities) for one in looks) <= 30
-    assert alive() - before <= 50 + 30
+    assert looks[-1].evicted >= 370 and alive() - before <= 30
 
 
 def test_steady_mads_pauses_and_calls_take_no_more_memory():

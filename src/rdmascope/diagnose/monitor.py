@@ -17,7 +17,6 @@ from rdmascope.track.settings import Settings
 from rdmascope.track.upper.services import Services
 
 EVENTS_KEPT = 200
-EVICTIONS_AN_ANALYSIS = 10_000  # bounds whatever trackers still hold of evicted connections
 COUNTED = ("packets", "payload_bytes", "retransmitted_packets", "naks", "rnr_naks", "cnps")
 
 _Subject = tuple[str, int | None]  # a finding's code, and its connection's first frame: ids change with each eviction
@@ -90,8 +89,7 @@ class Monitor:
         self._evicted += len(idle)
         if self.packets and not last:
             self._analysis.forget_before(now_ns - self._idle_ns)
-            worn = self._evicted - self._evicted_before >= EVICTIONS_AN_ANALYSIS
-            if worn or report.facts.upper.is_full or report.facts.bursts.untracked:
+            if report.facts.upper.is_full or report.facts.bursts.untracked:
                 self._renew()
                 self._dropped_before = dropped or 0
         events = list(reversed(self._events.values()))
@@ -100,7 +98,7 @@ class Monitor:
     def _renew(self) -> None:
         """Some trackers evict nothing and stop at their caps. A new analysis, as of a new capture, counts again."""
         self._analysis, self._services = Analysis(self._settings), Services(self._decoding.decode_as)
-        self._packets_before, self._evicted_before = self.packets, self._evicted
+        self._packets_before = self.packets
         self._figures: dict[Half, Counter[str]] = {}
         self._counts: dict[_Subject, tuple[int, Severity]] = {}
 
