@@ -79,10 +79,10 @@ def test_the_page_keeps_a_file_name_as_text_and_needs_no_network(cli, tmp_path):
     odd = tmp_path / "<img src=x>.pcap"
     odd.write_bytes(b.read_bytes())
     assert cli("correlate", a, odd, "--html", tmp_path / "out.html").status == 0
-    attributes, texts, parser = set(), [], HTMLParser()
-    parser.handle_starttag = lambda tag, pairs: attributes.update(name for name, _ in pairs)
+    links, texts, parser = set(), [], HTMLParser()
+    parser.handle_starttag = lambda tag, pairs: links.update(value for name, value in pairs if name in ("src", "href"))
     parser.handle_data = texts.append
     parser.feed((tmp_path / "out.html").read_text())
-    assert not attributes & {"src", "href"}
+    assert all(link.startswith(("#", "data:")) for link in links)
     assert any(odd.name in text for text in texts)
     assert "Lost packets" in texts

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-from pathlib import Path
 
 from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding, decoding_from
@@ -24,7 +23,7 @@ EXAMPLES = """
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="a capture from each tap, in any order")
     options.add_json(parser)
-    parser.add_argument("--html", type=Path, metavar="OUT", help="also write the result as one self-contained page")
+    parser.add_argument("--html", metavar="OUT", help="also write the result as one self-contained page")
     parser.add_argument("--all", action="store_true", help="list every segment and every lost packet")
     add_decoding(parser)
 
@@ -36,15 +35,17 @@ def run(args: argparse.Namespace) -> int:
     for name, place in zip(args.files, places, strict=True):
         if places.count(place) > 1:
             raise RdmascopeError(f"{printable(name)} is given twice")
-        if args.html and place == os.path.realpath(args.html):
-            raise RdmascopeError(f"--html would overwrite the capture {printable(name)}")
+    if args.html is not None:
+        from rdmascope.present.html import page  # Jinja2 is slow to load
+
+        page.check_output(args.html, args.files)
     found = correlate([WatchedFiles([name]) for name in args.files], decoding_from(args))
     if args.json:
         print(json_text(found.to_dict()), flush=True)
     else:
         print(*text_lines(found, Terminal.of_stdout(), everything=args.all), sep="\n", flush=True)
     if args.html:
-        args.html.write_text(html_page(found), encoding="utf-8")
+        page.write_page(args.html, html_page(found))
     if found.damage:
         raise found.damage
     return DONE

@@ -61,8 +61,6 @@ def _reaching(outcomes: Sequence[Outcome], severity: Severity) -> list[Outcome]:
 
 
 def run(args: argparse.Namespace) -> int:
-    if getattr(args, "html", None):
-        raise RdmascopeError("--html makes the page of one capture, and does not go with --each")
     terminal = Terminal.of_stdout()
     describe = None if args.json else partial(_text, terminal=terminal, everything=args.all)
     how = decoding_from(args), settings_from(args), describe

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from importlib.resources import files
 
 from rdmascope import units
 from rdmascope.correlate.result import Correlation, Segment
@@ -11,7 +10,6 @@ from rdmascope.present.terminal import Terminal
 from rdmascope.wire.opcodes import opcode_words
 
 ROWS_ON_SCREEN = 8
-ROWS_ON_PAGE = 2000
 
 _NEXT = "Next: read the discard, CRC and pause counters of the ports between those taps, in that direction."
 _ASSUMED = "?: the traffic does not show which tap comes first, so the one that saw more is taken to."
@@ -115,8 +113,7 @@ def text_lines(found: Correlation, terminal: Terminal, *, everything: bool = Fal
 
 
 def html_page(found: Correlation) -> str:
-    import jinja2
+    from rdmascope.present.html.page import MAX_ROWS, render
 
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    template = environment.from_string(files(__package__).joinpath("correlation.html.j2").read_text("utf-8"))
-    return template.render(verdict=found.verdict, mood=_mood(found), sections=_sections(found), most=ROWS_ON_PAGE)
+    sections = _sections(found)
+    return render("correlation.html.j2", verdict=found.verdict, mood=_mood(found), sections=sections, most=MAX_ROWS)
