@@ -9,7 +9,7 @@ from rdmascope.present.html.page import Columns, Grid, figure, grid
 _Data = dict[str, Any]
 
 MAX_DRAWN = 96
-NODE_WIDTH, TIER_HEIGHT = 136, 110
+NODE_WIDTH, TIER_HEIGHT = 168, 110
 
 
 class Box(NamedTuple):

@@ -66,7 +66,9 @@ def _ending(exchange: Exchange) -> str:
 def ladder(facts: Facts, exchange: Exchange, findings: Sequence[Finding]) -> Ladder:
     connection, start = exchange.connection, exchange.messages[0]
     conversation = priorities.of_connection(connection) if connection else priorities.of_exchange(exchange)
-    odd = [difference.use for check in audit.checks(facts.settings).values() for difference in check(conversation)]
+    causes = {finding.code for finding in findings if not finding.caused_by}
+    checks = [check for code, check in audit.checks(facts.settings).items() if code in causes]
+    odd = [difference.use for check in checks for difference in check(conversation)]
     odd_frames = {frame for use in odd for frame in use.frames}
     rungs = [
         Rung(

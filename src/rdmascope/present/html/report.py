@@ -18,6 +18,7 @@ from rdmascope.track.traces import Traces
 
 CHARTED_CONNECTIONS = 8
 CHARTED_WHEN_HEALTHY = 2
+FEWEST_CHARTED_PACKETS = 8
 MAX_LADDERS = 100
 FINDINGS_A_CODE = 20
 _SECTION_OF_CODE = {
@@ -83,6 +84,10 @@ def _ranked(report: Report, groups: list[list[Finding]]) -> tuple[list[Connectio
     return rows, sum(row.id in gravest for row in rows)
 
 
+def _is_worth_a_chart(row: ConnectionRow) -> bool:
+    return row.packets >= FEWEST_CHARTED_PACKETS or bool(row.retransmitted_packets or row.naks or row.rnr_naks)
+
+
 def _started(report: Report) -> str:
     if report.capture["start_ns"] is None:
         return ""
@@ -94,7 +99,7 @@ def report_page(report: Report, traces: Traces, files: Sequence[str]) -> str:
     facts, groups = report.facts, _groups(report)
     rows, troubled = _ranked(report, groups)
     by_id = {connection.id: connection for connection in facts.connections}
-    worst = [row for row in rows if row.packets][: min(CHARTED_CONNECTIONS, troubled or CHARTED_WHEN_HEALTHY)]
+    worst = list(filter(_is_worth_a_chart, rows[: troubled or CHARTED_WHEN_HEALTHY]))[:CHARTED_CONNECTIONS]
     charted = {row.id: charts.sequences(facts, by_id[row.id], traces) for row in worst}
     # Those that a finding names come first, so that its link has a target.
     exchanges = sorted(ladders.troubled_exchanges(facts, report.findings), key=lambda pair: not pair[1])

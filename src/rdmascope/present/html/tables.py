@@ -13,7 +13,7 @@ from rdmascope.present.html.page import Cell, Columns, Grid, figure, grid
 from rdmascope.track.facts import Facts
 from rdmascope.track.upper.summary import PERCENTILES
 
-MATRIX_HOSTS = 24
+MATRIX_HOSTS = 20
 SLOWEST_CALLS = 10
 
 
