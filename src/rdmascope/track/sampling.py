@@ -199,8 +199,8 @@ class Sampler:
 
     def _offer(self, point: PointRow, reason: i64, ordinal: i64) -> i64:
         if not ordinal or ordinal < (ordinal & -ordinal) * self.quota:
-            point.reason = reason
-            point.ordinal = ordinal
-            self._pool[self.filled] = point[0] if cython.compiled else point
+            kept: PointRow = address(self._pool[self.filled])
+            kept.frame, kept.time_ns, kept.psn = point.frame, point.time_ns, point.psn
+            kept.lane, kept.kind, kept.reason, kept.ordinal = point.lane, point.kind, reason, ordinal
             self.filled += 1
         return 0
