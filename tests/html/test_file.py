@@ -9,6 +9,7 @@ import pytest
 
 import marked
 import packets as p
+from rdmascope.track import traces
 from support import LAB, ROOT, run
 
 LOSSY = LAB / "write_loss.a.pcap"
@@ -34,8 +35,8 @@ def test_a_bad_output_is_refused_before_any_reading(cli, tmp_path):
     assert capture.read_bytes() == LOSSY.read_bytes()
 
 
-def test_a_pipe_that_is_cut_short_still_gets_its_page(tmp_path):
-    assert run("analyze", "-", "--html", tmp_path / "out.html", stdin=LOSSY.read_bytes()[:-9]).returncode == 2
+def test_a_damaged_pipe_still_gets_its_page(tmp_path):
+    assert run("analyze", "-", "--html", tmp_path / "out.html", stdin=LOSSY.read_bytes() + b"\xff" * 64).returncode == 2
     assert "Reading stopped early" in (tmp_path / "out.html").read_text()
 
 
@@ -52,8 +53,9 @@ def test_a_plain_analysis_loads_none_of_this():
     assert subprocess.run([sys.executable, "-c", code, "jinja2", "rdmascope.track.traces"]).returncode == 0
 
 
-@pytest.mark.parametrize("first", [1, 2**24 - 1000])
-def test_one_loss_among_many_packets_survives_thinning(cli, tmp_path, first):
+@pytest.mark.parametrize(("first", "pool_points"), [(1, 500), (2**24 - 1000, traces.POOL_POINTS)])
+def test_one_loss_among_many_packets_survives_thinning(cli, tmp_path, monkeypatch, first, pool_points):
+    monkeypatch.setattr(traces, "POOL_POINTS", pool_points)
     psns = [(first + step) % 2**24 for step in range(5000)]
     lost = [marked.forth(marked.send(psn)) for psn in psns[3001:3003]]
     frames = [*marked.sends(psns[:3001]), *lost, marked.back(marked.ack(psns[3001], p.NAK)), *marked.sends(psns[3001:])]
@@ -61,7 +63,7 @@ def test_one_loss_among_many_packets_survives_thinning(cli, tmp_path, first):
     cli("analyze", tmp_path / "in.pcap", "--html", out := tmp_path / "out.html")
     (chart,), (rates,) = charts(out, "sequence"), charts(out, "throughput")
     points = [(chart["names"][kind], psn - first) for kind, psn in zip(chart["kinds"], chart["psns"], strict=True)]
-    assert len(points) < len(frames) / 4
+    assert len(points) < min(len(frames) / 4, 2 * pool_points)
     assert [one for one in points if one[0] in ("nak", "resent")] == [("nak", 3001), ("resent", 3001), ("resent", 3002)]
     assert (points[0], points[-1]) == (("request", 0), ("ack", 4999))
     assert (sum(rates["new"]), sum(rates["resent"])) == (5000 * 64, 2 * 64)

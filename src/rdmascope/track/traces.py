@@ -25,18 +25,17 @@ class Lane(NamedTuple):
 class Traces:
     """Row i of `sums` covers `step_ns` from `start_ns + i * step_ns`, and has a column for each `Sum`."""
 
-    def __init__(self, pool_points: int = POOL_POINTS) -> None:
+    def __init__(self) -> None:
         self.start_ns, self.step_ns = 0, SHORTEST_STEP_NS
         self.sums: Ints = np.zeros((MAX_STEPS, len(Sum)), np.int64)
         self._span: tuple[int, int] | None = None
-        self._sampler = Sampler(pool_points + _ROOM, QUOTA)
-        self._pool_points = pool_points
+        self._sampler = Sampler(POOL_POINTS + _ROOM, QUOTA)
 
     def watch(self, records: Table) -> None:
         self.cover(int(records["time_ns"].min()), int(records["time_ns"].max()))
         for first in range(0, len(records), _RECORDS_AT_ONCE):
             self._sampler.take(records[first : first + _RECORDS_AT_ONCE], self.sums, self.start_ns, self.step_ns)
-            if self._sampler.filled > self._pool_points:
+            if self._sampler.filled > POOL_POINTS:
                 self._make_room()
 
     def cover(self, first_ns: int, last_ns: int) -> None:
@@ -70,7 +69,7 @@ class Traces:
     def _make_room(self) -> None:
         sampler = self._sampler
         kept = self._within_quota(sampler.pool[: sampler.filled])
-        while len(kept) > self._pool_points * 3 // 4 and sampler.quota:
+        while len(kept) > POOL_POINTS * 3 // 4 and sampler.quota:
             sampler.quota //= 2
             kept = self._within_quota(kept)
         sampler.pool[: len(kept)], sampler.filled = kept, len(kept)
