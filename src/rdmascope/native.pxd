@@ -8,7 +8,6 @@ ctypedef const unsigned char[::1] ByteArray
 ctypedef unsigned char[::1] OutArray
 ctypedef int64_t[::1] IntArray
 ctypedef int64_t[:, ::1] IntTable
-ctypedef const int[:] OffsetArray
 ctypedef const int[:, ::1] OffsetTable
 
 cdef struct Bytes:

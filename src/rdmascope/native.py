@@ -14,7 +14,6 @@ ByteArray: TypeAlias = NDArray[np.uint8] | bytes
 OutArray: TypeAlias = NDArray[np.uint8]
 IntArray: TypeAlias = NDArray[np.int64]
 IntTable: TypeAlias = NDArray[np.int64]
-OffsetArray: TypeAlias = NDArray[np.int32]
 OffsetTable: TypeAlias = NDArray[np.int32]
 
 

@@ -7,13 +7,13 @@ from cython import address
 
 if not cython.compiled:
     from rdmascope.native import (
-        ByteArray,
         Bytes,
         OutArray,
         address,
         be16,
         i64,
         part,
+        prefetch_bytes,
         put8,
         put_be16,
         put_bytes,
@@ -85,6 +85,8 @@ def index_block(ring: OutArray, at: i64, frames: FrameTable, snaplen: i64, cooke
         for row in range(frames.shape[0]):
             header: Bytes = part(data, at, SLL + 20)
             status: i64 = word32(header, STATUS, BIG)
+            # Another core wrote the block. Packets tend to repeat in size, so guess where a later one starts.
+            prefetch_bytes(data, at + 6 * word32(header, NEXT_OFFSET, BIG))
             tagged: cython.bint = status & VLAN_VALID != 0
             added: i64 = (4 if tagged else 0) + (20 if bare else 0)
             start: i64 = at + word16(header, MAC, BIG) - added
@@ -97,16 +99,3 @@ def index_block(ring: OutArray, at: i64, frames: FrameTable, snaplen: i64, cooke
             frame.captured = min(word32(header, SNAPLEN, BIG) + added, snaplen)
             frame.wire = word32(header, LEN, BIG) + added
             at += word32(header, NEXT_OFFSET, BIG)
-
-
-def gather(scattered: ByteArray, frames: FrameTable, buffer: OutArray) -> None:
-    """Copies the packets end to end, and points `frames` at the copies."""
-    data: Bytes = whole(scattered)
-    out: Bytes = whole(buffer)
-    at: i64 = 0
-    row: i64
-    with cython.nogil:
-        for row in range(frames.shape[0]):
-            frame: FrameRow = address(frames[row])
-            at = put_bytes(out, at, data, frame.offset, frame.captured)
-            frame.offset = at - frame.captured

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rdmascope.batch import Batch
-from rdmascope.capture import copiers
+from rdmascope.decode.compact import copied
 from rdmascope.formats.framer import MAX_PACKET_BYTES, Buffer
 from rdmascope.rows import Table
 
@@ -112,13 +112,6 @@ class Device(ABC):
 
     def _overdue(self, seconds: float = DRAIN_SECONDS) -> bool:
         return self._stopped_at is not None and time.monotonic() > self._stopped_at + seconds
-
-
-def copied(data: Buffer, frames: Table) -> Buffer:
-    """A buffer of just these packets, at which `frames` then point."""
-    copy = np.empty(frames["captured"].sum(), np.uint8)
-    copiers.gather(data, frames, copy)
-    return copy
 
 
 def readable(descriptor: int) -> bool:

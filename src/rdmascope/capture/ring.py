@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rdmascope.batch import Batch
-from rdmascope.capture.device import copied
 from rdmascope.capture.recording import Kept
+from rdmascope.decode.compact import copied
 from rdmascope.errors import RdmascopeError
 from rdmascope.reading import Decoding, decode
 from rdmascope.rows import FRAME

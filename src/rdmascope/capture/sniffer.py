@@ -17,7 +17,8 @@ from rdmascope import units
 from rdmascope.batch import LinkType
 from rdmascope.capture import host
 from rdmascope.capture import libibverbs as verbs
-from rdmascope.capture.device import Device, Packets, Tuning, copied, readable
+from rdmascope.capture.device import Device, Packets, Tuning, readable
+from rdmascope.decode.compact import copied
 from rdmascope.errors import CaptureError
 from rdmascope.rows import FRAME
 

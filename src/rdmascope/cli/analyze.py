@@ -2,10 +2,9 @@
 
 import argparse
 
-from rdmascope.cli import DONE, FAIL_ON_MET, options
+from rdmascope.cli import options
 from rdmascope.cli.decoding import add_decoding
-from rdmascope.cli.judging import add_settings, analyze_files, settings_from
-from rdmascope.diagnose.finding import Severity
+from rdmascope.cli.judging import add_fail_on, add_settings, analyze_files, exit_status, settings_from
 from rdmascope.errors import RdmascopeError
 from rdmascope.present.report import print_json, text_lines
 from rdmascope.present.terminal import Terminal
@@ -23,13 +22,7 @@ EXAMPLES = """
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_files(parser)
     add_output(parser)
-    parser.add_argument(
-        "--fail-on",
-        type=str.lower,
-        choices=[severity.value for severity in Severity],
-        metavar="SEVERITY",
-        help="exit with 1 if a finding is this grave or worse: error, warning or note",
-    )
+    add_fail_on(parser)
     parser.add_argument("--each", action="store_true", help="report on each file, or each in a folder, and on them all")
     parser.add_argument("--cluster", metavar="ADDRESS", help="do --each on this Dask scheduler, or on a `local` one")
     add_settings(parser)
@@ -61,8 +54,4 @@ def run(args: argparse.Namespace) -> int:
         print(*text_lines(report, Terminal.of_stdout(), everything=args.all), sep="\n")
     if report.damage:
         raise report.damage
-    return (
-        FAIL_ON_MET
-        if args.fail_on and report.severity and report.severity.rank <= Severity(args.fail_on).rank
-        else DONE
-    )
+    return exit_status(args, report.findings)

@@ -9,7 +9,7 @@ from rdmascope.cli.progress import WatchedFiles
 from rdmascope.correlate.paths import correlate
 from rdmascope.errors import RdmascopeError
 from rdmascope.present.correlation import html_page, text_lines
-from rdmascope.present.report import json_text
+from rdmascope.present.report import print_json
 from rdmascope.present.terminal import Terminal
 from rdmascope.units import printable
 
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
         page.check_output(args.html, args.files)
     found = correlate([WatchedFiles([name]) for name in args.files], decoding_from(args))
     if args.json:
-        print(json_text(found.to_dict()), flush=True)
+        print_json(found.to_dict())
     else:
         print(*text_lines(found, Terminal.of_stdout(), everything=args.all), sep="\n", flush=True)
     if args.html:

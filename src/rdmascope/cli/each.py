@@ -18,7 +18,7 @@ from rdmascope.diagnose.finding import Severity
 from rdmascope.diagnose.report import SCHEMA, Report
 from rdmascope.errors import RdmascopeError
 from rdmascope.present.fleet import fleet_lines
-from rdmascope.present.report import json_text, text_lines
+from rdmascope.present.report import print_json, text_lines
 from rdmascope.present.terminal import Terminal
 from rdmascope.units import printable
 
@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
     outcomes = _in_order(finished, len(tasks))
     fleet = summarize(outcomes)
     if args.json:
-        print(json_text({"schema": SCHEMA, "fleet": fleet, "reports": [outcome.to_dict() for outcome in outcomes]}))
+        print_json({"schema": SCHEMA, "fleet": fleet, "reports": [outcome.to_dict() for outcome in outcomes]})
     else:
         faulty = [outcome.to_dict() for outcome in _reaching(outcomes, Severity.WARNING)]
         print(*fleet_lines(fleet, faulty, terminal, everything=args.all), sep="\n")

@@ -3,11 +3,12 @@
 import argparse
 from collections.abc import Iterable
 
-from rdmascope.cli import options
+from rdmascope.cli import DONE, FAIL_ON_MET, options
 from rdmascope.cli.decoding import decoding_from
 from rdmascope.cli.progress import WatchedFiles
 from rdmascope.diagnose import tuning
 from rdmascope.diagnose.analysis import analyze
+from rdmascope.diagnose.finding import Finding, Severity
 from rdmascope.diagnose.report import Report
 from rdmascope.track.connections import Watcher
 from rdmascope.track.settings import Settings
@@ -37,6 +38,21 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="change a threshold; `rdmascope explain CODE` names them",
     )
+
+
+def add_fail_on(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--fail-on",
+        type=str.lower,
+        choices=[severity.value for severity in Severity],
+        metavar="SEVERITY",
+        help="exit with 1 if a finding is this grave or worse: error, warning or note",
+    )
+
+
+def exit_status(args: argparse.Namespace, findings: Iterable[Finding]) -> int:
+    failed = args.fail_on and any(found.severity.rank <= Severity(args.fail_on).rank for found in findings)
+    return FAIL_ON_MET if failed else DONE
 
 
 def settings_from(args: argparse.Namespace) -> Settings:

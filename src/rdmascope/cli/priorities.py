@@ -4,13 +4,13 @@ import argparse
 from collections import defaultdict
 from collections.abc import Iterator
 
-from rdmascope.cli import DONE, FAIL_ON_MET, options
+from rdmascope.cli import options
 from rdmascope.cli.decoding import add_decoding
-from rdmascope.cli.judging import add_settings, analyze_files, settings_from
-from rdmascope.diagnose.finding import Finding, Severity
+from rdmascope.cli.judging import add_fail_on, add_settings, analyze_files, exit_status, settings_from
+from rdmascope.diagnose.finding import Finding
 from rdmascope.diagnose.report import SCHEMA
 from rdmascope.present.priorities import audited, table_lines
-from rdmascope.present.report import json_text
+from rdmascope.present.report import print_json
 from rdmascope.present.terminal import Terminal
 from rdmascope.units import counted
 
@@ -28,13 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_files(parser)
     options.add_json(parser)
     parser.add_argument("--flagged", action="store_true", help="list only the exchanges in which something differs")
-    parser.add_argument(
-        "--fail-on",
-        type=str.lower,
-        choices=[severity.value for severity in Severity],
-        metavar="SEVERITY",
-        help="exit with 1 if a finding on priorities is this grave or worse: warning or note",
-    )
+    add_fail_on(parser)
     add_settings(parser)
     add_decoding(parser)
 
@@ -60,9 +54,7 @@ def run(args: argparse.Namespace) -> int:
     listed = flagged if args.flagged else rows
     if args.json:
         exchanges = [row.to_dict() for row in listed]
-        print(
-            json_text({"schema": SCHEMA, "exchanges": exchanges, "findings": [found.to_dict() for found in findings]})
-        )
+        print_json({"schema": SCHEMA, "exchanges": exchanges, "findings": [found.to_dict() for found in findings]})
     else:
         print(
             *(table_lines(report.facts, listed) if listed else ()),
@@ -72,5 +64,4 @@ def run(args: argparse.Namespace) -> int:
         )
     if report.damage:
         raise report.damage
-    failed = args.fail_on and any(found.severity.rank <= Severity(args.fail_on).rank for found in findings)
-    return FAIL_ON_MET if failed else DONE
+    return exit_status(args, findings)

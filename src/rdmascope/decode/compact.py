@@ -7,6 +7,7 @@ from rdmascope.batch import Batch, Rows
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
 from rdmascope.decode.gather import gather_spans
+from rdmascope.rows import Table
 
 
 def joined(buffer: NDArray[np.uint8], starts: Ints, lengths: Ints) -> NDArray[np.uint8]:
@@ -15,12 +16,17 @@ def joined(buffer: NDArray[np.uint8], starts: Ints, lengths: Ints) -> NDArray[np
     return out
 
 
+def copied(buffer: NDArray[np.uint8], frames: Table) -> NDArray[np.uint8]:
+    """A buffer of just these packets, at which `frames` then point."""
+    lengths = frames["captured"].astype(np.int64)
+    data = joined(buffer, np.ascontiguousarray(frames["offset"]), lengths)
+    frames["offset"] = np.cumsum(lengths) - lengths
+    return data
+
+
 def compacted(decoded: Decoded, rows: Rows) -> Decoded:
     """As `decoded.take(rows)`, over a buffer that holds only those packets."""
     taken = decoded.take(rows)
-    frames = taken.batch.frames
-    lengths = frames["captured"].astype(np.int64)
-    data = joined(taken.batch.data, np.ascontiguousarray(frames["offset"]), lengths)
-    frames["offset"] = np.cumsum(lengths) - lengths
-    taken.batch = Batch(data, frames, taken.batch.origin_ns)
+    batch = taken.batch
+    taken.batch = Batch(copied(batch.data, batch.frames), batch.frames, batch.origin_ns)
     return taken

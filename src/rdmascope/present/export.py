@@ -14,8 +14,6 @@ from rdmascope.layout import Kind
 from rdmascope.present import cells
 from rdmascope.units import printable
 
-TEXT_FORMATS = ("tsv", "csv", "jsonl")
-
 _WIDEST_ELEMENT = 48  # an IPv6 address with its quotes and comma
 
 

@@ -21,7 +21,7 @@ SHOWN_BRIEFLY = 6
 SHOWN_CONNECTIONS = 3
 
 
-def json_pieces(document: Mapping[str, Any]) -> Iterator[str]:
+def _json_pieces(document: Mapping[str, Any]) -> Iterator[str]:
     """Each element of a list or an iterator has a line of its own, which suits grep and needs little memory."""
     for at, (key, value) in enumerate(document.items()):
         yield f"{',' if at else '{'}\n {json.dumps(key)}: "
@@ -34,13 +34,9 @@ def json_pieces(document: Mapping[str, Any]) -> Iterator[str]:
     yield "\n}"
 
 
-def json_text(document: Mapping[str, Any]) -> str:
-    return "".join(json_pieces(document))
-
-
 def print_json(document: Mapping[str, Any]) -> None:
-    sys.stdout.writelines(json_pieces(document))
-    print()
+    sys.stdout.writelines(_json_pieces(document))
+    print(flush=True)
 
 
 def overview(report: Report) -> str:

@@ -103,7 +103,7 @@ class ConnectionTracker:
         if announced := self._handshakes.add(packet[tcp:], source, destination, length - tcp):
             self._registry.announce(*announced)
 
-    def new_key(self, row: int, vacancy: None) -> Half:
+    def new_key(self, row: int, _vacant: None = None) -> Half:
         key = int(self._block.records["key"][row])
         name = self._name(key)
         half = self._registry.by_key[key] = self._registry.half(name)
@@ -125,7 +125,7 @@ class ConnectionTracker:
 
     def reuse(self, row: int, old: Half) -> None:
         self._registry.end(old, int(self._block.records["time_ns"][row]))
-        self.first_packet(row, self.new_key(row, None))
+        self.first_packet(row, self.new_key(row))
 
     def unexpected_response(self, row: int, half: Half) -> None:
         """After a silence: its QPN is in new use if a requester that began since then has sent that PSN."""

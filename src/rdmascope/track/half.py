@@ -277,6 +277,6 @@ def _take_with_help(packet: RecordRow, row: i64, need: i64, halves: list[Any], t
     while need:
         # The tracker may end this half, and leave its key to a new one.
         getattr(tracker, _TRACKER_METHODS[need])(row, halves[packet.key])
-        half: Half = halves[packet.key] or tracker.new_key(row, None)
+        half: Half = halves[packet.key] or tracker.new_key(row)
         need = half.take(packet, need)
     return 0

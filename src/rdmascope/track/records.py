@@ -121,11 +121,11 @@ def _read_addresses(packet: Bytes, found: LayersRow, key: KeyRow) -> i64:
         key.source_low = be32(packet, found.ip + 12)
         key.destination_low = be32(packet, found.ip + 16)
         return IPV4
-    at: i64 = max(found.grh, found.ipv6)
-    key.source_high = _be64(packet, at + 8)
-    key.source_low = _be64(packet, at + 16)
-    key.destination_high = _be64(packet, at + 24)
-    key.destination_low = _be64(packet, at + 32)
+    header: Bytes = part(packet, max(found.grh, found.ipv6), 40)
+    key.destination_low = _be64(header, 32)  # the last first, so that one check of bounds serves all
+    key.destination_high = _be64(header, 24)
+    key.source_low = _be64(header, 16)
+    key.source_high = _be64(header, 8)
     return GID if found.grh >= 0 else IPV6
 
 
@@ -147,7 +147,7 @@ def _read_marks(packet: Bytes, found: LayersRow, record: RecordRow) -> i64:
         priority = 2 + (u8(packet, tag) >> 5) if tag >= 0 else 1 if found.eth >= 0 else 0
         priority |= (1 + (service >> 2)) << 4
         if found.fabric == ROCE_V2:
-            flags = CE if service & 3 == 3 else 0 if service & 3 else NOT_ECT
+            flags = CE * (service & 3 == 3) | NOT_ECT * (service & 3 == 0)
     if found.l16b < 0:
         notified: i64 = u8(packet, found.bth + 4)
         flags |= CE * (notified >> 7) | BECN * (notified >> 6 & 1)
@@ -160,30 +160,34 @@ def _read_marks(packet: Bytes, found: LayersRow, record: RecordRow) -> i64:
 @cython.inline
 def _read_transport(packet: Bytes, found: LayersRow, record: RecordRow) -> i64:
     """Returns the QPN, with a datagram's source QPN as `Key.queue` has it."""
-    bth: i64 = found.bth
-    record.opcode = u8(packet, bth)
-    layout: Bytes = part(OPCODE_ROWS, 8 * record.opcode, 8)
-    record.shape = u8(layout, 0)
-    sequence: i64 = be32(packet, bth + 8)
+    header: Bytes = part(packet, found.bth, size_of(packet) - found.bth)
+    sequence: i64 = be32(header, 8)
+    queue: i64 = be32(header, 4) & 0xFFFFFF
+    opcode: i64 = u8(header, 0)
+    layout: Bytes = part(OPCODE_ROWS, 8 * opcode, 8)
+    deth: i64 = u8(layout, 5)
+    ieth: i64 = u8(layout, 4)
+    aeth: i64 = u8(layout, 3)
+    reth: i64 = u8(layout, 1)
+    at: i64 = reth | u8(layout, 2)
+    whole_headers: cython.bint = 0 <= found.payload <= size_of(packet)
     record.psn = sequence & (0x7FFFFFFF if found.fabric > ROCE_V2 else 0xFFFFFF)
-    record.flags |= ACK_REQUEST * (sequence >> 31)
     record.payload = max(found.payload_len, 0)
-    queue: i64 = be32(packet, bth + 4) & 0xFFFFFF
-    if not 0 <= found.payload <= size_of(packet):
-        record.flags |= PARTIAL
-        if not 0 < u8(layout, 1) <= size_of(packet) - bth - 16:
-            return queue
-    at: i64 = bth + (u8(layout, 1) | u8(layout, 2))
-    if at > bth:
-        record.address = _be64(packet, at)
-        record.rkey = be32(packet, at + 8)
-        record.length = be32(packet, at + 12) if u8(layout, 1) else 8
-    elif u8(layout, 3):
-        record.length = be32(packet, bth + u8(layout, 3))
-    elif u8(layout, 4):
-        record.rkey = be32(packet, bth + u8(layout, 4))
-    elif record.opcode >> 5 == 3 and u8(layout, 5):
-        queue |= (be32(packet, bth + u8(layout, 5) + 4) & 0xFFFFFF | 1 << 28) << 24
+    record.flags |= ACK_REQUEST * (sequence >> 31) | PARTIAL * (not whole_headers)
+    record.shape = u8(layout, 0)
+    record.opcode = opcode
+    if not (at | aeth | ieth | deth) or not (whole_headers or 0 < reth <= size_of(header) - 16):
+        return queue
+    if at:
+        record.rkey = be32(header, at + 8)
+        record.address = _be64(header, at)
+        record.length = be32(header, at + 12) if reth else 8
+    elif aeth:
+        record.length = be32(header, aeth)
+    elif ieth:
+        record.rkey = be32(header, ieth)
+    elif opcode >> 5 == 3:
+        queue |= (be32(header, deth + 4) & 0xFFFFFF | 1 << 28) << 24
     return queue
 
 
