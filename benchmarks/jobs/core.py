@@ -27,7 +27,7 @@ def check_report(text: str, truth: dict[str, int]) -> None:
 def tshark_scaled(bench: Bench, short: Path, factor: float, *options: str) -> Timing:
     """tshark on a shorter file, scaled to the whole one. Its start-up is counted once."""
     start_up = bench.time(["tshark", "-n", "-r", short, "-c", "1", *options])
-    run = bench.time(["tshark", "-n", "-r", short, *options], repeats=1)
+    run = bench.time(["tshark", "-n", "-r", short, *options])
     return run.scaled((start_up.seconds + (run.seconds - start_up.seconds) * factor) / run.seconds)
 
 

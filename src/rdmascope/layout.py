@@ -142,7 +142,8 @@ class Header:
     fields: tuple[Field, ...] = field(repr=False)
     alias: str = ""  # another name for this variant alone, and so another prefix for its fields
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
+        """Raises unless the fields cover each bit once. A test calls it, as it would slow every command's start."""
         covered = 0
         for member in self.fields:
             if not member.bits:

@@ -15,7 +15,7 @@ from rdmascope.wire.transport import ROCE_PORT
 
 _Item = TypeVar("_Item")
 
-BATCHES_AHEAD = 2
+BATCHES_AHEAD = 5
 
 
 @dataclass(frozen=True)

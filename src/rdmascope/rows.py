@@ -1,7 +1,7 @@
 """NumPy types for the C structs in .pxd files, so that each row is declared once."""
 
+import os
 import re
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,8 +18,9 @@ UpperRow: TypeAlias = Any
 
 def struct_type(module_file: str, name: str) -> np.dtype[Any]:
     """The type of `cdef struct NAME` in the .pxd beside a module. Cython checks it at every call."""
-    path = Path(module_file)
-    text = path.with_name(path.name.partition(".")[0] + ".pxd").read_text(encoding="utf-8")
+    folder, file_name = os.path.split(module_file)
+    with open(os.path.join(folder, file_name.partition(".")[0] + ".pxd"), encoding="utf-8") as file:
+        text = file.read()
     body = text.partition(f"cdef struct {name}:\n")[2].partition("\n\n")[0]
     members = [(member, kind) for kind, member in re.findall(r"^ +(u?int\d+)_t (\w+)", body, re.MULTILINE)]
     return np.dtype((np.record, np.dtype(members, align=True)))

@@ -81,6 +81,9 @@ def work(folder):
                 print(main([*command, "input"]), flush=True)
             print(Path("out.pcapng").read_bytes(), flush=True)
             print([bytes(packet) for packet in rdmascope.open("input").packets("bth.psn & 1")], flush=True)
+        print(main(["correlate", "--json", *(str(LAB / f"psn_wrap_loss.{side}.pcap") for side in "ab")]), flush=True)
+        main(["analyze", str(LAB / "psn_wrap_loss.a.pcap"), "--html", "out.html"])
+        print(Path("out.html").read_bytes(), flush=True)
     copy_from_ring()
 
 

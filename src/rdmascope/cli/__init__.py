@@ -1,6 +1,7 @@
 """The command line. Each command is a module with `configure(parser)` and `run(args)`, imported only when it runs."""
 
 import argparse
+import atexit
 import gc
 import importlib
 import os
@@ -71,6 +72,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         # Imports and trackers make many objects that live long, and hardly any garbage with cycles.
         gc.set_threshold(200_000, 50, 50)
+        atexit.register(gc.freeze)  # spares the collections at exit
         called_as = os.path.basename(sys.argv[0])
         argv = [called_as, *sys.argv[1:]] if called_as in DROP_INS else sys.argv[1:]
     try:

@@ -1,12 +1,10 @@
 """What users type to steer an analysis: thresholds, and which QPs belong together."""
 
 import codecs
-import difflib
 import ipaddress
 import math
 import os
 import re
-from pathlib import Path
 
 from rdmascope import units
 from rdmascope.diagnose.rules import THRESHOLDS
@@ -27,6 +25,8 @@ def threshold_text(threshold: Threshold) -> str:
 def threshold_value(name: str, value: str | float) -> float:
     """A number is taken as it is, so a duration is then nanoseconds; text is read as on the command line."""
     if name not in THRESHOLDS:
+        import difflib
+
         nearest = difflib.get_close_matches(name, THRESHOLDS) or THRESHOLDS
         raise RdmascopeError(f"no threshold is named {name!r}; try {', '.join(nearest)}")
     threshold = THRESHOLDS[name]
@@ -71,7 +71,8 @@ def read_pairs(path: str | os.PathLike[str]) -> tuple[tuple[QueuePair, QueuePair
     """One connection a line: address, QPN, address, QPN. Headings without digits may come first."""
     name = units.printable(os.fspath(path))
     try:
-        raw = Path(path).read_bytes()
+        with open(path, "rb") as file:
+            raw = file.read()
     except OSError as error:
         raise RdmascopeError(f"{name}: {error.strerror}") from None
     wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

@@ -1,4 +1,4 @@
-"""Why a requester went back: each NAK and each resend, matched with the other, becomes one piece of evidence."""
+"""Why a requester went back. Each NAK, matched with its resend, becomes one piece of evidence."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -142,24 +142,25 @@ class Episodes:
             return
         self._last_nak = _Nak(psn, frame, time_ns, self._cause(psn), sequence.next_psn)
         # The responder has passed the PSNs of earlier NAKs. If their packets came alone, those were merely late.
-        self._close_naks(None, keep_from=psn if len(self._naks) < MAX_OPEN_NAKS else None)
+        if self._naks:
+            self._close_naks(None, keep_from=psn if len(self._naks) < MAX_OPEN_NAKS else None)
         self._naks.append(self._last_nak)
         if not sequence.requests:
             self._close_naks(None)
 
     def _cause(self, psn: int) -> Seen:
         sequence = self._sequence
-        request = sequence.sent(psn)
-        if request is None:
+        state = sequence.state_of(psn)
+        if state is None:
             inside = sequence.requests and psn < sequence.next_psn
             if inside and (psn >= sequence.first_psn or sequence.watched_from_start):
                 return Seen.LOST_BEFORE_TAP
             return Seen.LOST_SOMEWHERE
-        if request.state & State.DISORDERED:
+        if state & State.DISORDERED:
             return Seen.LATE_NAKED
-        if request.state & State.SKIPPED:
+        if state & State.SKIPPED:
             return Seen.LOST_BEFORE_TAP
-        return Seen.DAMAGE_NAKED if request.state & State.DAMAGED else Seen.LOST_AFTER_TAP
+        return Seen.DAMAGE_NAKED if state & State.DAMAGED else Seen.LOST_AFTER_TAP
 
     def _refusal(self, psn: int) -> Refusal:
         request = self._sequence.sent(psn)
@@ -210,7 +211,6 @@ class Episodes:
     def resend_began(self, psn: int, frame: int, time_ns: int, quiet_ns: int) -> bool:
         """Returns whether the cause is known. If not, `resend_ended` follows."""
         sequence = self._sequence
-        request = sequence.sent(psn)
         if self._timeouts and self._timeouts.first_ack_ns is not None:
             self._close_timeouts(Seen.TIMEOUT)
         if self.rnr and not self.rnr.resent and sequence.acked < self.rnr.psn:
@@ -222,11 +222,13 @@ class Episodes:
         if not sequence.reliable:
             self._unexplained = frame, time_ns, psn, 0
             return False
-        explained = True
-        age_ns = time_ns - request.time_ns if request and request.frame != frame else quiet_ns
         if self._prompted_by_nak(psn):
             self._close_naks(time_ns)
-        elif _wants_a_response(request) and psn < sequence.acked and sequence.responses:
+            self._count_rewind(psn, frame, time_ns, None)
+            return True
+        explained, request = True, sequence.sent(psn)
+        age_ns = time_ns - request.time_ns if request and request.frame != frame else quiet_ns
+        if _wants_a_response(request) and psn < sequence.acked and sequence.responses:
             self._note(Seen.RESPONSE_LOST, frame, time_ns, psn, max(0, age_ns))
             self._stall("resend", time_ns - age_ns, time_ns, frame)
         elif quiet_ns >= TIMER_FLOOR_NS:
@@ -240,7 +242,7 @@ class Episodes:
         last = self._last_nak
         if last is None or not self._owed_rewinds:
             return False
-        waiting = any(nak.filled_ns is None for nak in self._naks)
+        waiting = None in [nak.filled_ns for nak in self._naks]
         if not waiting and (self._sequence.acked >= last.sent_until - 1 and psn > last.psn):
             self._owed_rewinds = 0
             return False
@@ -309,6 +311,8 @@ class Episodes:
         if stuck is None or stuck.psn != psn or stuck.progress_ns != sequence.progress_ns:
             first = [request.frame] if request else []
             stuck = self.stuck = Stuck(psn, request, sequence.progress_ns, first, time_ns, responses=-1)
+        else:
+            stuck.request = stuck.request or sequence.sent(psn)
             if self._last_nak and self._last_nak.psn == psn == self._last_nak.sent_until - 2:
                 follower = sequence.sent(psn + 1)
                 stuck.follower_bytes = follower.payload if follower else None

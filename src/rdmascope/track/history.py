@@ -119,7 +119,7 @@ class History(Messages):
         entry.payload = packet.payload & 0xFFFF
         entry.opcode = packet.opcode
         entry.shape = packet.shape
-        entry.span = self._span(packet)
+        entry.span = self._span(packet) if packet.shape & 15 == READ else 1
         entry.answered = 0
         entry.sends = 1
         entry.state = (
@@ -261,6 +261,11 @@ class History(Messages):
         """The request that uses this unwrapped PSN, if the window holds it."""
         position: i64 = self._window.covering(psn)
         return None if position < 0 else _request(self._window.at(position))
+
+    def state_of(self, psn: i64) -> int | None:
+        """Its `State` alone, which is much cheaper."""
+        position: i64 = self._window.covering(psn)
+        return None if position < 0 else self._window.at(position).state
 
     def recent(self) -> list[Request]:
         return [_request(self._window.at(position)) for position in range(self._window.head, self._window.tail)]

@@ -33,7 +33,7 @@ cdef struct Key:
     int64_t queue  # the QPN; from bit 24 a datagram's source QPN; from bit 48 a Family; bit 52 marks a datagram
     int64_t originals
     int64_t repeated
-    int64_t last_digest
+    int64_t last_identity
 
 # A recent packet, kept to recognise its copies.
 cdef struct Sighting:
@@ -63,5 +63,4 @@ cdef class Recorder:
     cdef i64 _fill(self, Bytes packet, FrameRow frame, LayersRow found, i64 icrc, RecordRow record) except -1 nogil
     cdef i64 _slot_of(self, KeyRow wanted) except -1 nogil
     cdef i64 _row_of(self, KeyRow wanted) except -1 nogil
-    cdef i64 _compare_with_recent(self, RecordRow record, i64 content) except -1 nogil
     cdef i64 _look_for_copy(self, RecordRow record, KeyRow key, i64 digest, bint refusal) except -1 nogil

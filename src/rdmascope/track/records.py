@@ -193,6 +193,16 @@ def _read_transport(packet: Bytes, found: LayersRow, record: RecordRow) -> i64:
 
 @cython.cfunc
 @cython.nogil
+def _digest(packet: Bytes, found: LayersRow, record: RecordRow, identity: i64) -> i64:
+    """Of what stays the same in a copy. Some senders of datagrams keep one PSN, so those add their first bytes."""
+    digest: i64 = _mix(_mix(_mix(_mix(_mix(0, identity), record.key), record.address), record.length), record.payload)
+    if record.opcode >> 5 == 3 and 0 <= found.payload <= found.limit - 16:
+        digest = _mix(_mix(digest, _be64(packet, found.payload)), _be64(packet, found.payload + 8))
+    return digest
+
+
+@cython.cfunc
+@cython.nogil
 def _may_name_a_qp(packet: Bytes, tcp: i64) -> cython.bint:
     """The text of perftest and pingpong opens with a LID of four digits and a colon."""
     if tcp + 20 > size_of(packet):
@@ -278,25 +288,31 @@ class Recorder:
         )
         wanted: KeyRow = address(self._keys[0])
         wanted.queue = _read_transport(packet, found, record) | _read_addresses(packet, found, wanted) << 48
-        content: i64 = _mix(record.address, 0) ^ record.length
-        if found.ip >= 0:
-            content ^= be16(packet, found.ip + 4) << 32
-        if record.opcode >> 5 == 3 and 0 <= found.payload <= found.limit - 16:
-            content = _mix(_mix(content, _be64(packet, found.payload)), _be64(packet, found.payload + 8))
         if found.mad >= 0:
             record.flags |= MAD
             if found.mad + 24 <= size_of(packet) and u8(packet, found.mad + 1) == CM:
                 record.flags |= HANDSHAKE
         record.key = self._row_of(wanted)
-        if record.key:
-            self._compare_with_recent(record, content)
+        if not record.key:
+            return 1
+        key: KeyRow = address(self._keys[record.key])
+        # The IP identification tells a copy from a resend, where the sender counts it up.
+        identity: i64 = be16(packet, found.ip + 4) if found.ip >= 0 else 0
+        identity = (identity << 8 | record.opcode) << 32 | record.psn
+        refusal: cython.bint = (record.shape & 15 > 4) & (record.length >> 29 & 3 != 0)
+        if key.originals > SAMPLE and 8 * key.repeated < key.originals:
+            record.flags |= REPEAT * (identity == key.last_identity)
+        else:
+            self._look_for_copy(record, key, _digest(packet, found, record, identity), refusal)
+        key.last_identity = identity
+        if refusal:
+            self._last_nak = record.frame
         return 1
 
     def _slot_of(self, wanted: KeyRow) -> i64:
         mask: i64 = self._slots.shape[0] - 1
-        source: i64 = _mix(wrapped(3 * wanted.source_high), wanted.source_low)
-        destination: i64 = _mix(wrapped(5 * wanted.destination_high + 1), wanted.destination_low)
-        slot: i64 = _mix(source, wrapped(destination + wanted.queue)) & mask
+        high: i64 = wrapped(3 * wanted.source_high + 5 * wanted.destination_high + wanted.destination_low)
+        slot: i64 = _mix(_mix(wanted.source_low, wrapped(wanted.queue << 7)), high) & mask
         while self._slots[slot]:
             key: KeyRow = address(self._keys[self._slots[slot]])
             if not (
@@ -320,22 +336,6 @@ class Recorder:
             self._slots[slot] = row
         found: i64 = self._slots[slot]
         return found
-
-    def _compare_with_recent(self, record: RecordRow, content: i64) -> i64:
-        identity: i64 = record.key
-        identity = identity << 40 | record.psn
-        kind: i64 = record.payload << 8 | record.opcode
-        digest: i64 = _mix(_mix(identity, 0), wrapped(content + (kind << 48) + kind))
-        key: KeyRow = address(self._keys[record.key])
-        refusal: cython.bint = record.shape & 15 > 4 and record.length >> 29 & 3 != 0
-        if key.originals > SAMPLE and 8 * key.repeated < key.originals:
-            record.flags |= REPEAT * (digest == key.last_digest)
-        else:
-            self._look_for_copy(record, key, digest, refusal)
-        key.last_digest = digest
-        if refusal:
-            self._last_nak = record.frame
-        return 0
 
     def _look_for_copy(self, record: RecordRow, key: KeyRow, digest: i64, refusal: cython.bint) -> i64:
         # Each digest has four places, and takes that of the oldest packet.

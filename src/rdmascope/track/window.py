@@ -91,7 +91,7 @@ class Window:
         for moved in range(self.tail, position, -1):
             self._slots[moved & mask] = self._slots[moved - 1 & mask]
         self.tail += 1
-        prefetch(self.at(self.tail + 1))
+        prefetch(address(self._slots[self.tail + 2 & mask]))
         return self.at(position)
 
     def mark(self, first: i64, end: i64, state: i64) -> i64:

@@ -9,7 +9,21 @@ from rdmascope.track.upper.halves import Origin
 from rdmascope.wire.upper.services import Service
 
 if not cython.compiled:
-    from rdmascope.native import ByteArray, Bytes, IntTable, address, be16, be32, i64, le16, part, size_of, u8, whole
+    from rdmascope.native import (
+        ByteArray,
+        Bytes,
+        IntTable,
+        address,
+        be16,
+        be32,
+        i64,
+        le16,
+        part,
+        prefetch_bytes,
+        size_of,
+        u8,
+        whole,
+    )
     from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable, UpperRow
     from rdmascope.track.upper.halves import (
         DATAGRAM,
@@ -89,6 +103,7 @@ class Survey(Verdicts):
         with cython.nogil:
             while row < frames.shape[0]:
                 found: LayersRow = address(layers[row])
+                prefetch_bytes(data, frames[min(row + 8, frames.shape[0] - 1)].offset + 32)
                 infiniband: cython.bint = found.lrh >= 0 or found.l16b >= 0
                 if found.payload_len >= 16 and (self._roce or infiniband):
                     packet: Bytes = part(data, frames[row].offset, frames[row].captured)
