@@ -1,8 +1,9 @@
 """From a source to decoded batches: the one path that every command and the Python API take."""
 
+import os
 import queue
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -15,7 +16,7 @@ from rdmascope.wire.transport import ROCE_PORT
 
 _Item = TypeVar("_Item")
 
-BATCHES_AHEAD = 5
+BATCHES_AHEAD = 4
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,15 @@ def decode_ahead(
 ) -> Iterator[Decoded]:
     """`decode`, with reading and decoding each in a thread of its own."""
     return read_ahead(decode(read_ahead(batches), decoding, fields))
+
+
+def in_parallel(jobs: Iterable[Callable[[], _Item]]) -> Iterator[_Item]:
+    """The jobs' results, in order. It pays for jobs that spend their time in kernels."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(min(BATCHES_AHEAD, os.cpu_count() or 1)) as pool:
+        for future in read_ahead(map(pool.submit, jobs)):
+            yield future.result()
 
 
 def read_ahead(items: Iterable[_Item]) -> Iterator[_Item]:

@@ -18,7 +18,7 @@ from rdmascope.decode.decoded import Decoded
 from rdmascope.errors import RdmascopeError
 from rdmascope.files.source import FileSource
 from rdmascope.filter.evaluate import Filter, optional_filter
-from rdmascope.reading import decode_ahead
+from rdmascope.reading import decode_ahead, in_parallel
 
 EXAMPLES = """
   rdmascope dump run.pcap -c 20
@@ -174,11 +174,10 @@ def _lines(selections: Iterable[Selection], *, tree: bool, octets: bool) -> Iter
     from rdmascope.present.lines import Lines
 
     lines = Lines()
-    for decoded, mask in selections:
-        if tree or octets:
-            yield from (text.encode() for text in lines.expanded(decoded, mask, tree=tree, octets=octets))
-        else:
-            yield lines.summaries(decoded, mask)
+    if not (tree or octets):
+        return in_parallel(lines.plan(decoded, mask) for decoded, mask in selections)
+    texts = (lines.expanded(decoded, mask, tree=tree, octets=octets) for decoded, mask in selections)
+    return (text.encode() for some in texts for text in some)
 
 
 def _print(chunks: Iterable[bytes | memoryview], output: BinaryIO) -> None:

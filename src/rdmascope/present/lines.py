@@ -1,12 +1,14 @@
 """Summary lines, detail trees and hex dumps."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from rdmascope.batch import Mask
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.detail import Details
+from rdmascope.decode.found import Ints
 from rdmascope.present import summaries
 from rdmascope.present.describe import Describer
 from rdmascope.present.describe.cm import CmDescriber
@@ -26,6 +28,10 @@ class Lines:
 
     def summaries(self, decoded: Decoded, wanted: Mask | None = None) -> memoryview:
         """One line of UTF-8 for each wanted packet."""
+        return self.plan(decoded, wanted)()
+
+    def plan(self, decoded: Decoded, wanted: Mask | None) -> Callable[[], memoryview]:
+        """The part of `summaries` that must go in order. The rest, which it returns, may run in any thread."""
         chosen = np.ones(len(decoded), np.bool_) if wanted is None else wanted
         notes = {row: note for describer in self._describers for row, note in describer.notes(decoded, chosen)}
         rows = sorted(notes)
@@ -37,12 +43,7 @@ class Lines:
         ends = np.zeros(len(decoded) + 1, np.int64)
         if rows:
             np.cumsum(sizes, out=ends[1:])
-        batch, out = decoded.batch, np.empty(summaries.LONGEST_LINE * len(decoded) + ends[-1], np.uint8)
-        size = summaries.write_lines(
-            batch.data, batch.frames, decoded.layers, batch.origin_ns, decoded.icrc, decoded.vcrc,
-            b"".join(texts), ends, out,
-        )  # fmt: skip
-        return out[:size].data
+        return partial(_write, decoded, b"".join(texts), ends)
 
     def expanded(self, decoded: Decoded, wanted: Mask | None, *, tree: bool, octets: bool) -> Iterator[str]:
         """Each wanted packet's line, followed by its tree, its bytes, or both."""
@@ -57,6 +58,14 @@ class Lines:
             if octets:
                 parts += hex_lines(decoded.batch.packet(row))
             yield "\n".join(parts) + "\n\n"
+
+
+def _write(decoded: Decoded, notes: bytes, note_ends: Ints) -> memoryview:
+    batch, out = decoded.batch, np.empty(summaries.LONGEST_LINE * len(decoded) + len(notes), np.uint8)
+    size = summaries.write_lines(
+        batch.data, batch.frames, decoded.layers, batch.origin_ns, decoded.icrc, decoded.vcrc, notes, note_ends, out
+    )
+    return out[:size].data
 
 
 def hex_lines(raw: bytes) -> list[str]:
