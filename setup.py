@@ -10,6 +10,12 @@ SOURCE = Path("src")
 PYTHON_3_11 = "0x030B0000"
 # Memory views are compiled once, here, and not into every kernel.
 SHARED = "rdmascope._cython"
+# Cython's error paths make small functions look too large to inline. Clang ignores these, with a warning.
+INLINING = [
+    "--param=max-inline-insns-single=5000",
+    "--param=large-function-growth=1000",
+    "--param=inline-unit-growth=1000",
+]
 
 
 def extension(name: str, source: Path) -> Extension:
@@ -18,7 +24,7 @@ def extension(name: str, source: Path) -> Extension:
         [str(source)],
         define_macros=[("Py_LIMITED_API", PYTHON_3_11)],
         py_limited_api=True,
-        extra_compile_args=["-O2", "-g0", "-fwrapv"],
+        extra_compile_args=["-O2", "-g0", "-fwrapv", *INLINING],
     )
 
 

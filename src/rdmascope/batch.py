@@ -1,9 +1,9 @@
 """Packets in bulk: the unit that every source yields, and the columns that are read from it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +33,7 @@ class LinkType(IntEnum):
     OPA_9B = ERF_BASE + 29
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Batch:
     """Consecutive packets: a buffer that the batch owns, and a `Frame` row (rows.pxd) for each packet."""
 
@@ -67,19 +67,7 @@ class Batch:
         return self.data[frame["offset"] : frame["offset"] + frame["captured"]].tobytes()
 
 
-class Source(Protocol):
-    """A file, a pipe or a device."""
-
-    def batches(self) -> Iterator[Batch]: ...
-
-    def dropped(self) -> int | None:
-        """Packets lost in capture so far. None: this source cannot know."""
-
-    def close(self) -> None: ...
-
-
-@dataclass(frozen=True, slots=True)
-class Column:
+class Column(NamedTuple):
     """One field of every packet of a batch. Where `valid` is false the field is null and the value means nothing.
 
     Numbers are uint64, and times int64. For bytes, `values` are offsets into the batch's buffer, with `lengths`.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from enum import IntEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 Value = int | bytes | str
 Others = Callable[[str], int]  # another field of the same packet, by its full name; 0 if it is absent
@@ -39,8 +39,7 @@ class Is:
         object.__setattr__(self, "values", frozenset(self.values))
 
 
-@dataclass(frozen=True, slots=True)
-class Scaled:
+class Scaled(NamedTuple):
     """A quantity that the packet states: `plus + times * field`."""
 
     name: str
@@ -169,7 +168,7 @@ class Header:
         return View(self, raw, start)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class View:
     """One header in one packet, for the rare packets that plain Python handles. A field that was cut off is None."""
 
@@ -190,7 +189,7 @@ class View:
         return member.words(value) or (hex(value) if member.kind == Kind.HEX else str(plain_value(member.kind, value)))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Repeat:
     """A header that stands several times in a row. Without a `count`, as many times as whole ones fit."""
 

@@ -45,6 +45,15 @@ cdef inline Bytes part(Bytes b, i64 at, i64 count) noexcept nogil:
         b.size = count
     return b
 
+cdef inline Bytes rest(Bytes b, i64 at) noexcept nogil:
+    # After one test of its size, the compiler drops the checks of reads at fixed places in it.
+    if <uint64_t> at > <uint64_t> b.size:
+        b.size = 0
+    else:
+        b.data += at
+        b.size -= at
+    return b
+
 cdef inline i64 size_of(Bytes b) noexcept nogil:
     return b.size
 
@@ -64,6 +73,11 @@ cdef inline i64 be32(Bytes b, i64 at) except -1 nogil:
         return out_of_bounds()
     cdef unsigned char* p = b.data + at
     return <unsigned int> p[0] << 24 | <unsigned int> p[1] << 16 | <unsigned int> p[2] << 8 | <unsigned int> p[3]
+
+cdef inline i64 be64(Bytes b, i64 at) except? -1 nogil:
+    if outside(b, at, 8):
+        return out_of_bounds()
+    return be32(b, at) << 32 | be32(b, at + 4)
 
 cdef inline i64 le16(Bytes b, i64 at) except -1 nogil:
     if outside(b, at, 2):
@@ -86,6 +100,9 @@ cdef inline i64 word32(Bytes b, i64 at, bint big) except -1 nogil:
 cdef inline i64 wrapped(i64 value) noexcept nogil:
     return value
 
+cdef inline i64 unwrap_psn(i64 wire_psn, i64 near) noexcept nogil:
+    return near + (wire_psn - near + 0x800000 & 0xFFFFFF) - 0x800000
+
 cdef inline i64 put8(Bytes b, i64 at, i64 value) except -1 nogil:
     if <uint64_t> at >= <uint64_t> b.size:
         return out_of_bounds()
@@ -106,6 +123,9 @@ cdef inline i64 put_le32(Bytes b, i64 at, i64 value) except -1 nogil:
     p[0], p[1] = <unsigned char> value, <unsigned char> (value >> 8)
     p[2], p[3] = <unsigned char> (value >> 16), <unsigned char> (value >> 24)
     return at + 4
+
+cdef inline i64 put_le64(Bytes b, i64 at, i64 value) except -1 nogil:
+    return put_le32(b, put_le32(b, at, value), value >> 32)
 
 cdef inline i64 put_bytes(Bytes b, i64 at, Bytes source, i64 start, i64 count) except -1 nogil:
     if outside(b, at, count) or outside(source, start, count):
@@ -128,12 +148,19 @@ cdef inline void prefetch_bytes(Bytes b, i64 at) noexcept nogil:
     prefetch(b.data + at)
     prefetch(b.data + at + 64)
 
+cdef inline void prefetch_onward(const void* row) noexcept nogil:
+    prefetch(<const char*> row + 1024)
+    prefetch(<const char*> row + 1088)
+
 cdef inline i64 bit_length(i64 positive) noexcept nogil:
     return 64 - leading_zeros(positive)
 
-# These two read a list without the GIL, so no other thread may change that list.
+# These read a list without the GIL, so no other thread may change that list.
 cdef inline bint vacant(list items, i64 at) noexcept nogil:
     return not 0 <= at < list_size(<void*> items) or list_item(<void*> items, at) == <void*> None
 
 cdef inline void* borrowed(list items, i64 at) noexcept nogil:
     return list_item(<void*> items, at)
+
+cdef inline bint is_none(void* item) noexcept nogil:
+    return item == <void*> None

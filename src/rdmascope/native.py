@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 i64: TypeAlias = int
 Bytes: TypeAlias = memoryview
-ByteArray: TypeAlias = NDArray[np.uint8] | bytes
+ByteArray: TypeAlias = NDArray[np.uint8] | bytes | bytearray
 OutArray: TypeAlias = NDArray[np.uint8]
 IntArray: TypeAlias = NDArray[np.int64]
 IntTable: TypeAlias = NDArray[np.int64]
@@ -42,6 +42,10 @@ def part(b: Bytes, at: int, count: int) -> Bytes:
     return b[at : at + count] if at >= 0 and 0 <= count <= len(b) - at else b[:0]
 
 
+def rest(b: Bytes, at: int) -> Bytes:
+    return b[at:] if at >= 0 else b[:0]
+
+
 def size_of(b: Bytes) -> int:
     return len(b)
 
@@ -62,6 +66,10 @@ def be16(b: Bytes, at: int) -> int:
 
 def be32(b: Bytes, at: int) -> int:
     return int.from_bytes(_span(b, at, 4), "big")
+
+
+def be64(b: Bytes, at: int) -> int:
+    return int.from_bytes(_span(b, at, 8), "big", signed=True)
 
 
 def le16(b: Bytes, at: int) -> int:
@@ -85,6 +93,11 @@ def wrapped(value: int) -> int:
     return (int(value) + 2**63) % 2**64 - 2**63
 
 
+def unwrap_psn(wire_psn: int, near: int) -> int:
+    """The number closest to `near` that has the same low 24 bits."""
+    return near + (wire_psn - near + 0x800000 & 0xFFFFFF) - 0x800000
+
+
 def put8(b: Bytes, at: int, value: int) -> int:
     _span(b, at, 1)[0] = int(value) & 0xFF
     return at + 1
@@ -100,6 +113,10 @@ def put_le32(b: Bytes, at: int, value: int) -> int:
     return at + 4
 
 
+def put_le64(b: Bytes, at: int, value: int) -> int:
+    return put_le32(b, put_le32(b, at, value), value >> 32)
+
+
 def put_bytes(b: Bytes, at: int, source: Bytes, start: int, count: int) -> int:
     _span(b, at, count)[:] = _span(source, start, count)
     return at + count
@@ -113,6 +130,10 @@ def prefetch_bytes(b: Bytes, at: int) -> None:
     """The same, for the headers of a packet."""
 
 
+def prefetch_onward(row: object) -> None:
+    """The same, for the rows of a table some way after this one. The processor foresees reads, but hardly writes."""
+
+
 def bit_length(positive: int) -> int:
     return positive.bit_length()
 
@@ -122,5 +143,9 @@ def vacant(items: list[Any], at: int) -> bool:
 
 
 def borrowed(items: list[Any], at: int) -> Any:
-    """An item that is not `vacant`, for `cython.cast`."""
+    """An item that the list is known to have, for `cython.cast`."""
     return items[at]
+
+
+def is_none(item: object) -> bool:
+    return item is None

@@ -2,6 +2,8 @@
 
 from libc.stdint cimport int32_t, int64_t
 
+from rdmascope.native cimport Bytes, IntArray, i64, prefetch, prefetch_bytes
+
 cdef struct Frame:
     int64_t number
     int64_t time_ns
@@ -62,3 +64,12 @@ ctypedef Layers[::1] LayersTable
 ctypedef Layers* LayersRow
 ctypedef Upper[::1] UpperTable
 ctypedef Upper* UpperRow
+
+cdef inline int prefetch_rows(Bytes data, FrameTable frames, LayersTable layers, IntArray rows, i64 at) except -1 nogil:
+    # A packet's place is in its frame, so frames are fetched further ahead.
+    if at + 8 < rows.shape[0]:
+        prefetch(&frames[rows[at + 8]].offset)
+        prefetch(&layers[rows[at + 8]].ip)
+        prefetch(&layers[rows[at + 8]].fabric)
+        prefetch_bytes(data, frames[rows[at + 4]].offset + 16)
+    return 0

@@ -16,6 +16,10 @@ LayersRow: TypeAlias = Any
 UpperRow: TypeAlias = Any
 
 
+def prefetch_rows(data: object, frames: Table, layers: Table, rows: Table, at: int) -> None:
+    """In a compiled loop over scattered `rows`, asks the processor for those that come after `at`."""
+
+
 def struct_type(module_file: str, name: str) -> np.dtype[Any]:
     """The type of `cdef struct NAME` in the .pxd beside a module. Cython checks it at every call."""
     folder, file_name = os.path.split(module_file)

@@ -94,10 +94,10 @@ def test_no_match_keeps_the_schema(mixed):
 
 
 def test_batches_stream_a_large_file(tmp_path):
-    (tmp_path / "a").write_bytes(p.pcap(p.roce(p.bth(p.SEND_ONLY, 9, psn, payload=bytes(4096))) for psn in range(1500)))
+    (tmp_path / "a").write_bytes(p.pcap(p.roce(p.bth(p.SEND_ONLY, 9, psn, payload=bytes(4096))) for psn in range(3000)))
     capture = rdmascope.open(tmp_path / "a")
     sizes = [len(batch) for batch in capture.batches(["bth.psn"])]
-    assert sum(sizes) == 1500 and len(sizes) > 2
+    assert sum(sizes) == 3000 and len(sizes) > 2
     reader = capture.batches(["bth.psn"], filter="bth.psn < 1000")
     assert duckdb.from_arrow(reader).sum('"bth.psn"').fetchall() == [(sum(range(1000)),)]
 

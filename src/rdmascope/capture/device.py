@@ -33,7 +33,7 @@ class Tuning:
 
 
 class Device(ABC):
-    """A `Source` that never ends by itself, and so can be polled and stopped."""
+    """A source of batches that never ends by itself, and so can be polled and stopped."""
 
     live = True  # packet times follow this host's clock
     lends = False  # `_read` gives bytes that its next call reuses

@@ -15,7 +15,7 @@ import numpy as np
 from rdmascope.batch import Batch, LinkType
 from rdmascope.capture.device import WAIT_SECONDS, Device, Packets, Tuning
 from rdmascope.errors import CaptureError
-from rdmascope.files.source import FileSource
+from rdmascope.files.source import SMALL_CHUNK_BYTES, FileSource
 from rdmascope.units import printable
 
 VENDOR_EXIT_SECONDS = 10.0
@@ -33,7 +33,7 @@ class Stream(Device):
 
     def __init__(self, path: str) -> None:
         super().__init__("standard input" if path == "-" else printable(path), None)
-        self._source = FileSource([path])
+        self._source = FileSource([path], SMALL_CHUNK_BYTES)
         self.stored = os.path.isfile("/dev/stdin" if path == "-" else path)
         self._dropped: int | None = None
         # Each message carries the drops known by then. None in place of a batch is the end.

@@ -6,7 +6,7 @@ import gc
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from rdmascope.errors import RdmascopeError
 
@@ -43,7 +43,7 @@ _EXAMPLES = """examples:
   rdmascope COMMAND --help"""
 
 
-def build_parser(loaded: Sequence[str]) -> argparse.ArgumentParser:
+def build_parser(loaded: Sequence[str], listed: Collection[str] = COMMANDS) -> argparse.ArgumentParser:
     """Only the commands in `loaded` get their options."""
     from rdmascope import __version__
 
@@ -56,8 +56,8 @@ def build_parser(loaded: Sequence[str]) -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"rdmascope {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
-    for name, job in COMMANDS.items():
-        command = commands.add_parser(name, help=job, formatter_class=plain)
+    for name in listed:
+        command = commands.add_parser(name, help=COMMANDS[name], formatter_class=plain)
         if name in loaded and name not in DROP_INS:
             module = importlib.import_module(f"{__name__}.{name}")
             command.description, command.epilog = module.__doc__, f"examples:{module.EXAMPLES.rstrip()}"
@@ -72,6 +72,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         # Imports and trackers make many objects that live long, and hardly any garbage with cycles.
         gc.set_threshold(200_000, 50, 50)
+        # glibc gives freed blocks back to the system, and faults them in anew, until it has seen a larger one freed.
+        bytes(16 << 20)
         atexit.register(gc.freeze)  # spares the collections at exit
         called_as = os.path.basename(sys.argv[0])
         argv = [called_as, *sys.argv[1:]] if called_as in DROP_INS else sys.argv[1:]
@@ -101,7 +103,7 @@ def _dispatch(argv: list[str]) -> int:
         complete()
     if argv and argv[0] in DROP_INS:
         return int(importlib.import_module(f"{__name__}.{argv[0]}").main(argv[1:]))
-    parser = build_parser(argv[:1])
+    parser = build_parser(argv[:1], argv[:1] if argv and argv[0] in COMMANDS else COMMANDS)
     args = parser.parse_args(argv)
     if args.command is None:
         parser.print_help(sys.stderr)

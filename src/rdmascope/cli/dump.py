@@ -16,9 +16,10 @@ from rdmascope.cli.progress import WatchedFiles
 from rdmascope.decode.catalog import Entry
 from rdmascope.decode.decoded import Decoded
 from rdmascope.errors import RdmascopeError
-from rdmascope.files.source import FileSource
-from rdmascope.filter.evaluate import Filter, optional_filter
-from rdmascope.reading import decode_ahead, in_parallel
+from rdmascope.files.source import CHUNK_BYTES, SMALL_CHUNK_BYTES, FileSource
+from rdmascope.filter.evaluate import optional_filter
+from rdmascope.reading import map_decoded
+from rdmascope.threads import in_parallel
 
 EXAMPLES = """
   rdmascope dump run.pcap -c 20
@@ -52,11 +53,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     _check_usage(args)
     wanted = optional_filter(args.filter)
-    source = WatchedFiles(args.files, progress=args.count or bool(args.output) or not sys.stdout.isatty())
+    progress = args.count or bool(args.output) or not sys.stdout.isatty()
+    source = WatchedFiles(args.files, progress, CHUNK_BYTES if args.count else SMALL_CHUNK_BYTES)
+
+    def select(decoded: Decoded) -> Selection:
+        return decoded, wanted(decoded) if wanted else None
 
     def selected(fields: Iterable[Entry] | None) -> Iterator[Selection]:
         needed = None if fields is None else [*fields, *(wanted.fields() if wanted else ())]
-        return _select(decode_ahead(source.batches(), decoding_from(args), needed), wanted, args.limit)
+        return _limited(map_decoded(select, source.batches(), decoding_from(args), needed), args.limit)
 
     if args.fields:
         _export(args, lambda fields: _matches(selected(fields)))
@@ -84,9 +89,8 @@ def _check_usage(args: argparse.Namespace) -> None:
         raise RdmascopeError("--count and -w - would share standard output")
 
 
-def _select(batches: Iterable[Decoded], wanted: Filter | None, limit: int | None) -> Iterator[Selection]:
-    for decoded in batches:
-        mask = wanted(decoded) if wanted else None
+def _limited(selections: Iterable[Selection], limit: int | None) -> Iterator[Selection]:
+    for decoded, mask in selections:
         if limit is not None:
             mask = np.ones(len(decoded), np.bool_) if mask is None else mask
             mask = mask & (np.cumsum(mask) <= limit)
@@ -130,7 +134,7 @@ def _export(args: argparse.Namespace, matches: Callable[[list[Entry]], Iterator[
 
         exporter = Exporter(args.fields, style)
         with _output(args, matches(exporter.entries)) as (output, batches):
-            _print(chain([exporter.heading], map(exporter.lines, batches)), output)
+            _print(chain([exporter.heading], in_parallel(exporter.lines, batches)), output)
 
 
 @contextmanager
@@ -175,7 +179,7 @@ def _lines(selections: Iterable[Selection], *, tree: bool, octets: bool) -> Iter
 
     lines = Lines()
     if not (tree or octets):
-        return in_parallel(lines.plan(decoded, mask) for decoded, mask in selections)
+        return in_parallel(lambda job: job(), (lines.plan(decoded, mask) for decoded, mask in selections))
     texts = (lines.expanded(decoded, mask, tree=tree, octets=octets) for decoded, mask in selections)
     return (text.encode() for some in texts for text in some)
 

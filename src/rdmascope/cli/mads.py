@@ -14,7 +14,8 @@ from rdmascope.cli.progress import WatchedFiles, warn
 from rdmascope.errors import RdmascopeError
 from rdmascope.present import transactions
 from rdmascope.present.columns import Phrases, joined
-from rdmascope.reading import decode, read_ahead
+from rdmascope.reading import decode
+from rdmascope.threads import read_ahead
 from rdmascope.track.management.ledger import Settled
 from rdmascope.track.management.reassembly import Transfer
 from rdmascope.track.management.tracker import TIMEOUT, ManagementTracker, Scanned

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from rdmascope.batch import Batch
-from rdmascope.files.source import FilePath, FileSource
+from rdmascope.files.source import CHUNK_BYTES, FilePath, FileSource
 
 QUIET_SECONDS = 0.5
 REDRAW_SECONDS = 0.2
@@ -19,8 +19,8 @@ def warn(message: str) -> None:
 class WatchedFiles(FileSource):
     """`progress=False` suits a command whose own output shows that it is running."""
 
-    def __init__(self, paths: Sequence[FilePath], progress: bool = True) -> None:
-        super().__init__(paths)
+    def __init__(self, paths: Sequence[FilePath], progress: bool = True, chunk_bytes: int = CHUNK_BYTES) -> None:
+        super().__init__(paths, chunk_bytes)
         self._progress = progress and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
 
     def batches(self) -> Iterator[Batch]:

@@ -14,7 +14,6 @@ import time
 import tty
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
-from dataclasses import replace
 
 from rdmascope.capture.device import BUFFER_BYTES, Device, Tuning
 from rdmascope.cli import DONE, options
@@ -111,7 +110,7 @@ class _Watch:
         terminal, height = Terminal(), PIPE_LINES
         if _is_screen():
             columns, height = shutil.get_terminal_size()
-            terminal = replace(Terminal.of_stdout(), width=max(columns - 1, 20))
+            terminal = Terminal.of_stdout()._replace(width=max(columns - 1, 20))
         return screen_lines(look, device.name, [*device.warnings, *device.remarks()], terminal, height - last)
 
 

@@ -1,2 +1,9 @@
+from libc.stdint cimport intptr_t, uint32_t
+
 from rdmascope.native cimport *
 from rdmascope.rows cimport *
+
+ctypedef uint32_t (*Crc32)(uint32_t crc, const unsigned char* data, uint32_t size) noexcept nogil
+
+cdef inline i64 call_crc32(i64 function, i64 crc, Bytes data) noexcept nogil:
+    return (<Crc32> <intptr_t> function)(crc, data.data, data.size)

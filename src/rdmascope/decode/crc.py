@@ -1,9 +1,12 @@
 """Kernel: verify the invariant and variant CRCs."""
 
+import ctypes
+
 import cython
 import numpy as np
 from cython import address
 from numpy.typing import NDArray
+from zlib_ng import zlib_ng
 
 from rdmascope.wire.fabric import Check, Fabric
 
@@ -26,15 +29,21 @@ if not cython.compiled:
         u8,
         whole,
     )
-    from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable
+    from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable, prefetch_rows
+
+    def call_crc32(function: int, crc: int, data: Bytes) -> int:
+        return zlib_ng.crc32(data, crc)
+
 
 GOOD: i64 = cython.declare(i64, Check.GOOD)
 BAD: i64 = cython.declare(i64, Check.BAD)
 ROCE_V2: i64 = cython.declare(i64, Fabric.ROCE_V2)
 ONES: i64 = cython.declare(i64, 0xFFFFFFFF)
 
-# From this size on, a call into zlib-ng's vector code beats the tables.
-LONG_PAYLOAD: i64 = cython.declare(i64, 384)
+# zlib-ng's vector code, by its address, as a call through Python would need the GIL. Zero if this build hides it.
+_EXPORTED = getattr(ctypes.CDLL(zlib_ng.__file__), "zng_crc32", 0)
+VECTOR_CRC32: i64 = cython.declare(i64, ctypes.cast(_EXPORTED, ctypes.c_void_p).value or 0)
+LONG_PAYLOAD: i64 = cython.declare(i64, 128)  # from this size on, it beats the tables
 # IPv6 extension headers may make the masked headers longer than this; such a packet stays unchecked.
 HEADER_ROOM: i64 = cython.declare(i64, 512)
 
@@ -108,46 +117,28 @@ def _mask_headers(packet: Bytes, found: LayersRow, masked: Bytes) -> i64:
     return size
 
 
-def check_icrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, checks: OutArray) -> None:
-    """Sets a `Check` for each packet. Omni-Path is never checked: its captures do not hold the real ICRC."""
+def check_icrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, rows: IntArray, checks: OutArray) -> None:
+    """Sets a `Check` for each of `rows`, which hold their ICRC. Omni-Path's captures do not hold the real one."""
     data: Bytes = whole(buffer)
     out: Bytes = whole(checks)
     scratch = np.empty(HEADER_ROOM, np.uint8)
     masked: Bytes = whole(scratch)
-    unfinished: IntArray = np.empty(2 * frames.shape[0], np.int64)  # the row and CRC so far of each long packet
-    waiting: i64 = 0
-    row: i64
+    at: i64
     with cython.nogil:
-        for row in range(frames.shape[0]):
-            frame: FrameRow = address(frames[row])
-            found: LayersRow = address(layers[row])
-            put8(out, row, 0)
-            if found.icrc < 0 or found.icrc + 4 > frame.captured or found.fabric > ROCE_V2:
-                continue
-            if found.ipv6 >= 0 and found.bth - found.ipv6 + 20 > HEADER_ROOM:
+        for at in range(rows.shape[0]):
+            prefetch_rows(data, frames, layers, rows, at)
+            frame: FrameRow = address(frames[rows[at]])
+            found: LayersRow = address(layers[rows[at]])
+            if found.fabric > ROCE_V2 or (found.ipv6 >= 0 and found.bth - found.ipv6 + 20 > HEADER_ROOM):
                 continue
             packet: Bytes = part(data, frame.offset, frame.captured)
             crc: i64 = _update(CRC32, ONES, part(masked, 0, _mask_headers(packet, found, masked)))
-            rest: Bytes = part(packet, found.bth + 12, found.icrc - found.bth - 12)
-            if size_of(rest) >= LONG_PAYLOAD:
-                unfinished[waiting] = row
-                unfinished[waiting + 1] = crc ^ ONES
-                waiting += 2
+            covered: Bytes = part(packet, found.bth + 12, found.icrc - found.bth - 12)
+            if size_of(covered) >= LONG_PAYLOAD and VECTOR_CRC32:
+                crc = call_crc32(VECTOR_CRC32, crc ^ ONES, covered)
             else:
-                put8(out, row, GOOD if _update(CRC32, crc, rest) ^ ONES == le32(packet, found.icrc) else BAD)
-    if not waiting:
-        return
-
-    from zlib_ng.zlib_ng import crc32
-
-    view = memoryview(buffer)  # type: ignore[arg-type]
-    at: i64
-    for at in range(0, waiting, 2):
-        row = unfinished[at]
-        start: i64 = frames[row].offset + layers[row].bth + 12
-        end: i64 = frames[row].offset + layers[row].icrc
-        crc = crc32(view[start:end], unfinished[at + 1])
-        put8(out, row, GOOD if crc == le32(data, end) else BAD)
+                crc = _update(CRC32, crc, covered) ^ ONES
+            put8(out, rows[at], GOOD if crc == le32(packet, found.icrc) else BAD)
 
 
 def check_vcrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, checks: OutArray) -> None:

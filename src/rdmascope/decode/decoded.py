@@ -1,6 +1,7 @@
 """A batch with its layers found. Headers are located, and fields read, only when something asks for them."""
 
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,21 +16,35 @@ from rdmascope.decode.labels import Labels
 from rdmascope.decode.records import locate_records
 from rdmascope.layout import Field, Header, Is, Kind, Lookup, Place, Repeat, Scaled
 from rdmascope.rows import LAYERS, Table
-from rdmascope.wire.fabric import HOLDS_MAD, OMNI_PATH
+from rdmascope.wire.fabric import HOLDS_MAD, OMNI_PATH, Note
 from rdmascope.wire.mad.administration import RECORD_SLOT
 from rdmascope.wire.transport import ROCE_PORT
 
 MAX_REPEATS = 4096
+_HAS_ICRC = bytes(note & Note.HAS_ICRC for note in range(256))
+
+
+class Walked(NamedTuple):
+    """The two columns of bytes let a pass skip most packets without reading their layers."""
+
+    layers: Table
+    opcodes: NDArray[np.uint8]  # NO_OPCODE where there is none
+    notes: NDArray[np.uint8]  # of Note
+    contents: int  # what the batch may hold, in the bits of wire/fabric.py
+
+
+def _walk(batch: Batch, roce_port: int) -> Walked:
+    count = len(batch)
+    layers, opcodes, notes = np.empty(count, LAYERS), np.empty(count, np.uint8), np.empty(count, np.uint8)
+    return Walked(layers, opcodes, notes, walk.walk(batch.data, batch.frames, layers, opcodes, notes, roce_port))
 
 
 class Decoded:
-    def __init__(self, batch: Batch, roce_port: int = ROCE_PORT, layers: Table | None = None) -> None:
+    def __init__(self, batch: Batch, roce_port: int = ROCE_PORT, walked: Walked | None = None) -> None:
         self.batch: Batch = batch
-        self.contents: int = -1  # what the batch may hold, in the bits of wire/fabric.py
-        if layers is None:
-            layers = np.empty(len(batch), LAYERS)
-            self.contents = walk.walk(batch.data, batch.frames, layers, roce_port)
-        self.layers: Table = layers
+        walked = walked or _walk(batch, roce_port)
+        self.layers: Table = walked.layers
+        self.opcodes, self.notes, self.contents = walked[1:]
         # What one packet's bytes cannot tell. reading.py sets it before any read, if the batch has an upper protocol.
         self.upper: Labels | None = None
         self._found: dict[Header | str, Found | None] = {}
@@ -40,8 +55,8 @@ class Decoded:
         return len(self.batch)
 
     def take(self, rows: Rows) -> "Decoded":
-        taken = Decoded(self.batch.take(rows), layers=self.layers.take(rows))
-        taken.contents = self.contents
+        walked = Walked(self.layers.take(rows), self.opcodes.take(rows), self.notes.take(rows), self.contents)
+        taken = Decoded(self.batch.take(rows), walked=walked)
         taken.upper = self.upper and self.upper.take(rows)
         return taken
 
@@ -51,14 +66,15 @@ class Decoded:
 
     @cached_property
     def is_rdma(self) -> Mask:
-        mask: Mask = self.layers["fabric"] != 0
+        mask: Mask = self.notes != 0
         return mask
 
     @cached_property
     def icrc(self) -> NDArray[np.uint8]:
         """A `Check` for each packet."""
-        checks = np.empty(len(self), np.uint8)
-        crc.check_icrcs(self.batch.data, self.batch.frames, self.layers, checks)
+        checks = np.zeros(len(self), np.uint8)
+        if len(rows := extract.rows_where(self.notes, _HAS_ICRC)):
+            crc.check_icrcs(self.batch.data, self.batch.frames, self.layers, rows, checks)
         return checks
 
     @cached_property
@@ -177,9 +193,11 @@ class Decoded:
         if len(direct) != 1:
             return None
         ((route, member),) = direct
-        values, valid = np.empty(len(self), np.int64), np.empty(len(self), np.uint8)
+        values, valid = np.zeros(len(self), np.int64), np.zeros(len(self), np.uint8)
         layers = self.layers.view(np.int32).reshape(len(self), LAYERS.itemsize // 4)
-        extract.read_placed(self.batch.data, self.batch.frames, layers, *route, member.bits, values, valid)
+        if len(rows := extract.rows_where(self.opcodes, route.opcodes)):
+            data, frames = self.batch.data, self.batch.frames
+            extract.read_placed(data, frames, layers, self.opcodes, rows, *route[1:], member.bits, values, valid)
         return Column(values.view(np.uint64), valid.view(np.bool_))
 
     def _may_hold(self, place: Place) -> bool:

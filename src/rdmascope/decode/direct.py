@@ -14,9 +14,10 @@ _SLOTS = LAYERS.names or ()
 
 
 class Route(NamedTuple):
+    opcodes: NDArray[np.uint8]  # flags those that have the field
     columns: tuple[int, int, int]  # of the layer, the limit and the fabric, in a row of `Layers`
     fabrics: int
-    offsets: NDArray[np.int64]  # from the layer's start to the field's first byte, by the byte there; -1 if absent
+    offsets: NDArray[np.int64]  # from the layer's start to the field's first byte, by the opcode; -1 if absent
     size: int
     shift: int
 
@@ -46,4 +47,4 @@ def direct_route(place: Place, member: Field) -> Route | None:
     else:
         return None
     columns = _SLOTS.index(place.parent), _SLOTS.index("limit"), _SLOTS.index("fabric")
-    return Route(columns, fabrics_of(place), offsets, size, shift)
+    return Route((offsets >= 0).view(np.uint8), columns, fabrics_of(place), offsets, size, shift)

@@ -1,6 +1,9 @@
 """Kernel: read one field from many packets, and compare spans of bytes."""
 
+from typing import Any
+
 import cython
+import numpy as np
 from cython import address
 
 if not cython.compiled:
@@ -14,8 +17,10 @@ if not cython.compiled:
         be16,
         be32,
         i64,
+        prefetch,
         prefetch_bytes,
         put8,
+        size_of,
         u8,
         whole,
         wrapped,
@@ -44,6 +49,8 @@ def read_placed(
     buffer: ByteArray,
     frames: FrameTable,
     layers: OffsetTable,
+    opcodes: ByteArray,
+    rows: IntArray,
     columns: tuple[int, int, int],
     fabrics: i64,
     offsets: IntArray,
@@ -53,7 +60,7 @@ def read_placed(
     values: IntArray,
     valid: OutArray,
 ) -> None:
-    """The arguments from `columns` to `shift` are a `Route` (direct.py)."""
+    """The arguments from `columns` to `shift` are a `Route` (direct.py). `values` and `valid` come as zeros."""
     data: Bytes = whole(buffer)
     flags: Bytes = whole(valid)
     layer: i64 = columns[0]
@@ -62,19 +69,21 @@ def read_placed(
     ones: i64 = -1
     mask: i64 = ~(ones << bits) if bits < 64 else ones
     row: i64
+    at: i64
     with cython.nogil:
-        for row in range(frames.shape[0]):
-            frame: FrameRow = address(frames[row])
-            ahead: FrameRow = address(frames[min(row + 12, frames.shape[0] - 1)])
-            prefetch_bytes(data, ahead.offset)
+        for at in range(rows.shape[0]):
+            if at + 8 < rows.shape[0]:  # a packet's place is in its frame, so frames are fetched further ahead
+                prefetch(address(frames[rows[at + 8]]))
+                prefetch(address(layers[rows[at + 8], limit]))
+                ahead: FrameRow = address(frames[rows[at + 4]])
+                prefetch_bytes(data, ahead.offset + 16)
+            row = rows[at]
             start: i64 = layers[row, layer]
-            room: i64 = layers[row, limit] - start
-            offset: i64 = -1
-            if start >= 0 and room > 0 and fabrics >> layers[row, fabric] & 1:
-                offset = offsets[u8(data, frame.offset + start)]
-            held: cython.bint = 0 <= offset <= room - size
-            values[row] = _read_word(data, frame.offset + start + offset, size, False) >> shift & mask if held else 0
-            put8(flags, row, held)
+            first: i64 = start + offsets[opcodes[row]]
+            if start >= 0 and first + size <= layers[row, limit] and fabrics >> layers[row, fabric] & 1:
+                frame: FrameRow = address(frames[row])
+                values[row] = _read_word(data, frame.offset + first, size, False) >> shift & mask
+                put8(flags, row, True)
 
 
 def read_bits(
@@ -159,3 +168,18 @@ def trim_at_nul(buffer: ByteArray, starts: IntArray, lengths: IntArray) -> None:
             while length < lengths[row] and u8(data, starts[row] + length):
                 length += 1
             lengths[row] = length
+
+
+def rows_where(items: ByteArray, wanted: ByteArray) -> Any:
+    """The rows whose item is one that `wanted`, a table of 256 flags, marks."""
+    values: Bytes = whole(items)
+    flags: Bytes = whole(wanted)
+    found = np.empty(size_of(values), np.int64)
+    rows: IntArray = found
+    count: i64 = 0
+    row: i64
+    with cython.nogil:
+        for row in range(size_of(values)):  # without a branch, which could not be foreseen
+            rows[count] = row
+            count += u8(flags, u8(values, row)) != 0
+    return found[:count]

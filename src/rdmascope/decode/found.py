@@ -1,7 +1,6 @@
 """Where a header stands in the packets of a batch."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +10,7 @@ from rdmascope.batch import Rows
 Ints = NDArray[np.int64]
 
 
-@dataclass(frozen=True, slots=True)
-class Found:
+class Found(NamedTuple):
     """Starts count from each packet's first byte, and are -1 where the header is absent. `rows` is as in `Column`."""
 
     starts: Ints

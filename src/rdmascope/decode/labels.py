@@ -1,6 +1,6 @@
 """Which upper protocol each packet of a batch belongs to, and where its headers stand."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,7 @@ _CARRIED = (Part.IPOIB, Part.EOIB, Part.FCOIB, Part.IPV4, Part.IPV6, Part.ARP, P
 INFINIBAND_ONLY = {"ethernet", *(part.name for part in _CARRIED)}  # anchors that no RoCE packet has
 
 
-@dataclass(frozen=True, slots=True)
-class Labels:
+class Labels(NamedTuple):
     rows: Table  # an `Upper` (rows.pxd) for each packet
     halves: Table  # the `Half`s (track/upper/halves.pxd) known so far
 

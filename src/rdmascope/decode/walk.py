@@ -4,18 +4,18 @@ Each step reads only what tells it the next layer, and stops quietly where the c
 """
 
 import cython
-import numpy as np
 from cython import address
 
 from rdmascope.batch import LinkType
-from rdmascope.wire.fabric import HOLDS_MAD, HOLDS_TCP, Fabric, Status
-from rdmascope.wire.opcodes import OPCODES
+from rdmascope.wire.fabric import HOLDS_MAD, HOLDS_TCP, NO_OPCODE, Fabric, Note, Status
+from rdmascope.wire.opcodes import OPCODES, Transport
 from rdmascope.wire.transport import header_offsets
 
 if not cython.compiled:
     from rdmascope.native import (
         ByteArray,
         Bytes,
+        OutArray,
         address,
         be16,
         be32,
@@ -23,6 +23,9 @@ if not cython.compiled:
         le32,
         part,
         prefetch_bytes,
+        prefetch_onward,
+        put8,
+        rest,
         size_of,
         u8,
         whole,
@@ -47,6 +50,7 @@ ROCE_V2: i64 = cython.declare(i64, Fabric.ROCE_V2)
 OPA_9B: i64 = cython.declare(i64, Fabric.OPA_9B)
 OPA_16B: i64 = cython.declare(i64, Fabric.OPA_16B)
 
+HOLDS_ROCE_V2: i64 = cython.declare(i64, 1 << Fabric.ROCE_V2)
 TCP: i64 = cython.declare(i64, HOLDS_TCP)
 MAD: i64 = cython.declare(i64, HOLDS_MAD)
 
@@ -54,39 +58,125 @@ SNAPPED: i64 = cython.declare(i64, Status.SNAPPED)
 SHORT: i64 = cython.declare(i64, Status.SHORT)
 MALFORMED: i64 = cython.declare(i64, Status.MALFORMED)
 
-_HEADER_SIZES = np.array([header_offsets(code)["payload"] if code in OPCODES else 0 for code in range(256)], np.uint8)
-HEADER_SIZES: Bytes = cython.declare(Bytes, whole(_HEADER_SIZES))
+NOTE_SNAPPED: i64 = cython.declare(i64, Note.SNAPPED)
+HAS_ICRC: i64 = cython.declare(i64, Note.HAS_ICRC)
+FLAWED: i64 = cython.declare(i64, Note.FLAWED)
+PLAIN_WHOLE: i64 = cython.declare(i64, Fabric.ROCE_V2 | Note.HAS_ICRC)
+PLAIN_SNAPPED: i64 = cython.declare(i64, Fabric.ROCE_V2 | Note.SNAPPED)
+FIRST_DATAGRAM: i64 = cython.declare(i64, Transport.UD << 5)  # of the opcodes
+ABSENT: i64 = cython.declare(i64, NO_OPCODE)
+
+_HEADER_SIZES = [header_offsets(code)["payload"] if code in OPCODES else 0 for code in range(256)]
+HEADER_SIZES = cython.declare(cython.int[256], _HEADER_SIZES)  # type: ignore[misc, valid-type]
 
 
-def walk(buffer: ByteArray, frames: FrameTable, layers: LayersTable, roce_port: i64) -> int:
+def walk(
+    buffer: ByteArray, frames: FrameTable, layers: LayersTable, opcodes: OutArray, notes: OutArray, roce_port: i64
+) -> int:
     """Returns what the batch holds, in the bits of wire/fabric.py."""
     data: Bytes = whole(buffer)
+    codes: Bytes = whole(opcodes)
+    noted: Bytes = whole(notes)
     contents: i64 = 0
-    row: i64
+    row: i64 = 0
     with cython.nogil:
-        for row in range(frames.shape[0]):
+        while row < frames.shape[0]:
             frame: FrameRow = address(frames[row])
-            ahead: FrameRow = address(frames[min(row + 8, frames.shape[0] - 1)])
-            prefetch_bytes(data, ahead.offset)
+            if frame.link == ETHERNET:
+                first: i64 = row
+                row = _walk_plain(data, frames, layers, codes, noted, first, roce_port)
+                contents |= HOLDS_ROCE_V2 if row > first else 0
+                if row == frames.shape[0]:
+                    break
+                frame = address(frames[row])
+            prefetch_bytes(data, frame.offset + 8 * (frame.captured + 16))
             found: LayersRow = address(layers[row])
             packet: Bytes = part(data, frame.offset, frame.captured)
-            link: i64 = frame.link
-            _forget_frame(found)
-            found.gre = found.vxlan = found.lrh = found.l16b = found.grh = found.bth = found.mad = -1
-            found.payload = found.payload_len = found.icrc = found.vcrc = -1
-            found.limit = frame.captured
-            found.fabric = 0
-            found.status = SNAPPED if frame.captured < frame.wire else 0
-            if link == LINK_INFINIBAND:
-                _infiniband(packet, found)
-            elif link == LINK_OPA_SNC:
-                _omni_path(packet, found)
-            elif link == LINK_OPA_9B:
-                _opa_9b(packet, found, 0)
-            else:
-                _ethernet_family(packet, found, link, frame.wire, roce_port)
+            put8(noted, row, _any_packet(packet, found, frame.link, frame.wire, roce_port))
+            put8(codes, row, u8(packet, found.bth) if 0 <= found.bth < found.limit else ABSENT)
             contents |= 1 << found.fabric | TCP * (found.tcp >= 0) | MAD * (found.mad >= 0)
+            row += 1
     return contents
+
+
+@cython.cfunc
+@cython.nogil
+def _walk_plain(
+    data: Bytes, frames: FrameTable, layers: LayersTable, opcodes: Bytes, notes: Bytes, row: i64, roce_port: i64
+) -> i64:
+    """A shortcut for sound, connected RoCE v2 with at most one tag. Returns the row of the first other packet."""
+    while row < frames.shape[0]:
+        frame: FrameRow = address(frames[row])
+        onward: Bytes = rest(data, frame.offset)  # past the packet's end, so that one check of bounds serves all reads
+        if frame.link != ETHERNET or size_of(onward) < max(80, frame.captured):
+            break
+        prefetch_bytes(onward, 8 * (frame.captured + 16))
+        found: LayersRow = address(layers[row])
+        prefetch_onward(found)
+        _forget_all(found)
+        tags: i64 = be16(onward, 12) == 0x8100
+        ip: i64 = 14 + 4 * tags
+        found.eth, found.vlan, found.vlan_tags, found.network = 0, 15 * tags - 1, tags, ip
+        header: Bytes = part(onward, ip - 2, 60)  # from the EtherType on
+        udp: i64
+        room: i64
+        if be32(header, 0) >> 8 == 0x080045 and be32(header, 8) & 0x1FFF00FF == 17:
+            found.ethertype, found.ip, udp, room = 0x0800, ip, ip + 20, be16(header, 4) - 20
+            header = rest(header, 22)
+        elif be32(header, 0) >> 12 == 0x86DD6 and u8(header, 8) == 17:
+            found.ethertype, found.ipv6, udp, room = 0x86DD, ip, ip + 40, be16(header, 6)
+            header = rest(header, 42)
+        else:
+            break
+        if be16(header, 2) != roce_port or be16(header, 4) > room:
+            break
+        found.udp, found.bth, found.fabric = udp, udp + 8, ROCE_V2
+        icrc: i64 = udp + be16(header, 4) - 4
+        opcode: i64 = u8(header, 8)
+        payload: i64 = udp + 8 + HEADER_SIZES[opcode]
+        length: i64 = icrc - payload - (u8(header, 9) >> 4 & 3)
+        if opcode >= FIRST_DATAGRAM or not HEADER_SIZES[opcode] or length < 0:
+            break
+        if payload > frame.captured or icrc + 4 > frame.wire:
+            break
+        snapped: cython.bint = icrc + 4 > frame.captured
+        found.payload, found.payload_len, found.icrc = payload, length, icrc
+        found.limit, found.status = min(icrc, frame.captured), SNAPPED * snapped
+        put8(opcodes, row, opcode)
+        put8(notes, row, PLAIN_WHOLE + (PLAIN_SNAPPED - PLAIN_WHOLE) * snapped)
+        row += 1
+    return row
+
+
+@cython.cfunc
+@cython.nogil
+def _any_packet(packet: Bytes, found: LayersRow, link: i64, wire: i64, roce_port: i64) -> i64:
+    """Returns its `Note`."""
+    _forget_all(found)
+    found.limit = size_of(packet)
+    found.fabric = 0
+    found.status = SNAPPED if size_of(packet) < wire else 0
+    if link in (ETHERNET, ERF_ETHERNET):
+        _tunnels(packet, found, _ethernet(packet, found, 0, wire, roce_port), roce_port)
+    elif link == LINK_INFINIBAND:
+        _infiniband(packet, found)
+    else:
+        _tunnels(packet, found, _other_link(packet, found, link, wire, roce_port), roce_port)
+    if not found.fabric:
+        return 0
+    note: i64 = found.fabric | NOTE_SNAPPED * (found.status == SNAPPED)
+    note |= HAS_ICRC * (0 <= found.icrc <= size_of(packet) - 4)
+    note |= FLAWED * (found.bth < 0 or not 0 <= found.payload <= found.limit)
+    return note  # type: ignore[no-any-return]
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _forget_all(found: LayersRow) -> i64:
+    found.gre = found.vxlan = found.lrh = found.l16b = found.grh = found.bth = found.mad = -1
+    found.payload = found.payload_len = found.icrc = found.vcrc = -1
+    return _forget_frame(found)
 
 
 @cython.cfunc
@@ -101,20 +191,23 @@ def _forget_frame(found: LayersRow) -> i64:
 
 @cython.cfunc
 @cython.nogil
-@cython.inline
-def _ethernet_family(packet: Bytes, found: LayersRow, link: i64, wire: i64, roce_port: i64) -> i64:
-    inner: i64 = 0
-    if link in (ETHERNET, ERF_ETHERNET):
-        inner = _ethernet(packet, found, 0, wire, roce_port)
-    elif link == SLL and size_of(packet) >= 16:
-        inner = _network(packet, found, be16(packet, 14), 16, wire, roce_port)
-    elif link == SLL2 and size_of(packet) >= 20:
-        inner = _network(packet, found, be16(packet, 0), 20, wire, roce_port)
-    elif link == IPOIB and size_of(packet) >= 44:
-        inner = _network(packet, found, be16(packet, 40), 44, wire, roce_port)
-    elif link in (RAW_IP, RAW_IPV4, RAW_IPV6) and size_of(packet):
-        inner = _bare_ip(packet, found, 0, wire, roce_port)
+def _other_link(packet: Bytes, found: LayersRow, link: i64, wire: i64, roce_port: i64) -> i64:
+    if link == LINK_OPA_SNC:
+        return _omni_path(packet, found)
+    if link == LINK_OPA_9B:
+        return _opa_9b(packet, found, 0)
+    if link in (RAW_IP, RAW_IPV4, RAW_IPV6):
+        return _bare_ip(packet, found, 0, wire, roce_port) if size_of(packet) else 0
+    size: i64 = 16 if link == SLL else 20 if link == SLL2 else 44 if link == IPOIB else 0
+    if not 0 < size <= size_of(packet):
+        return 0
+    kind: i64 = be16(packet, 14 if link == SLL else 0 if link == SLL2 else 40)
+    return _network(packet, found, kind, size, wire, roce_port)
 
+
+@cython.cfunc
+@cython.nogil
+def _tunnels(packet: Bytes, found: LayersRow, inner: i64, roce_port: i64) -> i64:
     while 0 < inner < size_of(packet):  # each tunnel takes bytes, so the record's size bounds their depth
         bare_ip: cython.bint = found.gre > found.vxlan and _carries_ip(packet, found.gre)
         _forget_frame(found)
@@ -128,7 +221,6 @@ def _ethernet_family(packet: Bytes, found: LayersRow, link: i64, wire: i64, roce
 
 @cython.cfunc
 @cython.nogil
-@cython.inline
 def _bare_ip(packet: Bytes, found: LayersRow, at: i64, wire: i64, roce_port: i64) -> i64:
     return _network(packet, found, 0x86DD if u8(packet, at) >> 4 == 6 else 0x0800, at, wire, roce_port)
 
@@ -163,19 +255,20 @@ def _network(packet: Bytes, found: LayersRow, kind: i64, at: i64, wire: i64, roc
 
     protocol: i64
     end: i64
+    header: Bytes = rest(packet, at)
     if kind == 0x0800:
         found.ip = at
-        if at + 20 > size_of(packet) or not 0x45 <= u8(packet, at) <= 0x4F or be16(packet, at + 6) & 0x1FFF:
+        if size_of(header) < 20 or not 0x45 <= u8(header, 0) <= 0x4F or be16(header, 6) & 0x1FFF:
             return 0
-        protocol = u8(packet, at + 9)
-        end = at + be16(packet, at + 2)
-        at += 4 * (u8(packet, at) & 15)
+        protocol = u8(header, 9)
+        end = at + be16(header, 2)
+        at += 4 * (u8(header, 0) & 15)
     elif kind == 0x86DD:
         found.ipv6 = at
-        if at + 40 > size_of(packet) or u8(packet, at) >> 4 != 6:
+        if size_of(header) < 40 or u8(header, 0) >> 4 != 6:
             return 0
-        protocol = u8(packet, at + 6)
-        end = at + 40 + be16(packet, at + 4)
+        protocol = u8(header, 6)
+        end = at + 40 + be16(header, 4)
         at += 40
         while protocol in (0, 43, 60) and at + 2 <= size_of(packet):  # hop-by-hop, routing, destination options
             protocol = u8(packet, at)
@@ -184,26 +277,26 @@ def _network(packet: Bytes, found: LayersRow, kind: i64, at: i64, wire: i64, roc
         if kind == 0x8915:
             found.fabric = ROCE_V1
             found.grh = at
-            if at + 6 <= size_of(packet):
-                _transport(packet, found, at + 40, at + 40 + be16(packet, at + 4), wire)
+            if size_of(header) >= 6:
+                _transport(packet, found, at + 40, at + 40 + be16(header, 4), wire)
         return 0
 
+    header = rest(packet, at)
     if protocol == 17:
         found.udp = at
-        if at + 4 > size_of(packet):
+        if size_of(header) < 4:
             return 0
-        if be16(packet, at + 2) == roce_port:
+        if be16(header, 2) == roce_port:
             found.fabric = ROCE_V2
-            if at + 6 <= size_of(packet):
-                claimed: i64 = at + be16(packet, at + 4)
+            if size_of(header) >= 6:
                 # A switch that trims a packet mends the IP length and leaves UDP's.
-                _transport(packet, found, at + 8, claimed, min(wire, end) if end > at else wire)
-        elif be16(packet, at + 2) == 4789:
+                _transport(packet, found, at + 8, at + be16(header, 4), min(wire, end) if end > at else wire)
+        elif be16(header, 2) == 4789:
             found.vxlan = at + 8
             return at + 16
     elif protocol == 6:
         found.tcp = at
-    elif protocol == 47 and at + 4 <= size_of(packet):
+    elif protocol == 47 and size_of(header) >= 4:
         found.gre = at
         return _gre(packet, at)
     return 0
@@ -262,7 +355,9 @@ def _is_frame(packet: Bytes, at: i64) -> cython.bint:
 def _transport(packet: Bytes, found: LayersRow, at: i64, end: i64, wire: i64) -> i64:
     """From the BTH on. By the length fields, the ICRC ends at `end`; the wire held bytes up to `wire`."""
     found.bth = at
-    headers: i64 = u8(HEADER_SIZES, u8(packet, at)) if at < size_of(packet) else 0
+    header: Bytes = rest(packet, at)
+    opcode: i64 = u8(header, 0) if size_of(header) else ABSENT
+    headers: i64 = HEADER_SIZES[opcode]
     if end < at + max(headers, 12) + 4:
         found.status = MALFORMED
         return 0
@@ -270,26 +365,26 @@ def _transport(packet: Bytes, found: LayersRow, at: i64, end: i64, wire: i64) ->
     found.limit = min(size_of(packet), end - 4)
     if end <= wire:
         found.icrc = end - 4
-    if not headers or at + 2 > size_of(packet):
+    if not headers or size_of(header) < 2:
         return 0
-    length: i64 = end - 4 - at - headers - (u8(packet, at + 1) >> 4 & (7 if found.fabric == OPA_16B else 3))
+    length: i64 = end - 4 - at - headers - (u8(header, 1) >> 4 & (7 if found.fabric == OPA_16B else 3))
     if length < 0:
         found.status = MALFORMED
         return 0
     found.payload = at + headers
     found.payload_len = length
-    if u8(packet, at) >> 5 == 3 and at + 8 <= size_of(packet) and _is_management(packet, at):
+    if opcode >> 5 == 3 and size_of(header) >= 8 and _is_management(header):
         found.mad = at + headers
     return 0
 
 
 @cython.cfunc
 @cython.nogil
-def _is_management(packet: Bytes, bth: i64) -> cython.bint:
+def _is_management(bth: Bytes) -> cython.bint:
     """To QP 0 or 1, or an answer from QP 1 under its well-known key."""
-    if be32(packet, bth + 4) & 0xFFFFFF <= 1:
+    if be32(bth, 4) & 0xFFFFFF <= 1:
         return True
-    return bth + 20 <= size_of(packet) and be32(packet, bth + 16) == 1 and be32(packet, bth + 12) >> 16 == 0x8001
+    return size_of(bth) >= 20 and be32(bth, 16) == 1 and be32(bth, 12) >> 16 == 0x8001
 
 
 @cython.cfunc

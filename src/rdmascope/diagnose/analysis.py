@@ -7,7 +7,8 @@ from rdmascope.decode.decoded import Decoded
 from rdmascope.diagnose.report import Report
 from rdmascope.errors import CaptureError
 from rdmascope.files.source import FileSource
-from rdmascope.reading import Decoding, decode, read_ahead
+from rdmascope.reading import Decoding, decode
+from rdmascope.threads import read_ahead
 from rdmascope.track.blocks import Block, Blocks
 from rdmascope.track.bursts import BurstTracker
 from rdmascope.track.congestion import CongestionTracker
@@ -44,7 +45,7 @@ class Analysis:
         self.follow(self.observe([decoded]))
 
     def observe(self, batches: Iterable[Decoded]) -> Iterator[Block]:
-        """The first half of `feed`. The two halves share no state, so each may have a thread."""
+        """The first half of `feed`. Each half may have a thread: they share only the keys and the locked timeline."""
         for decoded in batches:
             for tracker in (self._facts.quality, *self._others):
                 tracker.observe(decoded)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rdmascope.track.settings import Threshold
 
@@ -65,8 +65,7 @@ class Finding:
         }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Rule:
+class Rule(NamedTuple):
     """One finding code. `explain` prints the texts; `judge` yields at most one finding a connection."""
 
     code: str

@@ -37,10 +37,9 @@ def judge(facts: Facts) -> list[Finding]:
     present = {(finding.code, finding.connection): finding.severity for finding in findings}
     for finding in findings:
         for cause in RULES[finding.code].follows:
-            # A warning is never hidden under a note.
-            if present.get((cause, finding.connection), finding.severity).rank <= finding.severity.rank and (
-                (cause, finding.connection) in present and not finding.caused_by
-            ):
-                finding.caused_by = cause
+            severity = present.get((cause, finding.connection))
+            if severity and severity.rank <= finding.severity.rank:  # a warning is never hidden under a note
+                finding.caused_by = finding.caused_by or cause
+                break
     places = {code: place for place, code in enumerate(RULES)}
     return sorted(findings, key=lambda f: (f.severity.rank, places[f.code], -f.count, f.connection or 0))

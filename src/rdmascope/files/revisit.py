@@ -13,7 +13,7 @@ import numpy as np
 
 from rdmascope.batch import Batch
 from rdmascope.errors import CaptureError
-from rdmascope.files.source import CHUNK_BYTES, FilePath, FileSource, _drain
+from rdmascope.files.source import SMALL_CHUNK_BYTES, FilePath, FileSource
 from rdmascope.files.streams import ByteStream
 from rdmascope.formats.framer import Buffer, Damage, Framer
 from rdmascope.rows import FRAME
@@ -34,7 +34,7 @@ class _Chunk:
 class RevisitableFiles(FileSource):
     """Of a plain file it keeps only positions. Pipes, compressed files and text go to a temporary file."""
 
-    def __init__(self, paths: Sequence[FilePath], chunk_bytes: int = CHUNK_BYTES) -> None:
+    def __init__(self, paths: Sequence[FilePath], chunk_bytes: int = SMALL_CHUNK_BYTES) -> None:
         super().__init__(paths, chunk_bytes)
         self._unopened = iter(self.paths)
         self._chunk: _Chunk | None = None
@@ -98,7 +98,7 @@ def _reread(chunk: _Chunk, ordinal: int, count: int, ends: np.ndarray, origin_ns
     try:
         with open(chunk.path, "rb", buffering=0) as file:
             buffer = _read(file.fileno(), chunk.position, chunk.size)
-        for data, frames in islice(_drain(copy.deepcopy(chunk.framer), buffer), ordinal, ordinal + 1):
+        for data, frames in islice(copy.deepcopy(chunk.framer).drain(buffer), ordinal, ordinal + 1):
             frames["number"] = np.arange(len(frames)) + ends["number"][0]
             if len(frames) == count and frames[[0, -1]].tolist() == ends.tolist():
                 return Batch(data, frames, origin_ns)

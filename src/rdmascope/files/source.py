@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -10,13 +10,15 @@ import numpy as np
 from rdmascope.batch import Batch
 from rdmascope.errors import CaptureError
 from rdmascope.files.streams import ByteStream
-from rdmascope.formats import detect
+from rdmascope.formats import detect, index
 from rdmascope.formats.framer import Buffer, Damage, Framer, Quirk
 from rdmascope.rows import Table
 
 FilePath = str | os.PathLike[str]
 
-CHUNK_BYTES = 2 << 20
+# Each batch costs half a millisecond of Python, as its packets drive the interpreter out of the cache.
+CHUNK_BYTES = 4 << 20
+SMALL_CHUNK_BYTES = 2 << 20  # for work that takes several times a batch's memory, or that someone waits for
 SNIFF_BYTES = 1 << 17  # two ERF records of the greatest size
 
 
@@ -39,7 +41,7 @@ class FileSource:
                 for buffer, frames in self._frames(stream):
                     if not count:
                         origin_ns = int(frames["time_ns"][0])
-                    frames["number"] = np.arange(count + 1, count + 1 + len(frames))
+                    index.number(frames, count + 1)
                     count += len(frames)
                     yield Batch(buffer, frames, origin_ns)
             finally:
@@ -74,7 +76,7 @@ class FileSource:
         position = 0  # of the buffer's first byte in the file
         try:
             while True:
-                used = yield from _drain(framer, buffer)
+                used = yield from framer.drain(buffer)
                 position += used
                 rest = buffer[used:]
                 buffer = self._extended(stream, rest)
@@ -133,15 +135,3 @@ class FileSource:
         buffer = np.empty(max(self._chunk_bytes, 2 * len(rest)), np.uint8)
         buffer[: len(rest)] = rest
         return buffer[: len(rest) + stream.fill(buffer[len(rest) :].data)]
-
-
-def _drain(framer: Framer, buffer: Buffer) -> Generator[tuple[Buffer, Table], None, int]:
-    """Every whole record of a buffer. Returns how many bytes they took."""
-    at = 0
-    while True:
-        frames, end = framer.take(buffer, at)
-        if len(frames):
-            yield buffer, frames
-        elif end == at:
-            return at
-        at = end

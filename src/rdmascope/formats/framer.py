@@ -1,6 +1,7 @@
 """What every format's reader has in common."""
 
 from collections import Counter
+from collections.abc import Generator
 from enum import StrEnum
 
 import numpy as np
@@ -53,6 +54,17 @@ class Framer:
         No progress means that more bytes are needed. Damage is raised only once the packets before it are out.
         """
         raise NotImplementedError
+
+    def drain(self, buffer: Buffer) -> Generator[tuple[Buffer, Table], None, int]:
+        """Every whole record of a buffer. Returns how many bytes they took."""
+        at = 0
+        while True:
+            frames, end = self.take(buffer, at)
+            if len(frames):
+                yield buffer, frames
+            elif end == at:
+                return at
+            at = end
 
     def check_cut(self, rest: Buffer) -> None:
         """Raises Damage if what is left at the file's end is a record with a damaged length, and not a cut one."""

@@ -21,6 +21,7 @@ if not cython.compiled:
         le32,
         part,
         prefetch_bytes,
+        prefetch_onward,
         size_of,
         u8,
         whole,
@@ -48,6 +49,13 @@ LINK_OPA_9B: i64 = cython.declare(i64, LinkType.OPA_9B)
 LINK_ERF_BASE: i64 = cython.declare(i64, ERF_BASE)
 
 
+def number(frames: FrameTable, first: i64) -> None:
+    row: i64
+    for row in range(frames.shape[0]):
+        frame: FrameRow = address(frames[row])
+        frame.number = first + row
+
+
 def index_pcap(
     buffer: ByteArray, at: i64, frames: FrameTable, big: bool, tick_ns: i64, link: i64
 ) -> tuple[int, int, int]:
@@ -62,18 +70,21 @@ def index_pcap(
             header: Bytes = part(data, at, 16)
             captured: i64 = word32(header, 8, swapped)
             wire: i64 = word32(header, 12, swapped)
-            if captured > LARGEST or wire > INT32_MAX or not captured | wire or 0 < wire < captured - EXCESS:
+            if captured > LARGEST or wire >> 31 or at + 16 + captured > size_of(data):
                 break
-            if at + 16 + captured > size_of(data):
-                break
+            if captured > wire or not wire:
+                if not captured or 0 < wire < captured - EXCESS:
+                    break
+                wire = captured
+                overlong += 1
             frame: FrameRow = address(frames[count])
+            prefetch_onward(frame)
             frame.time_ns = word32(header, 0, swapped) * SECOND + word32(header, 4, swapped) * tick_ns
             frame.offset = at + 16
             frame.captured = captured
-            frame.wire = max(wire, captured)
+            frame.wire = wire
             frame.link = link
             frame.interface = 0
-            overlong += captured > wire
             count += 1
             at += 16 + captured
     return count, at, overlong
@@ -104,6 +115,7 @@ def index_pcapng(
     drops: i64 = 0
     with cython.nogil:
         while count < frames.shape[0] and at + 12 <= size_of(data):
+            prefetch_bytes(data, at + 1536)
             kind: i64 = word32(data, at, swapped)
             length: i64 = word32(data, at + 4, swapped)
             if kind in (0x0A0D0D0A, 1, 5) or length & 3 or not 12 <= length <= min(LARGEST_BLOCK, size_of(data) - at):
@@ -149,6 +161,7 @@ def index_erf(buffer: ByteArray, at: i64, frames: FrameTable) -> tuple[int, int]
     count: i64 = 0
     with cython.nogil:
         while count < frames.shape[0] and at + 16 <= size_of(data):
+            prefetch_bytes(data, at + 1536)
             kind: i64 = u8(data, at + 8) & 0x7F
             length: i64 = be16(data, at + 10)
             if length < 16 or not 1 <= kind <= 48 or at + length > size_of(data):

@@ -45,7 +45,7 @@ _ORDERS = {struct.pack(f"{order}I", BYTE_ORDER_MARK): order for order in "<>"}
 _RDMA_DEVICE = re.compile(rb"mlx\d_|bnxt_re|roce")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Interface:
     link: int
     snap_length: int

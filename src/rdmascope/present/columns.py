@@ -1,8 +1,8 @@
 """Plain text in columns: small tables, and rows by the million."""
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,8 +23,7 @@ class Style(IntEnum):
     SECONDS = grid.STYLES.index("seconds")
 
 
-@dataclass(frozen=True)
-class Numbers:
+class Numbers(NamedTuple):
     """Right-aligned in `width` after a space, or for hex filled with zeros. A negative decimal shows as `absent`."""
 
     values: Ints
@@ -33,8 +32,7 @@ class Numbers:
     style: Style = Style.DECIMAL
 
 
-@dataclass(frozen=True)
-class Phrases:
+class Phrases(NamedTuple):
     """Row i has `texts[numbers[i]]`."""
 
     numbers: Ints

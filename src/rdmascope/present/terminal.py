@@ -4,14 +4,13 @@ import os
 import shutil
 import sys
 import textwrap
-from dataclasses import dataclass
+from typing import NamedTuple
 
 _CODES = {"error": "1;31", "warning": "1;33", "note": "36", "good": "1;32", "bold": "1", "dim": "2"}
 WIDEST = 120
 
 
-@dataclass(frozen=True)
-class Terminal:
+class Terminal(NamedTuple):
     width: int = WIDEST
     colour: bool = False
 

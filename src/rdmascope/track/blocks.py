@@ -1,7 +1,7 @@
 """Records in blocks of a fixed size, each with the block after it. So pairing can look ahead, whatever the batches."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,7 @@ MAD_BYTES = 256
 Handshakes = dict[int, tuple[bytes, int]]
 
 
-@dataclass(frozen=True, slots=True)
-class Block:
+class Block(NamedTuple):
     """All that tracking needs, so that it may run in another thread than the one that records."""
 
     records: Table

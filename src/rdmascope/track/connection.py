@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from rdmascope.track.episodes import Stall
 from rdmascope.track.half import Half, HalfName
 from rdmascope.track.marks import Family
+from rdmascope.track.rewinds import Stall
 from rdmascope.track.sequence import Sequence
 from rdmascope.wire.fabric import Fabric
 from rdmascope.wire.opcodes import Transport

@@ -5,13 +5,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
+import numpy as np
+
 from rdmascope.layout import address_text
 from rdmascope.rows import Table
 from rdmascope.track import pairing
 from rdmascope.track.blocks import Block
 from rdmascope.track.connection import Connection
 from rdmascope.track.exchanges import Exchanges
-from rdmascope.track.half import Half, HalfName, follow
+from rdmascope.track.half import TRAIL_WORDS, Half, HalfName, follow
 from rdmascope.track.handshakes import Handshakes
 from rdmascope.track.marks import ROLE_BITS, Family, Flag
 from rdmascope.track.registry import Registry, route_of, way_back
@@ -44,6 +46,7 @@ class ConnectionTracker:
         self._handshakes = Handshakes()
         self._block: Block
         self._lookahead: pairing.Lookahead
+        self._trails: Table
         self._latest_ns = 0
 
     @property
@@ -64,8 +67,10 @@ class ConnectionTracker:
     def follow(self, block: Block) -> None:
         self._block, self._lookahead = block, pairing.Lookahead(block.records, block.following)
         by_key = self._registry.by_key
-        by_key += [None] * (len(block.keys) - len(by_key))
-        mads, marked = follow(block.records, by_key, self)
+        if len(by_key) < len(block.keys):
+            by_key += [None] * (len(block.keys) - len(by_key))
+            self._trails = np.zeros((len(by_key), TRAIL_WORDS), np.int64)
+        mads, marked = follow(block.records, by_key, self._trails, self)
         self.mads += mads
         self._latest_ns = int(block.records["time_ns"][-1])
         if marked:

@@ -1,10 +1,11 @@
 """Why a requester went back. Each NAK, matched with its resend, becomes one piece of evidence."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from rdmascope.track.rewinds import MAX_STALLS, Rewinds
 from rdmascope.track.seen import Seen
-from rdmascope.track.window import Request, State
+from rdmascope.track.window import Request
 from rdmascope.wire.opcodes import OPCODES, Role
 from rdmascope.wire.transport import AckKind, NakCode, rnr_wait_ns
 
@@ -15,8 +16,6 @@ if TYPE_CHECKING:
 TIMER_FLOOR_NS = 1_000_000
 # A busy host may take this long over one round trip, so a repeat this late may still be a mere duplicate.
 DUPLICATE_NS = 3_000_000
-MAX_STALLS = 256
-MAX_OPEN_NAKS = 64
 LIVELOCK_REWINDS = 3
 
 _FATAL = {
@@ -25,15 +24,6 @@ _FATAL = {
     NakCode.REMOTE_OPERATION: Seen.REMOTE_OPERATION,
     NakCode.INVALID_RD_REQUEST: Seen.INVALID_REQUEST,
 }
-
-
-class Stall(NamedTuple):
-    """A time in which the connection made no progress."""
-
-    kind: Literal["resend", "timeout", "rnr"]
-    start_ns: int
-    end_ns: int
-    frame: int
 
 
 class Refusal(NamedTuple):
@@ -45,17 +35,7 @@ class Refusal(NamedTuple):
     invalidation: Request | None
 
 
-@dataclass(slots=True)
-class _Nak:
-    psn: int
-    frame: int
-    time_ns: int
-    cause: Seen
-    sent_until: int  # the requester's next PSN when the NAK passed
-    filled_ns: int | None = None  # when the missing packet came alone
-
-
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Rnr:
     """The RNR NAKs for one PSN."""
 
@@ -68,7 +48,7 @@ class Rnr:
     resent: bool = False
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Stuck:
     """Rewinds to one PSN with no progress between them."""
 
@@ -85,7 +65,7 @@ class Stuck:
     follower_bytes: int | None = None  # the payload of a lone later packet that got through, as its NAK shows
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Timeouts:
     """Resends on a timer, kept until their ACKs show whether anything was lost."""
 
@@ -99,19 +79,23 @@ def _wants_a_response(request: Request | None) -> bool:
     return request is not None and OPCODES[request.opcode].role in (Role.READ, Role.ATOMIC)
 
 
-class Episodes:
+class Episodes(Rewinds):
+    rnr: Rnr | None
+    timeouts: _Timeouts | None
+
     def __init__(self, sequence: "Sequence") -> None:
+        super().__init__(sequence)
         self._sequence = sequence
         self._note = sequence.ledger.note
-        self.stalls: list[Stall] = []
-        self.stalls_complete = True
-        self.rnr: Rnr | None = None
-        self.stuck: Stuck | None = None
-        self._naks: list[_Nak] = []
-        self._last_nak: _Nak | None = None
-        self._owed_rewinds = 0  # one resend may serve several NAKs, or each may draw its own
-        self._timeouts: _Timeouts | None = None
+        self._stuck: Stuck | None = None
         self._unexplained = (0, 0, 0, 0)  # frame, time, PSN and age of a resend with no visible trigger
+
+    @property
+    def stuck(self) -> Stuck | None:
+        if untold := self.untold_rewind():
+            psn, frame, time_ns, progress_ns, responses = untold
+            self._stuck = Stuck(psn, None, progress_ns, [frame], time_ns, time_ns, 1, 1, 1, responses)
+        return self._stuck
 
     def refused(self, frame: int, time_ns: int, psn: int, syndrome: int) -> None:
         kind, code = syndrome >> 5 & 3, syndrome & 31
@@ -134,33 +118,8 @@ class Episodes:
     def _out_of_sequence(self, frame: int, time_ns: int, psn: int) -> None:
         if self.rnr and self.rnr.psn == psn and (self.rnr.echoes < self.rnr.count or not self.rnr.resent):
             self.rnr.echoes += 1
-            return
-        sequence = self._sequence
-        self._owed_rewinds += 1
-        if self._last_nak and self._last_nak.psn == psn:
-            self._last_nak.sent_until = sequence.next_psn
-            return
-        self._last_nak = _Nak(psn, frame, time_ns, self._cause(psn), sequence.next_psn)
-        # The responder has passed the PSNs of earlier NAKs. If their packets came alone, those were merely late.
-        if self._naks:
-            self._close_naks(None, keep_from=psn if len(self._naks) < MAX_OPEN_NAKS else None)
-        self._naks.append(self._last_nak)
-        if not sequence.requests:
-            self._close_naks(None)
-
-    def _cause(self, psn: int) -> Seen:
-        sequence = self._sequence
-        state = sequence.state_of(psn)
-        if state is None:
-            inside = sequence.requests and psn < sequence.next_psn
-            if inside and (psn >= sequence.first_psn or sequence.watched_from_start):
-                return Seen.LOST_BEFORE_TAP
-            return Seen.LOST_SOMEWHERE
-        if state & State.DISORDERED:
-            return Seen.LATE_NAKED
-        if state & State.SKIPPED:
-            return Seen.LOST_BEFORE_TAP
-        return Seen.DAMAGE_NAKED if state & State.DAMAGED else Seen.LOST_AFTER_TAP
+        else:
+            self.out_of_sequence(frame, time_ns, psn)
 
     def _refusal(self, psn: int) -> Refusal:
         request = self._sequence.sent(psn)
@@ -169,37 +128,9 @@ class Episodes:
         ended = (sent for sent in earlier if "ieth" in OPCODES[sent.opcode].headers)
         return Refusal(psn, request, opening, next((s for s in ended if opening and s.rkey == opening.rkey), None))
 
-    def claims_late(self, first: int, end: int, time_ns: int) -> bool:
-        """Whether packets that filled a gap, with no resend after them, are what an open NAK asked for."""
-        for nak in self._naks:
-            if first <= nak.psn < end:
-                nak.filled_ns = time_ns
-                return True
-        return False
-
-    def _close_naks(self, resend_ns: int | None, keep_from: int | None = None) -> None:
-        """Without `keep_from`, all of them."""
-        kept = []
-        for nak in self._naks:
-            if keep_from is not None and nak.filled_ns is None:
-                kept.append(nak)
-                continue
-            # A lone packet and then a NAK for its successor, or a resend, means that the others overtook it.
-            overtaken = nak.filled_ns is not None and (
-                keep_from == nak.psn + 1 or (resend_ns is not None and self._sequence.acked < nak.sent_until - 1)
-            )
-            end_ns = resend_ns if resend_ns is not None and (overtaken or nak.filled_ns is None) else nak.filled_ns
-            lost_ns = max(0, end_ns - nak.time_ns) if end_ns is not None else 0
-            self._note(Seen.LATE_NAKED if overtaken else nak.cause, nak.frame, nak.time_ns, nak.psn, lost_ns)
-            self._stall("resend", nak.time_ns, nak.time_ns + lost_ns, nak.frame)
-            resend_ns = resend_ns and nak.time_ns  # the later NAKs waited within the same time
-        self._naks = kept
-
     def is_duplicate(self, frame: int, time_ns: int, psn: int, quiet_ns: int) -> bool:
         """For a packet that is the same as the one before."""
-        asked_for = (self._owed_rewinds and self._last_nak and psn <= self._last_nak.psn) or (
-            self.rnr and not self.rnr.resent
-        )
+        asked_for = (self.owed and psn <= self.nak_psn) or (self.rnr and not self.rnr.resent)
         if asked_for or quiet_ns >= DUPLICATE_NS:
             return False
         request = self._sequence.sent(psn)
@@ -211,26 +142,26 @@ class Episodes:
     def resend_began(self, psn: int, frame: int, time_ns: int, quiet_ns: int) -> bool:
         """Returns whether the cause is known. If not, `resend_ended` follows."""
         sequence = self._sequence
-        if self._timeouts and self._timeouts.first_ack_ns is not None:
+        if self.timeouts and self.timeouts.first_ack_ns is not None:
             self._close_timeouts(Seen.TIMEOUT)
         if self.rnr and not self.rnr.resent and sequence.acked < self.rnr.psn:
             self.rnr.resent = True
             sequence.ledger[Seen.RNR].total += max(0, time_ns - self.rnr.last_ns)
-            self._stall("rnr", self.rnr.last_ns, time_ns, self.rnr.frames[-1])
-            self._close_naks(time_ns)
+            self.stall("rnr", self.rnr.last_ns, time_ns, self.rnr.frames[-1])
+            self.close_naks(time_ns)
             return True
         if not sequence.reliable:
             self._unexplained = frame, time_ns, psn, 0
             return False
-        if self._prompted_by_nak(psn):
-            self._close_naks(time_ns)
+        if self.prompted_by_nak(psn):
+            self.close_naks(time_ns)
             self._count_rewind(psn, frame, time_ns, None)
             return True
         explained, request = True, sequence.sent(psn)
         age_ns = time_ns - request.time_ns if request and request.frame != frame else quiet_ns
         if _wants_a_response(request) and psn < sequence.acked and sequence.responses:
             self._note(Seen.RESPONSE_LOST, frame, time_ns, psn, max(0, age_ns))
-            self._stall("resend", time_ns - age_ns, time_ns, frame)
+            self.stall("resend", time_ns - age_ns, time_ns, frame)
         elif quiet_ns >= TIMER_FLOOR_NS:
             self._timed_out(psn, frame, time_ns, max(quiet_ns, min(age_ns, time_ns - sequence.progress_ns)), request)
         else:
@@ -238,50 +169,37 @@ class Episodes:
         self._count_rewind(psn, frame, time_ns, request)
         return explained
 
-    def _prompted_by_nak(self, psn: int) -> bool:
-        last = self._last_nak
-        if last is None or not self._owed_rewinds:
-            return False
-        waiting = None in [nak.filled_ns for nak in self._naks]
-        if not waiting and (self._sequence.acked >= last.sent_until - 1 and psn > last.psn):
-            self._owed_rewinds = 0
-            return False
-        if not waiting and psn > last.psn + 1:
-            return False
-        self._owed_rewinds -= 1
-        return True
-
     def resend_ended(self, length: int) -> None:
         frame, time_ns, psn, age_ns = self._unexplained
         if length == 1 or not self._sequence.reliable:
             self._note(Seen.DUPLICATE, frame, time_ns, psn)
             if self.stuck and self.stuck.rewinds == 1:
-                self.stuck = None
+                self._stuck = None
         elif age_ns >= TIMER_FLOOR_NS and self._sequence.responses:
             self._note(Seen.TIMEOUT, frame, time_ns, psn, age_ns, age_ns)
-            self._stall("timeout", time_ns - age_ns, time_ns, frame)
+            self.stall("timeout", time_ns - age_ns, time_ns, frame)
         else:
             self._note(Seen.RESENT_WITHOUT_NAK, frame, time_ns, psn)
 
     def _timed_out(self, psn: int, frame: int, time_ns: int, silence_ns: int, request: Request | None) -> None:
         sequence = self._sequence
-        self._stall("timeout", time_ns - silence_ns, time_ns, frame)
+        self.stall("timeout", time_ns - silence_ns, time_ns, frame)
         if sequence.responses and psn <= sequence.acked:
             silence_ns = time_ns - request.time_ns if request else silence_ns
             passed_ns = time_ns - (request.acked_ns if request else sequence.progress_ns)
             crossed = 10 * passed_ns < silence_ns
             self._note(Seen.SPURIOUS_TIMEOUT if crossed else Seen.ACK_LOST, frame, time_ns, psn, silence_ns, silence_ns)
             return
-        if self._timeouts and len(self._timeouts.resends) >= MAX_STALLS:
+        if self.timeouts and len(self.timeouts.resends) >= MAX_STALLS:
             self._close_timeouts(Seen.TIMEOUT)
-        if self._timeouts is None:
-            self._timeouts = _Timeouts([], sequence.requests)
-        self._timeouts.resends.append((frame, time_ns, psn, silence_ns))
+        if self.timeouts is None:
+            self.timeouts = _Timeouts([], sequence.requests)
+        self.timeouts.resends.append((frame, time_ns, psn, silence_ns))
         sequence.wants_repeated_acks = True
 
     def acknowledged(self, time_ns: int) -> None:
         """The first progress after a timeout, and each one until its verdict."""
-        if timeouts := self._timeouts:
+        if timeouts := self.timeouts:
             if timeouts.first_ack_ns is None:
                 timeouts.first_ack_ns = time_ns
             elif time_ns - timeouts.first_ack_ns > 2 * timeouts.resends[-1][3]:
@@ -289,7 +207,7 @@ class Episodes:
 
     def acknowledged_again(self, time_ns: int) -> None:
         """If the original arrived too, its copy draws another ACK as long after the first as the copy was sent."""
-        timeouts = self._timeouts
+        timeouts = self.timeouts
         if timeouts is None or timeouts.first_ack_ns is None:
             return
         timeouts.repeated_acks += 1
@@ -300,20 +218,21 @@ class Episodes:
             self._close_timeouts(Seen.SPURIOUS_TIMEOUT)
 
     def _close_timeouts(self, cause: Seen) -> None:
-        if timeouts := self._timeouts:
+        if timeouts := self.timeouts:
             for frame, time_ns, psn, silence_ns in timeouts.resends:
                 self._note(cause, frame, time_ns, psn, silence_ns, silence_ns)
-        self._timeouts = None
+        self.timeouts = None
         self._sequence.wants_repeated_acks = False
 
     def _count_rewind(self, psn: int, frame: int, time_ns: int, request: Request | None) -> None:
         sequence, stuck = self._sequence, self.stuck
         if stuck is None or stuck.psn != psn or stuck.progress_ns != sequence.progress_ns:
             first = [request.frame] if request else []
-            stuck = self.stuck = Stuck(psn, request, sequence.progress_ns, first, time_ns, responses=-1)
+            stuck = self._stuck = Stuck(psn, request, sequence.progress_ns, first, time_ns, responses=-1)
+            self.rewound(psn)
         else:
             stuck.request = stuck.request or sequence.sent(psn)
-            if self._last_nak and self._last_nak.psn == psn == self._last_nak.sent_until - 2:
+            if self.naked and self.nak_psn == psn == self.nak_sent_until - 2:
                 follower = sequence.sent(psn + 1)
                 stuck.follower_bytes = follower.payload if follower else None
         answered = stuck.responses != sequence.responses
@@ -325,12 +244,6 @@ class Episodes:
         if answered and stuck.answered_rewinds == LIVELOCK_REWINDS:
             self._note(Seen.LIVELOCK, frame, time_ns, psn, 0, stuck)
 
-    def _stall(self, kind: Literal["resend", "timeout", "rnr"], start_ns: int, end_ns: int, frame: int) -> None:
-        if len(self.stalls) < MAX_STALLS:
-            self.stalls.append(Stall(kind, start_ns, end_ns, frame))
-        else:
-            self.stalls_complete = False
-
     def finish(self) -> None:
-        self._close_naks(None)
+        self.close_naks(None)
         self._close_timeouts(Seen.TIMEOUT)

@@ -34,7 +34,7 @@ class Case(NamedTuple):
     half: Half | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Facts:
     settings: Settings
     quality: QualityTracker

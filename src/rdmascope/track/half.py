@@ -11,11 +11,20 @@ from rdmascope.wire.opcodes import Role, Transport
 from rdmascope.wire.transport import AckKind
 
 if not cython.compiled:
-    from rdmascope.native import address, borrowed, i64, prefetch, vacant
+    from rdmascope.native import IntTable, address, borrowed, i64, is_none, prefetch_onward, unwrap_psn
     from rdmascope.track.records import RecordRow, RecordTable
     from rdmascope.track.sequence import Sequence
-    from rdmascope.track.tally import Evidence, Ledger
+    from rdmascope.track.tally import Evidence, Ledger, add_to
     from rdmascope.track.window import Allowance
+
+    def leave_trail(trails: IntTable, key: int, half: "Half", response: bool) -> None:
+        """Notes what to prefetch for this key."""
+
+    def follow_trail(trails: IntTable, key: int) -> None:
+        """Prefetches it."""
+
+
+TRAIL_WORDS = 5
 
 MAX_HOLES: i64 = cython.declare(i64, 256)
 MAX_PRIORITIES: i64 = cython.declare(i64, 32)
@@ -36,6 +45,8 @@ COPY: i64 = cython.declare(i64, Fate.COPY)
 UNTRACKED: i64 = cython.declare(i64, Fate.UNTRACKED)
 NEW_USE: i64 = cython.declare(i64, Fate.NEW_USE)
 RARE: i64 = cython.declare(i64, RARE_FLAGS)
+UNUSUAL: i64 = cython.declare(i64, RARE_FLAGS | Flag.REPEAT | Flag.MAD)
+LAST_RC_REQUEST: i64 = cython.declare(i64, 0x0C)  # of those that come first: sends, writes and READ
 REPEAT: i64 = cython.declare(i64, Flag.REPEAT)
 NOT_ECT: i64 = cython.declare(i64, Flag.NOT_ECT)
 MAD: i64 = cython.declare(i64, Flag.MAD)
@@ -99,6 +110,10 @@ class Half:
         """Returns TAKEN, or what the tracker must do first. `asked` is what it last did for this packet."""
         role: i64 = packet.shape & 15
         packet.half = self.serial
+        plain: cython.bint = packet.opcode <= LAST_RC_REQUEST and not packet.flags & UNUSUAL
+        if plain and packet.priority == self._request_priority:
+            packet.fate = self.sequence.request(packet)  # a shortcut through all that follows
+            return REUSE if packet.fate == NEW_USE else self._count(packet)
         if self.doubled and packet.flags & REPEAT:
             packet.fate = COPY
             return self._note(SEEN_COPY, packet)
@@ -165,10 +180,10 @@ class Half:
         if packet.shape & 15 > ATOMIC:
             if packet.priority != self._response_priority:
                 self._change_marks(True, packet.priority)
-            return self._response_marks.add(packet.frame, packet.time_ns, packet.psn, packet.payload)
+            return add_to(self._response_marks, packet.frame, packet.time_ns, packet.psn, packet.payload)
         if packet.priority != self._request_priority:
             self._change_marks(False, packet.priority)
-        return self._request_marks.add(packet.frame, packet.time_ns, packet.psn, packet.payload)
+        return add_to(self._request_marks, packet.frame, packet.time_ns, packet.psn, packet.payload)
 
     def _change_marks(self, response: cython.bint, priority: i64) -> i64:
         marks = self.priorities.get((response, priority)) or Evidence()
@@ -204,7 +219,7 @@ class Half:
             self.answers.check_size(packet)
         psn: i64 = packet.psn + (1 << 24)
         if self._next_response >= 0:
-            psn = self._next_response + (packet.psn - self._next_response + 0x800000 & 0xFFFFFF) - 0x800000
+            psn = unwrap_psn(packet.psn, self._next_response)
         fresh: cython.bint = not packet.flags & TRIMMED and (
             psn >= self._next_response or (psn < self._holes_end and self._fill_hole(packet, psn))
         )
@@ -244,21 +259,27 @@ class Half:
         return False
 
 
-def follow(records: RecordTable, halves: list[Half | None], tracker: Any) -> tuple[int, bool]:
-    """`halves` is indexed by key. `tracker`, a `ConnectionTracker`, handles all that is rare.
+def follow(records: RecordTable, halves: list[Half | None], trails: IntTable, tracker: Any) -> tuple[int, bool]:
+    """`halves` and `trails` are indexed by key. `tracker`, a `ConnectionTracker`, handles all that is rare.
 
     Returns how many MADs there were, and whether there was a congestion mark or a CNP.
     """
     mads: i64 = 0
     marked: i64 = 0
+    keys: i64 = len(halves)
+    last: i64 = records.shape[0] - 1
     row: i64
     with cython.nogil:
         for row in range(records.shape[0]):
             packet: RecordRow = address(records[row])
-            prefetch(address(records[min(row + 8, records.shape[0] - 1)]))
+            prefetch_onward(packet)
+            ahead: RecordRow = address(records[min(row + 6, last)])
+            follow_trail(trails, ahead.key)
             need: i64 = NEW_KEY
-            if not vacant(halves, packet.key):
-                need = cython.cast(Half, borrowed(halves, packet.key)).take(packet, TAKEN)
+            half: cython.p_void = borrowed(halves, packet.key if 0 <= packet.key < keys else 0)
+            if not is_none(half):
+                need = cython.cast(Half, half).take(packet, TAKEN)
+                leave_trail(trails, packet.key, cython.cast(Half, half), packet.shape & 15 > ATOMIC)
             if need:
                 with cython.gil:
                     _take_with_help(packet, row, need, halves, tracker)

@@ -2,13 +2,14 @@ from rdmascope.native cimport *
 from rdmascope.track.messages cimport Messages
 from rdmascope.track.records cimport Record, RecordRow
 from rdmascope.track.tally cimport Histogram
-from rdmascope.track.window cimport Allowance, Sent, SentRow, Window
+from rdmascope.track.window cimport Allowance, Sent, SentRow, Window, entry_at
 
 
 cdef class History(Messages):
     cdef readonly i64 requests, responses, acked_bytes, largest_acked
     cdef readonly Histogram ack_latency, read_first_latency, read_latency
     cdef readonly bint reliable
+    cdef public bint watched_from_start  # a handshake shows that the capture began before it
     cdef readonly i64 last_ns, last_frame  # of a request
     cdef readonly i64 last_new_ns, progress_ns
 
@@ -30,7 +31,8 @@ cdef class History(Messages):
     cdef i64 _span(self, RecordRow packet) except -1 nogil
     cdef i64 _fit_read(self, i64 psn) except -1 nogil
     cpdef i64 learn_mtu(self, i64 mtu) except -1
-    cdef i64 _store(self, RecordRow packet, i64 psn, i64 position) except -1 nogil
+    cdef i64 _append(self, RecordRow packet, i64 psn) except -1 nogil
+    cdef i64 _insert(self, RecordRow packet, i64 psn) except -1 nogil
     cdef i64 _make_room(self) except -1 nogil
     cdef i64 _release_oldest(self, i64 end_ns) except -1 nogil
     cdef i64 _take_response(self, RecordRow packet, i64 psn) except -1 nogil

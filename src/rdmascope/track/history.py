@@ -10,11 +10,11 @@ from rdmascope.track.window import FIRST_SIZE, Request, State
 from rdmascope.wire.opcodes import Role
 
 if not cython.compiled:
-    from rdmascope.native import i64
+    from rdmascope.native import i64, prefetch, unwrap_psn
     from rdmascope.track.messages import Messages
     from rdmascope.track.records import RecordRow
     from rdmascope.track.tally import Histogram
-    from rdmascope.track.window import Allowance, SentRow, Window
+    from rdmascope.track.window import Allowance, SentRow, Window, entry_at
 
 MAX_WINDOW: i64 = cython.declare(i64, 1 << 15)
 MAX_UNANSWERED_WINDOW: i64 = cython.declare(i64, 512)
@@ -36,6 +36,36 @@ UC_GAP: i64 = cython.declare(i64, Seen.UC_GAP)
 DAMAGE_ACKED: i64 = cython.declare(i64, Seen.DAMAGE_ACKED)
 
 
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _psns_of(packet: RecordRow, mtu: i64) -> i64:
+    return max(1, cython.cdiv(packet.length + mtu - 1, mtu)) if packet.shape & 15 == READ else 1
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _copy(packet: RecordRow, entry: SentRow, psn: i64, span: i64, unwatched: cython.bint) -> i64:
+    flags: i64 = packet.flags
+    entry.psn = psn
+    entry.time_ns = entry.acked_ns = packet.time_ns
+    entry.frame = packet.frame
+    entry.address = packet.address
+    entry.rkey = packet.rkey
+    entry.length = packet.length
+    entry.span = span
+    entry.answered = 0
+    entry.payload = packet.payload & 0xFFFF
+    entry.sends = 1
+    entry.opcode = packet.opcode
+    entry.shape = packet.shape
+    entry.state = ASKS_FOR_ACK * (flags & ACK_REQUEST != 0)
+    if flags & HARMED or unwatched:
+        entry.state |= DAMAGED * (flags & HARMED != 0) | UNWATCHED * unwatched
+    return 0
+
+
 class History(Messages):
     """history.pxd describes the attributes."""
 
@@ -47,27 +77,24 @@ class History(Messages):
         self.first_psn = self.next_psn = self.acked = self._floor = self._cursor = 0
         self._window, self._allowance = Window(), allowance
         self.reliable = self._response_skipped = True
-        self._forgot_open = False
+        self._forgot_open = self.watched_from_start = False
         self.largest_acked, self._greatest_mtu = -1, 4096
 
     def unwrapped(self, wire_psn: i64) -> i64:
         """Omni-Path's 31-bit PSNs count the same in their low 24 bits."""
-        return self.next_psn + (wire_psn - self.next_psn + 0x800000 & 0xFFFFFF) - 0x800000
+        return unwrap_psn(wire_psn, self.next_psn)
 
     # The PSNs of a READ
 
     def _span(self, packet: RecordRow) -> i64:
         """The PSNs that a request uses; the fewest that it may use, while the MTU is unknown."""
-        if packet.shape & 15 != READ:
-            return 1
-        mtu: i64 = self.mtu or self._greatest_mtu
-        return max(1, cython.cdiv(packet.length + mtu - 1, mtu))
+        return _psns_of(packet, self.mtu or self._greatest_mtu)
 
     def _fit_read(self, psn: i64) -> i64:
         """With no known MTU, a jump after a READ is no gap if some MTU explains it."""
         if self._window.head == self._window.tail:
             return 0
-        entry: SentRow = self._window.at(self._window.tail - 1)
+        entry: SentRow = entry_at(self._window, self._window.tail - 1)
         mtu: i64 = 256
         while entry.shape & 15 == READ and mtu <= self._greatest_mtu:
             if self._least_mtu <= mtu and entry.psn + cython.cdiv(entry.length + mtu - 1, mtu) == psn:
@@ -81,7 +108,7 @@ class History(Messages):
         self.mtu = mtu
         position: i64
         for position in range(self._window.head, self._window.tail):
-            entry: SentRow = self._window.at(position)
+            entry: SentRow = entry_at(self._window, position)
             if entry.shape & 15 != READ:
                 continue
             entry.span = max(1, (entry.length + mtu - 1) // mtu)
@@ -90,7 +117,7 @@ class History(Messages):
                     self._cursor = entry.psn + entry.span
                 self.next_psn = entry.psn + entry.span
                 continue
-            following: SentRow = self._window.at(position + 1)
+            following: SentRow = entry_at(self._window, position + 1)
             if following.psn < entry.psn + entry.span:
                 if self._differs(entry, following.shape, following.address):
                     clash = following.opcode, _request(entry), following.psn
@@ -106,36 +133,40 @@ class History(Messages):
 
     # Entering and leaving the window
 
-    def _store(self, packet: RecordRow, psn: i64, position: i64) -> i64:
+    def _append(self, packet: RecordRow, psn: i64) -> i64:
+        """A request with the highest PSN so far."""
         if self._window.tail - self._window.head == self._window.size:
-            self._make_room()
-        entry: SentRow = self._window.insert(position)
-        entry.psn = psn
-        entry.time_ns = entry.acked_ns = packet.time_ns
-        entry.frame = packet.frame
-        entry.address = packet.address
-        entry.rkey = packet.rkey
-        entry.length = packet.length
-        entry.payload = packet.payload & 0xFFFF
-        entry.opcode = packet.opcode
-        entry.shape = packet.shape
-        entry.span = self._span(packet) if packet.shape & 15 == READ else 1
-        entry.answered = 0
-        entry.sends = 1
-        entry.state = (
-            DAMAGED * (packet.flags & HARMED != 0)
-            | ASKS_FOR_ACK * (packet.flags & ACK_REQUEST != 0)
-            | UNWATCHED * (psn <= self.acked)
-        )
+            oldest: SentRow = entry_at(self._window, self._window.head)
+            owed: i64 = oldest.span * (oldest.shape & 15 >= READ)
+            settled: cython.bint = oldest.psn == self._floor and oldest.answered >= owed
+            if settled and PATIENCE <= self._window.size <= 2 * (self._open - self._window.head):
+                self._floor += oldest.span  # all that `_make_room` would do
+                self._window.head += 1
+            else:
+                self._make_room()
+        entry: SentRow = entry_at(self._window, self._window.tail)
+        self._window.tail += 1
+        prefetch(entry_at(self._window, self._window.tail + 6))
+        span: i64 = _psns_of(packet, self.mtu or self._greatest_mtu)
+        _copy(packet, entry, psn, span, psn <= self.acked)
+        if psn >= self.next_psn:  # else it overlaps a READ, by an MTU that it has only now revealed
+            self.next_psn = self._cursor = psn + span
+            self.last_new_ns = packet.time_ns
+        return 0
+
+    def _insert(self, packet: RecordRow, psn: i64) -> i64:
+        """A request that fills a gap. The window must have room."""
+        position: i64 = self._window.find(psn) + 1
+        self._window.shift_from(position)
+        self._window.tail += 1
+        span: i64 = self._span(packet)
+        if position + 1 < self._window.tail:
+            room: i64 = entry_at(self._window, position + 1).psn - psn
+            span = room if packet.shape & 15 == READ and not self.mtu else min(span, room)
+        _copy(packet, entry_at(self._window, position), psn, span, psn <= self.acked)
         if position < self._open:
             self._open += 1
-        if psn >= self.next_psn:
-            self.next_psn = self._cursor = psn + entry.span
-            self.last_new_ns = packet.time_ns
-        elif position + 1 < self._window.tail:
-            room: i64 = self._window.at(position + 1).psn - psn
-            entry.span = room if entry.shape & 15 == READ and not self.mtu else min(entry.span, room)
-        return self.count_new(packet)
+        return 0
 
     def _make_room(self) -> i64:
         """Half of the window is kept for acknowledged packets, as a resend or a late packet may reach back."""
@@ -154,7 +185,7 @@ class History(Messages):
 
     def _release_oldest(self, end_ns: i64) -> i64:
         """Judges the gap before the oldest entry, and its missing responses: nothing will fill them now."""
-        entry: SentRow = self._window.at(self._window.head)
+        entry: SentRow = entry_at(self._window, self._window.head)
         outlived: cython.bint = end_ns == STILL_RUNNING or self._window.tail - self._window.head > PATIENCE
         missing: i64 = entry.psn - self._floor
         if missing > 0:
@@ -196,12 +227,12 @@ class History(Messages):
         position: i64 = self._open
         if (
             position == self._window.tail
-            or not 0 <= psn - self._window.at(position).psn < self._window.at(position).span
+            or not 0 <= psn - entry_at(self._window, position).psn < entry_at(self._window, position).span
         ):
             position = self._window.covering(psn)
         if position < 0:
             return 0
-        entry: SentRow = self._window.at(position)
+        entry: SentRow = entry_at(self._window, position)
         entry.answered += 1
         self.progress_ns = packet.time_ns
         if entry.sends == 1 and entry.shape & 15 == READ:
@@ -219,7 +250,7 @@ class History(Messages):
         self.acked = psn
         self.progress_ns = packet.time_ns
         while self._open < self._window.tail:
-            entry: SentRow = self._window.at(self._open)
+            entry: SentRow = entry_at(self._window, self._open)
             if entry.psn + entry.span - 1 > psn:
                 break
             if entry.psn > expected or (entry.shape & 15 >= READ and entry.answered < entry.span):
@@ -254,21 +285,16 @@ class History(Messages):
         psn: i64 = self.unwrapped(wire_psn)
         if psn < self.next_psn or self._window.head == self._window.tail:
             return self.requests > 0 and self.first_psn <= psn < self.next_psn
-        entry: SentRow = self._window.at(self._window.tail - 1)
+        entry: SentRow = entry_at(self._window, self._window.tail - 1)
         return not self.mtu and entry.shape & 15 == READ and psn <= entry.psn + entry.length // 256
 
     def sent(self, psn: i64) -> Request | None:
         """The request that uses this unwrapped PSN, if the window holds it."""
         position: i64 = self._window.covering(psn)
-        return None if position < 0 else _request(self._window.at(position))
-
-    def state_of(self, psn: i64) -> int | None:
-        """Its `State` alone, which is much cheaper."""
-        position: i64 = self._window.covering(psn)
-        return None if position < 0 else self._window.at(position).state
+        return None if position < 0 else _request(entry_at(self._window, position))
 
     def recent(self) -> list[Request]:
-        return [_request(self._window.at(position)) for position in range(self._window.head, self._window.tail)]
+        return [_request(entry_at(self._window, position)) for position in range(self._window.head, self._window.tail)]
 
     def missed_responses_so_far(self) -> None:
         """It is being paired late, so some of its responses went unmatched."""

@@ -1,3 +1,5 @@
+cimport cython
+
 from rdmascope.native cimport *
 from rdmascope.track.records cimport Record, RecordRow
 from rdmascope.track.tally cimport Histogram, Ledger
@@ -14,7 +16,7 @@ cdef class Messages:
     cdef i64 _role, _message_bytes, _stated_bytes
 
     cdef i64 count_new(self, RecordRow packet) except -1 nogil
-    cdef i64 _check_message(self, RecordRow packet) except -1 nogil
+    cdef i64 _count_next(self, RecordRow packet) except -1 nogil
     cdef i64 check_size(self, RecordRow packet) except -1 nogil
     cdef i64 _odd_size(self, RecordRow packet) except -1 with gil
     cdef i64 _out_of_order(self, RecordRow packet) except -1 with gil

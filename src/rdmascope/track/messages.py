@@ -29,6 +29,7 @@ class Messages:
         self._role = -1
 
     def count_new(self, packet: RecordRow) -> i64:
+        """A packet whose place in its message cannot be checked."""
         self.payload_bytes += packet.payload if packet.shape & 15 <= WRITE else 0
         if packet.shape & FIRST:
             self.messages += 1
@@ -38,11 +39,15 @@ class Messages:
                 self.sizes.add(packet.payload, packet.frame)
         return 0
 
-    def _check_message(self, packet: RecordRow) -> i64:
-        """For a packet that directly follows the one before, unless `_role` says otherwise."""
+    def _count_next(self, packet: RecordRow) -> i64:
+        """A packet that directly follows the one before, unless `_role` says otherwise."""
         role: i64 = packet.shape & 15
         if packet.flags & DOUBTFUL:
             self._role = -1
+            return self.count_new(packet)
+        if packet.shape == self._role and packet.payload == self.mtu != 0:  # the middle of a message
+            self._message_bytes += packet.payload
+            self.payload_bytes += packet.payload
             return 0
         if self._role >= 0 and self._role != (0 if packet.shape & FIRST else role):
             self._out_of_order(packet)
@@ -59,7 +64,7 @@ class Messages:
             elif self._role == SEND and not packet.shape & FIRST:
                 self.sizes.add(self._message_bytes, packet.frame)
             self._role = 0
-        return 0
+        return self.count_new(packet)
 
     def check_size(self, packet: RecordRow) -> i64:
         """For a packet that does not hold one MTU: only the last of a message may hold less, and none more."""

@@ -13,7 +13,7 @@ from rdmascope.wire.opa import RHF, RHF_ERRORS, receive_error_words
 EXAMPLES = 12
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Flagged:
     count: int = 0
     frames: list[int] = field(default_factory=list)

@@ -1,8 +1,11 @@
+cimport cython
+
 from rdmascope.native cimport *
 from rdmascope.rows cimport *
-from rdmascope.track.tally cimport Evidence
+from rdmascope.track.tally cimport Evidence, add_to
 
 
+@cython.final
 cdef class QualityTracker:
     cdef readonly i64 packets, rdma_packets, wire_bytes, first_ns, last_ns, good_icrcs, bad_icrcs, mads_without_bth
     cdef readonly Evidence snapped, malformed
@@ -12,3 +15,6 @@ cdef class QualityTracker:
     cdef public object dropped, quirks  # told by the source
     cdef i64 _previous_ns
     cdef i64 _fabrics  # a bit for each
+
+    cdef i64 _step_back(self, FrameRow frame, i64 previous_ns) except -1 nogil
+    cdef i64 _count_flaws(self, FrameRow frame, LayersRow found) except -1 nogil

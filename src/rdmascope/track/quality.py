@@ -7,15 +7,16 @@ import numpy as np
 from cython import address
 
 from rdmascope.decode.decoded import Decoded
-from rdmascope.wire.fabric import Check, Fabric, Status
+from rdmascope.wire.fabric import Check, Fabric, Note, Status
 
 if not cython.compiled:
-    from rdmascope.native import ByteArray, address, i64
+    from rdmascope.native import ByteArray, Bytes, address, i64, u8, whole
     from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable
-    from rdmascope.track.tally import Evidence
+    from rdmascope.track.tally import Evidence, add_to
 
-GOOD: i64 = cython.declare(i64, Check.GOOD)
-BAD: i64 = cython.declare(i64, Check.BAD)
+FABRIC: i64 = cython.declare(i64, Note.FABRIC)
+NOTE_SNAPPED: i64 = cython.declare(i64, Note.SNAPPED)
+FLAWED: i64 = cython.declare(i64, Note.FLAWED)
 SNAPPED: i64 = cython.declare(i64, Status.SNAPPED)
 MALFORMED: i64 = cython.declare(i64, Status.MALFORMED)
 
@@ -36,40 +37,56 @@ class QualityTracker:
         return [fabric for fabric in Fabric if fabric and self._fabrics >> fabric & 1]
 
     def observe(self, decoded: Decoded) -> None:
-        self._count(decoded.batch.frames, decoded.layers, decoded.icrc)
+        self._count(decoded.batch.frames, decoded.layers, decoded.notes)
+        checked = int(np.count_nonzero(decoded.icrc))
+        bad = int(np.count_nonzero(decoded.icrc == Check.BAD.value))
+        self.good_icrcs += checked - bad
+        self.bad_icrcs += bad
+        self.rdma_packets += int(np.count_nonzero(decoded.notes))
         if not self.rdma_packets:
             self._look_at_other_udp(decoded)
 
-    def _count(self, frames: FrameTable, layers: LayersTable, icrcs: ByteArray) -> None:
+    def _count(self, frames: FrameTable, layers: LayersTable, notes: ByteArray) -> None:
         if frames.shape[0] and not self.packets:
             first: FrameRow = address(frames[0])
             self.first_ns = self.last_ns = self._previous_ns = first.time_ns
         self.packets += frames.shape[0]
+        noted: Bytes = whole(notes)
+        wire_bytes: i64 = 0
+        fabrics: i64 = 0
+        previous_ns: i64 = self._previous_ns
         row: i64
         with cython.nogil:
             for row in range(frames.shape[0]):
                 frame: FrameRow = address(frames[row])
-                found: LayersRow = address(layers[row])
-                self.wire_bytes += frame.wire
-                if frame.time_ns < self._previous_ns:
-                    longer: i64 = max(0, self._previous_ns - frame.time_ns - self.backwards.total)
-                    self.backwards.add(frame.number, frame.time_ns, 0, longer)
-                    self.first_ns = min(self.first_ns, frame.time_ns)
-                self.last_ns = max(self.last_ns, frame.time_ns)
-                self._previous_ns = frame.time_ns
-                if not found.fabric:
-                    continue
-                self.rdma_packets += 1
-                self._fabrics |= 1 << found.fabric
-                self.good_icrcs += 1 if icrcs[row] == GOOD else 0
-                self.bad_icrcs += 1 if icrcs[row] == BAD else 0
-                self.mads_without_bth += found.bth < 0 <= found.mad
-                if found.status == SNAPPED:
-                    self.snapped.add(frame.number, frame.time_ns, 0, 0)
-                    if not 0 <= found.payload <= found.limit:
-                        self.unreadable.add(frame.number, frame.time_ns, 0, 0)
-                elif found.status == MALFORMED:
-                    self.malformed.add(frame.number, frame.time_ns, 0, 0)
+                wire_bytes += frame.wire
+                if frame.time_ns < previous_ns:
+                    self._step_back(frame, previous_ns)
+                previous_ns = frame.time_ns
+                note: i64 = u8(noted, row)
+                fabrics |= 1 << (note & FABRIC)
+                if note & NOTE_SNAPPED:
+                    add_to(self.snapped, frame.number, frame.time_ns, 0, 0)
+                if note & FLAWED:
+                    self._count_flaws(frame, address(layers[row]))
+        self.wire_bytes += wire_bytes
+        self._fabrics |= fabrics
+        self._previous_ns = previous_ns
+        self.last_ns = max(self.last_ns, previous_ns)
+
+    def _step_back(self, frame: FrameRow, previous_ns: i64) -> i64:
+        longer: i64 = max(0, previous_ns - frame.time_ns - self.backwards.total)
+        self.first_ns = min(self.first_ns, frame.time_ns)
+        self.last_ns = max(self.last_ns, previous_ns)
+        return self.backwards.add(frame.number, frame.time_ns, 0, longer)
+
+    def _count_flaws(self, frame: FrameRow, found: LayersRow) -> i64:
+        self.mads_without_bth += found.bth < 0 <= found.mad
+        if found.status == MALFORMED:
+            self.malformed.add(frame.number, frame.time_ns, 0, 0)
+        elif found.status == SNAPPED and not 0 <= found.payload <= found.limit:
+            self.unreadable.add(frame.number, frame.time_ns, 0, 0)
+        return 0
 
     def _look_at_other_udp(self, decoded: Decoded) -> None:
         """A BTH of RC with the default partition key, where a UDP payload starts."""

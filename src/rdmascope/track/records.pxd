@@ -60,7 +60,7 @@ cdef class Recorder:
     cdef SightingTable _sightings
     cdef i64 _spare_count, _last_nak
 
-    cdef i64 _fill(self, Bytes packet, FrameRow frame, LayersRow found, i64 icrc, RecordRow record) except -1 nogil
-    cdef i64 _slot_of(self, KeyRow wanted) except -1 nogil
-    cdef i64 _row_of(self, KeyRow wanted) except -1 nogil
+    cdef inline i64 _fill(self, Bytes packet, FrameRow frame, LayersRow found, i64 icrc, RecordRow record) except -1 nogil
+    cdef inline i64 _slot_of(self, KeyRow wanted) except -1 nogil
+    cdef i64 _add_key(self, i64 slot) except -1 nogil
     cdef i64 _look_for_copy(self, RecordRow record, KeyRow key, i64 digest, bint refusal) except -1 nogil

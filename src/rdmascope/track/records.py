@@ -21,10 +21,13 @@ if not cython.compiled:
         address,
         be16,
         be32,
+        be64,
         i64,
         le32,
         part,
         prefetch_bytes,
+        prefetch_onward,
+        rest,
         size_of,
         u8,
         whole,
@@ -74,17 +77,19 @@ CNP: i64 = cython.declare(i64, Role.CNP)
 CM: i64 = cython.declare(i64, CM_CLASS)
 
 
-def _opcode_row(code: int) -> tuple[int, ...]:
-    """Its shape, then where its RETH, AtomicETH, AETH, IETH and DETH stand (0 if absent), and two spare bytes."""
+def _opcode_word(code: int) -> int:
+    """A byte each, from the lowest: its shape, and where its RETH, AtomicETH, AETH, IETH and DETH stand, or 0."""
     if code not in OPCODES:
-        return (0,) * 8
+        return 0
     opcode, at = OPCODES[code], header_offsets(code)
     shape = opcode.role | Shape.FIRST * opcode.first | Shape.LAST * opcode.last
-    return (shape, *(at.get(name, 0) for name in ("reth", "atomiceth", "aeth", "ieth", "deth")), 0, 0)
+    places = [at.get(name, 0) for name in ("reth", "atomiceth", "aeth", "ieth", "deth")]
+    return int.from_bytes([shape, *places], "little")
 
 
-_OPCODE_ROWS = np.array([_opcode_row(code) for code in range(256)], np.uint8).ravel()
-OPCODE_ROWS: Bytes = cython.declare(Bytes, whole(_OPCODE_ROWS))
+_OPCODE_WORDS = [_opcode_word(code) for code in range(256)]
+OPCODE_WORDS = cython.declare(cython.longlong[256], _OPCODE_WORDS)  # type: ignore[misc, valid-type]
+ECN_FLAGS = cython.declare(cython.uchar[4], [Flag.NOT_ECT, 0, 0, Flag.CE])  # type: ignore[misc, valid-type]
 
 
 @cython.cfunc
@@ -98,96 +103,90 @@ def _mix(state: i64, word: i64) -> i64:
 @cython.cfunc
 @cython.nogil
 @cython.inline
-def _be64(packet: Bytes, at: i64) -> i64:
-    return wrapped(be32(packet, at) << 32 | be32(packet, at + 4))
-
-
-@cython.cfunc
-@cython.nogil
-@cython.inline
-def _read_addresses(packet: Bytes, found: LayersRow, key: KeyRow) -> i64:
-    """Returns their `Family`."""
-    key.source_high = key.destination_high = 0
-    if found.lrh >= 0:
-        key.source_low = be16(packet, found.lrh + 6)
-        key.destination_low = be16(packet, found.lrh + 2)
-        return 0
-    if found.l16b >= 0:
-        high: i64 = u8(packet, found.l16b + 9)
-        key.source_low = le32(packet, found.l16b) & 0xFFFFF | (high & 15) << 20
-        key.destination_low = le32(packet, found.l16b + 4) & 0xFFFFF | (high >> 4) << 20
-        return 0
+def _read_route(packet: Bytes, found: LayersRow, record: RecordRow, key: KeyRow) -> i64:
+    """The addresses and their `Family`, the priority, and marks of congestion. Returns the IPv4 identification."""
+    key.source_high = key.destination_high = key.queue = record.port = 0
+    if found.lrh & found.l16b >= 0:
+        return _read_local_route(packet, found, record, key)
+    header: Bytes
+    service: i64
+    identification: i64 = 0
     if found.ip >= 0:
-        key.source_low = be32(packet, found.ip + 12)
-        key.destination_low = be32(packet, found.ip + 16)
-        return IPV4
-    header: Bytes = part(packet, max(found.grh, found.ipv6), 40)
-    key.destination_low = _be64(header, 32)  # the last first, so that one check of bounds serves all
-    key.destination_high = _be64(header, 24)
-    key.source_low = _be64(header, 16)
-    key.source_high = _be64(header, 8)
-    return GID if found.grh >= 0 else IPV6
-
-
-@cython.cfunc
-@cython.nogil
-@cython.inline
-def _read_marks(packet: Bytes, found: LayersRow, record: RecordRow) -> i64:
-    """Sets the priority, and returns the flags of congestion."""
-    priority: i64 = 0
-    flags: i64 = 0
-    if found.lrh >= 0:
-        priority = (1 + (u8(packet, found.lrh + 1) >> 4)) << 12
-    elif found.l16b >= 0:
-        flags = CE * (u8(packet, found.l16b + 7) >> 4 & 1) | BECN * (u8(packet, found.l16b + 3) >> 7)
+        header = rest(packet, found.ip)
+        key.destination_low = be32(header, 16)  # the last first, so that one check of bounds serves all
+        key.source_low = be32(header, 12)
+        key.queue = IPV4 << 48
+        identification = be16(header, 4)
+        service = u8(header, 1)
     else:
-        tag: i64 = found.vlan if found.vlan >= 0 else found.service_vlan
-        network: i64 = max(found.grh, found.ipv6)
-        service: i64 = u8(packet, found.ip + 1) if found.ip >= 0 else be16(packet, network) >> 4 & 255
-        priority = 2 + (u8(packet, tag) >> 5) if tag >= 0 else 1 if found.eth >= 0 else 0
-        priority |= (1 + (service >> 2)) << 4
-        if found.fabric == ROCE_V2:
-            flags = CE * (service & 3 == 3) | NOT_ECT * (service & 3 == 0)
-    if found.l16b < 0:
-        notified: i64 = u8(packet, found.bth + 4)
-        flags |= CE * (notified >> 7) | BECN * (notified >> 6 & 1)
-    record.priority = priority
-    return flags
+        header = rest(packet, max(found.grh, found.ipv6))
+        key.destination_low = be64(header, 32)
+        key.destination_high = be64(header, 24)
+        key.source_low = be64(header, 16)
+        key.source_high = be64(header, 8)
+        key.queue = (GID if found.grh >= 0 else IPV6) << 48
+        service = be16(header, 0) >> 4 & 255
+    tag: i64 = max(found.vlan, found.service_vlan)
+    pcp: i64 = u8(packet, max(tag, 0)) >> 5
+    record.priority = (1 + (service >> 2)) << 4 | (found.eth & tag >= 0) + (tag >= 0) * (1 + pcp)
+    if found.fabric == ROCE_V2:
+        record.port = be16(packet, found.udp)
+        record.flags |= ECN_FLAGS[service & 3]
+    return identification
 
 
 @cython.cfunc
 @cython.nogil
 @cython.inline
-def _read_transport(packet: Bytes, found: LayersRow, record: RecordRow) -> i64:
+def _read_local_route(packet: Bytes, found: LayersRow, record: RecordRow, key: KeyRow) -> i64:
+    header: Bytes = rest(packet, max(found.lrh, found.l16b))
+    if found.lrh >= 0:
+        key.source_low = be16(header, 6)
+        key.destination_low = be16(header, 2)
+        record.priority = (1 + (u8(header, 1) >> 4)) << 12
+        return 0
+    high: i64 = u8(header, 9)
+    key.source_low = le32(header, 0) & 0xFFFFF | (high & 15) << 20
+    key.destination_low = le32(header, 4) & 0xFFFFF | (high >> 4) << 20
+    record.priority = 0
+    record.flags |= CE * (u8(header, 7) >> 4 & 1) | BECN * (u8(header, 3) >> 7)
+    return 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _read_transport(packet: Bytes, header: Bytes, found: LayersRow, record: RecordRow) -> i64:
     """Returns the QPN, with a datagram's source QPN as `Key.queue` has it."""
-    header: Bytes = part(packet, found.bth, size_of(packet) - found.bth)
     sequence: i64 = be32(header, 8)
-    queue: i64 = be32(header, 4) & 0xFFFFFF
+    queue: i64 = be32(header, 4)
     opcode: i64 = u8(header, 0)
-    layout: Bytes = part(OPCODE_ROWS, 8 * opcode, 8)
-    deth: i64 = u8(layout, 5)
-    ieth: i64 = u8(layout, 4)
-    aeth: i64 = u8(layout, 3)
-    reth: i64 = u8(layout, 1)
-    at: i64 = reth | u8(layout, 2)
-    whole_headers: cython.bint = 0 <= found.payload <= size_of(packet)
+    layout: i64 = OPCODE_WORDS[opcode]
     record.psn = sequence & (0x7FFFFFFF if found.fabric > ROCE_V2 else 0xFFFFFF)
     record.payload = max(found.payload_len, 0)
-    record.flags |= ACK_REQUEST * (sequence >> 31) | PARTIAL * (not whole_headers)
-    record.shape = u8(layout, 0)
+    record.flags |= ACK_REQUEST * (sequence >> 31)
+    record.shape = layout & 255
     record.opcode = opcode
-    if not (at | aeth | ieth | deth) or not (whole_headers or 0 < reth <= size_of(header) - 16):
+    if queue >> 30 and found.l16b < 0:
+        record.flags |= CE * (queue >> 31) | BECN * (queue >> 30 & 1)
+    queue &= 0xFFFFFF
+    if not 0 <= found.payload <= size_of(packet):
+        record.flags |= PARTIAL
+        if not 0 < layout >> 8 & 255 <= size_of(header) - 16:
+            return queue
+    if layout < 256:
         return queue
-    if at:
+    if layout & 0xFFFF00:
+        at: i64 = (layout >> 8 | layout >> 16) & 255
         record.rkey = be32(header, at + 8)
-        record.address = _be64(header, at)
-        record.length = be32(header, at + 12) if reth else 8
-    elif aeth:
-        record.length = be32(header, aeth)
-    elif ieth:
-        record.rkey = be32(header, ieth)
+        record.address = be64(header, at)
+        record.length = be32(header, at + 12) if layout & 0xFF00 else 8
+    elif layout >> 24 & 255:
+        record.length = be32(header, layout >> 24 & 255)
+    elif layout >> 32 & 255:
+        record.rkey = be32(header, layout >> 32 & 255)
     elif opcode >> 5 == 3:
-        queue |= (be32(header, deth + 4) & 0xFFFFFF | 1 << 28) << 24
+        queue |= (be32(header, (layout >> 40) + 4) & 0xFFFFFF | 1 << 28) << 24
     return queue
 
 
@@ -197,7 +196,7 @@ def _digest(packet: Bytes, found: LayersRow, record: RecordRow, identity: i64) -
     """Of what stays the same in a copy. Some senders of datagrams keep one PSN, so those add their first bytes."""
     digest: i64 = _mix(_mix(_mix(_mix(_mix(0, identity), record.key), record.address), record.length), record.payload)
     if record.opcode >> 5 == 3 and 0 <= found.payload <= found.limit - 16:
-        digest = _mix(_mix(digest, _be64(packet, found.payload)), _be64(packet, found.payload + 8))
+        digest = _mix(_mix(digest, be64(packet, found.payload)), be64(packet, found.payload + 8))
     return digest
 
 
@@ -260,9 +259,9 @@ class Recorder:
                     with cython.gil:
                         self._rebuild(np.concatenate([self.keys, np.zeros_like(self.keys)]))
                 frame: FrameRow = address(frames[row])
-                ahead: FrameRow = address(frames[min(row + 6, frames.shape[0] - 1)])
-                prefetch_bytes(data, ahead.offset)
+                prefetch_bytes(data, frame.offset + 8 * (frame.captured + 16))
                 record: RecordRow = address(records[written])
+                prefetch_onward(record)
                 packet: Bytes = part(data, frame.offset, frame.captured)
                 if self._fill(packet, frame, address(layers[row]), u8(checks, row), record):
                     written += 1
@@ -277,33 +276,32 @@ class Recorder:
         record.time_ns = frame.time_ns
         record.address = record.rkey = record.length = record.key = record.half = record.fate = 0
         record.fabric = found.fabric
-        if found.bth < 0 or found.bth + 12 > size_of(packet):
+        bth: Bytes = rest(packet, found.bth)
+        if size_of(bth) < 12:
             record.flags = HANDSHAKE
             record.shape = 0
             return 1 if found.tcp >= 0 and _may_name_a_qp(packet, found.tcp) else 0
         record.wire = frame.wire
-        record.port = be16(packet, found.udp) if found.fabric == ROCE_V2 else 0
-        record.flags = (
-            _read_marks(packet, found, record) | BAD_ICRC * (icrc == BAD_CHECK) | SHORT * (found.status == SHORT_STATUS)
-        )
+        record.flags = (BAD_ICRC if icrc == BAD_CHECK else 0) | (SHORT if found.status == SHORT_STATUS else 0)
         wanted: KeyRow = address(self._keys[0])
-        wanted.queue = _read_transport(packet, found, record) | _read_addresses(packet, found, wanted) << 48
+        # The IP identification tells a copy from a resend, where the sender counts it up.
+        identity: i64 = _read_route(packet, found, record, wanted)
+        wanted.queue |= _read_transport(packet, bth, found, record)
         if found.mad >= 0:
             record.flags |= MAD
             if found.mad + 24 <= size_of(packet) and u8(packet, found.mad + 1) == CM:
                 record.flags |= HANDSHAKE
-        record.key = self._row_of(wanted)
+        slot: i64 = self._slot_of(wanted)
+        record.key = self._slots[slot] or self._add_key(slot)
         if not record.key:
             return 1
         key: KeyRow = address(self._keys[record.key])
-        # The IP identification tells a copy from a resend, where the sender counts it up.
-        identity: i64 = be16(packet, found.ip + 4) if found.ip >= 0 else 0
         identity = (identity << 8 | record.opcode) << 32 | record.psn
-        refusal: cython.bint = (record.shape & 15 > 4) & (record.length >> 29 & 3 != 0)
-        if key.originals > SAMPLE and 8 * key.repeated < key.originals:
-            record.flags |= REPEAT * (identity == key.last_identity)
-        else:
+        refusal: cython.bint = record.length >> 29 & 3 != 0 and record.shape & 15 > 4
+        if key.originals <= SAMPLE or 8 * key.repeated >= key.originals:
             self._look_for_copy(record, key, _digest(packet, found, record, identity), refusal)
+        elif identity == key.last_identity:
+            record.flags |= REPEAT
         key.last_identity = identity
         if refusal:
             self._last_nak = record.frame
@@ -311,8 +309,9 @@ class Recorder:
 
     def _slot_of(self, wanted: KeyRow) -> i64:
         mask: i64 = self._slots.shape[0] - 1
-        high: i64 = wrapped(3 * wanted.source_high + 5 * wanted.destination_high + wanted.destination_low)
-        slot: i64 = _mix(_mix(wanted.source_low, wrapped(wanted.queue << 7)), high) & mask
+        hosts: i64 = wrapped(3 * wanted.source_high + 5 * wanted.destination_high + wanted.destination_low)
+        hosts = wrapped((wrapped(hosts * MIXER) + wanted.source_low) * MIXER)
+        slot: i64 = wrapped((hosts ^ hosts >> 32 ^ wanted.queue) * MIXER) >> 40 & mask
         while self._slots[slot]:
             key: KeyRow = address(self._keys[self._slots[slot]])
             if not (
@@ -326,16 +325,16 @@ class Recorder:
             slot = slot + 1 & mask
         return slot
 
-    def _row_of(self, wanted: KeyRow) -> i64:
-        slot: i64 = self._slot_of(wanted)
-        if not self._slots[slot] and self._spare_count:
-            self._spare_count -= 1
-            self.added += 1
-            row: i64 = self._spare[self._spare_count]
-            self._keys[row] = self._keys[0]
-            self._slots[slot] = row
-        found: i64 = self._slots[slot]
-        return found
+    def _add_key(self, slot: i64) -> i64:
+        """The one in row 0. Returns its own row, or zero if the table is full."""
+        if not self._spare_count:
+            return 0
+        self._spare_count -= 1
+        self.added += 1
+        row: i64 = self._spare[self._spare_count]
+        self._keys[row] = self._keys[0]
+        self._slots[slot] = row
+        return row
 
     def _look_for_copy(self, record: RecordRow, key: KeyRow, digest: i64, refusal: cython.bint) -> i64:
         # Each digest has four places, and takes that of the oldest packet.

@@ -16,6 +16,10 @@ cdef struct Point:
 
 ctypedef Point[::1] PointTable
 ctypedef Point* PointRow
+ctypedef int64_t* Counts  # indexed only by the members of an enum
+
+cdef inline Counts counts_at(IntTable table, i64 row) except NULL nogil:
+    return &table[row, 0]
 
 
 @cython.final
@@ -25,7 +29,7 @@ cdef class Sampler:
     cdef PointTable _pool, _recent
     cdef IntTable _lanes
 
-    cdef i64 _sample(self, RecordRow packet, i64 lane, i64 kind) except -1 nogil
-    cdef i64 _keep_turn(self, PointRow before, PointRow point) except -1 nogil
-    cdef i64 _next(self, i64 lane, i64 reason) except -1 nogil
-    cdef i64 _offer(self, PointRow point, i64 reason, i64 ordinal) except -1 nogil
+    cdef inline i64 _sample(self, RecordRow packet, i64 lane, i64 kind) except -1 nogil
+    cdef i64 _keep_trouble(self, PointRow point, Counts counts) except -1 nogil
+    cdef i64 _keep_turn(self, PointRow before, PointRow point, Counts counts) except -1 nogil
+    cdef inline i64 _offer(self, PointRow point, i64 reason, i64 ordinal) except -1 nogil

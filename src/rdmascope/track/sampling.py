@@ -17,11 +17,16 @@ from rdmascope.wire.opcodes import Role
 from rdmascope.wire.transport import AckKind
 
 if not cython.compiled:
-    from rdmascope.native import IntTable, address, i64
+    from rdmascope.native import IntTable, address, i64, prefetch, prefetch_onward, unwrap_psn
     from rdmascope.track.records import RecordRow, RecordTable
 
     PointTable: TypeAlias = Table
     PointRow: TypeAlias = Any
+    Counts: TypeAlias = Any
+
+    def counts_at(table: IntTable, row: int) -> Counts:
+        return table[row]
+
 
 POINT = struct_type(__file__, "Point")
 MAX_HALVES = 65_536
@@ -114,6 +119,15 @@ def _kind_of(packet: RecordRow, role: i64) -> i64:
     return RNR_NAK if syndrome >> 5 & 3 == SYNDROME_RNR else ACK
 
 
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _next(counts: Counts, reason: i64) -> i64:
+    ordinal: i64 = counts[reason]
+    counts[reason] += 1
+    return ordinal
+
+
 class Sampler:
     """The caller leaves room in `pool`. `recent` has a ring of each lane's latest points; `lanes` has its counts."""
 
@@ -127,75 +141,82 @@ class Sampler:
 
     def take(self, records: RecordTable, sums: IntTable, start_ns: i64, step_ns: i64) -> None:
         """`sums` has a row for each step of time, and a column for each `Sum`."""
+        step: i64 = 0
         row: i64
         with cython.nogil:
             for row in range(records.shape[0]):
                 packet: RecordRow = address(records[row])
+                prefetch_onward(packet)
                 if packet.fate >= COPY:
                     continue
                 role: i64 = packet.shape & 15
-                step: i64 = (packet.time_ns - start_ns) // step_ns
-                sums[step, MARKS] += packet.flags & CE != 0
-                sums[step, CNPS] += role == ROLE_CNP
+                if not 0 <= packet.time_ns - start_ns - step * step_ns < step_ns:  # a division takes long
+                    step = (packet.time_ns - start_ns) // step_ns
+                totals: Counts = counts_at(sums, step)
+                if packet.flags & CE or role == ROLE_CNP:
+                    totals[MARKS] += packet.flags & CE != 0
+                    totals[CNPS] += role == ROLE_CNP
                 if packet.flags & MAD or not 0 < role <= ROLE_ACK or (role == ROLE_ACK and packet.flags & PARTIAL):
                     continue
                 kind: i64 = _kind_of(packet, role)
-                sums[step, RESENT_BYTES if packet.fate == FATE_RESENT else NEW_BYTES] += packet.payload
+                totals[RESENT_BYTES if packet.fate == FATE_RESENT else NEW_BYTES] += packet.payload
                 if kind == RESENT:
-                    sums[step, RESENDS] += 1
+                    totals[RESENDS] += 1
                 elif kind >= NAK:
-                    sums[step, RNR_NAKS if kind == RNR_NAK else NAKS] += 1
+                    totals[RNR_NAKS if kind == RNR_NAK else NAKS] += 1
                 if packet.half < HALVES:
-                    self._sample(packet, 2 * packet.half + (1 if role > ROLE_ATOMIC else 0), kind)
+                    self._sample(packet, 2 * packet.half + (role > ROLE_ATOMIC), kind)
 
     def _sample(self, packet: RecordRow, lane: i64, kind: i64) -> i64:
-        number: i64 = self._next(lane, ROUTINE)
+        counts: Counts = counts_at(self._lanes, lane)
+        number: i64 = _next(counts, ROUTINE)
         point: PointRow = address(self._recent[lane * RECENT + (number & RECENT - 1)])
+        before: PointRow = address(self._recent[lane * RECENT + (number - 1 & RECENT - 1)])
+        prefetch(address(self._recent[lane * RECENT + (number + 4 & RECENT - 1)]))
         point.frame = packet.frame
         point.time_ns = packet.time_ns
-        point.psn = packet.psn & 0xFFFFFF
+        point.psn = unwrap_psn(packet.psn, before.psn) if number else packet.psn & 0xFFFFFF
         point.lane = lane
         point.kind = kind
-        if number:
-            before: PointRow = address(self._recent[lane * RECENT + (number - 1 & RECENT - 1)])
-            point.psn = before.psn + (point.psn - before.psn + 0x800000 & 0xFFFFFF) - 0x800000
-            self._keep_turn(before, point)
-        else:
-            self._lanes[lane, FIRST_NS] = point.time_ns
+        if not number:
+            counts[FIRST_NS] = point.time_ns
+        elif max(kind, before.kind) >= RESENT or point.time_ns - before.time_ns > SHORTEST_SILENCE_NS:
+            self._keep_turn(before, point, counts)
         self._offer(point, ROUTINE, number)
-        if kind >= NAK:
-            self._offer(point, FOR_NAK + kind - NAK, self._next(lane, FOR_NAK + kind - NAK))
-        if 0 < self._lanes[lane, CLOSE_UP] < RECENT + AFTER_TROUBLE:
-            self._offer(point, CLOSE_UP, self._next(lane, CLOSE_UP))
-        elif kind >= RESENT and not self._lanes[lane, CLOSE_UP]:
-            earlier: i64
-            for earlier in range(max(0, number + 1 - RECENT), number + 1):
-                held: PointRow = address(self._recent[lane * RECENT + (earlier & RECENT - 1)])
-                self._offer(held, CLOSE_UP, self._next(lane, CLOSE_UP))
+        if kind >= RESENT or 0 < counts[CLOSE_UP] < RECENT + AFTER_TROUBLE:
+            self._keep_trouble(point, counts)
         return 0
 
-    def _keep_turn(self, before: PointRow, point: PointRow) -> i64:
+    def _keep_trouble(self, point: PointRow, counts: Counts) -> i64:
+        if point.kind >= NAK:
+            self._offer(point, FOR_NAK + point.kind - NAK, _next(counts, FOR_NAK + point.kind - NAK))
+        if 0 < counts[CLOSE_UP] < RECENT + AFTER_TROUBLE:
+            self._offer(point, CLOSE_UP, _next(counts, CLOSE_UP))
+        elif not counts[CLOSE_UP]:
+            earlier: i64
+            for earlier in range(max(0, counts[ROUTINE] - RECENT), counts[ROUTINE]):
+                held: PointRow = address(self._recent[point.lane * RECENT + (earlier & RECENT - 1)])
+                self._offer(held, CLOSE_UP, _next(counts, CLOSE_UP))
+        return 0
+
+    def _keep_turn(self, before: PointRow, point: PointRow, counts: Counts) -> i64:
         """The corners of one run of resends share an ordinal, so they stay or go together."""
         was_resent: cython.bint = RESENT <= before.kind <= RESENT_RESPONSE
         is_resent: cython.bint = RESENT <= point.kind <= RESENT_RESPONSE
         if is_resent and (not was_resent or point.psn <= before.psn):
-            ordinal: i64 = self._next(point.lane, REWIND)
+            ordinal: i64 = _next(counts, REWIND)
             self._offer(before, REWIND, ordinal)
             self._offer(point, REWIND, ordinal)
         elif was_resent and not is_resent:
-            ordinal = max(self._lanes[point.lane, REWIND] - 1, 0)
+            ordinal = max(counts[REWIND] - 1, 0)
             self._offer(before, REWIND, ordinal)
             self._offer(point, REWIND, ordinal)
-        age_ns: i64 = before.time_ns - self._lanes[point.lane, FIRST_NS]
+        age_ns: i64 = before.time_ns - counts[FIRST_NS]
         if point.time_ns - before.time_ns > max(SHORTEST_SILENCE_NS, age_ns >> 6):
-            ordinal = self._next(point.lane, SILENCE)
+            ordinal = _next(counts, SILENCE)
             self._offer(before, SILENCE, ordinal)
             self._offer(point, SILENCE, ordinal)
         return 0
-
-    def _next(self, lane: i64, reason: i64) -> i64:
-        self._lanes[lane, reason] += 1
-        return self._lanes[lane, reason] - 1  # type: ignore[no-any-return]
 
     def _offer(self, point: PointRow, reason: i64, ordinal: i64) -> i64:
         if not ordinal or ordinal < (ordinal & -ordinal) * self.quota:

@@ -3,16 +3,16 @@ cimport cython
 from rdmascope.native cimport *
 from rdmascope.track.history cimport History
 from rdmascope.track.records cimport Record, RecordRow
-from rdmascope.track.window cimport Allowance, Sent, SentRow
+from rdmascope.track.rewinds cimport Rewinds
+from rdmascope.track.window cimport Allowance, Sent, SentRow, entry_at
 
 
 @cython.final
 cdef class Sequence(History):
-    cdef public bint watched_from_start  # a handshake shows that the capture began before it
     cdef public bint closed  # by a disconnect or a fatal NAK
     cdef public bint wants_repeated_acks
     cdef readonly i64 resent
-    cdef readonly object episodes
+    cdef readonly Rewinds episodes  # an Episodes, once there is one
     cdef i64 _port
     cdef i64 _stray  # the latest PSN that was far from all others, as on the wire; or -1
     cdef bint _unsettled  # late packets or a resend are under way
@@ -34,14 +34,16 @@ cdef class Sequence(History):
     cdef i64 _repeat(self, RecordRow packet, i64 psn, i64 position) except -1 nogil
     cdef i64 _overlap(self, RecordRow packet, i64 psn) except -1 with gil
     cdef i64 _go_on_resending(self, i64 psn, i64 end) except -1 nogil
-    cdef i64 _go_back(self, RecordRow packet, i64 psn, i64 end) except -1 with gil
+    cdef i64 _go_back(self, RecordRow packet, i64 psn, i64 end) except -1 nogil
+    cdef bint _is_duplicate(self, RecordRow packet, i64 psn, i64 quiet) except -1 with gil
+    cdef bint _resend_began(self, i64 psn, i64 frame, i64 time_ns, i64 quiet) except -1 with gil
     cdef i64 _note_late(self, RecordRow packet, i64 psn) except -1 nogil
     cdef i64 _settle_late(self) except -1 nogil
-    cdef bint _nak_claims_late(self) except -1 with gil
     cdef i64 _settle(self) except -1 nogil
     cdef i64 _end_unexplained_resend(self) except -1 with gil
     cdef i64 answer(self, RecordRow packet, bint fresh) except -1 nogil
-    cdef i64 _refused(self, RecordRow packet, i64 psn) except -1 with gil
+    cdef i64 _refused(self, RecordRow packet, i64 psn) except -1 nogil
+    cdef i64 _tell_of_refusal(self, RecordRow packet, i64 psn) except -1 with gil
     cdef i64 _after_timeout(self, RecordRow packet, bint progress) except -1 with gil
     cdef bint awaits(self, i64 wire_psn) noexcept nogil
     cdef object _judge(self)

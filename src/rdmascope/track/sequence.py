@@ -8,12 +8,13 @@ from rdmascope.track.seen import Seen
 from rdmascope.track.window import State
 from rdmascope.wire.fabric import Fabric
 from rdmascope.wire.opcodes import Role, Transport
+from rdmascope.wire.transport import AckKind, NakCode
 
 if not cython.compiled:
-    from rdmascope.native import i64
+    from rdmascope.native import i64, unwrap_psn
     from rdmascope.track.history import History
     from rdmascope.track.records import RecordRow
-    from rdmascope.track.window import Allowance, SentRow
+    from rdmascope.track.window import Allowance, SentRow, entry_at
 
 # PSNs further than this from the open ones belong to something else.
 FAR: i64 = cython.declare(i64, 1 << 16)
@@ -27,6 +28,7 @@ READ: i64 = cython.declare(i64, Role.READ)
 ACK: i64 = cython.declare(i64, Role.ACK)
 UC: i64 = cython.declare(i64, Transport.UC)
 OMNI_PATH: i64 = cython.declare(i64, Fabric.OPA_9B)
+SEQUENCE_NAK: i64 = cython.declare(i64, AckKind.NAK << 5 | NakCode.SEQUENCE)
 NEW: i64 = cython.declare(i64, Fate.NEW)
 RESENT: i64 = cython.declare(i64, Fate.RESENT)
 NEW_USE: i64 = cython.declare(i64, Fate.NEW_USE)
@@ -46,7 +48,7 @@ class Sequence(History):
 
     def __init__(self, allowance: Allowance) -> None:
         super().__init__(allowance)
-        self.watched_from_start = self.closed = self.wants_repeated_acks = self._unsettled = self._run_explained = False
+        self.closed = self.wants_repeated_acks = self._unsettled = self._run_explained = False
         self.episodes: Episodes | None = None
         self.resent = self._port = self._run_length = 0
         self._late_count = self._late_psn = self._late_end = self._late_frame = self._late_ns = self._late_quiet = 0
@@ -60,8 +62,8 @@ class Sequence(History):
             self._begin(packet)
         fate: i64 = NEW
         if not packet.psn - self.next_psn & 0xFFFFFF and not self._unsettled:
-            self._check_message(packet)
-            self._store(packet, self.next_psn, self._window.tail)
+            self._count_next(packet)
+            self._append(packet, self.next_psn)
         else:
             fate = self._out_of_turn(packet, self.unwrapped(packet.psn))
             if fate == NEW_USE:
@@ -93,8 +95,8 @@ class Sequence(History):
             self._settle()
             if psn > self.next_psn:
                 self._role = -1
-            self._check_message(packet)
-            self._store(packet, psn, self._window.tail)
+            self._count_next(packet)
+            self._append(packet, psn)
             return NEW
         position: i64 = self._window.covering(psn)
         if position >= 0 or self.first_psn <= psn < self._floor:
@@ -120,7 +122,7 @@ class Sequence(History):
         position: i64 = self._window.covering(psn)
         if position < 0:
             return True
-        entry: SentRow = self._window.at(position)
+        entry: SentRow = entry_at(self._window, position)
         same: cython.bint = entry.rkey == packet.rkey and entry.address == packet.address
         return entry.psn == psn and not (same and entry.opcode == packet.opcode)
 
@@ -138,7 +140,8 @@ class Sequence(History):
         self.first_psn = self.next_psn = self._floor = psn
         self.acked = psn - 1
         self._stray = self._role = -1
-        self._store(packet, psn, self._window.tail)
+        self.count_new(packet)
+        self._append(packet, psn)
         return NEW
 
     def _fill_gap(self, packet: RecordRow, psn: i64) -> i64:
@@ -147,21 +150,21 @@ class Sequence(History):
         else:
             self._note_late(packet, psn)
         self._make_room()
+        self.count_new(packet)
         if psn < self._floor and self._floor > self.first_psn:  # older than all that the window holds
-            self.count_new(packet)
             return NEW
         if psn < self.first_psn:
             self.first_psn = self._floor = psn
             if not self.responses:
                 self.acked = psn - 1
-        self._store(packet, psn, self._window.find(psn) + 1)
+        self._insert(packet, psn)
         return NEW
 
     def _repeat(self, packet: RecordRow, psn: i64, position: i64) -> i64:
         """`position` is -1 if the first copy has left the window."""
         end: i64 = psn + 1
         state: i64 = 0
-        entry: SentRow = self._window.at(position)
+        entry: SentRow = entry_at(self._window, position)
         if position >= 0:
             end = entry.psn + entry.span
             state = entry.state
@@ -200,25 +203,32 @@ class Sequence(History):
         return 0
 
     def _go_back(self, packet: RecordRow, psn: i64, end: i64) -> i64:
-        episodes = self._judge()
         quiet: i64 = packet.time_ns - self.last_ns
         same_as_last: cython.bint = packet.flags & REPEAT != 0 and end == self._cursor and not self._late_count
-        if same_as_last and episodes.is_duplicate(packet.frame, packet.time_ns, psn, quiet):
+        if same_as_last and self._is_duplicate(packet, psn, quiet):
             return 0
-        began = psn, packet.frame, packet.time_ns, quiet
+        frame: i64 = packet.frame
+        time_ns: i64 = packet.time_ns
         length: i64 = 1
         if self._late_count and psn >= self._late_end and quiet <= max(RESEND_GAP_NS, self._late_quiet):
-            began = self._late_psn, self._late_frame, self._late_ns, self._late_quiet
+            psn, frame, time_ns, quiet = self._late_psn, self._late_frame, self._late_ns, self._late_quiet
             length += self._late_count
             self._late_count = 0
         self._settle_late()
         if self._run_length and not self._run_explained:
             self._end_unexplained_resend()
-        self._run_explained = episodes.resend_began(*began)
+        plain: cython.bint = self.episodes is not None and self.episodes.take_plain_resend(psn, frame, time_ns)
+        self._run_explained = plain or self._resend_began(psn, frame, time_ns, quiet)
         self._run_length = length
         self._cursor = end
         self._unsettled = True
         return 0
+
+    def _is_duplicate(self, packet: RecordRow, psn: i64, quiet: i64) -> cython.bint:
+        return self._judge().is_duplicate(packet.frame, packet.time_ns, psn, quiet)
+
+    def _resend_began(self, psn: i64, frame: i64, time_ns: i64, quiet: i64) -> cython.bint:
+        return self._judge().resend_began(psn, frame, time_ns, quiet)
 
     def _note_late(self, packet: RecordRow, psn: i64) -> i64:
         if psn < self._late_end or packet.time_ns - self.last_ns > RESEND_GAP_NS:
@@ -238,13 +248,10 @@ class Sequence(History):
         if self._late_count:
             # The responder may NAK them, and then the first packet that overtook them.
             self._window.mark(self._late_psn, self._late_end + 1, DISORDERED)
-            if self.episodes is None or not self._nak_claims_late():
+            if self.episodes is None or not self.episodes.claims_late(self._late_psn, self._late_end, self._late_ns):
                 self.ledger.add(LATE, self._late_frame, self._late_ns, self._late_psn, self._late_count, 0)
             self._late_count = 0
         return 0
-
-    def _nak_claims_late(self) -> cython.bint:
-        return self._judge().claims_late(self._late_psn, self._late_end, self._late_ns)
 
     def _settle(self) -> i64:
         """The requester has gone on to new PSNs."""
@@ -269,7 +276,7 @@ class Sequence(History):
             self.next_psn = self.unwrapped(packet.psn) if self.responses else packet.psn
             if not self.responses:
                 self.acked = self.next_psn - 1
-        psn: i64 = self.next_psn + (packet.psn - self.next_psn + 0x800000 & 0xFFFFFF) - 0x800000
+        psn: i64 = unwrap_psn(packet.psn, self.next_psn)
         if self._is_far(psn):
             if self.requests:
                 return self.ledger.add(STRAY_ACK, packet.frame, packet.time_ns, packet.psn, 0, self.next_psn - 1)
@@ -291,6 +298,11 @@ class Sequence(History):
             self._after_timeout(packet, True)
         if self._late_psn <= psn <= self._late_end:
             self._settle_late()
+        if packet.length >> 24 & 0x7F == SEQUENCE_NAK and self.episodes is not None and self.episodes.rnr is None:
+            return self.episodes.take_nak(packet.frame, packet.time_ns, psn)
+        return self._tell_of_refusal(packet, psn)
+
+    def _tell_of_refusal(self, packet: RecordRow, psn: i64) -> i64:
         self._judge().refused(packet.frame, packet.time_ns, psn, packet.length >> 24)
         return 0
 
@@ -305,7 +317,7 @@ class Sequence(History):
     def finish(self, end_ns: i64) -> None:
         self._settle()
         if self.episodes is not None:
-            self.episodes.finish()
+            self._judge().finish()
         self.release_all(end_ns)
         if self.requests and self.acked >= self.next_psn:
             self.ledger.note(Seen.MISSED, self.last_frame, self.last_ns, self.acked, self.acked + 1 - self.next_psn)

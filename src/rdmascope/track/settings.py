@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 QueuePair = tuple[str, int]  # an address as reports write it, and a QPN
 
 
-@dataclass(frozen=True)
-class Threshold:
+class Threshold(NamedTuple):
     """A named limit that `--set NAME=VALUE` overrides. Durations are nanoseconds, and shares run from 0 to 1."""
 
     name: str

@@ -1,5 +1,6 @@
 """Kernel: counts that stay exact while the memory behind them stays bounded."""
 
+import math
 from typing import Any
 
 import cython
@@ -52,6 +53,10 @@ class Evidence:
         self.add(frame, time_ns, 0, 0)
 
 
+if not cython.compiled:
+    add_to = Evidence.add
+
+
 class Ledger:
     """Reads as a mapping from `Seen` to its evidence, with only what has happened."""
 
@@ -98,15 +103,23 @@ class Ledger:
         return [(_KINDS[what], found) for what, found in enumerate(self._evidence) if found is not None]
 
 
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _bucket_of(value: i64) -> i64:
+    doublings: i64 = bit_length(value | 16) - 5
+    return min(16 * doublings + (value >> doublings), BUCKETS - 1)
+
+
 class Histogram:
     """Exact while it holds few values, or only equal ones."""
 
     def __init__(self) -> None:
         self.count = self.least = self.most = self.most_frame = 0
         self._storage: Any = None
-        self._bucketed = False
+        self._bucketed, self._waiting_count = False, 0
         if not cython.compiled:
-            self._words = whole(b"")
+            self._words, self._waiting = whole(b""), [0] * 8
 
     def add(self, value: i64, frame: i64) -> i64:
         value = max(value, 0)
@@ -119,7 +132,11 @@ class Histogram:
             if not self._bucketed:
                 put_le32(self._words, 4 * self.count, value)
         if self._bucketed:
-            self._count_in(value, 1)
+            # The buckets are seldom in the cache. Eight at once cost little more than one.
+            self._waiting[self._waiting_count & 7] = _bucket_of(value)
+            self._waiting_count += 1
+            if self._waiting_count == 8:
+                self._count_waiting()
         self.count += 1
         self.least = min(self.least, value)
         if value > self.most:
@@ -139,7 +156,7 @@ class Histogram:
         self._storage, self._bucketed = None, True
         self._extend(1)
         for sample, times in earlier:
-            self._count_in(sample, times)
+            self._count_in(_bucket_of(sample), times)
         return 0
 
     def _extend(self, words: i64) -> i64:
@@ -147,11 +164,17 @@ class Histogram:
         self._words = whole(self._storage)
         return 0
 
-    def _count_in(self, value: i64, times: i64) -> i64:
-        doublings: i64 = bit_length(value | 16) - 5
-        at: i64 = 4 * min(16 * doublings + (value >> doublings), BUCKETS - 1)
+    def _count_waiting(self) -> i64:
+        at: i64
+        for at in range(self._waiting_count):
+            self._count_in(self._waiting[at & 7], 1)
+        self._waiting_count = 0
+        return 0
+
+    def _count_in(self, bucket: i64, times: i64) -> i64:
+        at: i64 = 4 * bucket
         if at >= size_of(self._words):
-            self._extend(min(at // 4 + 32, BUCKETS))
+            self._extend(min(bucket + 32, BUCKETS))
         return put_le32(self._words, at, le32(self._words, at) + times)
 
     def counts(self) -> list[tuple[int, int]]:
@@ -161,20 +184,31 @@ class Histogram:
         at: i64
         if not self._bucketed:
             return sorted([(le32(self._words, 4 * at), 1) for at in range(self.count)])
+        self._count_waiting()
         found = []
         for at in range(size_of(self._words) // 4):
             if le32(self._words, 4 * at):
-                doublings: i64 = max(at // 16 - 1, 0)
-                middle: i64 = (2 * (at - 16 * doublings) + 1 << doublings) // 2
-                found.append((min(max(middle, self.least), self.most), le32(self._words, 4 * at)))
+                found.append((self._middle_of(at), le32(self._words, 4 * at)))
         return found
+
+    def _middle_of(self, bucket: i64) -> i64:
+        doublings: i64 = max(bucket // 16 - 1, 0)
+        return min(max((2 * (bucket - 16 * doublings) + 1 << doublings) // 2, self.least), self.most)
 
     def quantiles(self, *shares: float) -> list[int]:
         """By nearest rank."""
-        wanted, found, passed = list(shares), [], 0
-        for value, times in self.counts():
-            passed += times
-            while wanted and passed >= wanted[0] * self.count:
-                found.append(value)
-                del wanted[0]
-        return found
+        ranks = [max(1, math.ceil(share * self.count)) for share in shares]
+        if self._bucketed:
+            self._count_waiting()
+            return [self._middle_of(self._bucket_at(rank)) for rank in ranks]
+        if self._storage is None:
+            return [self.least] * len(ranks) if self.count else []
+        values = sorted([le32(self._words, 4 * at) for at in range(self.count)])
+        return [values[rank - 1] for rank in ranks]
+
+    def _bucket_at(self, rank: i64) -> i64:
+        bucket: i64 = 0
+        while rank > le32(self._words, 4 * bucket) and 4 * bucket + 4 < size_of(self._words):
+            rank -= le32(self._words, 4 * bucket)
+            bucket += 1
+        return bucket

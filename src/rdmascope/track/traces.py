@@ -29,10 +29,13 @@ class Traces:
         self.start_ns, self.step_ns = 0, SHORTEST_STEP_NS
         self.sums: Ints = np.zeros((MAX_STEPS, len(Sum)), np.int64)
         self._span: tuple[int, int] | None = None
+        self._pool_lanes: Table | None = None  # side by side, which makes each search quick
         self._sampler = Sampler(POOL_POINTS + _ROOM, QUOTA)
 
     def watch(self, records: Table) -> None:
-        self.cover(int(records["time_ns"].min()), int(records["time_ns"].max()))
+        times = records["time_ns"].copy()
+        self.cover(int(times.min()), int(times.max()))
+        self._pool_lanes = None
         for first in range(0, len(records), _RECORDS_AT_ONCE):
             self._sampler.take(records[first : first + _RECORDS_AT_ONCE], self.sums, self.start_ns, self.step_ns)
             if self._sampler.filled > POOL_POINTS:
@@ -59,7 +62,9 @@ class Traces:
         sampler, lane = self._sampler, 2 * half.serial + responses
         packets, pool = int(sampler.lanes[lane, Reason.ROUTINE]), sampler.pool[: sampler.filled]
         latest = sampler.recent[lane * RECENT_POINTS :][: min(packets, RECENT_POINTS)]
-        points = np.concatenate([self._within_quota(pool[pool["lane"] == lane]), latest])
+        if self._pool_lanes is None:
+            self._pool_lanes = pool["lane"].copy()
+        points = np.concatenate([self._within_quota(pool.take(np.flatnonzero(self._pool_lanes == lane))), latest])
         return Lane(points[np.unique(points["frame"], return_index=True)[1]], packets)
 
     def _within_quota(self, points: Table) -> Table:

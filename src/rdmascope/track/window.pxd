@@ -36,11 +36,15 @@ cdef class Allowance:
 cdef class Window:
     cdef readonly i64 head, tail, size
     cdef bytearray _storage
-    cdef SentRow _slots  # a memoryview would cost more memory than a small window; `at` keeps the bounds
+    cdef SentRow _slots  # a memoryview would cost more memory than a small window
+    cdef i64 _mask  # keeps every position within them
 
-    cdef SentRow at(self, i64 position) except NULL nogil
     cdef i64 find(self, i64 psn) except -2 nogil
     cdef i64 covering(self, i64 psn) except -2 nogil
-    cdef SentRow insert(self, i64 position) except NULL nogil
+    cdef i64 shift_from(self, i64 position) except -1 nogil
     cdef i64 mark(self, i64 first, i64 end, i64 state) except -1 nogil
     cdef i64 grow(self) except -1 with gil
+
+
+cdef inline SentRow entry_at(Window window, i64 position) noexcept nogil:
+    return &window._slots[position & window._mask]

@@ -27,12 +27,23 @@ FABRIC_TITLES = {
 HOLDS_TCP = 1 << 8
 HOLDS_MAD = 1 << 9
 
+NO_OPCODE = 0xFF  # for a packet without one; as a real opcode it is a maker's own, and has no headers either
+
 
 class Status(IntEnum):
     WHOLE = 0
     SNAPPED = 1  # the capture or a mirror kept only the start
     SHORT = 2  # shorter on the wire than its length field says
     MALFORMED = 3  # its length field leaves no room for its own headers
+
+
+class Note(IntEnum):
+    """The walk sums up each packet in a byte, so that a pass can skip its layers. The low bits hold its `Fabric`."""
+
+    FABRIC = 7
+    SNAPPED = 8
+    HAS_ICRC = 16  # among the captured bytes
+    FLAWED = 32  # RDMA that lacks a BTH, or part of the headers after it
 
 
 class Check(IntEnum):

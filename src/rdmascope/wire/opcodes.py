@@ -1,7 +1,7 @@
 """Every BTH opcode: its transport, its operation, its place in a message, and the headers that follow the BTH."""
 
-from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 
 class Transport(IntEnum):
@@ -30,8 +30,7 @@ class Role(IntEnum):
     RESYNC = 9
 
 
-@dataclass(frozen=True, slots=True)
-class Opcode:
+class Opcode(NamedTuple):
     value: int
     name: str  # as filters spell it: RC_SEND_ONLY
     words: str  # as lines spell it: RC SEND only

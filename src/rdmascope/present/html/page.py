@@ -64,6 +64,7 @@ def render(template: str, **values: object) -> str:
         loader=FileSystemLoader(_HERE / "templates"),
         autoescape=True,
         finalize=_as_text,
+        optimized=False,  # folding constants takes longer than it saves in one rendering
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -37,7 +37,7 @@ class Outcome(IntEnum):
         return self.name.lower().replace("_", "-")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Settled:
     """Consecutive transactions, from number `first`, in the order in which they began."""
 

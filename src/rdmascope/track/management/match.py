@@ -10,7 +10,7 @@ from cython import address
 from rdmascope.track.management.tables import Effect, Role
 
 if not cython.compiled:
-    from rdmascope.native import IntArray, IntTable, address, i64, wrapped
+    from rdmascope.native import IntArray, IntTable, address, i64, prefetch, wrapped
     from rdmascope.track.management.tables import MadRow, MadTable, TransactionRow, TransactionTable
 
 INDEXES = 3
@@ -56,6 +56,10 @@ def match(
     index: i64
     with cython.nogil:
         for row in range(mads.shape[0]):
+            _prefetch_chains(address(mads[min(row + 12, mads.shape[0] - 1)]), heads, last_slot)
+            ahead: MadRow = address(mads[min(row + 6, mads.shape[0] - 1)])
+            prefetch(address(keys[heads[ahead.exact & last_slot, EXACT] - 1 & last_slot, 0]))
+            prefetch(address(links[heads[ahead.exact & last_slot, EXACT] - 1 & last_slot, 0]))
             mad: MadRow = address(mads[row])
             mad.requester, mad.target = ends[2 * row], ends[2 * row + 1]
             oldest: i64 = max(count - window, 0)
@@ -86,6 +90,16 @@ def match(
                 links[slot, index] = heads[keys[slot, index] & last_slot, index]
                 heads[keys[slot, index] & last_slot, index] = count
     return count
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _prefetch_chains(mad: MadRow, heads: IntTable, last_slot: i64) -> i64:
+    prefetch(address(heads[mad.exact & last_slot, EXACT]))
+    prefetch(address(heads[mad.loose & last_slot, LOOSE]))
+    prefetch(address(heads[mad.content & last_slot, CONTENT]))
+    return 0
 
 
 @cython.cfunc

@@ -11,7 +11,7 @@ _MAD_BYTES = 256
 _TABLE_RESPONSES = (Method.GET_TABLE | RESPONSE_BIT, Method.GET_MULTI | RESPONSE_BIT)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Transfer:
     """The data that one end sent. A MAD without RMPP is segment 0."""
 

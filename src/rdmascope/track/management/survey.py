@@ -1,7 +1,7 @@
 """The latest answer to each question about a node or port, kept as it came. topology.py makes a fabric of them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,8 +30,7 @@ _Octets = NDArray[np.uint8]
 Route = tuple[int, int, bytes]
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(NamedTuple):
     frame: int
     route: Route
     attribute: int

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,8 +23,7 @@ _POWERS = 10.0 ** np.arange(17)
 _ROUTINE = (names.REDIRECT, names.UNSUPPORTED_METHOD, names.UNSUPPORTED_ATTRIBUTE)
 
 
-@dataclass(frozen=True, slots=True)
-class Example:
+class Example(NamedTuple):
     """One transaction."""
 
     attribute: int  # as `mad.attribute`
@@ -56,7 +55,7 @@ class Example:
         return names.operation_name(self.attribute, self.method)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Group:
     """Transactions of one kind between the same two ends that ended the same way."""
 
@@ -86,7 +85,7 @@ class Trouble:
         return sorted(self._groups, key=lambda group: -group.count)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Kind:
     """The transactions of one attribute and method."""
 

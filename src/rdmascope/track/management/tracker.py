@@ -66,7 +66,10 @@ class ManagementTracker:
 
     def observe(self, decoded: Decoded) -> None:
         """Called for every batch, in order."""
-        self.follow(Scanned(decoded))
+        if decoded.contents & HOLDS_MAD:
+            self.follow(Scanned(decoded))
+        elif len(decoded):
+            self._end_ns = int(decoded.batch.frames["time_ns"][-1])
 
     def follow(self, scanned: Scanned) -> None:
         """The same, for a caller that scans in another thread."""

@@ -1,9 +1,8 @@
 """Tables of `Call`s (records.pxd) in words, and as plain data."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,8 +26,7 @@ STATE_WORDS = {
 _RPC_STATUSES = {Layer.ACCEPT: rpc.REFUSALS, Layer.DENIAL: rpc.DENIALS, Layer.TRANSPORT: rpc.TRANSPORT_ERRORS}
 
 
-@dataclass(frozen=True, slots=True)
-class Operation:
+class Operation(NamedTuple):
     service: Service
     word: str
     part: Part = Part.NONE  # NVMe's kind of command

@@ -50,6 +50,7 @@ def _traits_of(code: int) -> int:
 
 _TRAITS = bytes([_traits_of(code) for code in range(256)])
 TRAITS: Bytes = cython.declare(Bytes, whole(_TRAITS))
+OPENS_A_MESSAGE = np.array([kind & SEND and kind & FIRST for kind in _TRAITS], np.uint8)  # by opcode
 NO_SIGN: i64 = cython.declare(i64, 2**63 - 1)
 SPREAD: i64 = cython.declare(i64, 0x2545F4914F6CDD1D)
 SLOTS: i64 = cython.declare(i64, 2 * MAX_HALVES)

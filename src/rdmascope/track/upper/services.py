@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,7 @@ _BY_WORD = {service.word: service for service in Service} | {"nfs": Service.RPC,
 PROTOCOL_WORDS = ", ".join(service.word for service in Service)
 
 
-@dataclass(frozen=True)
-class DecodeAs:
+class DecodeAs(NamedTuple):
     """The user's word on what a QP, or every connection to an RDMA-CM port, carries."""
 
     service: Service
@@ -74,7 +73,7 @@ class Services:
         held: deque[Decoded] = deque()
         try:
             for decoded in batches:
-                self._survey.observe(decoded.batch.data, decoded.batch.frames, decoded.layers)
+                self._survey.observe(decoded.batch.data, decoded.batch.frames, decoded.layers, decoded.opcodes)
                 held.append(decoded)
                 open_from = self._open_from()
                 while held and (open_from is None or not _reaches(held[0], open_from)):

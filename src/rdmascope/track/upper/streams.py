@@ -10,7 +10,7 @@ from rdmascope.rows import struct_type
 from rdmascope.track.upper.halves import MAX_HALVES
 
 if not cython.compiled:
-    from rdmascope.native import Bytes, address, i64, part, put8, put_bytes, size_of, u8, whole
+    from rdmascope.native import Bytes, address, i64, part, put8, put_bytes, size_of, u8, unwrap_psn, whole
 
     StreamRow: TypeAlias = Any
 
@@ -51,7 +51,7 @@ class Streams:
     def is_new(self, half: i64, psn: i64, frame: i64) -> cython.bint:
         stream: StreamRow = self.at(half)
         seen: Bytes = self._memory_for(half)
-        ahead: i64 = ((psn - stream.next_psn + 0x800000) & 0xFFFFFF) - 0x800000 if stream.next_psn else 0
+        ahead: i64 = unwrap_psn(psn, stream.next_psn) - stream.next_psn if stream.next_psn else 0
         if -REMEMBERED_PSNS <= ahead < 0:
             if _mark(seen, psn, 1):
                 return False

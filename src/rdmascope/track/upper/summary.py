@@ -24,7 +24,7 @@ def _no_numbers() -> NDArray[np.int64]:
     return np.zeros(0, np.int64)
 
 
-@dataclass
+@dataclass(eq=False)
 class Figures:
     calls: int = 0
     failed: int = 0
@@ -52,7 +52,7 @@ class Figures:
         return int(self.steps[self.counts.cumsum().searchsorted(-(-self.answered * percent // 100))])
 
 
-@dataclass
+@dataclass(eq=False)
 class Failure:
     """The calls of one half and operation that ended with one status."""
 

@@ -10,7 +10,7 @@ cdef class Survey(Verdicts):
     cdef UpperTable _scratch
     cdef IntTable _rules
 
-    cdef i64 _skip_plain(self, Bytes data, FrameTable frames, LayersTable layers) except -1
+    cdef i64 _skip_plain(self, Bytes data, FrameTable frames, LayersTable layers, ByteArray opcodes) except -1
     cdef i64 _management(self, Bytes mad) except -1
     cdef i64 _request(self, Bytes body) except -1
     cdef i64 _reply(self, Bytes body) except -1

@@ -4,14 +4,16 @@ import cython
 import numpy as np
 from cython import address
 
+from rdmascope.decode.extract import rows_where
 from rdmascope.rows import UPPER
-from rdmascope.track.upper.halves import Origin
+from rdmascope.track.upper.halves import OPENS_A_MESSAGE, Origin
 from rdmascope.wire.upper.services import Service
 
 if not cython.compiled:
     from rdmascope.native import (
         ByteArray,
         Bytes,
+        IntArray,
         IntTable,
         address,
         be16,
@@ -19,12 +21,11 @@ if not cython.compiled:
         i64,
         le16,
         part,
-        prefetch_bytes,
         size_of,
         u8,
         whole,
     )
-    from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable, UpperRow
+    from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable, UpperRow, prefetch_rows
     from rdmascope.track.upper.halves import (
         DATAGRAM,
         FIRST,
@@ -70,9 +71,10 @@ class Survey(Verdicts):
         self._rules = rules
         self._scratch = np.zeros(1, UPPER)
 
-    def observe(self, buffer: ByteArray, frames: FrameTable, layers: LayersTable) -> None:
+    def observe(self, buffer: ByteArray, frames: FrameTable, layers: LayersTable, opcodes: ByteArray) -> None:
         data: Bytes = whole(buffer)
-        first: i64 = 0 if self.halves.count or self._rules.shape[0] else self._skip_plain(data, frames, layers)
+        known: cython.bint = self.halves.count > 0 or self._rules.shape[0] > 0
+        first: i64 = 0 if known else self._skip_plain(data, frames, layers, opcodes)
         row: i64
         for row in range(first, frames.shape[0]):
             frame: FrameRow = address(frames[row])
@@ -96,31 +98,35 @@ class Survey(Verdicts):
                 psn: i64 = be32(packet, found.bth + 8) & 0xFFFFFF
                 self._vote(self.halves.find(self._source, self._destination, qpn), qpn, AS_PSN | psn, 2)
 
-    def _skip_plain(self, data: Bytes, frames: FrameTable, layers: LayersTable) -> i64:
+    def _skip_plain(self, data: Bytes, frames: FrameTable, layers: LayersTable, opcodes: ByteArray) -> i64:
         """The first row that could matter while nothing is known. Most captures have none, and pay only for this."""
         scratch: UpperRow = address(self._scratch[0])
-        row: i64 = 0
+        openers: IntArray = rows_where(opcodes, OPENS_A_MESSAGE)
+        first: i64 = frames.shape[0]
+        clock_ns: i64 = self.clock_ns
+        at: i64
         with cython.nogil:
-            while row < frames.shape[0]:
-                found: LayersRow = address(layers[row])
-                prefetch_bytes(data, frames[min(row + 8, frames.shape[0] - 1)].offset + 32)
+            for at in range(openers.shape[0]):
+                prefetch_rows(data, frames, layers, openers, at)
+                frame: FrameRow = address(frames[openers[at]])
+                found: LayersRow = address(layers[openers[at]])
                 infiniband: cython.bint = found.lrh >= 0 or found.l16b >= 0
-                if found.payload_len >= 16 and (self._roce or infiniband):
-                    packet: Bytes = part(data, frames[row].offset, frames[row].captured)
-                    kind: i64 = traits(packet, found)
-                    if kind & DATAGRAM and (infiniband or found.mad >= 0):
-                        break
-                    if kind & SEND and kind & FIRST:
-                        message: Bytes = payload_of(packet, found)
-                        if (
-                            0
-                            < message_shape(message, found.payload_len, kind & LAST > 0, infiniband, scratch)
-                            < UNCLEAR
-                        ):
-                            break
-                self.clock_ns = max(self.clock_ns, frames[row].time_ns)
-                row += 1
-        return row
+                if found.payload_len < 16 or not (self._roce or infiniband):
+                    continue
+                packet: Bytes = part(data, frame.offset, frame.captured)
+                kind: i64 = traits(packet, found)
+                if not kind:
+                    continue
+                message: Bytes = payload_of(packet, found)
+                shape: i64 = message_shape(message, found.payload_len, kind & LAST > 0, infiniband, scratch)
+                if 0 < shape < UNCLEAR or (kind & DATAGRAM and (infiniband or found.mad >= 0)):
+                    first = openers[at]
+                    break
+            for at in range(first):
+                frame = address(frames[at])
+                clock_ns = max(clock_ns, frame.time_ns)
+        self.clock_ns = clock_ns
+        return first
 
     def _management(self, mad: Bytes) -> i64:
         body: Bytes = part(mad, 24, size_of(mad) - 24)
