@@ -1,10 +1,10 @@
 """Analysing, filtering, printing and exporting 10 million packets, beside tshark and tcpdump."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from harness import RDMASCOPE, Bench, Row, Timing, check, versus
+from harness import RDMASCOPE, Bench, Command, Row, Timing, check, versus
 
 LAB = Path(__file__).resolve().parents[2] / "tests/captures/lab"
 LOSS = ("--loss", "0.001")
@@ -24,11 +24,13 @@ def check_report(text: str, truth: dict[str, int]) -> None:
     check("packet-loss", losses, truth["naks"])
 
 
-def tshark_scaled(bench: Bench, short: Path, factor: float, *options: str) -> Timing:
-    """tshark on a shorter file, scaled to the whole one. Its start-up is counted once."""
-    start_up = bench.time(["tshark", "-n", "-r", short, "-c", "1", *options])
-    run = bench.time(["tshark", "-n", "-r", short, *options])
-    return run.scaled((start_up.seconds + (run.seconds - start_up.seconds) * factor) / run.seconds)
+def beside_tshark(
+    bench: Bench, commands: Sequence[Command], short: Path, factor: float, *options: str, keep_output: bool = False
+) -> list[Timing]:
+    """The commands, and last tshark on a shorter file, scaled to the whole one. Its start-up is counted once."""
+    tshark = ["tshark", "-n", "-r", short, *options]
+    *others, start_up, run = bench.in_turns(*commands, [*tshark, "-c", "1"], tshark, keep_output=keep_output)
+    return [*others, run.scaled((start_up.seconds + (run.seconds - start_up.seconds) * factor) / run.seconds)]
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -37,33 +39,26 @@ def run(bench: Bench) -> Iterator[Row]:
     short, short_truth = bench.synthetic(bench.count(300_000), *LOSS)
     factor = truth["packets"] / short_truth["packets"]
 
-    def tshark(*options: str) -> Timing:
-        return tshark_scaled(bench, short, factor, *options)
-
     check_report(bench.time([*RDMASCOPE, "analyze", path, "--json"], keep_output=True, repeats=1).output, truth)
-    analyze = bench.time([*RDMASCOPE, "analyze", path])
-    yield versus("`analyze`", analyze, "`tshark -q -z io,stat,0`", tshark("-q", "-z", "io,stat,0"), floor=40)
+    analyze, peer = beside_tshark(bench, [[*RDMASCOPE, "analyze", path]], short, factor, "-q", "-z", "io,stat,0")
+    yield versus("`analyze`", analyze, "`tshark -q -z io,stat,0`", peer, floor=40)
 
-    count = bench.time([*RDMASCOPE, "dump", path, "--count", "-Y", NAKS], keep_output=True)
-    tcpdump = bench.time(["tcpdump", "--count", "-r", path, NAKS_IN_BPF], keep_output=True)
+    counters = [*RDMASCOPE, "dump", path, "--count", "-Y", NAKS], ["tcpdump", "--count", "-r", path, NAKS_IN_BPF]
+    count, tcpdump, peer = beside_tshark(bench, counters, short, factor, "-Y", NAKS, keep_output=True)
     check("matches", int(count.output), truth["naks"])
     check("tcpdump's matches", int(tcpdump.output.split()[0]), truth["naks"])
-    yield versus("`dump -Y --count`", count, "`tshark -Y`", tshark("-Y", NAKS), floor=100)
+    yield versus("`dump -Y --count`", count, "`tshark -Y`", peer, floor=100)
     yield versus("The same", count, "tcpdump's BPF", tcpdump, floor=1)
 
     columns = [word for field in FIELDS for word in ("-e", field)]
-    ours, theirs = (
-        [*RDMASCOPE, "dump", short, *columns],
-        ["tshark", "-n", "-r", short, "-c", "5000", "-Tfields", *columns],
-    )
-    rows, tshark_rows = (
-        bench.time(command, keep_output=True, repeats=1).output.splitlines() for command in (ours, theirs)
-    )
+    exporters = [*RDMASCOPE, "dump", short, *columns], ["tshark", "-n", "-r", short, "-c5000", "-Tfields", *columns]
+    rows, tshark_rows = (run.output.splitlines() for run in bench.in_turns(*exporters, keep_output=True, repeats=1))
     check("exported PSNs", [row.split()[2] for row in rows[:5000]], [row.split()[2] for row in tshark_rows])
     check("lines", bench.time([*RDMASCOPE, "dump", short], keep_output=True, repeats=1).output.count("\n"), len(rows))
-    lines, export = (bench.time([*RDMASCOPE, "dump", path, *options], repeats=2) for options in ((), columns))
-    yield versus("`dump`", lines, "tshark's lines", tshark(), floor=15)
-    yield versus("`dump -e`, three fields", export, "`tshark -T fields`", tshark("-Tfields", *columns), floor=50)
+    lines, peer = beside_tshark(bench, [[*RDMASCOPE, "dump", path]], short, factor)
+    yield versus("`dump`", lines, "tshark's lines", peer, floor=15)
+    export, peer = beside_tshark(bench, [[*RDMASCOPE, "dump", path, *columns]], short, factor, "-Tfields", *columns)
+    yield versus("`dump -e`, three fields", export, "`tshark -T fields`", peer, floor=50)
 
     peak = max(timing.peak_mb for timing in (analyze, count, lines, export))
     yield Row("Peak memory of those", f"{peak:.0f} MB", floor=f"{MEMORY_MB} MB", met=peak <= MEMORY_MB)
@@ -79,5 +74,5 @@ def run(bench: Bench) -> Iterator[Row]:
 
     small = LAB / "rping_v4.pcap"
     for command, options in (("analyze", ("-q", "-z", "io,stat,0")), ("dump", ())):
-        peer = bench.time(["tshark", "-n", "-r", small, *options], repeats=7)
-        yield versus(f"`{command}`, 53 packets", bench.time([*RDMASCOPE, command, small], repeats=7), "tshark", peer, 1)
+        ours, peer = bench.in_turns([*RDMASCOPE, command, small], ["tshark", "-n", "-r", small, *options], repeats=11)
+        yield versus(f"`{command}`, 53 packets", ours, "tshark", peer, floor=1)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness import RDMASCOPE, Bench, Row, versus
-from jobs.core import LOSS, check_report, tshark_scaled
+from jobs.core import LOSS, beside_tshark, check_report
 
 
 def _as_infiniband(source: Path, path: Path) -> None:
@@ -42,11 +42,12 @@ _KINDS = {
 
 def _row(bench: Bench, job: str, path: Path, truth: dict[str, int], short: Path, short_packets: int) -> Row:
     check_report(bench.time([*RDMASCOPE, "analyze", path, "--json"], keep_output=True, repeats=1).output, truth)
-    peer = tshark_scaled(bench, short, truth["packets"] / short_packets, "-q", "-z", "io,stat,0")
-    row = versus(
-        f"{job}, {truth['packets']:,} packets", bench.time([*RDMASCOPE, "analyze", path], repeats=2), "tshark", peer
+    factor = truth["packets"] / short_packets
+    ours, cat, peer = beside_tshark(
+        bench, [[*RDMASCOPE, "analyze", path], ["cat", path]], short, factor, "-q", "-z", "io,stat,0"
     )
-    return Row(row.job, row.ours, f"{row.peer}; cat: {bench.time(['cat', path]).seconds:.2f} s", row.result)
+    row = versus(f"{job}, {truth['packets']:,} packets", ours, "tshark", peer)
+    return Row(row.job, row.ours, f"{row.peer}; cat: {cat.seconds:.2f} s", row.result)
 
 
 def run(bench: Bench) -> Iterator[Row]:

@@ -10,7 +10,7 @@ import numpy as np
 from harness import RDMASCOPE, Bench, Row, Timing, check
 from jobs.core import LOSS, check_report
 
-PACKETS_EACH = 40
+PACKETS_EACH = 200
 MEMORY_MB = 500
 ROUNDS = 10
 

@@ -13,7 +13,7 @@ MOST_MB, MOST_TIMES = 10, 2
 def run(bench: Bench) -> Iterator[Row]:
     path, truth = bench.synthetic(bench.count(PACKETS), "--loss", "0.001")
     out = bench.work / "report.html"
-    plain, ours = bench.time([*RDMASCOPE, "analyze", path]), bench.time([*RDMASCOPE, "analyze", path, "--html", out])
+    plain, ours = bench.in_turns([*RDMASCOPE, "analyze", path], [*RDMASCOPE, "analyze", path, "--html", out])
     (chart,) = re.findall('data-chart="throughput"><script[^>]*>(.*?)</script>', out.read_text(encoding="utf-8"))
     drawn = {row["kind"]: sum(row["counts"]) for row in json.loads(chart)["events"]}
     check("the count of NAKs drawn", drawn.get("nak", 0), truth["naks"])

@@ -55,8 +55,8 @@ def run(bench: Bench) -> Iterator[Row]:
     check("answered transactions", sum(row["outcome"] == "answered" for row in listed), mads // 2)
     del listed, as_json
 
-    tshark = bench.time(["tshark", "-n", "-r", path], repeats=1)
-    yield versus(f"`mads`, {mads:,} MADs", bench.time([*RDMASCOPE, "mads", path]), "tshark", tshark, floor=5)
+    ours, tshark = bench.in_turns([*RDMASCOPE, "mads", path], ["tshark", "-n", "-r", path])
+    yield versus(f"`mads`, {mads:,} MADs", ours, "tshark", tshark, floor=5)
     yield versus("`mads --json`, the same", bench.time([*RDMASCOPE, "mads", path, "--json"]), "tshark", tshark)
     drawn = bench.time([*RDMASCOPE, "topology", path, "--json"], keep_output=True)
     check("links", len(json.loads(drawn.output)["links"]), 6)

@@ -1,7 +1,7 @@
 """Rules on congestion marks, their notifications, and how connections spread over paths."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
 from rdmascope.diagnose import pausing
@@ -129,19 +129,23 @@ def _beyond_chance(sharing: int, connections: int) -> bool:
 
 
 def low_entropy(facts: Facts) -> Iterator[Finding]:
-    by_port: dict[tuple[str, str, int], dict[int, Half]] = defaultdict(dict)  # by QPN, as its reuse adds no path
+    by_route: dict[tuple[str, str], list[Half]] = defaultdict(list)
     for half in facts.transport.halves:
-        if half.packets and half.fabric == Fabric.ROCE_V2 and (name := half.name).source_qpn is None:
-            by_port[name.source, name.destination, half.port][name.qpn] = half
-    on_route: Counter[tuple[str, str]] = Counter()
-    for (source, destination, _), halves in by_port.items():
-        on_route[source, destination] += len(halves)
+        if half.packets and half.fabric == Fabric.ROCE_V2 and half.name.source_qpn is None:
+            by_route[half.name.source, half.name.destination].append(half)
+    on_route: dict[tuple[str, str], int] = {}
+    sharing: list[list[Half]] = []
+    for route, halves in by_route.items():
+        distinct = {(half.port, half.name.qpn): half for half in halves}  # the reuse of a QPN adds no path
+        on_route[route], by_port = len(distinct), defaultdict(list)
+        for half in distinct.values():
+            by_port[half.port].append(half)
+        sharing += [some for some in by_port.values() if len(some) >= facts.settings[SHARING]]
     crowds: dict[tuple[frozenset[str], int], list[Half]] = {}
-    for (source, destination, port), halves in sorted(by_port.items(), key=lambda pair: -len(pair[1])):
-        if len(halves) < facts.settings[SHARING]:
-            break
-        if _beyond_chance(len(halves), on_route[source, destination]):
-            crowds.setdefault((frozenset((source, destination)), port), list(halves.values()))
+    for halves in sorted(sharing, key=lambda some: (-len(some), some[0].serial)):
+        route = halves[0].name.source, halves[0].name.destination
+        if _beyond_chance(len(halves), on_route[route]):
+            crowds.setdefault((frozenset(route), halves[0].port), halves)
     if crowds:
         worst, *others = crowds.values()
         name, more = (

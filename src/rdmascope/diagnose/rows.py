@@ -84,7 +84,7 @@ _NAMES = {kind: [member.name for member in fields(kind)] for kind in (Direction,
 
 def _plain(row: Direction | ConnectionRow) -> dict[str, Any]:
     values = {name: getattr(row, name) for name in _NAMES[type(row)]}
-    return values | {name: value._asdict() for name, value in values.items() if isinstance(value, Spread)}
+    return values | {name: value._asdict() for name, value in values.items() if type(value) is Spread}
 
 
 def _spread(histogram: Histogram) -> Spread | None:

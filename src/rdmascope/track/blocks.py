@@ -15,7 +15,7 @@ DOUBLING_SAMPLE = 32
 MAD_BYTES = 256
 
 # By frame: a handshake's bytes from its MAD or IP header on, and where TCP starts in them.
-Handshakes = dict[int, tuple[bytes, int]]
+HandshakeBytes = dict[int, tuple[bytes, int]]
 
 
 class Block(NamedTuple):
@@ -23,7 +23,7 @@ class Block(NamedTuple):
 
     records: Table
     following: Table
-    handshakes: Handshakes
+    handshakes: HandshakeBytes
     keys: Table  # only the names in it are settled
     doubled: Table  # for each key
 
@@ -32,8 +32,8 @@ class Blocks:
     def __init__(self) -> None:
         self._recorder = Recorder()
         self._waiting, self._filling, self._filled = np.empty(0, RECORD), np.empty(BLOCK_RECORDS, RECORD), 0
-        self._waiting_handshakes: Handshakes = {}
-        self._handshakes: Handshakes = {}
+        self._waiting_handshakes: HandshakeBytes = {}
+        self._handshakes: HandshakeBytes = {}
         self._doubled = np.zeros(0, np.bool_)
         self._keys_before = [0, 0]  # how many had been added when each of the two blocks began
 

@@ -16,6 +16,7 @@ from rdmascope.track.exchanges import Exchanges
 from rdmascope.track.half import TRAIL_WORDS, Half, HalfName, follow
 from rdmascope.track.handshakes import Handshakes
 from rdmascope.track.marks import ROLE_BITS, Family, Flag
+from rdmascope.track.records import RECORD
 from rdmascope.track.registry import Registry, route_of, way_back
 from rdmascope.track.settings import Settings
 from rdmascope.track.tally import Evidence
@@ -24,6 +25,8 @@ from rdmascope.wire.transport import PSN_MASK
 
 # Gets each block of records after tracking has set `half` and `fate`.
 Watcher = Callable[[Table], None]
+
+_PLACES = {name: place for place, name in enumerate(RECORD.names or ())}
 
 
 @lru_cache(4096)
@@ -92,10 +95,9 @@ class ConnectionTracker:
     # What `follow` calls. Each takes a row of the block in hand.
 
     def keyless(self, row: int) -> None:
-        record = self._block.records[row]
-        frame = int(record["frame"])
-        if record["flags"] != Flag.HANDSHAKE:
-            self.untracked.note(frame, int(record["time_ns"]))
+        frame, time_ns, flags = self._values(row, "frame", "time_ns", "flags")
+        if flags != Flag.HANDSHAKE:
+            self.untracked.note(frame, time_ns)
             return
         packet, tcp = self._block.handshakes[frame]
         if tcp + 20 > len(packet):
@@ -108,8 +110,8 @@ class ConnectionTracker:
         if announced := self._handshakes.add(packet[tcp:], source, destination, length - tcp):
             self._registry.announce(*announced)
 
-    def new_key(self, row: int, _vacant: None = None) -> Half:
-        key = int(self._block.records["key"][row])
+    def new_key(self, row: int) -> Half:
+        (key,) = self._values(row, "key")
         name = self._name(key)
         half = self._registry.by_key[key] = self._registry.half(name)
         self._registry.key_of[name] = key
@@ -117,36 +119,32 @@ class ConnectionTracker:
         return half
 
     def first_packet(self, row: int, half: Half) -> None:
-        record = self._block.records[row]
-        psn = int(record["psn"]) if record["shape"] & ROLE_BITS <= Role.ATOMIC else None
-        self._registry.open(half, int(record["opcode"]) >> 5, int(record["port"]), psn)
+        psn, shape, opcode, port = self._values(row, "psn", "shape", "opcode", "port")
+        self._registry.open(half, opcode >> 5, port, psn if shape & ROLE_BITS <= Role.ATOMIC else None)
 
     def cm_message(self, row: int, half: Half) -> None:
-        frame, time_ns, priority, fabric = (
-            int(self._block.records[name][row]) for name in ("frame", "time_ns", "priority", "fabric")
-        )
+        frame, time_ns, priority, fabric = self._values(row, "frame", "time_ns", "priority", "fabric")
         if news := self.exchanges.add(self._block.handshakes[frame][0], half.name, frame, time_ns, priority, fabric):
             self._registry.follow_exchange(*news, time_ns)
 
     def reuse(self, row: int, old: Half) -> None:
-        self._registry.end(old, int(self._block.records["time_ns"][row]))
+        self._registry.end(old, *self._values(row, "time_ns"))
         self.first_packet(row, self.new_key(row))
 
     def unexpected_response(self, row: int, half: Half) -> None:
         """After a silence: its QPN is in new use if a requester that began since then has sent that PSN."""
-        record = self._block.records[row]
-        requesters = self._registry.requesters_of(half, int(record["psn"]), int(record["port"]))
+        requesters = self._registry.requesters_of(half, *self._values(row, "psn", "port"))
         since = half.connection.last_frame
         if any(found.first_frame > since for found in requesters):
             self.reuse(row, half)
 
     def unpaired_response(self, row: int, half: Half) -> None:
-        record, registry = self._block.records[row], self._registry
-        psn, key = int(record["psn"]), int(record["key"])
-        requesters = registry.requesters_of(half, psn, int(record["port"]))
+        registry = self._registry
+        frame, psn, key, port = self._values(row, "frame", "psn", "key", "port")
+        requesters = registry.requesters_of(half, psn, port)
         keyed = {found: registry.key_of[found.name] for found in requesters}
         requester = requesters[0] if requesters else None
-        if requesters and record["frame"] <= pairing.OPENING_FRAMES and self._has_a_rival(half, psn, keyed):
+        if requesters and frame <= pairing.OPENING_FRAMES and self._has_a_rival(half, psn, keyed):
             requester = None
         elif len(requesters) > 1:
             requester = pairing.best_requester(keyed, key, row, self._lookahead)
@@ -155,6 +153,10 @@ class ConnectionTracker:
         else:
             registry.stand_in(half)
             half.next_pairing = half.responses + 1 + half.responses // 2
+
+    def _values(self, row: int, *names: str) -> list[int]:
+        record = self._block.records.item(row)
+        return [record[_PLACES[name]] for name in names]
 
     def _has_a_rival(self, half: Half, psn: int, candidates: dict[Half, int]) -> bool:
         """Whether another requester may have sent this PSN just before the capture began."""
@@ -168,7 +170,7 @@ class ConnectionTracker:
         return False
 
     def _name(self, key: int) -> HalfName:
-        source_high, source_low, destination_high, destination_low, queue, *_ = self._block.keys[key].item()
+        source_high, source_low, destination_high, destination_low, queue, *_ = self._block.keys.item(key)
         family = Family(queue >> 48 & 3)
         source = _address(family, source_high, source_low)
         destination = _address(family, destination_high, destination_low)

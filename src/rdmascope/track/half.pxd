@@ -30,7 +30,7 @@ cdef class Half:
     cdef public i64 port
     cdef readonly i64 first_frame, first_ns, fabric, transport
     cdef readonly Ledger ledger
-    cdef readonly dict priorities  # (is a response, packed priority) to Evidence
+    cdef tuple _marks  # Evidence for each priority of its requests, and of its responses
 
     cdef inline i64 take(self, RecordRow packet, i64 asked) except -1 nogil
     cdef inline i64 _count(self, RecordRow packet) except -1 nogil

@@ -75,7 +75,14 @@ FIRST_PACKET: i64 = cython.declare(i64, 3)
 REUSE: i64 = cython.declare(i64, 4)
 UNEXPECTED_RESPONSE: i64 = cython.declare(i64, 5)
 UNPAIRED_RESPONSE: i64 = cython.declare(i64, 6)
-_TRACKER_METHODS = ("", "new_key", "cm_message", "first_packet", "reuse", "unexpected_response", "unpaired_response")
+_NO_HOLES: list[tuple[int, int]] = []  # shared, and never added to
+_TRACKER_METHODS = {
+    CM_MESSAGE: "cm_message",
+    FIRST_PACKET: "first_packet",
+    REUSE: "reuse",
+    UNEXPECTED_RESPONSE: "unexpected_response",
+    UNPAIRED_RESPONSE: "unpaired_response",
+}
 
 
 class HalfName(NamedTuple):
@@ -103,8 +110,13 @@ class Half:
         self.responses = self.naks = self.rnr_naks = self.response_bytes = self._holes_end = self._forgotten_end = 0
         self.transport = self._request_priority = self._response_priority = self._next_response = -1
         self.ledger = Ledger()
-        self.priorities: dict[tuple[bool, int], Evidence] = {}
-        self._holes: list[tuple[int, int]] = []
+        self._marks: tuple[Evidence, ...] = ()
+        self._holes: list[tuple[int, int]] = _NO_HOLES
+
+    @property
+    def priorities(self) -> dict[tuple[bool, int], Evidence]:
+        """By whether they are responses, and their packed priority."""
+        return {(marks.example < 0, abs(marks.example) - 1): marks for marks in self._marks}
 
     def take(self, packet: RecordRow, asked: i64) -> i64:
         """Returns TAKEN, or what the tracker must do first. `asked` is what it last did for this packet."""
@@ -187,8 +199,9 @@ class Half:
 
     def _change_marks(self, response: cython.bint, priority: i64) -> i64:
         marks = self.priorities.get((response, priority)) or Evidence()
-        if len(self.priorities) < MAX_PRIORITIES:
-            self.priorities[response, priority] = marks
+        if not marks.count and len(self._marks) < MAX_PRIORITIES:
+            marks.example = -1 - priority if response else 1 + priority  # a tuple would cost more memory
+            self._marks += (marks,)
         if response:
             self._response_priority, self._response_marks = priority, marks
         else:
@@ -237,7 +250,7 @@ class Half:
         return 0
 
     def _add_hole(self, end: i64) -> i64:
-        self._holes.append((max(self._next_response, 0), end))
+        self._holes = [*self._holes, (max(self._next_response, 0), end)]
         self._holes_end = end
         if len(self._holes) > MAX_HOLES:
             self._forgotten_end = self._holes.pop(0)[1]
@@ -296,8 +309,9 @@ def _take_with_help(packet: RecordRow, row: i64, need: i64, halves: list[Any], t
         tracker.keyless(row)
         return 0
     while need:
-        # The tracker may end this half, and leave its key to a new one.
-        getattr(tracker, _TRACKER_METHODS[need])(row, halves[packet.key])
+        if need != NEW_KEY:
+            getattr(tracker, _TRACKER_METHODS[need])(row, halves[packet.key])
+        # The tracker may have ended this half, and left its key to a new one.
         half: Half = halves[packet.key] or tracker.new_key(row)
         need = half.take(packet, need)
     return 0

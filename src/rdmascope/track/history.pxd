@@ -27,6 +27,7 @@ cdef class History(Messages):
     cdef bint _forgot_open  # an open gap had to leave the window
     cdef bint _response_skipped
 
+    cdef i64 _open_latencies(self) except -1 with gil
     cdef i64 unwrapped(self, i64 wire_psn) noexcept nogil
     cdef i64 _span(self, RecordRow packet) except -1 nogil
     cdef i64 _fit_read(self, i64 psn) except -1 nogil

@@ -6,6 +6,7 @@ import cython
 
 from rdmascope.track.marks import Flag, Shape
 from rdmascope.track.seen import Seen
+from rdmascope.track.tally import EMPTY
 from rdmascope.track.window import FIRST_SIZE, Request, State
 from rdmascope.wire.opcodes import Role
 
@@ -72,13 +73,17 @@ class History(Messages):
     def __init__(self, allowance: Allowance) -> None:
         super().__init__()
         self.requests = self.responses = self.acked_bytes = self._open = 0
-        self.ack_latency, self.read_first_latency, self.read_latency = Histogram(), Histogram(), Histogram()
+        self.ack_latency = self.read_first_latency = self.read_latency = EMPTY
         self.last_ns = self.last_frame = self.last_new_ns = self.progress_ns = 0
         self.first_psn = self.next_psn = self.acked = self._floor = self._cursor = 0
         self._window, self._allowance = Window(), allowance
         self.reliable = self._response_skipped = True
         self._forgot_open = self.watched_from_start = False
         self.largest_acked, self._greatest_mtu = -1, 4096
+
+    def _open_latencies(self) -> i64:
+        self.ack_latency, self.read_first_latency, self.read_latency = Histogram(), Histogram(), Histogram()
+        return 0
 
     def unwrapped(self, wire_psn: i64) -> i64:
         """Omni-Path's 31-bit PSNs count the same in their low 24 bits."""

@@ -16,6 +16,7 @@ cdef class Messages:
     cdef i64 _role, _message_bytes, _stated_bytes
 
     cdef i64 count_new(self, RecordRow packet) except -1 nogil
+    cdef i64 _open_sizes(self) except -1 with gil
     cdef i64 _count_next(self, RecordRow packet) except -1 nogil
     cdef i64 check_size(self, RecordRow packet) except -1 nogil
     cdef i64 _odd_size(self, RecordRow packet) except -1 with gil

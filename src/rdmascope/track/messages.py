@@ -4,6 +4,7 @@ import cython
 
 from rdmascope.track.marks import DOUBTFUL_FLAGS, Shape
 from rdmascope.track.seen import Seen
+from rdmascope.track.tally import EMPTY
 from rdmascope.wire.opcodes import Role
 
 if not cython.compiled:
@@ -25,7 +26,7 @@ class Messages:
 
     def __init__(self) -> None:
         self.messages = self.payload_bytes = self.mtu = self._least_mtu = self._message_bytes = self._stated_bytes = 0
-        self.sizes, self.ledger = Histogram(), Ledger()
+        self.sizes, self.ledger = EMPTY, Ledger()
         self._role = -1
 
     def count_new(self, packet: RecordRow) -> i64:
@@ -33,10 +34,16 @@ class Messages:
         self.payload_bytes += packet.payload if packet.shape & 15 <= WRITE else 0
         if packet.shape & FIRST:
             self.messages += 1
+            if self.messages == 1:
+                self._open_sizes()
             if packet.shape & 15 != SEND:
                 self.sizes.add(packet.length, packet.frame)
             elif packet.shape & LAST:
                 self.sizes.add(packet.payload, packet.frame)
+        return 0
+
+    def _open_sizes(self) -> i64:
+        self.sizes = Histogram()
         return 0
 
     def _count_next(self, packet: RecordRow) -> i64:

@@ -82,7 +82,7 @@ class Sequence(History):
         self.reliable = packet.opcode >> 5 != UC
         self._greatest_mtu = 8192 if packet.fabric >= OMNI_PATH else 4096
         self._port = packet.port
-        return 0
+        return self._open_latencies()
 
     def _out_of_turn(self, packet: RecordRow, psn: i64) -> i64:
         if psn > self.next_psn and not self.mtu:

@@ -4,18 +4,22 @@ import math
 from typing import Any
 
 import cython
+import numpy as np
 
 from rdmascope.track.seen import FRAMES_KEPT, Seen
 
 if not cython.compiled:
-    from rdmascope.native import bit_length, borrowed, i64, le32, put_le32, size_of, vacant, whole
+    from rdmascope.native import be16, bit_length, borrowed, i64, le32, put_be16, put_le32, size_of, vacant, whole
 
 KEPT: i64 = cython.declare(i64, FRAMES_KEPT)
 EXACT_SAMPLES: i64 = cython.declare(i64, 64)
 # Sixteen buckets for each doubling, up to 2**40: a quantile is right to 3%.
 BUCKETS: i64 = cython.declare(i64, 16 * 37)
+SPARE_BUCKETS: i64 = cython.declare(i64, 8)
+NARROW_COUNTS: i64 = cython.declare(i64, 0xFFF0)  # with fewer values than this, 16 bits serve each bucket
 
 _KINDS = tuple(Seen)
+_NOTHING: list[Any] = []  # shared by the many ledgers that stay empty
 
 
 class Evidence:
@@ -61,7 +65,7 @@ class Ledger:
     """Reads as a mapping from `Seen` to its evidence, with only what has happened."""
 
     def __init__(self) -> None:
-        self._evidence: list[Any] = []
+        self._evidence: list[Any] = _NOTHING
 
     def add(self, what: i64, frame: i64, time_ns: i64, psn: i64, amount: i64, example: i64) -> i64:
         if vacant(self._evidence, what):
@@ -77,7 +81,7 @@ class Ledger:
         self.add(what, frame, time_ns, psn, amount, 0)
 
     def _open(self, what: i64, example: object) -> i64:
-        self._evidence += [None] * (what + 1 - len(self._evidence))
+        self._evidence = self._evidence + [None] * (what + 1 - len(self._evidence))
         evidence: Evidence = Evidence()
         evidence.example = example
         self._evidence[what] = evidence
@@ -117,7 +121,8 @@ class Histogram:
     def __init__(self) -> None:
         self.count = self.least = self.most = self.most_frame = 0
         self._storage: Any = None
-        self._bucketed, self._waiting_count = False, 0
+        self._bucketed = self._wide = False
+        self._waiting_count = self._first = self._end = 0
         if not cython.compiled:
             self._words, self._waiting = whole(b""), [0] * 8
 
@@ -148,20 +153,21 @@ class Histogram:
         at: i64
         if self.count < EXACT_SAMPLES and not (value | self.most) >> 32:
             equal: cython.bint = not size_of(self._words)
-            self._extend(min(EXACT_SAMPLES, 2 * self.count + 6))
+            self._keep((self._storage or bytearray()).ljust(4 * min(EXACT_SAMPLES, 2 * self.count + 6), b"\0"))
             for at in range(self.count if equal else 0):
                 put_le32(self._words, 4 * at, self.least)
             return 0
         earlier = self.counts()
-        self._storage, self._bucketed = None, True
-        self._extend(1)
+        self._bucketed, self._first = True, _bucket_of(self.least)
+        self._end = _bucket_of(self.most) + 1
+        self._keep(bytearray(2 * (self._end - self._first)))
         for sample, times in earlier:
             self._count_in(_bucket_of(sample), times)
         return 0
 
-    def _extend(self, words: i64) -> i64:
-        self._storage = (self._storage or bytearray()).ljust(4 * words, b"\0")
-        self._words = whole(self._storage)
+    def _keep(self, storage: bytearray) -> i64:
+        self._storage = storage
+        self._words = whole(storage)
         return 0
 
     def _count_waiting(self) -> i64:
@@ -172,24 +178,35 @@ class Histogram:
         return 0
 
     def _count_in(self, bucket: i64, times: i64) -> i64:
-        at: i64 = 4 * bucket
-        if at >= size_of(self._words):
-            self._extend(min(bucket + 32, BUCKETS))
-        return put_le32(self._words, at, le32(self._words, at) + times)
+        if not self._first <= bucket < self._end or (self.count >= NARROW_COUNTS and not self._wide):
+            self._make_room_for(bucket)
+        total: i64 = self._held_in(bucket) + times
+        at: i64 = bucket - self._first
+        return put_le32(self._words, 4 * at, total) if self._wide else put_be16(self._words, 2 * at, total)
+
+    def _held_in(self, bucket: i64) -> i64:
+        at: i64 = bucket - self._first
+        return le32(self._words, 4 * at) if self._wide else be16(self._words, 2 * at)
+
+    def _make_room_for(self, bucket: i64) -> i64:
+        if self.count >= NARROW_COUNTS and not self._wide:
+            self._wide = True
+            self._keep(bytearray(np.frombuffer(self._storage, ">u2").astype("<u4").tobytes()))
+        width: i64 = 4 if self._wide else 2
+        before: i64 = self._first - bucket + SPARE_BUCKETS if bucket < self._first else 0
+        after: i64 = bucket + 1 - self._end + SPARE_BUCKETS if bucket >= self._end else 0
+        self._first -= before
+        self._end += after
+        return self._keep(bytearray(width * before) + self._storage + bytes(width * after))
 
     def counts(self) -> list[tuple[int, int]]:
         """Each value, or the middle of its bucket, with how often it came; from the least up."""
         if self._storage is None:
             return [(self.least, self.count)] if self.count else []
-        at: i64
         if not self._bucketed:
             return sorted([(le32(self._words, 4 * at), 1) for at in range(self.count)])
         self._count_waiting()
-        found = []
-        for at in range(size_of(self._words) // 4):
-            if le32(self._words, 4 * at):
-                found.append((self._middle_of(at), le32(self._words, 4 * at)))
-        return found
+        return [(self._middle_of(at), self._held_in(at)) for at in range(self._first, self._end) if self._held_in(at)]
 
     def _middle_of(self, bucket: i64) -> i64:
         doublings: i64 = max(bucket // 16 - 1, 0)
@@ -207,8 +224,11 @@ class Histogram:
         return [values[rank - 1] for rank in ranks]
 
     def _bucket_at(self, rank: i64) -> i64:
-        bucket: i64 = 0
-        while rank > le32(self._words, 4 * bucket) and 4 * bucket + 4 < size_of(self._words):
-            rank -= le32(self._words, 4 * bucket)
+        bucket: i64 = self._first
+        while bucket + 1 < self._end and rank > self._held_in(bucket):
+            rank -= self._held_in(bucket)
             bucket += 1
         return bucket
+
+
+EMPTY = Histogram()  # stands in for those that are not needed yet; nothing is ever added to it
