@@ -64,13 +64,13 @@ class Bench:
         return max(1, round(published * self.scale))
 
     def time(self, command: Command, *, keep_output: bool = False, repeats: int | None = None) -> Timing:
-        """The fastest of several runs."""
+        """The median of several runs."""
         return self.in_turns(command, keep_output=keep_output, repeats=repeats)[0]
 
     def in_turns(self, *commands: Command, keep_output: bool = False, repeats: int | None = None) -> list[Timing]:
-        """The fastest run of each. They take turns, so that a slow spell of the machine falls on all alike."""
+        """The median run of each. They take turns, so that a slow spell of the machine falls on all alike."""
         rounds = [[_once(command, keep_output) for command in commands] for _ in range(repeats or self.repeats)]
-        return [min(runs, key=lambda run: run.seconds) for runs in zip(*rounds, strict=True)]
+        return [sorted(runs, key=lambda run: run.seconds)[len(runs) // 2] for runs in zip(*rounds, strict=True)]
 
     def made(self, name: str, make: Callable[[Path], object]) -> Path:
         """An input file, made once and kept in the work folder."""

@@ -16,7 +16,7 @@ def main() -> int:
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of: {', '.join(GROUPS)} (default: all)")
     parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "rdmascope-benchmark"))
     parser.add_argument("--scale", type=float, default=1, help="input size, as a share of the published one")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     args = parser.parse_args()
     if unknown := set(args.groups) - set(GROUPS):
         parser.error(f"no group is named {', '.join(unknown)}")

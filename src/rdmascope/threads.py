@@ -13,15 +13,18 @@ MAX_THREADS = 4
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def read_ahead(items: Iterable[_Item]) -> Iterator[_Item]:
+def read_ahead(items: Iterable[_Item], spare: int = 1) -> Iterator[_Item]:
     """The same items and exceptions, made in a second thread."""
-    return in_parallel(lambda item: item, items, threads=1)
+    return in_parallel(lambda item: item, items, 1, spare)
 
 
 def in_parallel(
-    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int = min(_CORES, MAX_THREADS)
+    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int = min(_CORES, MAX_THREADS), spare: int = 1
 ) -> Iterator[_Result]:
-    """As `map`. The thread that made an item also works on it, while the item is still in its core's cache."""
+    """As `map`, with up to `threads + spare` items under way or waiting.
+
+    The thread that made an item also works on it, while the item is still in its core's cache.
+    """
     remaining, turn = iter(items), threading.Lock()
     # One queue for each item, in order, which gets its result, or an exception, or None after the last item.
     promised: SimpleQueue[SimpleQueue[tuple[_Result] | BaseException | None]] = SimpleQueue()
@@ -45,7 +48,7 @@ def in_parallel(
                 stopped = True
                 outcome.put(None if isinstance(error, StopIteration) else error)
 
-    for _ in range(threads + 1):
+    for _ in range(threads + spare):
         room.put(None)
     for _ in range(threads):  # daemons, as one may be blocked on a pipe when the consumer stops
         threading.Thread(target=produce, name="read-ahead", daemon=True).start()

@@ -22,6 +22,8 @@ from rdmascope.track.settings import Settings
 from rdmascope.track.timeline import Timeline
 from rdmascope.track.upper.tracker import UpperTracker
 
+SPARE_BLOCKS = 7  # a megabyte each; they keep the cores busy when three threads share two
+
 
 class Analysis:
     def __init__(self, settings: Settings, watchers: Iterable[Watcher] = ()) -> None:
@@ -87,7 +89,8 @@ def analyze(source: FileSource, decoding: Decoding, settings: Settings, watchers
     analysis = Analysis(settings, watchers)
     damage = None
     try:
-        analysis.follow(read_ahead(analysis.observe(read_ahead(decode(source.batches(), decoding)))))
+        decoded = read_ahead(decode(source.batches(), decoding))
+        analysis.follow(read_ahead(analysis.observe(decoded), SPARE_BLOCKS))
     except CaptureError as error:
         if not analysis.packets:
             raise
