@@ -70,6 +70,13 @@ def test_a_simple_packet_is_cut_to_the_snap_length_and_not_to_its_padding(cells)
     assert cells(raw, "frame.cap_len frame.len") == [["57", "74"]]
 
 
+def test_simple_packets_have_no_time_and_say_so(cli, tmp_path):
+    (tmp_path / "simple").write_bytes(START + NG.packet(FRAMES[0], 5) + NG.simple_packet(FRAMES[1]))
+    (tmp_path / "enhanced").write_bytes(START + NG.packet(FRAMES[0], 0))
+    assert "some packets have no time" in cli("analyze", tmp_path / "simple").err
+    assert cli("analyze", tmp_path / "enhanced").err == ""
+
+
 def test_blocks_of_other_kinds_are_stepped_over(cells):
     others = b"".join(NG.block(kind, bytes(20)) for kind in (4, 9, 10, 0xBAD, 0x40000BAD, 0x80000001))
     assert cells(START + others + NG.packet(FRAMES[1]) + others, "frame.number bth.psn") == [["1", "1"]]

@@ -1,12 +1,12 @@
 """opapacketcapture's filter and trigger files, compiled to display filters."""
 
-import codecs
 import re
 import sys
 from dataclasses import dataclass, field
 
 from rdmascope.capture.hfi1 import DriverFilter
 from rdmascope.errors import RdmascopeError
+from rdmascope.formats.detect import user_text
 from rdmascope.units import printable
 
 MAX_RULES = 200
@@ -89,8 +89,7 @@ def read_rules(path: str) -> RuleFile:
         raise RdmascopeError(f"{name}: {error.strerror}") from None
     if len(raw) > MAX_FILE_BYTES:
         raise RdmascopeError(f"{name}: not a file of rules: it is over {MAX_FILE_BYTES:,} bytes")
-    encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    return parse_rules(raw.decode(encoding, "replace"), name)
+    return parse_rules(user_text(raw), name)
 
 
 def parse_rules(text: str, name: str) -> RuleFile:

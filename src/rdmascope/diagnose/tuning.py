@@ -1,6 +1,5 @@
 """What users type to steer an analysis: thresholds, and which QPs belong together."""
 
-import codecs
 import ipaddress
 import math
 import os
@@ -9,6 +8,7 @@ import re
 from rdmascope import units
 from rdmascope.diagnose.rules import THRESHOLDS
 from rdmascope.errors import RdmascopeError
+from rdmascope.formats.detect import user_text
 from rdmascope.layout import address_text
 from rdmascope.track.settings import QueuePair, Threshold
 
@@ -75,10 +75,9 @@ def read_pairs(path: str | os.PathLike[str]) -> tuple[tuple[QueuePair, QueuePair
             raw = file.read()
     except OSError as error:
         raise RdmascopeError(f"{name}: {error.strerror}") from None
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     peers: dict[QueuePair, QueuePair] = {}
     pairs: list[tuple[QueuePair, QueuePair]] = []
-    for number, line in enumerate(raw.decode("utf-16" if wide else "utf-8-sig", "replace").splitlines(), 1):
+    for number, line in enumerate(user_text(raw).splitlines(), 1):
         words = [word for word in _SEPARATORS.split(line.partition("#")[0]) if word]
         if not words or (not pairs and not any(word[0].isdigit() or "::" in word for word in words)):
             continue

@@ -32,3 +32,8 @@ def text_encoding(head: bytes) -> str | None:
     sample = head[:TEXT_SNIFF_BYTES].decode(encoding, "replace")
     is_text = not _CONTROL.search(sample) and (encoding in ("utf-8", "utf-16", "utf-32") or sample[:4].isascii())
     return encoding if is_text else None
+
+
+def user_text(raw: bytes) -> str:
+    """A small file that a person wrote, such as rules or a map of QPs."""
+    return raw.decode(text_encoding(raw) or "utf-8", "replace").removeprefix("\ufeff")

@@ -29,7 +29,7 @@ class Quirk(StrEnum):
         "record lengths differ from the packets' own, as when ibdump slips a slot and stores the packet before"
     )
     WIRE_BELOW_CAPTURED = "records hold more bytes than their stated wire length"
-    NO_TIMES = "some packets of the text have no time, so latencies, timeouts and repeats cannot be judged"
+    NO_TIMES = "some packets have no time, so latencies, timeouts and repeats cannot be judged"
     UNKNOWN_LINK = "some packets have a link type that rdmascope cannot decode, and were only counted"
 
 

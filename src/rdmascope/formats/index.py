@@ -104,15 +104,17 @@ def _drops_in_options(options: Bytes, big: cython.bint) -> i64:
 
 def index_pcapng(
     buffer: ByteArray, at: i64, frames: FrameTable, big: bool, interfaces: i64, simple_snap: i64
-) -> tuple[int, int, int]:
-    """Packet blocks of all three kinds, with times still in their interface's ticks. Also sums their drop counts.
+) -> tuple[int, int, int, int]:
+    """Packet blocks of all three kinds, with times still in their interface's ticks.
 
+    Also sums their drop counts, and counts the simple blocks, which have no time.
     It steps over blocks that tell nothing of packets, and stops at a section, an interface or statistics.
     """
     data: Bytes = whole(buffer)
     swapped: cython.bint = big
     count: i64 = 0
     drops: i64 = 0
+    timeless: i64 = 0
     with cython.nogil:
         while count < frames.shape[0] and at + 12 <= size_of(data):
             prefetch_bytes(data, at + 1536)
@@ -150,9 +152,10 @@ def index_pcapng(
             frame.captured = captured
             frame.wire = max(wire, captured)
             frame.interface = interface
+            timeless += kind == 3
             count += 1
             at += length
-    return count, at, drops
+    return count, at, drops, timeless
 
 
 def index_erf(buffer: ByteArray, at: i64, frames: FrameTable) -> tuple[int, int]:

@@ -36,7 +36,6 @@ class Block(IntEnum):
     OBSOLETE_PACKET = 2
     SIMPLE_PACKET = 3
     STATISTICS = 5
-    ENHANCED_PACKET = 6
     SECTION = 0x0A0D0D0A
 
 
@@ -88,7 +87,10 @@ class PcapngFramer(Framer):
         frames = room_for_frames(len(buffer) - start)
         in_section = len(self._interfaces) - self._section_start
         snap_length = self._interface(0).snap_length if in_section else 0
-        count, end, lost = index.index_pcapng(buffer, start, frames, self._order == ">", in_section, snap_length)
+        big = self._order == ">"
+        count, end, lost, timeless = index.index_pcapng(buffer, start, frames, big, in_section, snap_length)
+        if timeless:
+            self.quirks[Quirk.NO_TIMES] += timeless
         frames = frames[:count]
         if count:
             self._finish(buffer, frames)
