@@ -10,11 +10,12 @@ SOURCE = Path("src")
 PYTHON_3_11 = "0x030B0000"
 # Memory views are compiled once, here, and not into every kernel.
 SHARED = "rdmascope._cython"
-# Cython's error paths make small functions look too large to inline. Clang ignores these, with a warning.
+# Cython's error paths make small functions look too large to inline. Clang ignores these limits.
 INLINING = [
     "--param=max-inline-insns-single=5000",
     "--param=large-function-growth=1000",
     "--param=inline-unit-growth=1000",
+    "-Wno-unused-command-line-argument",
 ]
 
 

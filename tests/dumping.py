@@ -16,9 +16,10 @@ def dump(cli, tmp_path):
 def cells(dump):
     """For each packet of a sound file, the values of the fields that one string names."""
 
-    def run(raw, fields, *args):
+    def run(raw, fields, *args, warning=""):
         ran = dump(raw, *(f"-e{field}" for field in fields.split()), *args)
-        assert (ran.status, ran.err) == (0, "")
+        assert ran.status == 0
+        assert warning in ran.err if warning else ran.err == ""
         return [line.split("\t") for line in ran.lines]
 
     return run

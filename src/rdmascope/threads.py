@@ -9,8 +9,8 @@ from typing import TypeVar
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-MAX_THREADS = 4
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+THREADS = min(_CORES, 4)  # more would wait for the one that reads
 
 
 def read_ahead(items: Iterable[_Item], spare: int = 1) -> Iterator[_Item]:
@@ -19,7 +19,7 @@ def read_ahead(items: Iterable[_Item], spare: int = 1) -> Iterator[_Item]:
 
 
 def in_parallel(
-    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int = min(_CORES, MAX_THREADS), spare: int = 1
+    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int = THREADS, spare: int = 1
 ) -> Iterator[_Result]:
     """As `map`, with up to `threads + spare` items under way or waiting.
 

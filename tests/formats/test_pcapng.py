@@ -50,7 +50,7 @@ def test_each_interface_has_its_own_link_type_and_clock(cells):
 
 
 def test_sections_in_both_byte_orders_with_all_three_packet_blocks(cells):
-    assert cells(sample_files()["pcapng"], "frame.interface_id bth.psn invariant.crc.status") == [
+    assert cells(sample_files()["pcapng"], "frame.interface_id bth.psn invariant.crc.status", warning="no time") == [
         ["0", "0", "1"],
         ["0", "1", "1"],
         ["1", "2", "1"],
@@ -67,7 +67,7 @@ def test_times_and_lengths_are_tsharks(cells, tmp_path):
 
 def test_a_simple_packet_is_cut_to_the_snap_length_and_not_to_its_padding(cells):
     raw = NG.section() + NG.interface(snaplen=57) + NG.simple_packet(FRAMES[3][:57], wire=74)
-    assert cells(raw, "frame.cap_len frame.len") == [["57", "74"]]
+    assert cells(raw, "frame.cap_len frame.len", warning="no time") == [["57", "74"]]
 
 
 def test_simple_packets_have_no_time_and_say_so(cli, tmp_path):

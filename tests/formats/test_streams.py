@@ -24,7 +24,8 @@ def incompressible(count):
 @each_compression
 @pytest.mark.parametrize("raw", sample_files().values(), ids=sample_files())
 def test_each_format_in_each_compression(cells, raw, compress):
-    assert cells(compress(raw), "bth.psn") == PSNS
+    has_a_simple_block = raw == sample_files()["pcapng"]
+    assert cells(compress(raw), "bth.psn", warning="no time" * has_a_simple_block) == PSNS
 
 
 @pytest.mark.parametrize("program", ["gzip", "zstd", "xz", "lz4"])

@@ -16,10 +16,10 @@ from rdmascope.cli.progress import WatchedFiles
 from rdmascope.decode.catalog import Entry
 from rdmascope.decode.decoded import Decoded
 from rdmascope.errors import RdmascopeError
-from rdmascope.files.source import CHUNK_BYTES, SMALL_CHUNK_BYTES, FileSource
+from rdmascope.files.source import CHUNK_BYTES, FileSource
 from rdmascope.filter.evaluate import optional_filter
 from rdmascope.reading import map_decoded
-from rdmascope.threads import in_parallel
+from rdmascope.threads import THREADS, in_parallel
 
 EXAMPLES = """
   rdmascope dump run.pcap -c 20
@@ -54,7 +54,8 @@ def run(args: argparse.Namespace) -> int:
     _check_usage(args)
     wanted = optional_filter(args.filter)
     progress = args.count or bool(args.output) or not sys.stdout.isatty()
-    source = WatchedFiles(args.files, progress, CHUNK_BYTES if args.count else SMALL_CHUNK_BYTES)
+    # Text takes several times a batch's memory, in each thread.
+    source = WatchedFiles(args.files, progress, CHUNK_BYTES if args.count else CHUNK_BYTES // max(2, THREADS))
 
     def select(decoded: Decoded) -> Selection:
         return decoded, wanted(decoded) if wanted else None

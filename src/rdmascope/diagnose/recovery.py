@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from rdmascope.diagnose.cases import count_of, direction, finding_from, times, total_of
 from rdmascope.diagnose.finding import Confidence, Finding, Rule, Severity
+from rdmascope.formats.framer import Quirk
 from rdmascope.track.facts import Case, Facts
 from rdmascope.track.seen import Seen
 from rdmascope.track.settings import Threshold
@@ -15,11 +16,18 @@ SLOW_FACTOR = Threshold("ack-slow.factor", 10, "factor", "How many times the med
 SLOW_FLOOR = Threshold("ack-slow.min", 100_000, "duration", "No faster ACK is slow")
 SLOW_SAMPLES = Threshold("ack-slow.samples", 16, "count", "ACKs needed for a median")
 
+_MAYBE_A_TIMEOUT = " The capture lacks times, so a timeout may be the cause."
+
 LOSSES = (Seen.LOST_BEFORE_TAP, Seen.LOST_AFTER_TAP, Seen.LOST_SOMEWHERE, Seen.RESENT_WITHOUT_NAK)
 
 
 def _count(cases: list[Case], *kinds: Seen) -> int:
     return count_of([case for case in cases if case.what in kinds])
+
+
+def _timeless(facts: Facts) -> bool:
+    """Without times, a resend after a timeout looks like a duplicate, or like one whose NAK the capture lacks."""
+    return Quirk.NO_TIMES in facts.quality.quirks
 
 
 def _timer_words(silence_ns: int) -> str:
@@ -51,12 +59,18 @@ def packet_loss(facts: Facts) -> Iterator[Finding]:
         unsure = connection in blurred or bool(facts.quality.dropped)
         if unsure and before:
             summary += " As the capture has gaps of its own, the place is unsure."
+        confidence = Confidence.LIKELY if unseen == count or (unsure and before) else Confidence.PROVED
+        if unseen == count and _timeless(facts):
+            summary = (
+                f"The requester went back {times(count)} {direction(facts, cases)}, with no NAK.{_MAYBE_A_TIMEOUT}"
+            )
+            confidence = Confidence.CANNOT_TELL
         yield finding_from(
             "packet-loss",
             cases,
             summary,
             f"Look at discards and FCS errors on the ports {links}, and whether PFC covers this priority there.",
-            confidence=Confidence.LIKELY if unseen == count or (unsure and before) else Confidence.PROVED,
+            confidence=confidence,
             before_tap=before,
             after_tap=after,
             time_lost_ns=lost_ns,
@@ -121,13 +135,14 @@ def response_loss(facts: Facts) -> Iterator[Finding]:
 
 
 def duplicate(facts: Facts) -> Iterator[Finding]:
+    ending = f".{_MAYBE_A_TIMEOUT}" if _timeless(facts) else " or timeout."
     for cases in facts.cases_by_connection(Seen.DUPLICATE).values():
         yield finding_from(
             "packet-duplicate",
             cases,
-            f"A lone packet came twice {direction(facts, cases)}, {times(count_of(cases))}, with no NAK or timeout.",
+            f"A lone packet came twice {direction(facts, cases)}, {times(count_of(cases))}, with no NAK{ending}",
             "Look for a loop, a bond that floods, or a mirror that sees part of the traffic twice.",
-            confidence=Confidence.LIKELY,
+            confidence=Confidence.CANNOT_TELL if _timeless(facts) else Confidence.LIKELY,
         )
 
 

@@ -18,7 +18,7 @@ FilePath = str | os.PathLike[str]
 
 # Each batch costs half a millisecond of Python, as its packets drive the interpreter out of the cache.
 CHUNK_BYTES = 4 << 20
-SMALL_CHUNK_BYTES = 2 << 20  # for work that takes several times a batch's memory, or that someone waits for
+SMALL_CHUNK_BYTES = 2 << 20  # where someone waits for each batch
 SNIFF_BYTES = 1 << 17  # two ERF records of the greatest size
 
 
