@@ -8,10 +8,10 @@ from cython import address
 
 from rdmascope.batch import LinkType
 from rdmascope.wire.fabric import HOLDS_MAD, HOLDS_TCP, NO_OPCODE, Fabric, Note, Status
-from rdmascope.wire.opcodes import OPCODES, Transport
-from rdmascope.wire.transport import header_offsets
+from rdmascope.wire.transport import PAYLOAD_OFFSETS
 
 if not cython.compiled:
+    from rdmascope.decode.shortcut import walk_plain
     from rdmascope.native import (
         ByteArray,
         Bytes,
@@ -23,7 +23,6 @@ if not cython.compiled:
         le32,
         part,
         prefetch_bytes,
-        prefetch_onward,
         put8,
         rest,
         size_of,
@@ -61,13 +60,9 @@ MALFORMED: i64 = cython.declare(i64, Status.MALFORMED)
 NOTE_SNAPPED: i64 = cython.declare(i64, Note.SNAPPED)
 HAS_ICRC: i64 = cython.declare(i64, Note.HAS_ICRC)
 FLAWED: i64 = cython.declare(i64, Note.FLAWED)
-PLAIN_WHOLE: i64 = cython.declare(i64, Fabric.ROCE_V2 | Note.HAS_ICRC)
-PLAIN_SNAPPED: i64 = cython.declare(i64, Fabric.ROCE_V2 | Note.SNAPPED)
-FIRST_DATAGRAM: i64 = cython.declare(i64, Transport.UD << 5)  # of the opcodes
 ABSENT: i64 = cython.declare(i64, NO_OPCODE)
 
-_HEADER_SIZES = [header_offsets(code)["payload"] if code in OPCODES else 0 for code in range(256)]
-HEADER_SIZES = cython.declare(cython.int[256], _HEADER_SIZES)  # type: ignore[misc, valid-type]
+HEADER_SIZES = cython.declare(cython.int[256], PAYLOAD_OFFSETS)  # type: ignore[misc, valid-type]
 
 
 def walk(
@@ -84,7 +79,7 @@ def walk(
             frame: FrameRow = address(frames[row])
             if frame.link == ETHERNET:
                 first: i64 = row
-                row = _walk_plain(data, frames, layers, codes, noted, first, roce_port)
+                row = walk_plain(data, frames, layers, codes, noted, first, roce_port)
                 contents |= HOLDS_ROCE_V2 if row > first else 0
                 if row == frames.shape[0]:
                     break
@@ -101,58 +96,11 @@ def walk(
 
 @cython.cfunc
 @cython.nogil
-def _walk_plain(
-    data: Bytes, frames: FrameTable, layers: LayersTable, opcodes: Bytes, notes: Bytes, row: i64, roce_port: i64
-) -> i64:
-    """A shortcut for sound, connected RoCE v2 with at most one tag. Returns the row of the first other packet."""
-    while row < frames.shape[0]:
-        frame: FrameRow = address(frames[row])
-        onward: Bytes = rest(data, frame.offset)  # past the packet's end, so that one check of bounds serves all reads
-        if frame.link != ETHERNET or size_of(onward) < max(80, frame.captured):
-            break
-        prefetch_bytes(onward, 8 * (frame.captured + 16))
-        found: LayersRow = address(layers[row])
-        prefetch_onward(found)
-        _forget_all(found)
-        tags: i64 = be16(onward, 12) == 0x8100
-        ip: i64 = 14 + 4 * tags
-        found.eth, found.vlan, found.vlan_tags, found.network = 0, 15 * tags - 1, tags, ip
-        header: Bytes = part(onward, ip - 2, 60)  # from the EtherType on
-        udp: i64
-        room: i64
-        if be32(header, 0) >> 8 == 0x080045 and be32(header, 8) & 0x1FFF00FF == 17:
-            found.ethertype, found.ip, udp, room = 0x0800, ip, ip + 20, be16(header, 4) - 20
-            header = rest(header, 22)
-        elif be32(header, 0) >> 12 == 0x86DD6 and u8(header, 8) == 17:
-            found.ethertype, found.ipv6, udp, room = 0x86DD, ip, ip + 40, be16(header, 6)
-            header = rest(header, 42)
-        else:
-            break
-        if be16(header, 2) != roce_port or be16(header, 4) > room:
-            break
-        found.udp, found.bth, found.fabric = udp, udp + 8, ROCE_V2
-        icrc: i64 = udp + be16(header, 4) - 4
-        opcode: i64 = u8(header, 8)
-        payload: i64 = udp + 8 + HEADER_SIZES[opcode]
-        length: i64 = icrc - payload - (u8(header, 9) >> 4 & 3)
-        if opcode >= FIRST_DATAGRAM or not HEADER_SIZES[opcode] or length < 0:
-            break
-        if payload > frame.captured or icrc + 4 > frame.wire:
-            break
-        snapped: cython.bint = icrc + 4 > frame.captured
-        found.payload, found.payload_len, found.icrc = payload, length, icrc
-        found.limit, found.status = min(icrc, frame.captured), SNAPPED * snapped
-        put8(opcodes, row, opcode)
-        put8(notes, row, PLAIN_WHOLE + (PLAIN_SNAPPED - PLAIN_WHOLE) * snapped)
-        row += 1
-    return row
-
-
-@cython.cfunc
-@cython.nogil
 def _any_packet(packet: Bytes, found: LayersRow, link: i64, wire: i64, roce_port: i64) -> i64:
     """Returns its `Note`."""
-    _forget_all(found)
+    _forget_frame(found)
+    found.gre = found.vxlan = found.lrh = found.l16b = found.grh = found.bth = found.mad = -1
+    found.payload = found.payload_len = found.icrc = found.vcrc = -1
     found.limit = size_of(packet)
     found.fabric = 0
     found.status = SNAPPED if size_of(packet) < wire else 0
@@ -168,15 +116,6 @@ def _any_packet(packet: Bytes, found: LayersRow, link: i64, wire: i64, roce_port
     note |= HAS_ICRC * (0 <= found.icrc <= size_of(packet) - 4)
     note |= FLAWED * (found.bth < 0 or not 0 <= found.payload <= found.limit)
     return note  # type: ignore[no-any-return]
-
-
-@cython.cfunc
-@cython.nogil
-@cython.inline
-def _forget_all(found: LayersRow) -> i64:
-    found.gre = found.vxlan = found.lrh = found.l16b = found.grh = found.bth = found.mad = -1
-    found.payload = found.payload_len = found.icrc = found.vcrc = -1
-    return _forget_frame(found)
 
 
 @cython.cfunc

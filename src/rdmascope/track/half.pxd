@@ -61,6 +61,7 @@ cdef inline void follow_trail(IntTable trails, i64 key) noexcept nogil:
     if <uint64_t> key >= <uint64_t> trails.shape[0]:
         return
     cdef char** trail = <char**> &trails[key, 0]
+    # The cache lines, past each object's header, of the members that every packet uses.
     prefetch(trail[0] + 24)
     prefetch(trail[0] + 88)
     prefetch(trail[0] + 152)

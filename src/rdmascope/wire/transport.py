@@ -197,6 +197,7 @@ def header_offsets(opcode: int) -> dict[str, int]:
 
 
 _OFFSETS = {opcode: header_offsets(opcode) for opcode in OPCODES}
+PAYLOAD_OFFSETS = [_OFFSETS[code]["payload"] if code in OPCODES else 0 for code in range(256)]  # 0: not known
 
 
 def _after_bth(header: Header) -> Place:

@@ -1,0 +1,6 @@
+from rdmascope.native cimport *
+from rdmascope.rows cimport *
+
+cdef i64 walk_plain(
+    Bytes data, FrameTable frames, LayersTable layers, Bytes opcodes, Bytes notes, i64 row, i64 roce_port
+) except -1 nogil

@@ -1,0 +1,82 @@
+"""Kernel: the walk's shortcut for plain packets: sound, connected RoCE v2 on Ethernet, with at most one tag."""
+
+import cython
+from cython import address
+
+from rdmascope.batch import LinkType
+from rdmascope.wire.fabric import Fabric, Note, Status
+from rdmascope.wire.opcodes import Transport
+from rdmascope.wire.transport import PAYLOAD_OFFSETS
+
+if not cython.compiled:
+    from rdmascope.native import (
+        Bytes,
+        address,
+        be16,
+        be32,
+        i64,
+        part,
+        prefetch_bytes,
+        prefetch_onward,
+        put8,
+        rest,
+        size_of,
+        u8,
+    )
+    from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable
+
+ETHERNET: i64 = cython.declare(i64, LinkType.ETHERNET)
+ROCE_V2: i64 = cython.declare(i64, Fabric.ROCE_V2)
+SNAPPED: i64 = cython.declare(i64, Status.SNAPPED)
+NOTE_WHOLE: i64 = cython.declare(i64, Fabric.ROCE_V2 | Note.HAS_ICRC)
+NOTE_SNAPPED: i64 = cython.declare(i64, Fabric.ROCE_V2 | Note.SNAPPED)
+FIRST_DATAGRAM: i64 = cython.declare(i64, Transport.UD << 5)  # of the opcodes
+HEADER_SIZES = cython.declare(cython.int[256], PAYLOAD_OFFSETS)  # type: ignore[misc, valid-type]
+
+
+def walk_plain(
+    data: Bytes, frames: FrameTable, layers: LayersTable, opcodes: Bytes, notes: Bytes, row: i64, roce_port: i64
+) -> i64:
+    """From `row` on. Returns the row of the first packet that is not plain."""
+    while row < frames.shape[0]:
+        frame: FrameRow = address(frames[row])
+        onward: Bytes = rest(data, frame.offset)  # past the packet's end, so that one check of bounds serves all reads
+        if frame.link != ETHERNET or size_of(onward) < max(80, frame.captured):
+            break
+        prefetch_bytes(onward, 8 * (frame.captured + 16))
+        found: LayersRow = address(layers[row])
+        prefetch_onward(found)
+        found.service_vlan = found.ip = found.ipv6 = found.tcp = found.gre = found.vxlan = -1
+        found.lrh = found.l16b = found.grh = found.mad = found.vcrc = -1
+        tags: i64 = be16(onward, 12) == 0x8100
+        ip: i64 = 14 + 4 * tags
+        found.eth, found.vlan, found.vlan_tags, found.network = 0, 15 * tags - 1, tags, ip
+        header: Bytes = part(onward, ip - 2, 60)  # from the EtherType on
+        udp: i64
+        room: i64
+        if be32(header, 0) >> 8 == 0x080045 and be32(header, 8) & 0x1FFF00FF == 17:
+            found.ethertype, found.ip, udp, room = 0x0800, ip, ip + 20, be16(header, 4) - 20
+            header = rest(header, 22)
+        elif be32(header, 0) >> 12 == 0x86DD6 and u8(header, 8) == 17:
+            found.ethertype, found.ipv6, udp, room = 0x86DD, ip, ip + 40, be16(header, 6)
+            header = rest(header, 42)
+        else:
+            break
+        if be16(header, 2) != roce_port or be16(header, 4) > room:
+            break
+        found.udp, found.bth, found.fabric = udp, udp + 8, ROCE_V2
+        icrc: i64 = udp + be16(header, 4) - 4
+        opcode: i64 = u8(header, 8)
+        payload: i64 = udp + 8 + HEADER_SIZES[opcode]
+        length: i64 = icrc - payload - (u8(header, 9) >> 4 & 3)
+        if opcode >= FIRST_DATAGRAM or not HEADER_SIZES[opcode] or length < 0:
+            break
+        if payload > frame.captured or icrc + 4 > frame.wire:
+            break
+        snapped: cython.bint = icrc + 4 > frame.captured
+        found.payload, found.payload_len, found.icrc = payload, length, icrc
+        found.limit, found.status = min(icrc, frame.captured), SNAPPED * snapped
+        put8(opcodes, row, opcode)
+        put8(notes, row, NOTE_WHOLE + (NOTE_SNAPPED - NOTE_WHOLE) * snapped)
+        row += 1
+    return row
