@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rdmascope.correlate.sightings import ROW
-from rdmascope.correlate.taps import Tap, sampled
+from rdmascope.correlate.taps import LONGEST_NS, Tap, sampled
 from rdmascope.decode.found import Ints
 from rdmascope.rows import Table
 
@@ -61,4 +61,4 @@ def align(first: Tap, second: Tap) -> Alignment | None:
     groups = order[: len(order) // size * size].reshape(-1, size)
     knots, middles = np.median(times[groups], axis=1), np.median(offsets[groups], axis=1)
     errors = np.abs(offsets - np.interp(times, knots, middles))
-    return Alignment(knots, middles, LEAST_SLACK_NS + 4 * int(np.quantile(errors, 0.99)))
+    return Alignment(knots, middles, min(LEAST_SLACK_NS + 4 * int(np.quantile(errors, 0.99)), LONGEST_NS))

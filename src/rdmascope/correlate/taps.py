@@ -19,6 +19,7 @@ from rdmascope.track.records import RECORD, Recorder
 from rdmascope.units import printable
 
 BLOCK_ROWS = 1 << 15
+LONGEST_NS = 2**61  # allows for a clock that starts in 1970 and is then set; sums of a few such times fit in 64 bits
 CLOCK_STEP_NS = 10_000_000  # time that runs back further than this was set back; less is a capture's own disorder
 DOUBLED = 1.9  # packets stored for each one sent; a storm of resends stays below this
 
@@ -160,6 +161,8 @@ class Tap:
         steady: Ints = times + self._set_back
         if steps.min() < -CLOCK_STEP_NS:
             steady -= np.cumsum(np.where(steps < -CLOCK_STEP_NS, steps, 0))
+        if not -LONGEST_NS < steady.min() <= steady.max() < LONGEST_NS:
+            raise CaptureError(f"{self.name}: its times are damaged: they span more than 73 years")
         self._last_time, self._set_back = int(times[-1]), int(steady[-1] - times[-1])
         return steady
 

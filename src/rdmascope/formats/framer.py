@@ -30,6 +30,7 @@ class Quirk(StrEnum):
     )
     WIRE_BELOW_CAPTURED = "records hold more bytes than their stated wire length"
     NO_TIMES = "some packets have no time, so latencies, timeouts and repeats cannot be judged"
+    WILD_TIMES = "some times lie before 1897 or after 2116, and were moved to that limit"
     UNKNOWN_LINK = "some packets have a link type that rdmascope cannot decode, and were only counted"
 
 

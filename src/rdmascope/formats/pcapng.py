@@ -26,6 +26,8 @@ from rdmascope.rows import Table
 MAGIC = b"\n\r\r\n"
 BYTE_ORDER_MARK = 0x1A2B3C4D
 MAX_INTERFACES = 65_536
+# Any two times between these differ by less than 64 bits hold. They take in all that pcap and ERF can state.
+EARLIEST_NS, LATEST_NS = -(2**61), 2**62 - 1
 
 NAME, TIME_RESOLUTION, TIME_OFFSET = 2, 9, 14
 DROPPED_BY_INTERFACE, DROPPED_BY_SYSTEM = 5, 7
@@ -119,7 +121,10 @@ class PcapngFramer(Framer):
         present = _rows_by_number(frames["interface"])
         for number, rows in present.items():
             interface = self._interfaces[number]
-            frames["time_ns"][rows] = interface.nanoseconds(frames["time_ns"][rows])
+            times = interface.nanoseconds(frames["time_ns"][rows])
+            if wild := int(np.count_nonzero((times < EARLIEST_NS) | (times > LATEST_NS))):
+                self.quirks[Quirk.WILD_TIMES] += wild
+            frames["time_ns"][rows] = times.clip(EARLIEST_NS, LATEST_NS) if wild else times
             frames["link"][rows] = link = known_link(interface.link) or interface.link
             if not isinstance(link, LinkType):
                 if not self._any_known_link:

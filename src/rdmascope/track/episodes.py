@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from rdmascope.native import wrapped
 from rdmascope.track.rewinds import MAX_STALLS, Rewinds
 from rdmascope.track.seen import Seen
 from rdmascope.track.window import Request
@@ -146,7 +147,8 @@ class Episodes(Rewinds):
             self._close_timeouts(Seen.TIMEOUT)
         if self.rnr and not self.rnr.resent and sequence.acked < self.rnr.psn:
             self.rnr.resent = True
-            sequence.ledger[Seen.RNR].total += max(0, time_ns - self.rnr.last_ns)
+            waits = sequence.ledger[Seen.RNR]
+            waits.total = wrapped(waits.total + max(0, time_ns - self.rnr.last_ns))  # damaged times may be far apart
             self.stall("rnr", self.rnr.last_ns, time_ns, self.rnr.frames[-1])
             self.close_naks(time_ns)
             return True
