@@ -4,6 +4,7 @@ import pytest
 
 import packets
 from builders import Pcapng, erf_record, sample_files, sample_packets
+from rdmascope.errors import CaptureError
 from rdmascope.files.source import FileSource
 from support import tshark_fields
 
@@ -75,6 +76,15 @@ def test_simple_packets_have_no_time_and_say_so(cli, tmp_path):
     (tmp_path / "enhanced").write_bytes(START + NG.packet(FRAMES[0], 0))
     assert "some packets have no time" in cli("analyze", tmp_path / "simple").err
     assert cli("analyze", tmp_path / "enhanced").err == ""
+
+
+def test_packets_that_are_refused_draw_no_warning(tmp_path):
+    blocks = NG.interface(0, {RESOLUTION: b"\x09"}) + NG.packet(FRAMES[0], 2**63) + NG.simple_packet(FRAMES[1])
+    (tmp_path / "input").write_bytes(NG.section() + blocks)
+    source = FileSource([tmp_path / "input"])
+    with pytest.raises(CaptureError, match="link type 0"):
+        list(source.batches())
+    assert source.warnings() == []
 
 
 def test_blocks_of_other_kinds_are_stepped_over(cells):

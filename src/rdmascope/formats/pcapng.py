@@ -91,13 +91,13 @@ class PcapngFramer(Framer):
         snap_length = self._interface(0).snap_length if in_section else 0
         big = self._order == ">"
         count, end, lost, timeless = index.index_pcapng(buffer, start, frames, big, in_section, snap_length)
-        if timeless:
-            self.quirks[Quirk.NO_TIMES] += timeless
         frames = frames[:count]
         if count:
             self._finish(buffer, frames)
         elif end == start:
             end = self._take_block(buffer, start)
+        if timeless:
+            self.quirks[Quirk.NO_TIMES] += timeless
         self._lost_between_packets += lost
         # Statistics and per-packet counts may tell of the same drops.
         if self._lost_between_packets or self._lost_by_statistics is not None:
@@ -121,15 +121,15 @@ class PcapngFramer(Framer):
         present = _rows_by_number(frames["interface"])
         for number, rows in present.items():
             interface = self._interfaces[number]
-            times = interface.nanoseconds(frames["time_ns"][rows])
-            if wild := int(np.count_nonzero((times < EARLIEST_NS) | (times > LATEST_NS))):
-                self.quirks[Quirk.WILD_TIMES] += wild
-            frames["time_ns"][rows] = times.clip(EARLIEST_NS, LATEST_NS) if wild else times
             frames["link"][rows] = link = known_link(interface.link) or interface.link
             if not isinstance(link, LinkType):
                 if not self._any_known_link:
                     raise unknown_link(link, int(frames["offset"][0]))
                 self.quirks[Quirk.UNKNOWN_LINK] += len(frames[rows])
+            times = interface.nanoseconds(frames["time_ns"][rows])
+            if wild := int(np.count_nonzero((times < EARLIEST_NS) | (times > LATEST_NS))):
+                self.quirks[Quirk.WILD_TIMES] += wild
+            frames["time_ns"][rows] = times.clip(EARLIEST_NS, LATEST_NS) if wild else times
         if any(self._interfaces[number].link == LinkType.ERF for number in present):
             self._lost_between_packets += erf.unwrap(self, buffer, frames, big=self._order == ">")
 
