@@ -15,6 +15,7 @@ from rdmascope.batch import Batch
 from rdmascope.errors import CaptureError
 from rdmascope.files.source import SMALL_CHUNK_BYTES, FilePath, FileSource
 from rdmascope.files.streams import ByteStream
+from rdmascope.formats import index
 from rdmascope.formats.framer import Buffer, Damage, Framer
 from rdmascope.rows import FRAME
 from rdmascope.units import printable
@@ -99,7 +100,7 @@ def _reread(chunk: _Chunk, ordinal: int, count: int, ends: np.ndarray, origin_ns
         with open(chunk.path, "rb", buffering=0) as file:
             buffer = _read(file.fileno(), chunk.position, chunk.size)
         for data, frames in islice(copy.deepcopy(chunk.framer).drain(buffer), ordinal, ordinal + 1):
-            frames["number"] = np.arange(len(frames)) + ends["number"][0]
+            index.number(frames, int(ends["number"][0]))
             if len(frames) == count and frames[[0, -1]].tolist() == ends.tolist():
                 return Batch(data, frames, origin_ns)
     except OSError as error:

@@ -19,6 +19,7 @@ if not cython.compiled:
         address,
         be16,
         be32,
+        be64,
         i64,
         le32,
         part,
@@ -161,7 +162,7 @@ def _put_transport(out: Bytes, at: i64, headers: Bytes, found: LayersRow) -> i64
         at = put_decimal(out, _say(out, at, SOURCE_QP), be32(headers, extension + 4) & 0xFFFFFF)
     extension = u8(TARGET_AT, opcode)
     if 0 < extension <= size_of(headers) - 16:
-        at = put_hex(out, _say(out, at, VA), wrapped(be32(headers, extension) << 32 | be32(headers, extension + 4)), 1)
+        at = put_hex(out, _say(out, at, VA), be64(headers, extension), 1)
         at = put_hex(out, _say(out, at, RKEY), be32(headers, extension + 8), 1)
         if u8(RETH_AT, opcode):
             at = put_decimal(out, _say(out, at, LENGTH), be32(headers, extension + 12))

@@ -15,6 +15,7 @@ if not cython.compiled:
         address,
         be16,
         be32,
+        be64,
         i64,
         le32,
         part,
@@ -89,7 +90,7 @@ def scan(
 def _read_common(mad: MadRow, raw: Bytes) -> i64:
     mad.method, mad.attribute, mad.modifier = u8(raw, 3), be16(raw, 0) << 16 | be16(raw, 16), be32(raw, 20)
     mad.status = be16(raw, 4) & (0x7FFF if u8(raw, 1) == 0x81 else 0xFFFF)
-    mad.id = wrapped(be32(raw, 8) << 32 | be32(raw, 12))
+    mad.id = be64(raw, 8)
     # Baseboard management uses Send both ways, and marks the response in the modifier.
     sent_back: cython.bint = u8(raw, 1) == 0x05 and mad.method == 0x03 and mad.modifier & 1
     mad.is_reply = mad.method >= 0x80 or mad.method == 0x07 or sent_back

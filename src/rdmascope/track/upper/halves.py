@@ -18,7 +18,7 @@ from rdmascope.wire.fabric import Fabric
 from rdmascope.wire.opcodes import OPCODES, RESPONSE_ROLES, Role, Transport
 
 if not cython.compiled:
-    from rdmascope.native import Bytes, address, be16, be32, i64, le32, part, u8, whole, wrapped
+    from rdmascope.native import Bytes, address, be16, be32, be64, i64, le32, part, u8, whole
     from rdmascope.rows import LayersRow
 
     HalfRow: TypeAlias = Any
@@ -75,7 +75,7 @@ def _address_word(packet: Bytes, found: LayersRow, destination: i64, low: i64) -
     if found.ip >= 0:
         return low * be32(packet, found.ip + 12 + 4 * destination)
     at: i64 = max(found.ipv6, found.grh) + 8 + 16 * destination + 8 * low
-    return wrapped(be32(packet, at) << 32 | be32(packet, at + 4))
+    return be64(packet, at)
 
 
 def address_key(packet: Bytes, found: LayersRow, destination: i64) -> i64:
