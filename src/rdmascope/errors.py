@@ -9,6 +9,10 @@ class CaptureError(RdmascopeError):
     """A capture cannot be read, or cannot be read past some byte."""
 
 
+class NotACapture(CaptureError):
+    """A file is of another kind, such as a log."""
+
+
 class FilterError(RdmascopeError):
     """A filter does not parse. `position` is the index of the offending character in `text`."""
 

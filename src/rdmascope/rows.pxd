@@ -26,11 +26,13 @@ cdef struct Layers:
     int32_t udp
     int32_t tcp
     int32_t gre
-    int32_t vxlan
+    int32_t vxlan  # also VXLAN-GPE
+    int32_t geneve
     int32_t lrh  # InfiniBand, or Omni-Path 9B
     int32_t l16b
     int32_t grh
     int32_t bth
+    int32_t dc  # Mellanox's header after the BTH
     int32_t mad
     int32_t payload
     int32_t payload_len  # by the length fields, without padding; -1 if unknown

@@ -16,7 +16,7 @@ from rdmascope.present.browser.index import Index
 from rdmascope.present.browser.listing import Listing
 from rdmascope.reading import Decoding
 from rdmascope.track.settings import Settings
-from support import COMMAND, LAB, ROOT, run, tshark_fields
+from support import COMMAND, LAB, run, tshark_fields
 from terminals import on_terminal
 
 LOSS = LAB / "write_loss.b.pcap"
@@ -171,8 +171,8 @@ def test_an_empty_and_a_damaged_capture(tmp_path):
 def forms(tmp_path_factory):
     folder = tmp_path_factory.mktemp("forms")
     run("dump", LAB / "nvme_of.pcap", "-w", folder / "a.pcapng")
-    (folder / "a.gz").write_bytes(gzip.compress(LOSS.read_bytes()))
-    paths = [folder / "a.pcapng", LOSS, folder / "a.gz", LAB / "ib_smpquery.pcap", ROOT / "tests/stored/mixed.pcapng"]
+    (folder / "a.gz").write_bytes(gzip.compress((LAB / "rping_v4.pcap").read_bytes()))
+    paths = [folder / "a.pcapng", LOSS, folder / "a.gz", LAB / "ib_smpquery.pcap"]
     return paths, {text: run("dump", *paths, "-Y", text).stdout.decode().splitlines() for text in ("", "nvme or aeth")}
 
 

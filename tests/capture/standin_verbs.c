@@ -4,6 +4,8 @@
  * STANDIN_TOTAL      how many, going round the file (default: each once)
  * STANDIN_BURST      how many arrive while the program sleeps (default 8); those that find no receive are lost
  * STANDIN_IB         the port is InfiniBand
+ * STANDIN_CLOCK      the adapter stamps packet n with this many nanoseconds plus 100 n
+ * STANDIN_COUNTER    a file that counts the packets that found no receive, as out_of_buffer does
  * STANDIN_FAIL_AT    this packet's receive fails
  * STANDIN_BREAK_AT   it fails and puts the queue pair in the error state
  * STANDIN_REFUSE     this call fails, with STANDIN_ERRNO
@@ -25,13 +27,15 @@ static struct verbs_context extended;
 static struct ibv_pd domain;
 static struct ibv_mr region;
 static struct ibv_comp_channel channel;
-static struct ibv_cq queue;
+static struct ibv_cq_ex stamping;
+#define queue (*(struct ibv_cq *)&stamping)
+static struct ibv_wc current;
 static struct ibv_qp pair;
 static struct ibv_flow flow;
 static struct receive *posted;
 static struct ibv_wc *done;
 static struct packet *packets;
-static long slots, posts, fills, polls, count, total, arrived, unacknowledged, fail_at, break_at;
+static long slots, posts, fills, polls, count, total, arrived, unacknowledged, lost, fail_at, break_at;
 static int listed, attached, events[2];
 
 static long setting(const char *name, long otherwise) { return getenv(name) ? atol(getenv(name)) : otherwise; }
@@ -50,7 +54,8 @@ static void complete(enum ibv_wc_status status, const struct packet *packet)
     struct receive *receive = &posted[fills % slots];
     if (packet && packet->size > receive->piece.length) status = IBV_WC_LOC_LEN_ERR;
     if (!status) memcpy((void *)receive->piece.addr, packet->bytes, packet->size);
-    done[fills++ % slots] = (struct ibv_wc){ .wr_id = receive->id, .status = status, .byte_len = status ? ~0u : packet->size };
+    done[fills++ % slots] = (struct ibv_wc){ .wr_id = receive->id, .status = status, .byte_len = status ? ~0u : packet->size,
+                                              .imm_data = arrived };
 }
 
 static void flush(void)
@@ -62,9 +67,14 @@ static void burst(void)
 {
     for (long left = setting("STANDIN_BURST", 8); left && attached && arrived < total; left--) {
         struct packet *packet = &packets[arrived++ % count];
-        if (fills == posts) continue;
+        if (fills == posts) { lost++; continue; }
         complete(arrived == fail_at || arrived == break_at ? IBV_WC_GENERAL_ERR : IBV_WC_SUCCESS, packet);
         if (arrived == break_at) pair.state = IBV_QPS_ERR, flush();
+    }
+    if (getenv("STANDIN_COUNTER")) {
+        FILE *counter = fopen(getenv("STANDIN_COUNTER"), "w");
+        fprintf(counter, "%ld\n", 1000 + lost);
+        fclose(counter);
     }
     if (arrived == total) refused("idle");
 }
@@ -75,6 +85,35 @@ static int poll_cq(struct ibv_cq *cq, int room, struct ibv_wc *out)
     assert(cq == &queue);
     while (given < room && polls < fills) out[given++] = done[polls++ % slots];
     return given;
+}
+
+static int polling;
+
+static int next_poll(struct ibv_cq_ex *cq)
+{
+    assert(polling);
+    if (!poll_cq(&queue, 1, &current)) return ENOENT;
+    cq->status = current.status, cq->wr_id = current.wr_id;
+    return 0;
+}
+
+static int start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *how)
+{
+    assert(!polling++ && !how->comp_mask);
+    return next_poll(cq) ? (polling = 0, ENOENT) : 0;
+}
+
+static void end_poll(struct ibv_cq_ex *cq) { assert(polling--); }
+static uint32_t read_byte_len(struct ibv_cq_ex *cq) { assert(!current.status); return current.byte_len; }
+static uint64_t read_time(struct ibv_cq_ex *cq) { return setting("STANDIN_CLOCK", 0) + 100 * current.imm_data; }
+
+static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *wanted)
+{
+    assert(wanted->wc_flags == (IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK));
+    if (!getenv("STANDIN_CLOCK")) return errno = EOPNOTSUPP, NULL;
+    stamping = (struct ibv_cq_ex){ .start_poll = start_poll, .next_poll = next_poll, .end_poll = end_poll,
+                                   .read_byte_len = read_byte_len, .read_completion_wallclock_ns = read_time };
+    return (struct ibv_cq_ex *)ibv_create_cq(context, wanted->cqe, NULL, wanted->channel, 0);
 }
 
 static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
@@ -121,6 +160,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *which)
     count = load_packets(getenv("STANDIN_PCAP"), &packets);
     total = setting("STANDIN_TOTAL", count), fail_at = setting("STANDIN_FAIL_AT", 0), break_at = setting("STANDIN_BREAK_AT", 0);
     extended = (struct verbs_context){ .sz = sizeof extended, .ibv_create_flow = create_flow, .ibv_destroy_flow = destroy_flow };
+    extended.create_cq_ex = create_cq_ex;
     extended.context.ops = (struct ibv_context_ops){ .poll_cq = poll_cq, .req_notify_cq = req_notify_cq, .post_recv = post_recv };
     extended.context.abi_compat = getenv("STANDIN_OLD_ABI") ? NULL : __VERBS_ABI_IS_EXTENDED;
     return refused("open_device") ? NULL : &extended.context;

@@ -1,3 +1,5 @@
+import pytest
+
 from rdmascope.capture import host
 
 
@@ -24,3 +26,9 @@ def test_each_port_gets_its_method_and_obstacle(cli, sysfs, monkeypatch):
 def test_a_port_that_the_device_lacks_is_refused(cli, sysfs):
     sysfs("unknown4_0", "mlx4_core", "Ethernet")
     assert "unknown4_0 has no port 2" in cli("capture", "-i", "unknown4_0:2").err
+
+
+@pytest.mark.parametrize(("device", "driver"), [("mlx5_0", "mlx5"), ("hfi1_0", "hfi1"), ("rxe0", "rxe")])
+def test_without_a_link_to_its_driver_a_device_is_known_by_its_name(sysfs, device, driver):
+    sysfs(device, None, "InfiniBand")
+    assert [port.driver for port in host.rdma_ports()] == [driver]

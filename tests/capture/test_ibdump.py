@@ -102,12 +102,19 @@ signal.sigwait({signal.SIGINT})
 os.write(1, raw[500:])
 open("detached", "w").write(" ".join(sys.argv[1:]))
 """)
-    with rigs.capturing(["ibdump", "-b", "13", "-I", "tx"]) as process:
+    with rigs.capturing(["ibdump", "-b", "13", "-j"]) as process:
         rigs.wait_until(lambda: stored(tmp_path / "sniffer.pcap"))
         assert "dropped: unknown" in rigs.finish(process, signal.SIGTERM)
     assert "a subnet manager runs on ibp1s0:1" in process.opening
     assert [raw[16:] for raw in stored(tmp_path / "sniffer.pcap")] == PACKETS
-    assert (tmp_path / "detached").read_text() == "-d ibp1s0 -i 1 --direction=tx --max-burst=13 -w -"
+    assert (tmp_path / "detached").read_text() == "-d ibp1s0 -i 1 --max-burst=13 --jumbo-mtu -w -"
+
+
+def test_the_vendors_tool_gets_the_buffers_size_and_no_flag_that_it_would_ignore(programs, cli):
+    programs("sys.exit(' '.join(sys.argv[1:]))")
+    assert "--max-burst=15 " in cli("capture", "-i", "ibp1s0", "-B", "256M").err
+    for flag in ("-Itx", "-q5"):
+        assert "cannot apply" in cli("ibdump", flag).err
 
 
 def test_the_vendors_failure_is_passed_on(programs, cli):

@@ -155,7 +155,7 @@ def test_an_interface_that_goes_away_costs_no_packet(link, traffic, stored, tmp_
 
 def test_obstacles_come_with_their_remedy_and_spare_an_old_file(link, tmp_path):
     (out := tmp_path / "out.pcap").write_text("precious")
-    capture = [*support.COMMAND, "capture", "-w", out, "-i", TAP]
+    capture = [*support.COMMAND, "capture", "--force", "-w", out, "-i", TAP]
     assert "setcap cap_net_raw" in link.run(support.tool("setpriv"), "--bounding-set=-net_raw", *capture).stderr
     link.run("ip", "link", "set", "dev", TAP, "down", check=True)
     assert f"ip link set {TAP} up" in link.run(*capture).stderr

@@ -18,6 +18,7 @@ from rdmascope.batch import Batch
 from rdmascope.capture.device import Device
 from rdmascope.capture.recording import Plan, Recording
 from rdmascope.capture.ring import Ring
+from rdmascope.files.destination import Destination
 from rdmascope.files.source import FileSource
 from rdmascope.files.writer import CaptureWriter
 from rdmascope.filter.evaluate import Filter
@@ -151,7 +152,7 @@ def test_loss_reaches_the_file(cli, lossy, tmp_path, name, options):
 
 @pytest.mark.parametrize(("link", "recorded"), [(247, 9), (1, None)])
 def test_loss_after_the_last_packet_is_recorded_or_warned_of(cli, traffic, tmp_path, link, recorded):
-    writer = CaptureWriter(source := tmp_path / "in.pcapng")
+    writer = CaptureWriter(Destination(source := tmp_path / "in.pcapng"))
     writer.write(Batch.of(traffic if link == 1 else [p.infiniband(p.bth(p.SEND_ONLY, 5, 1))] * 3, link))
     writer.close(9)
     ran = cli("capture", "-r", source, "-w", out := tmp_path / "out.pcap")

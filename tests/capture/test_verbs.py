@@ -4,6 +4,7 @@ import ctypes
 import errno
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -141,3 +142,25 @@ def test_flow_calls_are_not_trusted_in_an_old_context(adapter, traffic):
 
 def test_a_missing_port_is_named(adapter, traffic):
     assert "no port 3" in adapter(traffic, "capture", "-i", "standin0:3", status=2)[0]
+
+
+def test_an_adapters_clock_stamps_each_packet(adapter, traffic, tmp_path):
+    started_ns = time.time_ns()
+    _, log = adapter(traffic, "capture", "-i", "standin0", "-B", "110K", "-w", "out.pcap", clock=5000, fail_at=20)
+    records = p.read_pcap((tmp_path / "out.pcap").read_bytes())[1]
+    assert [raw for _, raw, _ in records] == traffic[:19] + traffic[20:]
+    assert [time_ns - records[0][0] for time_ns, _, _ in records] == [100 * n for n in range(300) if n != 19]
+    assert started_ns < records[0][0] < time.time_ns()
+    assert (log, (tmp_path / "out.pcap").stat().st_mode & 0o777) == ([*SET_UP, "idle", *TEARDOWN], 0o600)
+
+
+@pytest.mark.parametrize("burst", [4, 30])
+def test_out_of_buffer_counts_the_drops(adapter, traffic, stored, tmp_path, library, monkeypatch, burst):
+    (counter := tmp_path / "class/infiniband/standin0/ports/1/hw_counters/out_of_buffer").parent.mkdir(parents=True)
+    counter.write_text("1000\n")
+    monkeypatch.setitem(library, "SYSFS_PATH", str(tmp_path))
+    said, _ = adapter(
+        traffic, "capture", "-i", "standin0", "-B", "110K", "-w", "out.pcap", burst=burst, counter=counter
+    )
+    dropped = len(traffic) - len(stored(tmp_path / "out.pcap"))
+    assert (f"dropped: {dropped}\n" in said, dropped > 0) == (True, burst == 30)

@@ -97,3 +97,29 @@ def test_a_scheduler_that_does_not_answer_gets_one_message():
         done = run("analyze", "--each", FILES[0], "--cluster", address, env=hurried)
     assert (done.returncode, done.stderr.count(b"\n")) == (2, 1)
     assert b"cannot reach a Dask scheduler" in done.stderr
+
+
+@pytest.mark.parametrize("lacking", ["scheduler", "worker"])
+def test_a_part_of_the_cluster_without_rdmascope(tmp_path, lacking):
+    from distributed import Client
+
+    (tmp_path / "rdmascope.py").write_text("raise ModuleNotFoundError('No module named rdmascope')")
+    place, started = tmp_path / "scheduler.json", []
+    try:
+        for words in (["scheduler", "--port", "0"], ["worker", "--nthreads", "1", "--no-nanny"]):
+            environment = os.environ | ({"PYTHONPATH": str(tmp_path)} if words[0] == lacking else {})
+            command = [*DASK, *words, *LOOPBACK, "--scheduler-file", place]
+            started.append(subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL))
+        wait_for(place.exists)
+        with Client(scheduler_file=str(place), set_as_default=False) as client:
+            client.wait_for_workers(1, timeout=90)
+            done = run("analyze", "--each", FILES[0], "--cluster", client.scheduler.address)
+    finally:
+        for process in started:
+            process.kill()
+            process.wait()
+    if lacking == "scheduler":
+        assert (done.returncode, done.stdout) == (0, run("analyze", "--each", FILES[0]).stdout)
+    else:
+        assert (done.returncode, done.stderr.count(b"\n")) == (2, 1)
+        assert b"cannot import rdmascope" in done.stderr

@@ -1,6 +1,8 @@
 """`kernel_work.py source|compiled FOLDER` runs every kernel, prints the results, and lists in FOLDER what it ran."""
 
 import contextlib
+import ctypes
+import errno
 import random
 import struct
 import sys
@@ -19,7 +21,7 @@ FILTER = 'payload[:8] contains "e t" or ipv6.addr == fe80::/10 or frame[-1] > 80
 COMMANDS = [
     ["dump"],
     ["dump", "--format", "jsonl", *(f"-e{name}" for name in FIELDS.split())],
-    ["dump", "-Y", FILTER, "-w", "out.pcapng"],
+    ["dump", "-Y", FILTER, "-w", "out.pcapng", "--force"],
     ["analyze", "--json"],
     ["mads"],
     ["priorities", "--json"],
@@ -70,6 +72,20 @@ def copy_from_ring():
         print(frames, ring.tobytes())
 
 
+def poll_completions():
+    """Nor this one without an adapter."""
+    from rdmascope.capture import completions, libibverbs
+
+    queue, results = libibverbs.ibv_cq_ex(wr_id=7), iter([0, 0, errno.ENOENT])
+    step, read = (
+        ctypes.CFUNCTYPE(ctypes.c_int)(lambda: next(results)),
+        ctypes.CFUNCTYPE(ctypes.c_int64)(lambda: 2**33 + 9),
+    )
+    queue.start_poll = queue.next_poll = ctypes.cast(step, ctypes.c_void_p)
+    queue.end_poll = queue.read_byte_len = queue.read_completion_wallclock_ns = ctypes.cast(read, ctypes.c_void_p)
+    print(completions.poll(ctypes.addressof(queue), rows := np.zeros((3, 4), np.int64)), rows)
+
+
 def work(folder):
     import rdmascope
     from rdmascope.cli import main
@@ -85,6 +101,7 @@ def work(folder):
         main(["analyze", str(LAB / "psn_wrap_loss.a.pcap"), "--html", "out.html"])
         print(Path("out.html").read_bytes(), flush=True)
     copy_from_ring()
+    poll_completions()
 
 
 if __name__ == "__main__":

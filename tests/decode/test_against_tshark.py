@@ -45,7 +45,8 @@ def test_fields_equal_tsharks(cli, tmp_path, their_names, folder):
     paths = sorted((LAB if folder == "lab" else shared("captures/public")).glob("*.pcap"))
     subprocess.run([tool("mergecap"), "-a", "-w", tmp_path / "all.pcapng", *paths], check=True)
     theirs = tshark_fields(tmp_path / "all.pcapng", their_names.values(), *OPTIONS)
-    ours = [line.split("\t") for line in cli("dump", *paths, *(f"-e{name}" for name in their_names)).lines]
+    (joined := tmp_path / "joined.pcap").write_bytes(b"".join(path.read_bytes() for path in paths))
+    ours = [line.split("\t") for line in cli("dump", joined, *(f"-e{name}" for name in their_names)).lines]
     assert len(ours) == len(theirs)
 
     differences, compared = {}, set()

@@ -70,9 +70,9 @@ def test_inside_pcap_the_record_length_is_not_trusted(cells):
     assert cells(in_pcap(erf_record(NATIVE[1], rlen=56)), CHECKED) == [["1", "34", "1"]]
 
 
-def test_ibdumps_time_is_the_erf_one_as_in_tshark(cells):
+def test_ibdumps_time_is_the_pcap_one_as_its_erf_time_overshoots(cells):
     raw = in_pcap(erf_record(NATIVE[0], stamp=(SECONDS << 32) + 500_000 * 4295), fraction=500_000)
-    assert cells(raw, "frame.time_epoch") == [["1700000000.500003807"]]
+    assert cells(raw, "frame.time_epoch") == [["1700000000.500000000"]]
 
 
 def test_a_big_endian_ibdump_writes_a_big_endian_time(cells):

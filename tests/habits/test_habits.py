@@ -92,7 +92,7 @@ def test_a_terminal_gets_colour(name):
     ("typed", "offered"),
     [
         ("rdmascope ana", ["analyze"]),
-        ("rdmascope dump --for", ["--format"]),
+        ("rdmascope dump --form", ["--format"]),
         ("rdmascope dump x --format p", ["parquet"]),
         ("rdmascope dump x -e reth.", ["reth.dmalen", "reth.r_key", "reth.va"]),
         ("rdmascope explain packet-lo", ["packet-loss"]),

@@ -25,7 +25,7 @@ def test_a_bad_output_is_refused_before_any_reading(cli, tmp_path):
     for args, message in (
         (["absent.pcap", "--html", tmp_path / "no/report.html"], "cannot write"),
         ([capture, "--html", link], "is the input"),
-        (["--html", capture, LOSSY], "may be a capture"),
+        (["--html", capture, LOSSY], "in.pcap exists"),
         ([capture, "--html", "-"], "name of a file"),
         ([capture, "--each", "--html", tmp_path / "out.html"], "does not go with --each"),
     ):

@@ -112,8 +112,9 @@ def test_lines_name_commands_and_operations(cli):
     assert "RPC call nfs v4 proc=1 write xid=0x59356a31" in cli("dump", NFS, "-Y", "nfs.main_opcode == write").out
 
 
-def test_a_connection_that_is_made_again_with_the_same_ids_counts_again(cli):
-    assert len(cli("calls", NFS, NFS, "--json").json["calls"]) == 2 * len(calls_of(cli, NFS))
+def test_a_connection_that_is_made_again_with_the_same_ids_counts_again(cli, tmp_path):
+    (twice := tmp_path / "twice.pcap").write_bytes(NFS.read_bytes() * 2)
+    assert len(cli("calls", twice, "--json").json["calls"]) == 2 * len(calls_of(cli, NFS))
 
 
 def test_rpc_transport_fields_are_tsharks(cli):

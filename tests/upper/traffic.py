@@ -125,9 +125,10 @@ class Link:
     def reject(self, private):
         return self._cm(0x12, (self._ids(False) + struct.pack(">2xH", 28)).ljust(84, b"\0") + private, False)
 
-    def disconnect(self):
-        self._cm(0x15, self._ids(True) + struct.pack(">I", self.server.qpn << 8), True)
-        self._cm(0x16, self._ids(False), False)
+    def disconnect(self, by_client=True):
+        other = self.server if by_client else self.client
+        self._cm(0x15, self._ids(by_client) + struct.pack(">I", other.qpn << 8), by_client)
+        self._cm(0x16, self._ids(not by_client), not by_client)
 
 
 def nvme_private(queue):

@@ -1,7 +1,6 @@
 """Making packets, and writing packets to a capture."""
 
 import operator
-import os
 from collections.abc import Iterable, Mapping
 from itertools import chain, groupby, islice
 from typing import Any
@@ -15,7 +14,8 @@ from rdmascope.decode.catalog import Entry
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.encode import encode
 from rdmascope.errors import RdmascopeError
-from rdmascope.files.source import FilePath
+from rdmascope.files.destination import Destination
+from rdmascope.files.streams import FilePath
 from rdmascope.files.writer import CaptureWriter
 from rdmascope.filter.literals import Numbers, parse_literal
 from rdmascope.layout import Kind
@@ -68,15 +68,17 @@ def _wire_value(entry: Entry, value: Any) -> int | bytes:
 
 
 def write(path: FilePath, packets: Iterable[Packet]) -> None:
-    """Write built or captured packets to a new file, as `dump -w` does: pcapng if the name ends so, else pcap."""
-    # `packets` may be reading the very file, and nothing here can tell.
-    if os.path.isfile(path) and os.path.getsize(path):
-        raise RdmascopeError(f"{os.fspath(path)!r} exists; remove it, or write to another file")
-    packets = iter(packets)
-    first = list(islice(packets, 1))  # unreadable input leaves no file behind
-    with CaptureWriter(path) as writer:
+    """Write built or captured packets to a new file, as `dump -w` does, in the format that its name says."""
+    with Destination(path, remedy="remove it") as destination:
+        packets = iter(packets)
+        first = list(islice(packets, 1))  # unreadable input leaves no file behind
+        _write(CaptureWriter(destination), chain(first, packets))
+
+
+def _write(writer: CaptureWriter, packets: Iterable[Packet]) -> None:
+    with writer:
         rows: list[int] = []
-        for decoded, run in groupby(chain(first, packets), lambda packet: packet._decoded):
+        for decoded, run in groupby(packets, lambda packet: packet._decoded):
             try:
                 for packet in run:
                     rows.append(packet._row)

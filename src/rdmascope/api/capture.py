@@ -15,7 +15,9 @@ from rdmascope.decode.catalog import Entry
 from rdmascope.decode.compact import compacted
 from rdmascope.decode.decoded import Decoded
 from rdmascope.errors import CaptureError, RdmascopeError
-from rdmascope.files.source import FilePath, FileSource
+from rdmascope.files.destination import is_pipe
+from rdmascope.files.source import FileSource
+from rdmascope.files.streams import FilePath
 from rdmascope.filter.evaluate import Filter, optional_filter
 from rdmascope.reading import Decoding, decode_ahead
 from rdmascope.track.settings import Settings
@@ -37,20 +39,16 @@ class PartialReadError(CaptureError):
 def open(
     path: FilePath | Iterable[FilePath], *, roce_port: int = ROCE_PORT, decode_as: Iterable[str] = ()
 ) -> "Capture":
-    """A capture file, or a list of its consecutive pieces; "-" is standard input. No file is left open."""
+    """A capture file, or a list of its pieces; "-" is standard input. No file is left open."""
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
     if not paths:
         raise CaptureError("the list of files is empty")
     _within("roce_port", roce_port, 1, 65535)
     rules = tuple(map(DecodeAs.parse, [decode_as] if isinstance(decode_as, str) else decode_as))
-    if not _is_stream(paths[0]):  # so that a wrong name or a non-capture fails here
+    if not is_pipe(paths[0]):  # so that a wrong name or a non-capture fails here
         with closing(FileSource(paths[:1], chunk_bytes=4096)) as source:
             next(source.batches(), None)
     return Capture(paths, Decoding(roce_port, rules))
-
-
-def _is_stream(path: FilePath) -> bool:
-    return os.fspath(path) == "-" or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)))
 
 
 class Capture:
@@ -114,6 +112,8 @@ class Capture:
         if judged.damage:
             raise PartialReadError(str(judged.damage), Report(judged))
         _warn(source)
+        if unused := tuning.unused_pairs_warning(judged.unused_pairs):
+            warnings.warn(unused, stacklevel=2)
         return Report(judged)
 
     def calls_table(self) -> "pyarrow.Table":
@@ -123,16 +123,18 @@ class Capture:
 
         with CallLog() as log:
             try:
-                log.read(self._matches(None, None))
+                log.read(self._matches(None, None, may_overlap=False))
             except CaptureError as error:
                 raise PartialReadError(str(error), calls_table(log.pages())) from None
             if log.tracker.is_full:
                 warnings.warn("too many connections: the calls of the later ones are missing", stacklevel=2)
             return calls_table(log.pages())
 
-    def _matches(self, wanted: Filter | None, fields: list[Entry] | None) -> Iterator[Decoded]:
+    def _matches(
+        self, wanted: Filter | None, fields: list[Entry] | None, *, may_overlap: bool = True
+    ) -> Iterator[Decoded]:
         needed = None if fields is None else [*fields, *(wanted.fields() if wanted else ())]
-        source = self._source()
+        source = self._source(may_overlap=may_overlap)
         for decoded in decode_ahead(source.batches(), self._decoding, needed):
             if wanted is None:
                 yield decoded
@@ -141,11 +143,11 @@ class Capture:
                 yield compacted(decoded, rows) if fields is None else decoded.take(rows)
         _warn(source)
 
-    def _source(self) -> FileSource:
+    def _source(self, *, may_overlap: bool = False) -> FileSource:
         if self._used_up:
             raise CaptureError("a pipe can be read only once; save it to a file first")
-        self._used_up = any(map(_is_stream, self._paths))
-        return FileSource(self._paths)
+        self._used_up = any(map(is_pipe, self._paths))
+        return FileSource(self._paths, may_overlap=may_overlap)
 
 
 def _within(name: str, value: Any, lowest: int, highest: int) -> int | None:

@@ -1,6 +1,7 @@
 """What Linux says of this host's network interfaces and RDMA ports."""
 
 import os
+import re
 import socket
 import struct
 import sys
@@ -72,6 +73,12 @@ def missed_by_adapter(name: str) -> int:
     return sum(int(count) for count in counts if count.isdigit())
 
 
+def out_of_buffer(device: str, port: int) -> int | None:
+    """mlx5's count of packets that found no receive posted, on any queue of the port. It has 32 bits."""
+    count = _text(_sysfs() / "class/infiniband" / device / f"ports/{port}/hw_counters/out_of_buffer")
+    return int(count) if count.isdigit() else None
+
+
 def rdma_ports() -> list[RdmaPort]:
     return [_port(folder) for folder in sorted(_sysfs().glob("class/infiniband/*/ports/[1-9]*"))]
 
@@ -79,7 +86,7 @@ def rdma_ports() -> list[RdmaPort]:
 def _port(folder: Path) -> RdmaPort:
     device = folder.parents[1]
     link = device / "device/driver"
-    driver = link.resolve().name if link.exists() else device.name.rstrip("0123456789_")
+    driver = link.resolve().name if link.exists() else re.sub(r"_?\d+$", "", device.name)
     parent = _text(device / "parent")
     named = {_text(path) for path in folder.glob("gid_attrs/ndevs/*")} | {parent}
     # IPoIB interfaces are in no GID table.

@@ -21,6 +21,8 @@ IBV_FLOW_ATTR_SNIFFER = 3
 IBV_LINK_LAYER_ETHERNET = 2
 IBV_WC_SUCCESS, IBV_WC_WR_FLUSH_ERR = 0, 5
 
+IBV_WC_EX_WITH_BYTE_LEN, IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK = 1, 1 << 11
+
 INSTALL = "sudo apt install libibverbs1 ibverbs-providers (or: sudo dnf install libibverbs)"
 
 
@@ -57,7 +59,26 @@ ibv_port_attr = _struct(
     (c_uint8 * 81, "_room_to_grow"),
 )
 
-# These five calls are inline in the header: they go through pointers that lie around the context.
+ibv_cq_init_attr_ex = _struct(
+    (c_uint32, "cqe"),
+    (pointer, "cq_context channel"),
+    (c_uint32, "comp_vector"),
+    (c_uint64, "wc_flags"),
+    (c_uint32, "comp_mask flags"),
+    (pointer, "parent_domain"),
+)
+_MUTEX_BYTES = 48 if os.uname().machine == "aarch64" else 40
+# It starts as an ibv_cq does, and serves as one.
+ibv_cq_ex = _struct(
+    (c_uint64 * ((88 + _MUTEX_BYTES) // 8), "_plain"),
+    (c_uint32, "comp_mask status"),
+    (c_uint64, "wr_id"),
+    (pointer, "start_poll next_poll end_poll read_opcode read_vendor_err read_byte_len"),
+    (pointer * 11, "_between"),
+    (pointer, "read_completion_wallclock_ns"),
+)
+
+# These six calls are inline in the header: they go through pointers that lie around the context.
 ibv_context_ops = _struct(
     (pointer * 11, "_before"),
     (CFUNCTYPE(c_int, pointer, c_int, pointer), "poll_cq"),
@@ -66,7 +87,6 @@ ibv_context_ops = _struct(
     (CFUNCTYPE(c_int, pointer, pointer, pointer), "post_recv"),
     (pointer * 5, "_after"),
 )
-_MUTEX_BYTES = 48 if os.uname().machine == "aarch64" else 40
 ibv_context = _struct(
     (pointer, "device"),
     (ibv_context_ops, "ops"),
@@ -76,6 +96,8 @@ ibv_context = _struct(
 )
 # The end of the structure: new members are added at its start.
 verbs_context = _struct(
+    (CFUNCTYPE(pointer, pointer, pointer), "create_cq_ex"),
+    (pointer * 2, "_before"),
     (CFUNCTYPE(c_int, pointer), "ibv_destroy_flow"),
     (pointer, "_placeholder"),
     (CFUNCTYPE(pointer, pointer, pointer, use_errno=True), "ibv_create_flow"),

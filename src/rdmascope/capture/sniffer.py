@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from ctypes import byref
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 
 from rdmascope import units
 from rdmascope.batch import LinkType
-from rdmascope.capture import host
+from rdmascope.capture import completions, host
 from rdmascope.capture import libibverbs as verbs
 from rdmascope.capture.device import Device, Packets, Tuning, readable
 from rdmascope.decode.compact import copied
@@ -25,6 +26,7 @@ from rdmascope.rows import FRAME
 SLOT_BYTES = {LinkType.INFINIBAND: 8192, LinkType.ETHERNET: 10_240}
 JUMBO_SLOT_BYTES = 16_384
 SLOTS_A_BATCH = 1024
+SYNCHRONISED_NS = 100_000_000  # an adapter's clock that is this close to the host's is taken as it is
 QKEY = 0x12345  # any will do: a sniffer flow does not check it
 
 _FINDING_PORT, _REGISTERING = "finding the port", "registering memory"
@@ -47,6 +49,13 @@ def _check(step: str, result: int) -> None:
         raise _Refused(step, result if result > 0 else errno.EIO)
 
 
+def _stamping_queue(context: int, slots: int, channel: int) -> int | None:
+    """None unless the adapter has a clock, as mlx5 does."""
+    flags = verbs.IBV_WC_EX_WITH_BYTE_LEN | verbs.IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK
+    wanted, extended = verbs.ibv_cq_init_attr_ex(cqe=slots, channel=channel, wc_flags=flags), verbs.flow_calls(context)
+    return extended.create_cq_ex(context, byref(wanted)) if extended and extended.create_cq_ex else None
+
+
 class Sniffer(Device):
     def __init__(self, device: str, port: int, tuning: Tuning) -> None:
         super().__init__(f"{device}:{port}", None)
@@ -56,11 +65,22 @@ class Sniffer(Device):
         self._waiting = 0  # completions that were polled, and whose slots are not yet posted again
         self._armed = self._empty = False
         self._times_empty = self._failures = self._restarts = 0
+        self._has_clock = False  # the adapter stamps the packets
+        self._clock_offset_ns: int | None = None
+        self._out_of_buffer = partial(host.out_of_buffer, device, port)
+        self._out_of_buffer_before = self._out_of_buffer()
         try:
             self._open(device, tuning)
         except _Refused as error:
             self.close()
             raise CaptureError(f"cannot capture on {self.name}: {self._advice(error)}") from None
+
+    def dropped(self) -> int | None:
+        """The counter covers every queue of the port, so it is ours only if our ring has run empty."""
+        if self._out_of_buffer_before is None:
+            return None
+        now = self._out_of_buffer() if self._times_empty else None
+        return self._failures + (0 if now is None else (now - self._out_of_buffer_before) % 2**32)
 
     def remarks(self) -> list[str]:
         counts = (
@@ -91,7 +111,9 @@ class Sniffer(Device):
         self._register(domain)
         channel = library.ibv_create_comp_channel(context)
         self._channel = self._made("making a channel", channel, library.ibv_destroy_comp_channel)
-        queue = library.ibv_create_cq(context, slots, None, channel, 0)
+        queue = _stamping_queue(context, slots, channel)
+        self._has_clock = bool(queue)
+        queue = queue or library.ibv_create_cq(context, slots, None, channel, 0)
         self._queue = self._made(_MAKING_QUEUES, queue, library.ibv_destroy_cq)
         shape = verbs.ibv_qp_init_attr(send_cq=queue, recv_cq=queue, cap=verbs.ibv_qp_cap(1, slots, 1, 1))
         shape.qp_type = verbs.IBV_QPT_RAW_PACKET if ethernet else verbs.IBV_QPT_UD
@@ -117,6 +139,7 @@ class Sniffer(Device):
         self._made(_REGISTERING, region, self._library.ibv_dereg_mr)
         self._pieces, self._requests = np.zeros(slots, verbs.ibv_sge), np.zeros(slots, verbs.ibv_recv_wr)
         self._completions, self._times = np.zeros(slots, verbs.ibv_wc), np.zeros(slots, np.int64)
+        self._polled = np.zeros((slots, 4), np.int64)
         every = np.arange(slots)
         self._pieces["addr"] = start + every * self._slot_bytes
         self._pieces["length"], self._pieces["lkey"] = self._slot_bytes, verbs.ibv_mr.from_address(region).lkey
@@ -155,7 +178,10 @@ class Sniffer(Device):
             return f"it has no port {self._port}"
         if refusal.step == _REGISTERING:
             size = units.size(self._slots * self._slot_bytes)
-            return f"{size} cannot be locked in memory; raise the limit with `ulimit -l unlimited`, or ask for less"
+            return (
+                f"{size} cannot be locked in memory. Raise the limit with `ulimit -l unlimited`, give the process or "
+                "its container CAP_IPC_LOCK, or ask for less with -B"
+            )
         if refusal.code in (errno.EPERM, errno.EACCES):
             return host.privilege_advice()
         if refusal.code in (errno.EOPNOTSUPP, errno.ENOSYS) or refusal.step == _ATTACHING:
@@ -181,14 +207,30 @@ class Sniffer(Device):
     def _collect(self) -> None:
         """Takes every completion at once: that stamps them early, and shows when no slot is left posted."""
         if room := self._slots - self._waiting:
-            address = self._completions.ctypes.data + self._waiting * self._completions.itemsize
-            count = self._calls.poll_cq(self._queue, room, address)
-            _check("polling", min(count, 0))
-            self._times[self._waiting : self._waiting + count] = time.time_ns()
+            count = self._poll_stamped(room) if self._has_clock else self._poll_plain(room)
             self._waiting += count
             # A broken queue pair also returns every slot, with a failure in the last.
             self._times_empty += count == room and not self._empty and not self._completions["status"][-1]
             self._empty = count == room
+
+    def _poll_plain(self, room: int) -> int:
+        address = self._completions.ctypes.data + self._waiting * self._completions.itemsize
+        count: int = self._calls.poll_cq(self._queue, room, address)
+        _check("polling", min(count, 0))
+        self._times[self._waiting : self._waiting + count] = time.time_ns()
+        return count
+
+    def _poll_stamped(self, room: int) -> int:
+        count = completions.poll(self._queue, self._polled[:room])
+        _check("polling", max(-count, 0))
+        new = slice(self._waiting, self._waiting + count)
+        done = self._completions[new]
+        done["wr_id"], done["status"], done["byte_len"], stamps = self._polled[:count].T
+        if self._clock_offset_ns is None and stamps.any():  # unless PTP steers it, the adapter's clock is far off
+            behind_ns = time.time_ns() - int(stamps.max())
+            self._clock_offset_ns = behind_ns if abs(behind_ns) > SYNCHRONISED_NS else 0
+        self._times[new] = stamps + (self._clock_offset_ns or 0)
+        return count
 
     def _take(self, count: int) -> Packets | None:
         done = self._completions[:count]

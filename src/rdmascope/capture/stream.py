@@ -19,6 +19,7 @@ from rdmascope.files.source import SMALL_CHUNK_BYTES, FileSource
 from rdmascope.units import printable
 
 VENDOR_EXIT_SECONDS = 10.0
+VENDOR_SLOT_BYTES = 8192  # at an MTU of 4,096
 NO_VENDOR_TOOL = (
     "native InfiniBand on ConnectX-4 and later needs a firmware command that verbs lack. rdmascope runs the vendor's "
     "ibdump for that, and none is on the PATH. With NVIDIA's OFED repository: sudo apt install ibdump (or dnf)"
@@ -116,8 +117,9 @@ class VendorIbdump(Stream):
         if not (program := vendor_ibdump()):
             raise CaptureError(f"cannot capture on {device}:{port}: {NO_VENDOR_TOOL}")
         self._messages_file = tempfile.TemporaryFile()  # noqa: SIM115  # closed with the device
+        burst_bits = (tuning.slots or max(1, tuning.buffer_bytes // VENDOR_SLOT_BYTES)).bit_length() - 1
         self._process = subprocess.Popen(
-            [program, "-d", device, "-i", str(port), *tuning.vendor_flags, "-w", "-"],
+            [program, "-d", device, "-i", str(port), f"--max-burst={burst_bits}", *tuning.vendor_flags, "-w", "-"],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=self._messages_file,
@@ -127,6 +129,7 @@ class VendorIbdump(Stream):
         assert self._process.stdout
         super().__init__(f"/dev/fd/{self._process.stdout.fileno()}")
         self.name, self.link, self._snaplen = f"{device}:{port}", LinkType.INFINIBAND, tuning.snaplen
+        self.warnings.append("the vendor's ibdump may not collect this host's own retransmissions and multicast")
         self._resources.enter_context(self._messages_file)
         self._resources.callback(self._end_process)
 

@@ -2,12 +2,14 @@
 
 import argparse
 import atexit
+import errno
 import gc
 import importlib
 import os
 import sys
 from collections.abc import Collection, Sequence
 
+from rdmascope.cli.streams import complain, silence
 from rdmascope.errors import RdmascopeError
 
 COMMANDS = {
@@ -82,17 +84,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except RdmascopeError as error:
-        print(f"rdmascope: {error}", file=sys.stderr)
+        complain(error)
         return BAD_INPUT
     except KeyboardInterrupt:
         return INTERRUPTED
     except OSError as error:
-        # Python would fail again when it flushes standard output at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        silence(sys.stdout)
         if isinstance(error, BrokenPipeError):
             return DONE
-        subject = f"{error.filename!r}: " if error.filename else ""
-        print(f"rdmascope: {subject}{error.strerror or error}", file=sys.stderr)
+        # Every file that we write names itself in its failures, so only standard output is left to be full.
+        full = "cannot write standard output: " if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else ""
+        complain(f"{f'{error.filename!r}: ' if error.filename else full}{error.strerror or error}")
         return BAD_INPUT
 
 

@@ -5,6 +5,7 @@ import argparse
 from rdmascope.cli import options
 from rdmascope.cli.decoding import add_decoding
 from rdmascope.cli.judging import add_fail_on, add_settings, analyze_files, exit_status, settings_from
+from rdmascope.cli.streams import reader_may_leave
 from rdmascope.errors import RdmascopeError
 from rdmascope.present.report import print_json, text_lines
 from rdmascope.present.terminal import Terminal
@@ -33,6 +34,7 @@ def add_output(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
     parser.add_argument("--all", action="store_true", help="show every finding in full")
     parser.add_argument("--html", metavar="OUT", help="also write a report with charts, as one file")
+    options.add_force(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -48,10 +50,11 @@ def run(args: argparse.Namespace) -> int:
         from rdmascope.cli.html_report import analyze_to_page
 
         report = analyze_to_page(args)
-    if args.json:
-        print_json(report.document())
-    else:
-        print(*text_lines(report, Terminal.of_stdout(), everything=args.all), sep="\n")
+    with reader_may_leave():
+        if args.json:
+            print_json(report.document())
+        else:
+            print(*text_lines(report, Terminal.of_stdout(), everything=args.all), sep="\n")
     if report.damage:
         raise report.damage
     return exit_status(args, report.findings)

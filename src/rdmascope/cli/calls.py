@@ -5,7 +5,8 @@ import sys
 
 from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding, decoding_from
-from rdmascope.cli.progress import WatchedFiles, warn
+from rdmascope.cli.progress import WatchedFiles
+from rdmascope.cli.streams import reader_may_leave, warn
 from rdmascope.errors import RdmascopeError
 from rdmascope.present import calls as present
 from rdmascope.reading import decode_ahead
@@ -48,19 +49,20 @@ def run(args: argparse.Namespace) -> int:
 def _report(log: CallLog, args: argparse.Namespace) -> None:
     tracker, operations = log.tracker, log.tracker.operations()
     pages = log.pages(slowest=args.slowest, failed=args.failed, limit=args.limit)
-    if args.json:
-        rest = {"operations": operations, "unmatched_replies": tracker.strays}
-        sys.stdout.writelines(present.json_pieces(pages, rest))
-    elif operations:
-        if not args.summary:
-            sys.stdout.write(present.HEADING)
-            sys.stdout.writelines(present.call_lines(page, log.origin_ns) for page in pages)
-            print()
-        sys.stdout.write(present.operation_lines(operations))
-        if tracker.strays:
-            print(f"\nNot counted: {counted(tracker.strays, 'reply', 'replies')} whose request the capture lacks.")
-    else:
-        print(_why_none(tracker))
+    with reader_may_leave():
+        if args.json:
+            rest = {"operations": operations, "unmatched_replies": tracker.strays}
+            sys.stdout.writelines(present.json_pieces(pages, rest))
+        elif operations:
+            if not args.summary:
+                sys.stdout.write(present.HEADING)
+                sys.stdout.writelines(present.call_lines(page, log.origin_ns) for page in pages)
+                print()
+            sys.stdout.write(present.operation_lines(operations))
+            if tracker.strays:
+                print(f"\nNot counted: {counted(tracker.strays, 'reply', 'replies')} whose request the capture lacks.")
+        else:
+            print(_why_none(tracker))
     if tracker.iwarp_frames:
         warn(f"the capture holds iWARP (frame {tracker.iwarp_frames[0]}), which rdmascope does not decode")
     if tracker.is_full:

@@ -11,9 +11,10 @@ from rdmascope.capture.recording import TRIGGER_LAG, Plan
 from rdmascope.capture.ring import Ring
 from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding, decoding_from
-from rdmascope.cli.recorder import Recorder
+from rdmascope.cli.recorder import Recorder, claimer
 from rdmascope.errors import RdmascopeError
-from rdmascope.files.writer import is_named_pcapng, refuse_to_overwrite
+from rdmascope.files.destination import Existing
+from rdmascope.files.writer import is_named_pcapng
 from rdmascope.filter.evaluate import optional_filter
 from rdmascope.formats.encoders import Style
 from rdmascope.formats.framer import MAX_PACKET_BYTES
@@ -43,8 +44,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     source.add_argument("-i", "--interface", metavar="DEVICE", help="eth0, mlx5_0, mlx4_0:2; see `rdmascope devices`")
     source.add_argument("-r", "--read", metavar="FILE", help="take packets from a capture; - is a pipe")
     add = parser.add_argument
-    add("-w", "--write", metavar="OUT", help="write pcap, or pcapng if so named; - is a pipe (default: print lines)")
+    add(
+        "-w",
+        "--write",
+        metavar="OUT",
+        help="pcap, or as named: .pcapng.gz; - is a pipe (default: print lines)",
+    )
     add("--pcapng", action="store_true", default=None, help="write pcapng whatever the name")
+    options.add_force(parser)
     options.add_filter(parser)
     add("-s", "--snaplen", type=whole(0, MAX_PACKET_BYTES), default=0, metavar="BYTES", help="keep so much of a packet")
     add("-c", dest="count", type=whole(1), metavar="N", help="stop after N matches")
@@ -98,9 +105,8 @@ def _output(args: argparse.Namespace, plan: Plan) -> Output | None:
     rotation = None
     if args.rotate_size or args.rotate_time:
         rotation = Rotation(args.rotate_size, args.rotate_time, args.max_files)
-    elif args.read:
-        refuse_to_overwrite(args.write, [args.read])
-    return Output(args.write, Style(bool(args.pcapng) or is_named_pcapng(args.write), plan.snaplen), rotation)
+    claim = claimer(args.read, Existing.REFUSE if rotation else options.existing_files(args))
+    return Output(args.write, claim, Style(bool(args.pcapng) or is_named_pcapng(args.write), plan.snaplen), rotation)
 
 
 def _open(args: argparse.Namespace, plan: Plan) -> Device:

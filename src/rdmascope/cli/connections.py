@@ -4,7 +4,8 @@ import argparse
 
 from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding
-from rdmascope.cli.judging import add_pairs, analyze_files
+from rdmascope.cli.judging import add_pairs, analyze_files, pairs_from
+from rdmascope.cli.streams import reader_may_leave
 from rdmascope.diagnose.report import SCHEMA
 from rdmascope.errors import RdmascopeError
 from rdmascope.present.connections import ORDERS, detail_lines, table_lines
@@ -30,19 +31,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    report = analyze_files(args, Settings(pairs=args.pairs))
+    report = analyze_files(args, Settings(pairs=pairs_from(args)))
     if args.id and max(args.id) > len(report.connections):
         raise RdmascopeError(f"there is no connection {max(args.id)}: the capture has {len(report.connections):,}")
     rows = [row for row in report.connections if not args.id or row.id in args.id]
     rows = sorted(rows, key=ORDERS[args.sort])[: args.limit]
-    if args.json:
-        print_json({"schema": SCHEMA, "connections": (row.to_dict() for row in rows)})
-    elif not rows:
-        print("No connections.")
-    elif args.verbose:
-        print(*("\n".join(detail_lines(report.facts, row)) for row in rows), sep="\n\n")
-    else:
-        print(*table_lines(report.facts, rows, paired_by=True), sep="\n")
+    with reader_may_leave():
+        if args.json:
+            print_json({"schema": SCHEMA, "connections": (row.to_dict() for row in rows)})
+        elif not rows:
+            print("No connections.")
+        elif args.verbose:
+            print(*("\n".join(detail_lines(report.facts, row)) for row in rows), sep="\n\n")
+        else:
+            print(*table_lines(report.facts, rows, paired_by=True), sep="\n")
     if report.damage:
         raise report.damage
     return DONE

@@ -2,12 +2,15 @@
 
 import argparse
 import os
+from contextlib import AbstractContextManager, nullcontext
 
 from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding, decoding_from
 from rdmascope.cli.progress import WatchedFiles
+from rdmascope.cli.streams import reader_may_leave
 from rdmascope.correlate.paths import correlate
 from rdmascope.errors import RdmascopeError
+from rdmascope.files.destination import Destination
 from rdmascope.present.correlation import html_page, text_lines
 from rdmascope.present.report import print_json
 from rdmascope.present.terminal import Terminal
@@ -25,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
     parser.add_argument("--html", metavar="OUT", help="also write the result as one self-contained page")
     parser.add_argument("--all", action="store_true", help="list every segment and every lost packet")
+    options.add_force(parser)
     add_decoding(parser)
 
 
@@ -35,17 +39,23 @@ def run(args: argparse.Namespace) -> int:
     for name, place in zip(args.files, places, strict=True):
         if places.count(place) > 1:
             raise RdmascopeError(f"{printable(name)} is given twice")
-    if args.html is not None:
-        from rdmascope.present.html import page  # Jinja2 is slow to load
-
-        page.check_output(args.html, args.files)
-    found = correlate([WatchedFiles([name]) for name in args.files], decoding_from(args))
-    if args.json:
-        print_json(found.to_dict())
-    else:
-        print(*text_lines(found, Terminal.of_stdout(), everything=args.all), sep="\n", flush=True)
-    if args.html:
-        page.write_page(args.html, html_page(found))
+    with _page(args) as page:
+        found = correlate([WatchedFiles([name]) for name in args.files], decoding_from(args))
+        with reader_may_leave():
+            if args.json:
+                print_json(found.to_dict())
+            else:
+                print(*text_lines(found, Terminal.of_stdout(), everything=args.all), sep="\n")
+        if page:
+            page.write(html_page(found).encode())
     if found.damage:
         raise found.damage
     return DONE
+
+
+def _page(args: argparse.Namespace) -> AbstractContextManager[Destination | None]:
+    if args.html is None:
+        return nullcontext()
+    from rdmascope.present.html.page import claim_page  # Jinja2 is slow to load
+
+    return claim_page(args.html, args.files, options.existing_files(args))

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from rdmascope.capture import host
 from rdmascope.capture.survey import has_privilege, survey
 from rdmascope.cli import DONE, options
-from rdmascope.cli.progress import warn
+from rdmascope.cli.streams import warn
 from rdmascope.units import printable
 
 EXAMPLES = """

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import numpy as np
 
@@ -13,9 +13,12 @@ from rdmascope.batch import Mask
 from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding, decoding_from
 from rdmascope.cli.progress import WatchedFiles
+from rdmascope.cli.streams import reader_may_leave
 from rdmascope.decode.catalog import Entry
 from rdmascope.decode.decoded import Decoded
-from rdmascope.errors import RdmascopeError
+from rdmascope.errors import CaptureError, RdmascopeError
+from rdmascope.files.compression import format_ending
+from rdmascope.files.destination import Destination
 from rdmascope.files.source import CHUNK_BYTES, FileSource
 from rdmascope.filter.evaluate import optional_filter
 from rdmascope.reading import map_decoded
@@ -47,6 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-e", dest="fields", action="append", metavar="FIELD", help="print this field; repeatable")
     parser.add_argument("--format", choices=FORMATS, help="the form of -e's output (default: as OUT ends, else tsv)")
+    options.add_force(parser)
     add_decoding(parser)
 
 
@@ -55,7 +59,8 @@ def run(args: argparse.Namespace) -> int:
     wanted = optional_filter(args.filter)
     progress = args.count or bool(args.output) or not sys.stdout.isatty()
     # Text takes several times a batch's memory, in each thread.
-    source = WatchedFiles(args.files, progress, CHUNK_BYTES if args.count else CHUNK_BYTES // max(2, THREADS))
+    chunk_bytes = CHUNK_BYTES if args.count else CHUNK_BYTES // max(2, THREADS)
+    source = WatchedFiles(args.files, progress, chunk_bytes, may_overlap=bool(args.fields or not args.output))
 
     def select(decoded: Decoded) -> Selection:
         return decoded, wanted(decoded) if wanted else None
@@ -67,7 +72,8 @@ def run(args: argparse.Namespace) -> int:
     if args.fields:
         _export(args, lambda fields: _matches(selected(fields)))
     elif args.output:
-        _count(_write(selected(()), source, args.output), shown=args.count)
+        with _destination(args) as output:
+            _count(_write(selected(()), source, output), shown=args.count)
     elif args.count:
         _count(selected(()), shown=True)
     else:
@@ -110,14 +116,17 @@ def _count(selections: Iterable[Selection], *, shown: bool) -> None:
     try:
         for decoded, mask in selections:
             count = (count or 0) + (len(decoded) if mask is None else int(np.count_nonzero(mask)))
-        count = count or 0
-    finally:  # the packets before a damaged record still count
+    except CaptureError:  # the packets before a damaged record still count
         if shown and count is not None:
-            print(count)
+            with reader_may_leave():
+                print(count)
+        raise
+    if shown:
+        print(count or 0)
 
 
 def _export(args: argparse.Namespace, matches: Callable[[list[Entry]], Iterator[Decoded]]) -> None:
-    ending = (args.output or "").lower().rpartition(".")[2]
+    ending = format_ending(args.output or "")
     if ending in ("pcap", "pcapng"):
         raise RdmascopeError(f"-e writes fields, not a capture: leave it out, or do not end the name in .{ending}")
     style = args.format or (ending if ending in FORMATS else "tsv")
@@ -138,17 +147,16 @@ def _export(args: argparse.Namespace, matches: Callable[[list[Entry]], Iterator[
             _print(chain([exporter.heading], in_parallel(exporter.lines, batches)), output)
 
 
+def _destination(args: argparse.Namespace) -> Destination:
+    return Destination(args.output or "-", args.files, options.existing_files(args))
+
+
 @contextmanager
 def _output(args: argparse.Namespace, batches: Iterator[Decoded]) -> Iterator[tuple[BinaryIO, Iterator[Decoded]]]:
-    if args.output in (None, "-"):
-        yield sys.stdout.buffer, _started(batches)
-        return
-    from rdmascope.files.writer import refuse_to_overwrite
-
-    refuse_to_overwrite(args.output, args.files)
-    batches = _started(batches)
-    with open(args.output, "wb") as output:
-        yield output, batches
+    with _destination(args) as output:
+        batches = _started(batches)
+        output.begin()
+        yield cast(BinaryIO, output), batches
 
 
 def _started(batches: Iterator[Decoded]) -> Iterator[Decoded]:
@@ -156,10 +164,9 @@ def _started(batches: Iterator[Decoded]) -> Iterator[Decoded]:
     return chain(list(islice(batches, 1)), batches)
 
 
-def _write(selections: Iterator[Selection], source: FileSource, output: str) -> Iterator[Selection]:
-    from rdmascope.files.writer import CaptureWriter, refuse_to_overwrite
+def _write(selections: Iterator[Selection], source: FileSource, output: Destination) -> Iterator[Selection]:
+    from rdmascope.files.writer import CaptureWriter
 
-    refuse_to_overwrite(output, source.paths)
     first = list(islice(selections, 1))  # an unreadable input must not cost the user an existing output
     writer = CaptureWriter(output, int(first[0][0].batch.frames["link"][0])) if first else CaptureWriter(output)
     reported = 0

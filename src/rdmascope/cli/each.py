@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -10,17 +11,20 @@ from pathlib import Path
 from rdmascope.cli import BAD_INPUT, DONE, FAIL_ON_MET
 from rdmascope.cli.decoding import decoding_from
 from rdmascope.cli.judging import settings_from
-from rdmascope.cli.progress import warn
+from rdmascope.cli.streams import complain, reader_may_leave, warn
 from rdmascope.cluster.fleet import summarize
 from rdmascope.cluster.runners import Finished, on_cores, on_dask
 from rdmascope.cluster.task import Outcome, Task
 from rdmascope.diagnose.finding import Severity
 from rdmascope.diagnose.report import SCHEMA, Report
+from rdmascope.diagnose.tuning import unused_pairs_warning
 from rdmascope.errors import RdmascopeError
 from rdmascope.present.fleet import fleet_lines
 from rdmascope.present.report import print_json, text_lines
 from rdmascope.present.terminal import Terminal
-from rdmascope.units import printable
+from rdmascope.units import counted, printable
+
+_CAPTURE_NAME = re.compile(r"\.(?:p?cap|pcapng|erf)\d*(?:\.(?:gz|zstd?|xz|lz4))?$", re.IGNORECASE)
 
 
 def _files(names: Sequence[str]) -> Iterator[str]:
@@ -35,6 +39,11 @@ def _files(names: Sequence[str]) -> Iterator[str]:
         if not shown:
             raise RdmascopeError(f"{printable(name)}: the folder holds no files")
         yield from shown
+
+
+def _is_other_file(outcome: Outcome, named: Sequence[str]) -> bool:
+    """A log or the like, which only lay in a folder. One that is named as a capture is a damaged capture."""
+    return not (outcome.is_capture or outcome.file in named or _CAPTURE_NAME.search(os.path.basename(outcome.file)))
 
 
 def _text(report: Report, terminal: Terminal, everything: bool) -> str:
@@ -67,21 +76,29 @@ def run(args: argparse.Namespace) -> int:
     tasks = [Task(file, os.path.abspath(file), *how) for file in _files(args.files)]
     finished = on_cores(tasks) if args.cluster is None else on_dask(tasks, args.cluster, warn)
     outcomes = _in_order(finished, len(tasks))
-    fleet = summarize(outcomes)
-    if args.json:
-        print_json({"schema": SCHEMA, "fleet": fleet, "reports": [outcome.to_dict() for outcome in outcomes]})
-    else:
-        faulty = [outcome.to_dict() for outcome in _reaching(outcomes, Severity.WARNING)]
-        print(*fleet_lines(fleet, faulty, terminal, everything=args.all), sep="\n")
-        for outcome in outcomes:
-            heading = terminal.styled(f"== {printable(outcome.file)}", "bold")
-            print("", heading, outcome.text or f"Not read: {outcome.error}", sep="\n")
-    sys.stdout.flush()
+    skipped = [outcome.file for outcome in outcomes if _is_other_file(outcome, args.files)]
+    if not (outcomes := [outcome for outcome in outcomes if not _is_other_file(outcome, args.files)]):
+        raise RdmascopeError(f"none of the {counted(len(skipped), 'file')} is a capture")
+    fleet = summarize(outcomes) | {"skipped": skipped}
+    with reader_may_leave():
+        if args.json:
+            print_json({"schema": SCHEMA, "fleet": fleet, "reports": [outcome.to_dict() for outcome in outcomes]})
+        else:
+            faulty = [outcome.to_dict() for outcome in _reaching(outcomes, Severity.WARNING)]
+            print(*fleet_lines(fleet, faulty, terminal, everything=args.all), sep="\n")
+            for outcome in outcomes:
+                heading = terminal.styled(f"== {printable(outcome.file)}", "bold")
+                print("", heading, outcome.text or f"Not read: {outcome.error}", sep="\n")
+    if skipped:
+        complain(f"passed over {counted(len(skipped), 'file')} of other kinds, such as {printable(skipped[0])}")
+    unused = [set(outcome.unused_pairs) for outcome in outcomes if outcome.report]
+    if unused and (nowhere := unused_pairs_warning(sorted(set.intersection(*unused)))):
+        warn(nowhere)
     for outcome in outcomes:
         for warning in outcome.warnings:
             warn(warning)
         if outcome.error:
-            print(f"rdmascope: {outcome.error}", file=sys.stderr)
+            complain(outcome.error)
     if fleet["unreadable"]:
         return BAD_INPUT
     return FAIL_ON_MET if args.fail_on and _reaching(outcomes, Severity(args.fail_on)) else DONE

@@ -112,8 +112,14 @@ def _wireshark_folder() -> Path:
 
 
 def _install(folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     script = folder / "rdmascope-extcap"
-    script.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m rdmascope extcap "$@"\n'))
-    script.chmod(0o755)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        script.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m rdmascope extcap "$@"\n'))
+        script.chmod(0o755)
+    except OSError as error:
+        raise RdmascopeError(
+            f"cannot install into {printable(str(folder))}: {error.strerror}. Run this with sudo, or give a folder "
+            "of your own after --install; `tshark -G folders` lists those that Wireshark reads"
+        ) from None
     print(f"installed {printable(str(script))}; restart Wireshark, or choose Capture > Refresh Interfaces")

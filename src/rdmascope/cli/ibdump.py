@@ -17,11 +17,13 @@ from rdmascope.capture.ring import Ring
 from rdmascope.capture.stream import Stream
 from rdmascope.cli import DONE, options
 from rdmascope.cli.drop_in import drop_in_parser
-from rdmascope.cli.recorder import Recorder, caution
+from rdmascope.cli.recorder import Recorder, caution, claimer
 from rdmascope.errors import RdmascopeError
-from rdmascope.files.writer import refuse_to_overwrite
+from rdmascope.files.destination import Existing
+from rdmascope.files.writer import is_named_pcapng
 from rdmascope.filter.literals import integer
 from rdmascope.formats.encoders import PcapEncoder, Style
+from rdmascope.wire.tunnel import INFINIBAND_MIRROR
 
 EXAMPLES = """
   rdmascope ibdump -d mlx5_0 -i 1 -w sniffer.pcap
@@ -30,8 +32,8 @@ EXAMPLES = """
 
 STYLE = Style(snaplen=65535, microseconds=True)
 BURST_BITS = 12
-# What a switch puts around a mirrored packet: an LRH, a raw header with this EtherType and a prefix; then a VCRC.
-MIRROR_TYPE, MIRROR_TYPE_AT, MIRROR_HEAD, MIRROR_TAIL = 0x1123, 10, 16, 2
+# What a switch puts around a mirrored packet: an LRH, a raw header with its EtherType and a prefix; then a VCRC.
+MIRROR_TYPE_AT, MIRROR_HEAD, MIRROR_TAIL = 10, 16, 2
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -52,8 +54,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--erf", type=int, choices=(0, 1), help="wrap records in ERF (default: on InfiniBand only)")
     add("-p", "--writer-thread", type=size, metavar="BYTES", help="no effect: writes are batched anyway")
     add("-T", "--conti", action="store_true", help="no effect")
-    vendor = "only where the vendor's ibdump does the capture"
-    add("-m", "--mst-dev", metavar="DEV", help=vendor)
+    add("-m", "--mst-dev", metavar="DEV", help="only where the vendor's ibdump does the capture")
+    vendor = "refused: ibdump obeys it only on ConnectX-2 and older"
     add("-I", "--direction", choices=("tx", "rx"), help=vendor)
     add("-q", "--src_qp", metavar="A,B", help=vendor)
     add("--a0-mode", action="store_true", default=None, help=vendor)
@@ -73,12 +75,10 @@ def run(args: argparse.Namespace) -> int:
         caution("-p (--writer-thread) has no effect: rdmascope writes in batches")
     if args.conti:
         caution("-T (--conti) has no effect: rdmascope needs no contiguous pages")
-    if args.capture is not None:
-        refuse_to_overwrite(args.write, [args.capture])
-    style = replace(STYLE, all_erf=args.erf == 1)
+    style = replace(STYLE, all_erf=args.erf == 1, pcapng=is_named_pcapng(args.write))
     Recorder(
         Plan(snaplen=STYLE.snaplen),
-        Output(args.write, style, link=LinkType.INFINIBAND),
+        Output(args.write, claimer(args.capture, Existing.SET_ASIDE), style, link=LinkType.INFINIBAND),
         Ring(2**62) if args.mem_mode else None,
         stage=partial(_records, args=args, style=style),
         status_line=not args.silent and args.write != "-",
@@ -104,13 +104,14 @@ def _open(args: argparse.Namespace) -> Device:
         _not_applicable(selecting, firmware | ring | _given(args, ib_dev="-d", ib_port="-i"), "with --from")
         return Stream(args.capture)
     sources.require_linux()
+    _not_applicable(selecting, {}, "on ConnectX-3 and later, where ibdump too captures everything")
     name, number = args.ib_dev or sources.first_rdma_device(), args.ib_port or 1
     if not any(port.needs_vendor_tool for port in host.rdma_ports() if port.name == f"{name}:{number}"):
-        _not_applicable(selecting, firmware, "except on native InfiniBand with ConnectX-4 and later")
+        _not_applicable({}, firmware, "except on native InfiniBand with ConnectX-4 and later")
     tuning = Tuning(
         slots=1 << (BURST_BITS if args.max_burst is None else args.max_burst),
         jumbo=bool(args.jumbo_mtu),
-        vendor_flags=tuple((selecting | firmware | ring).values()),
+        vendor_flags=tuple((firmware | _given(args, jumbo_mtu="-j")).values()),
     )
     device = sources.open_port(name, number, tuning)
     if args.erf == 0 and device.link == LinkType.INFINIBAND:
@@ -157,7 +158,7 @@ def _unwrap_mirrored(batch: Batch) -> None:
     rows = np.flatnonzero((frames["link"] == LinkType.INFINIBAND) & (frames["captured"] > MIRROR_HEAD + MIRROR_TAIL))
     starts = frames["offset"][rows]
     ethertypes = batch.data[starts + MIRROR_TYPE_AT].astype(np.int64) << 8 | batch.data[starts + MIRROR_TYPE_AT + 1]
-    rows = rows[(batch.data[starts + 1] & 3 == 0) & (ethertypes == MIRROR_TYPE)]
+    rows = rows[(batch.data[starts + 1] & 3 == 0) & (ethertypes == INFINIBAND_MIRROR)]
     frames["offset"][rows] += MIRROR_HEAD
     frames["wire"][rows] -= MIRROR_HEAD + MIRROR_TAIL
     frames["captured"][rows] = np.minimum(frames["captured"][rows] - MIRROR_HEAD, frames["wire"][rows])

@@ -6,19 +6,18 @@ from collections.abc import Iterable
 from rdmascope.cli import DONE, FAIL_ON_MET, options
 from rdmascope.cli.decoding import decoding_from
 from rdmascope.cli.progress import WatchedFiles
+from rdmascope.cli.streams import warn
 from rdmascope.diagnose import tuning
 from rdmascope.diagnose.analysis import analyze
 from rdmascope.diagnose.finding import Finding, Severity
 from rdmascope.diagnose.report import Report
 from rdmascope.track.connections import Watcher
-from rdmascope.track.settings import Settings
+from rdmascope.track.settings import Pair, Settings
 
 
 def add_pairs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--pairs",
-        type=options.argument_type(tuning.read_pairs),
-        default=(),
         metavar="FILE",
         help="which QPs belong together, a line each: ADDRESS QPN ADDRESS QPN",
     )
@@ -55,10 +54,17 @@ def exit_status(args: argparse.Namespace, findings: Iterable[Finding]) -> int:
     return FAIL_ON_MET if failed else DONE
 
 
+def pairs_from(args: argparse.Namespace) -> tuple[Pair, ...]:
+    return () if args.pairs is None else tuning.read_pairs(args.pairs)
+
+
 def settings_from(args: argparse.Namespace) -> Settings:
-    return Settings(args.link_speed, args.expect_pcp, args.expect_dscp, args.pairs, dict(args.thresholds))
+    return Settings(args.link_speed, args.expect_pcp, args.expect_dscp, pairs_from(args), dict(args.thresholds))
 
 
 def analyze_files(args: argparse.Namespace, settings: Settings, watchers: Iterable[Watcher] = ()) -> Report:
     """The caller prints the report, and then raises its `damage`."""
-    return analyze(WatchedFiles(args.files), decoding_from(args), settings, watchers)
+    report = analyze(WatchedFiles(args.files), decoding_from(args), settings, watchers)
+    if unused := tuning.unused_pairs_warning(report.unused_pairs):
+        warn(unused)
+    return report

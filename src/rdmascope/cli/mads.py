@@ -10,7 +10,8 @@ import numpy as np
 
 from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding, decoding_from
-from rdmascope.cli.progress import WatchedFiles, warn
+from rdmascope.cli.progress import WatchedFiles
+from rdmascope.cli.streams import reader_may_leave, warn
 from rdmascope.errors import RdmascopeError
 from rdmascope.present import transactions
 from rdmascope.present.columns import Phrases, joined
@@ -58,11 +59,12 @@ def run(args: argparse.Namespace) -> int:
         if not args.summary:
             listing.add(settled, data, pipeline.origin_ns)
     tracker = pipeline.tracker
-    if args.json:
-        rest = json.dumps({"summary": tracker.summary(), "port_counters": tracker.counters.to_list()})
-        print("\n], " if listing.started else '{"transactions": [], ', rest[1:], sep="")
-    else:
-        print("\n\n" * listing.started + "\n".join(_closing_lines(tracker)))
+    with reader_may_leave():
+        if args.json:
+            rest = json.dumps({"summary": tracker.summary(), "port_counters": tracker.counters.to_list()})
+            print("\n], " if listing.started else '{"transactions": [], ', rest[1:], sep="")
+        else:
+            print("\n\n" * listing.started + "\n".join(_closing_lines(tracker)))
     if tracker.cut_short:
         warn(f"{counted(tracker.cut_short, 'MAD')} without a whole common header could not be matched")
     if tracker.transfers.overflowed:

@@ -15,9 +15,10 @@ from rdmascope.capture.rules import RuleFile, read_rules
 from rdmascope.capture.stream import Stream
 from rdmascope.cli import DONE, options
 from rdmascope.cli.drop_in import drop_in_parser
-from rdmascope.cli.recorder import LinePrinter, Recorder, caution
+from rdmascope.cli.recorder import LinePrinter, Recorder, caution, claimer
 from rdmascope.errors import RdmascopeError
-from rdmascope.files.writer import refuse_to_overwrite
+from rdmascope.files.destination import Existing
+from rdmascope.files.writer import is_named_pcapng
 from rdmascope.filter.evaluate import Filter
 from rdmascope.formats.encoders import Style
 from rdmascope.units import printable
@@ -65,7 +66,6 @@ def run(args: argparse.Namespace) -> int:
         caution("-m has no effect with --from")
     if args.output == "-" and args.verbosity >= SUMMARIES:
         raise RdmascopeError("-vv and -o - would share standard output")
-    refuse_to_overwrite(args.output, filter(None, (args.capture, args.filter, args.trigger)))
     plan = Plan(
         wanted=Filter(wanted.as_filter()) if wanted else None,
         trigger=Filter(trigger.as_trigger()) if trigger else None,
@@ -74,9 +74,11 @@ def run(args: argparse.Namespace) -> int:
         duration_ns=min(args.alarm or 0, 2**62),
         snaplen=STYLE.snaplen,
     )
+    claim = claimer(args.capture, Existing.SET_ASIDE, args.filter, args.trigger)
+    style = replace(STYLE, pcapng=is_named_pcapng(args.output))
     Recorder(
         plan,
-        Output(args.output, STYLE, link=LinkType.OPA_SNC),
+        Output(args.output, claim, style, link=LinkType.OPA_SNC),
         Ring(args.ring * RING_UNIT),
         stage=partial(_show, verbosity=args.verbosity) if args.verbosity >= SUMMARIES else None,
         status_line=args.verbosity == 1,

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from rdmascope import units
 from rdmascope.errors import RdmascopeError
+from rdmascope.files.destination import Existing
 
 _Parsed = TypeVar("_Parsed")
 
@@ -41,7 +42,15 @@ speed = argument_type(units.parse_speed)
 
 
 def add_files(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="a capture, or its pieces in order; - is a pipe")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="a capture, or its pieces; - is a pipe")
+
+
+def add_force(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="replace an output file that exists, but never an input")
+
+
+def existing_files(args: argparse.Namespace) -> Existing:
+    return Existing.REPLACE if args.force else Existing.REFUSE
 
 
 def add_filter(parser: argparse.ArgumentParser) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from rdmascope.cli import options
 from rdmascope.cli.decoding import add_decoding
 from rdmascope.cli.judging import add_fail_on, add_settings, analyze_files, exit_status, settings_from
+from rdmascope.cli.streams import reader_may_leave
 from rdmascope.diagnose.finding import Finding
 from rdmascope.diagnose.report import SCHEMA
 from rdmascope.present.priorities import audited, table_lines
@@ -52,16 +53,17 @@ def run(args: argparse.Namespace) -> int:
     rows = list(audited(report.facts))
     flagged = [row for row in rows if row.faults]
     listed = flagged if args.flagged else rows
-    if args.json:
-        exchanges = [row.to_dict() for row in listed]
-        print_json({"schema": SCHEMA, "exchanges": exchanges, "findings": [found.to_dict() for found in findings]})
-    else:
-        print(
-            *(table_lines(report.facts, listed) if listed else ()),
-            f"Flagged: {len(flagged):,} of {counted(len(rows), 'exchange')}.",
-            *_finding_lines(findings, Terminal.of_stdout()),
-            sep="\n",
-        )
+    with reader_may_leave():
+        if args.json:
+            exchanges = [row.to_dict() for row in listed]
+            print_json({"schema": SCHEMA, "exchanges": exchanges, "findings": [found.to_dict() for found in findings]})
+        else:
+            print(
+                *(table_lines(report.facts, listed) if listed else ()),
+                f"Flagged: {len(flagged):,} of {counted(len(rows), 'exchange')}.",
+                *_finding_lines(findings, Terminal.of_stdout()),
+                sep="\n",
+            )
     if report.damage:
         raise report.damage
     return exit_status(args, findings)

@@ -1,26 +1,43 @@
 """Reading files for a command: progress while it runs, and warnings when it ends. Both go to standard error."""
 
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
 
 from rdmascope.batch import Batch
-from rdmascope.files.source import CHUNK_BYTES, FilePath, FileSource
+from rdmascope.cli.streams import warn
+from rdmascope.errors import RdmascopeError
+from rdmascope.files.source import CHUNK_BYTES, FileSource
+from rdmascope.files.streams import FilePath
 
 QUIET_SECONDS = 0.5
 REDRAW_SECONDS = 0.2
 
 
-def warn(message: str) -> None:
-    print(f"rdmascope: warning: {message}", file=sys.stderr)
+# What a display filter or one of tcpdump's has, and a file's name hardly ever.
+_FILTER_WORDS = re.compile(r"==|!=|&&|\|\||^(?:udp|tcp|ip6?|vlan|host|port|not|src|dst|ether)(?: |$)| (?:and|or|in) ")
 
 
 class WatchedFiles(FileSource):
     """`progress=False` suits a command whose own output shows that it is running."""
 
-    def __init__(self, paths: Sequence[FilePath], progress: bool = True, chunk_bytes: int = CHUNK_BYTES) -> None:
-        super().__init__(paths, chunk_bytes)
+    def __init__(
+        self,
+        paths: Sequence[FilePath],
+        progress: bool = True,
+        chunk_bytes: int = CHUNK_BYTES,
+        *,
+        may_overlap: bool = False,
+    ) -> None:
+        super().__init__(paths, chunk_bytes, may_overlap=may_overlap)
+        for path in map(os.fsdecode, paths):
+            if _FILTER_WORDS.search(path) and not os.path.exists(path):
+                raise RdmascopeError(
+                    f"no file is named {path!r}. A filter goes after -Y in `dump`, in Wireshark's syntax: "
+                    "-Y 'udp.port == 4791'"
+                )
         self._progress = progress and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
 
     def batches(self) -> Iterator[Batch]:

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from rdmascope import units
 from rdmascope.capture.device import Device
@@ -14,6 +15,7 @@ from rdmascope.capture.output import Output
 from rdmascope.capture.recording import Kept, Plan, Recording
 from rdmascope.capture.ring import Ring
 from rdmascope.decode.decoded import Decoded
+from rdmascope.files.destination import Destination, Existing
 from rdmascope.units import counted, printable
 
 STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1")
@@ -30,6 +32,12 @@ def say(text: str, end: str = "\n") -> None:
 
 def caution(text: str) -> None:
     say(f"rdmascope: warning: {text}")
+
+
+def claimer(source: str | None, existing: Existing, *other_inputs: str | None) -> Callable[[str], Destination]:
+    """For a capture from a file or a pipe, or with None from a device. Live packets hold payload and keys."""
+    inputs = [path for path in (source, *other_inputs) if path is not None]
+    return partial(Destination, inputs=inputs, existing=existing, private=source is None, say=caution)
 
 
 class LinePrinter:
@@ -60,9 +68,13 @@ class Recorder:
 
     def run(self, open_source: Callable[[], Device]) -> None:
         may_block = not self.output or self.output.is_pipe
-        with _Signals(may_block) as signals, contextlib.closing(open_source()) as device:
-            signals.attach(device)
-            self._record(Recording(device, self.plan))
+        try:
+            with _Signals(may_block) as signals, contextlib.closing(open_source()) as device:
+                signals.attach(device)
+                self._record(Recording(device, self.plan))
+        finally:
+            if self.output:
+                self.output.release()
 
     def _record(self, recording: Recording) -> None:
         device, output = recording.device, self.output

@@ -6,7 +6,7 @@ import json
 from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding
 from rdmascope.cli.mads import Pipeline
-from rdmascope.cli.progress import warn
+from rdmascope.cli.streams import reader_may_leave, warn
 from rdmascope.present.topology import dot_lines, text_lines
 from rdmascope.track.settings import Settings
 
@@ -29,10 +29,11 @@ def run(args: argparse.Namespace) -> int:
     for _ in pipeline.settling():
         pass
     topology = pipeline.tracker.topology()
-    if args.json:
-        print(json.dumps(topology, indent=1))
-    else:
-        print("\n".join(dot_lines(topology) if args.dot else text_lines(topology)))
+    with reader_may_leave():
+        if args.json:
+            print(json.dumps(topology, indent=1))
+        else:
+            print("\n".join(dot_lines(topology) if args.dot else text_lines(topology)))
     if not topology["nodes"]:
         warn("no whole InfiniBand NodeInfo or NodeRecord was captured; run ibnetdiscover on the port while you capture")
     if not topology["complete"]:

@@ -2,15 +2,18 @@
 
 import logging
 import os
+import pickle
+import pkgutil
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
+from rdmascope import __version__
 from rdmascope.cluster.task import Outcome, Task, perform
 from rdmascope.errors import RdmascopeError
-from rdmascope.units import printable
+from rdmascope.units import counted, printable
 
 LOCAL = "local"
 LOOPBACK = "127.0.0.1"
@@ -62,7 +65,8 @@ def on_dask(tasks: Sequence[Task], address: str, warn: Callable[[str], None]) ->
             raise RdmascopeError(f"cannot reach a Dask scheduler at {shown!r}: {error}") from None
         if not client.nthreads():
             warn(f"the scheduler at {shown} has no workers yet; waiting for some")
-        futures = client.map(perform, tasks, pure=False)
+        _check_workers(client)
+        futures = client.map(pickle.loads, [pickle.dumps(_Sealed(task)) for task in tasks], pure=False)
         numbers = {future.key: number for number, future in enumerate(futures)}
         ending = dask.as_completed(futures, loop=client.loop)
         del futures  # so that a worker may forget each result once it is here
@@ -72,8 +76,28 @@ def on_dask(tasks: Sequence[Task], address: str, warn: Callable[[str], None]) ->
                 yield number, future.result()
             except dask.KilledWorker:
                 yield number, tasks[number].failed(DIED)
+            except ImportError:  # on a worker that joined later
+                yield number, tasks[number].failed(f"its Dask worker lacks rdmascope {__version__}")
             except (CancelledError, OSError):
                 yield number, tasks[number].failed(f"the scheduler at {shown} went away or cancelled the task")
+
+
+class _Sealed(NamedTuple):
+    """Unpickling it performs the task. The scheduler passes on only bytes, and so needs no rdmascope."""
+
+    task: Task
+
+    def __reduce__(self) -> tuple[Callable[[Task], Outcome], tuple[Task]]:
+        return perform, (self.task,)
+
+
+def _check_workers(client: Any) -> None:
+    versions = client.run(pkgutil.resolve_name, "rdmascope:__version__", on_error="return")
+    if unfit := sorted(worker for worker, version in versions.items() if version != __version__):
+        raise RdmascopeError(
+            f"{len(unfit):,} of {counted(len(versions), 'Dask worker')} cannot import rdmascope {__version__}, "
+            f"first {printable(unfit[0])}; install it in the Python that runs them"
+        )
 
 
 def _scheduler(dask: Any, address: str, tasks: Sequence[Task], stack: ExitStack) -> Any:

@@ -6,10 +6,10 @@ from typing import Any
 
 from rdmascope.diagnose.analysis import analyze
 from rdmascope.diagnose.report import Report
-from rdmascope.errors import RdmascopeError
+from rdmascope.errors import NotACapture, RdmascopeError
 from rdmascope.files.source import FileSource
 from rdmascope.reading import Decoding
-from rdmascope.track.settings import Settings
+from rdmascope.track.settings import Pair, Settings
 from rdmascope.units import printable
 
 
@@ -22,6 +22,8 @@ class Outcome:
     text: str = ""
     error: str | None = None
     warnings: list[str] = field(default_factory=list)
+    unused_pairs: list[Pair] = field(default_factory=list)
+    is_capture: bool = True
 
     def to_dict(self) -> dict[str, Any]:
         return {"file": self.file, "error": self.error, **(self.report or {})}
@@ -47,9 +49,9 @@ def perform(task: Task) -> Outcome:
     try:
         report = analyze(source, task.decoding, task.settings)
     except RdmascopeError as error:
-        return Outcome(task.file, error=named(error))
+        return Outcome(task.file, error=named(error), is_capture=not isinstance(error, NotACapture))
     except OSError as error:
         return task.failed(error.strerror or str(error))
     text = task.describe(report) if task.describe else ""
     damage = named(report.damage) if report.damage else None
-    return Outcome(task.file, report.to_dict(), text, damage, list(map(named, source.warnings())))
+    return Outcome(task.file, report.to_dict(), text, damage, list(map(named, source.warnings())), report.unused_pairs)

@@ -18,12 +18,13 @@ from rdmascope.decode.found import Ints
 from rdmascope.errors import RdmascopeError
 from rdmascope.files.source import FileSource
 from rdmascope.reading import Decoding
+from rdmascope.scratch import naming_scratch_failures
 from rdmascope.units import printable
 
 
 def correlate(sources: Sequence[FileSource], decoding: Decoding) -> Correlation:
     flows = Flows()
-    with ExitStack() as spools:
+    with naming_scratch_failures(), ExitStack() as spools:
         # By name, so that not even a tie depends on the order of the arguments.
         ordered = sorted(sources, key=lambda source: str(source.paths[0]))
         taps = [Tap(source, decoding, flows, spools.enter_context(tempfile.TemporaryFile())) for source in ordered]

@@ -8,6 +8,7 @@ from rdmascope.layout import Field, Header, Kind, Place, names_of
 from rdmascope.rows import LAYERS
 from rdmascope.wire.fabric import Check, Fabric, Status
 from rdmascope.wire.mad.administration import RECORD_SLOT
+from rdmascope.wire.opcodes import Transport
 from rdmascope.wire.places import PLACES
 from rdmascope.wire.upper.services import Service
 
@@ -64,6 +65,7 @@ _COMPUTED = (
     _computed("rdma", 8, "Present in every InfiniBand, RoCE and Omni-Path packet", names=names_of(Fabric)),
     _computed("rdma.fabric", 8, "What carries the packet", names=names_of(Fabric)),
     _computed("rdma.status", 8, "Whether the packet is whole", names=names_of(Status)),
+    _computed("rdma.transport", 8, "The transport service, which tells DC from RD", names=names_of(Transport)),
     _computed("rdma.payload_len", 32, "Payload bytes by the length fields, without headers, padding or CRCs"),
     _computed("rdma.protocol", 8, "The upper protocol of the packet's connection", names=names_of(Service)),
     _computed("rpcordma.reads_count", 32, "Entries in the read list"),

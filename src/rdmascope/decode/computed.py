@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from rdmascope.batch import Column, Mask
 from rdmascope.rows import UPPER
+from rdmascope.wire.opcodes import OPCODES, Transport
 
 if TYPE_CHECKING:
     from rdmascope.decode.decoded import Decoded
@@ -36,6 +37,11 @@ def _payload(decoded: "Decoded") -> Column:
     return Column(decoded.offsets + layers["payload"], valid, lengths * valid)
 
 
+def _transport(decoded: "Decoded") -> Column:
+    transports = np.where(decoded.layers["dc"] >= 0, Transport.DC.value, decoded.opcodes >> 5)
+    return _numbers(transports, np.isin(decoded.opcodes, list(OPCODES)))
+
+
 def _label(decoded: "Decoded", name: str, proof: str) -> Column:
     """A member of `Upper`, where another is not zero."""
     rows = decoded.upper.rows if decoded.upper else np.zeros(len(decoded), UPPER)
@@ -61,6 +67,7 @@ COMPUTED: dict[str, Callable[["Decoded"], Column]] = {
     "rdma": lambda d: _numbers(d.layers["fabric"], d.is_rdma),
     "rdma.fabric": lambda d: _numbers(d.layers["fabric"], d.is_rdma),
     "rdma.status": lambda d: _numbers(d.layers["status"], d.is_rdma),
+    "rdma.transport": _transport,
     "rdma.payload_len": lambda d: _unless_negative(d.layers["payload_len"]),
     "rdma.protocol": lambda d: _label(d, "service", "service"),
     "rpcordma.reads_count": lambda d: _label(d, "reads", "listed"),

@@ -16,11 +16,12 @@ from rdmascope.decode.labels import Labels
 from rdmascope.decode.records import locate_records
 from rdmascope.layout import Field, Header, Is, Kind, Lookup, Place, Repeat, Scaled
 from rdmascope.rows import LAYERS, Table
-from rdmascope.wire.fabric import HOLDS_MAD, OMNI_PATH, Note
+from rdmascope.wire.fabric import HOLDS_DC, HOLDS_MAD, OMNI_PATH, Note
 from rdmascope.wire.mad.administration import RECORD_SLOT
 from rdmascope.wire.transport import ROCE_PORT
 
 MAX_REPEATS = 4096
+_RARE: dict[Header | str, int] = {"mad": HOLDS_MAD, "dc": HOLDS_DC}
 _HAS_ICRC = bytes(note & Note.HAS_ICRC for note in range(256))
 
 
@@ -201,7 +202,7 @@ class Decoded:
         return Column(values.view(np.uint64), valid.view(np.bool_))
 
     def _may_hold(self, place: Place) -> bool:
-        return bool(self.contents & fabrics_of(place)) and (place.parent != "mad" or bool(self.contents & HOLDS_MAD))
+        return bool(self.contents & fabrics_of(place)) and bool(self.contents & _RARE.get(place.parent, -1))
 
     def _slot(self, name: str) -> Found | None:
         if name == "frame":

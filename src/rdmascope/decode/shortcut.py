@@ -30,7 +30,7 @@ ROCE_V2: i64 = cython.declare(i64, Fabric.ROCE_V2)
 SNAPPED: i64 = cython.declare(i64, Status.SNAPPED)
 NOTE_WHOLE: i64 = cython.declare(i64, Fabric.ROCE_V2 | Note.HAS_ICRC)
 NOTE_SNAPPED: i64 = cython.declare(i64, Fabric.ROCE_V2 | Note.SNAPPED)
-FIRST_DATAGRAM: i64 = cython.declare(i64, Transport.UD << 5)  # of the opcodes
+FIRST_DATAGRAM: i64 = cython.declare(i64, Transport.RD << 5)  # of the opcodes
 HEADER_SIZES = cython.declare(cython.int[256], PAYLOAD_OFFSETS)  # type: ignore[misc, valid-type]
 
 
@@ -46,8 +46,8 @@ def walk_plain(
         prefetch_bytes(onward, 8 * (frame.captured + 16))
         found: LayersRow = address(layers[row])
         prefetch_onward(found)
-        found.service_vlan = found.ip = found.ipv6 = found.tcp = found.gre = found.vxlan = -1
-        found.lrh = found.l16b = found.grh = found.mad = found.vcrc = -1
+        found.service_vlan = found.ip = found.ipv6 = found.tcp = found.gre = found.vxlan = found.geneve = -1
+        found.lrh = found.l16b = found.grh = found.dc = found.mad = found.vcrc = -1
         tags: i64 = be16(onward, 12) == 0x8100
         ip: i64 = 14 + 4 * tags
         found.eth, found.vlan, found.vlan_tags, found.network = 0, 15 * tags - 1, tags, ip

@@ -7,11 +7,14 @@ import cython
 from cython import address
 
 from rdmascope.batch import LinkType
-from rdmascope.wire.fabric import HOLDS_MAD, HOLDS_TCP, NO_OPCODE, Fabric, Note, Status
-from rdmascope.wire.transport import PAYLOAD_OFFSETS
+from rdmascope.wire.fabric import HOLDS_DC, HOLDS_MAD, HOLDS_TCP, NO_OPCODE, Fabric, Note, Status
+from rdmascope.wire.link import EtherType
+from rdmascope.wire.transport import DC_SHIFTS, PAYLOAD_OFFSETS
+from rdmascope.wire.tunnel import INFINIBAND_MIRROR, TunnelPort, TunnelProtocol
 
 if not cython.compiled:
     from rdmascope.decode.shortcut import walk_plain
+    from rdmascope.decode.tunnels import inside_ip, inside_mpls, inside_udp, shim_bytes
     from rdmascope.native import (
         ByteArray,
         Bytes,
@@ -60,6 +63,16 @@ MALFORMED: i64 = cython.declare(i64, Status.MALFORMED)
 NOTE_SNAPPED: i64 = cython.declare(i64, Note.SNAPPED)
 HAS_ICRC: i64 = cython.declare(i64, Note.HAS_ICRC)
 FLAWED: i64 = cython.declare(i64, Note.FLAWED)
+DC: i64 = cython.declare(i64, HOLDS_DC)
+MPLS: i64 = cython.declare(i64, EtherType.MPLS)
+MPLS_MULTICAST: i64 = cython.declare(i64, EtherType.MPLS_MULTICAST)
+GENEVE: i64 = cython.declare(i64, TunnelPort.GENEVE)
+VXLAN: i64 = cython.declare(i64, TunnelPort.VXLAN)
+VXLAN_GPE: i64 = cython.declare(i64, TunnelPort.VXLAN_GPE)
+LINUX_VXLAN: i64 = cython.declare(i64, TunnelPort.LINUX_VXLAN)
+GRE: i64 = cython.declare(i64, TunnelProtocol.GRE)
+MIRRORED: i64 = cython.declare(i64, INFINIBAND_MIRROR)
+DC_SHIFT = cython.declare(cython.int[256], DC_SHIFTS)  # type: ignore[misc, valid-type]
 ABSENT: i64 = cython.declare(i64, NO_OPCODE)
 
 HEADER_SIZES = cython.declare(cython.int[256], PAYLOAD_OFFSETS)  # type: ignore[misc, valid-type]
@@ -89,7 +102,7 @@ def walk(
             packet: Bytes = part(data, frame.offset, frame.captured)
             put8(noted, row, _any_packet(packet, found, frame.link, frame.wire, roce_port))
             put8(codes, row, u8(packet, found.bth) if 0 <= found.bth < found.limit else ABSENT)
-            contents |= 1 << found.fabric | TCP * (found.tcp >= 0) | MAD * (found.mad >= 0)
+            contents |= 1 << found.fabric | TCP * (found.tcp >= 0) | MAD * (found.mad >= 0) | DC * (found.dc >= 0)
             row += 1
     return contents
 
@@ -99,7 +112,7 @@ def walk(
 def _any_packet(packet: Bytes, found: LayersRow, link: i64, wire: i64, roce_port: i64) -> i64:
     """Returns its `Note`."""
     _forget_frame(found)
-    found.gre = found.vxlan = found.lrh = found.l16b = found.grh = found.bth = found.mad = -1
+    found.gre = found.vxlan = found.geneve = found.lrh = found.l16b = found.grh = found.bth = found.dc = found.mad = -1
     found.payload = found.payload_len = found.icrc = found.vcrc = -1
     found.limit = size_of(packet)
     found.fabric = 0
@@ -147,14 +160,14 @@ def _other_link(packet: Bytes, found: LayersRow, link: i64, wire: i64, roce_port
 @cython.cfunc
 @cython.nogil
 def _tunnels(packet: Bytes, found: LayersRow, inner: i64, roce_port: i64) -> i64:
-    while 0 < inner < size_of(packet):  # each tunnel takes bytes, so the record's size bounds their depth
-        bare_ip: cython.bint = found.gre > found.vxlan and _carries_ip(packet, found.gre)
+    """`inner` is as tunnels.py gives it."""
+    while 0 < inner >> 1 < size_of(packet):  # each tunnel takes bytes, so the record's size bounds their depth
         _forget_frame(found)
         # Mirrors cut what they wrap, so a short inner packet was snapped, whatever the wire length.
-        if bare_ip:
-            inner = _bare_ip(packet, found, inner, 1 << 30, roce_port)
+        if inner & 1:
+            inner = _bare_ip(packet, found, inner >> 1, 1 << 30, roce_port)
         else:
-            inner = _ethernet(packet, found, inner, 1 << 30, roce_port)
+            inner = _ethernet(packet, found, inner >> 1, 1 << 30, roce_port)
     return 0
 
 
@@ -177,18 +190,31 @@ def _ethernet(packet: Bytes, found: LayersRow, at: i64, wire: i64, roce_port: i6
 @cython.cfunc
 @cython.nogil
 def _network(packet: Bytes, found: LayersRow, kind: i64, at: i64, wire: i64, roce_port: i64) -> i64:
-    """What an EtherType announces. Returns where a tunnel's inner packet starts, or zero."""
-    while kind in (0x8100, 0x88A8, 0x9100):
+    """What an EtherType announces. Returns a tunnel's inner packet as tunnels.py gives it, or zero."""
+    while kind != 0x0800 and kind != 0x86DD:
+        size: i64 = 2
         if kind == 0x88A8 and found.service_vlan < 0 and found.vlan < 0:
             found.service_vlan = at
-        else:
+        elif kind in (0x8100, 0x88A8, 0x9100):
             if found.vlan < 0:
                 found.vlan = at
             found.vlan_tags += 1
-        if at + 4 > size_of(packet):
+        elif kind in (MPLS, MPLS_MULTICAST):
+            inner: i64 = inside_mpls(packet, at)
+            if not inner & 1:
+                found.ethertype, found.network = kind, at
+                return inner
+            at = inner >> 1  # labels, like tags, leave the frame's addresses and priority in force
+            kind = 0x86DD if u8(packet, at) >> 4 == 6 else 0x0800
+            break
+        else:
+            size = shim_bytes(packet, kind, at)
+            if not size:
+                break
+        if at + size + 2 > size_of(packet):
             return 0
-        kind = be16(packet, at + 2)
-        at += 4
+        kind = be16(packet, at + size)
+        at += size + 2
     found.ethertype = kind
     found.network = at
 
@@ -230,62 +256,19 @@ def _network(packet: Bytes, found: LayersRow, kind: i64, at: i64, wire: i64, roc
             if size_of(header) >= 6:
                 # A switch that trims a packet mends the IP length and leaves UDP's.
                 _transport(packet, found, at + 8, at + be16(header, 4), min(wire, end) if end > at else wire)
-        elif be16(header, 2) == 4789:
+            return 0
+        port: i64 = be16(header, 2)
+        if port == GENEVE:
+            found.geneve = at + 8
+        elif port in (VXLAN, VXLAN_GPE, LINUX_VXLAN):
             found.vxlan = at + 8
-            return at + 16
-    elif protocol == 6:
+        return inside_udp(packet, port, at + 8)
+    if protocol == 6:
         found.tcp = at
-    elif protocol == 47 and size_of(header) >= 4:
-        found.gre = at
-        return _gre(packet, at)
-    return 0
-
-
-@cython.cfunc
-@cython.nogil
-def _after_gre(packet: Bytes, gre: i64) -> i64:
-    flags: i64 = u8(packet, gre)
-    return gre + 4 + 4 * ((flags >> 7) + (flags >> 5 & 1) + (flags >> 4 & 1))
-
-
-@cython.cfunc
-@cython.nogil
-def _carries_ip(packet: Bytes, gre: i64) -> cython.bint:
-    """Without an Ethernet header. ERSPAN III says so with frame type 2."""
-    kind: i64 = be16(packet, gre + 2)
-    at: i64 = _after_gre(packet, gre) + 10
-    return kind in (0x0800, 0x86DD) or (kind == 0x22EB and at < size_of(packet) and u8(packet, at) >> 2 & 31 == 2)
-
-
-@cython.cfunc
-@cython.nogil
-def _gre(packet: Bytes, gre: i64) -> i64:
-    kind: i64 = be16(packet, gre + 2)
-    at: i64 = _after_gre(packet, gre)
-    if kind == 0x88BE and u8(packet, gre) & 0x10:  # ERSPAN II; type I has no sequence number and no header
-        at += 8
-    elif kind == 0x22EB and at + 12 <= size_of(packet):  # ERSPAN III
-        at += 20 if u8(packet, at + 11) & 1 else 12
-    elif kind == 0x8949:  # NVIDIA Spectrum
-        at += 22
-    elif kind not in (0x6558, 0x88BE, 0x0800, 0x86DD):
         return 0
-    if _carries_ip(packet, gre):
-        return at
-    # Several switch chips put 12 bytes of their own first.
-    return at + 12 if not _is_frame(packet, at) and _is_frame(packet, at + 12) else at
-
-
-@cython.cfunc
-@cython.nogil
-def _is_frame(packet: Bytes, at: i64) -> cython.bint:
-    if at + 15 > size_of(packet):
-        return False
-    kind: i64 = be16(packet, at + 12)
-    version: i64 = u8(packet, at + 14) >> 4
-    if kind == 0x0800:
-        return version == 4
-    return version == 6 if kind in (0x86DD, 0x8915) else kind in (0x8100, 0x88A8, 0x9100, 0x0806, 0x8808, 0x88CC)
+    if protocol == GRE and size_of(header) >= 4:
+        found.gre = at
+    return inside_ip(packet, protocol, at)
 
 
 @cython.cfunc
@@ -297,6 +280,9 @@ def _transport(packet: Bytes, found: LayersRow, at: i64, end: i64, wire: i64) ->
     header: Bytes = rest(packet, at)
     opcode: i64 = u8(header, 0) if size_of(header) else ABSENT
     headers: i64 = HEADER_SIZES[opcode]
+    if DC_SHIFT[opcode] and size_of(header) > 12 and u8(header, 12) and found.fabric <= ROCE_V2:
+        found.dc = at + 12
+        headers += DC_SHIFT[opcode]
     if end < at + max(headers, 12) + 4:
         found.status = MALFORMED
         return 0
@@ -331,7 +317,7 @@ def _is_management(bth: Bytes) -> cython.bint:
 def _infiniband(packet: Bytes, found: LayersRow) -> i64:
     found.fabric = INFINIBAND
     at: i64 = 0
-    if size_of(packet) > 16 and u8(packet, 1) & 3 == 0 and be16(packet, 10) == 0x1123:  # a switch's mirror
+    if size_of(packet) > 16 and u8(packet, 1) & 3 == 0 and be16(packet, 10) == MIRRORED:
         at = 16
     found.lrh = at
     if at + 6 > size_of(packet):

@@ -7,6 +7,7 @@ from rdmascope.decode.decoded import Decoded
 from rdmascope.diagnose.report import Report
 from rdmascope.errors import CaptureError
 from rdmascope.files.source import FileSource
+from rdmascope.formats.framer import Quirk
 from rdmascope.reading import Decoding, decode
 from rdmascope.threads import read_ahead
 from rdmascope.track.blocks import Block, Blocks
@@ -74,9 +75,11 @@ class Analysis:
         self.follow(self._blocks.flush())
         self._blocks.forget(self._facts.transport.forget_before(time_ns))
 
-    def finish(self, dropped: int | None = None, quirks: Iterable[str] = (), damage: Exception | None = None) -> Report:
+    def finish(
+        self, dropped: int | None = None, quirks: Iterable[Quirk] = (), damage: Exception | None = None
+    ) -> Report:
         quality = self._facts.quality
-        quality.dropped, quality.quirks = dropped, [str(quirk) for quirk in quirks]
+        quality.dropped, quality.quirks = dropped, list(quirks)
         self.follow(self._blocks.flush())
         self._facts.transport.finish(quality.last_ns)
         for tracker in self._others:

@@ -5,16 +5,18 @@ from collections.abc import Iterator
 from rdmascope import units
 from rdmascope.diagnose.cases import count_of, frames_of, total_of
 from rdmascope.diagnose.finding import Confidence, Finding, Rule, Severity
+from rdmascope.formats.framer import Quirk
 from rdmascope.track.connection import Connection
 from rdmascope.track.facts import Facts
 from rdmascope.track.seen import Seen
+from rdmascope.track.unjudged import Unjudged
 from rdmascope.units import counted
 from rdmascope.wire.opcodes import Transport
 
 
 def no_rdma(facts: Facts) -> Iterator[Finding]:
     quality = facts.quality
-    if quality.rdma_packets:
+    if quality.rdma_packets or quality.ultra_ethernet:
         return
     summary = f"None of the {counted(quality.packets, 'packet')} is RDMA, so this capture says nothing of its health."
     advice = (
@@ -36,6 +38,58 @@ def no_rdma(facts: Facts) -> Iterator[Finding]:
         frames=facts.upper.iwarp_frames,
         summary=summary,
         advice=advice,
+    )
+
+
+_UNJUDGED = {
+    Unjudged.CUT: (
+        "were cut before the end of their BTH, AETH or MAD header",
+        "Capture again with a snap length of 128 or more.",
+    ),
+    Unjudged.NO_TRANSPORT: ("have no BTH", "Look at them with `rdmascope dump -V`."),
+    Unjudged.VENDOR: (
+        "have opcodes that no standard defines (the first is {opcode:#04x})",
+        "Only the adapter's vendor can read these; look at its error counters instead.",
+    ),
+    Unjudged.MRC: (
+        "have the opcodes of MRC (Multipath Reliable Connection), which is not decoded",
+        "For MRC, use the adapter's own counters.",
+    ),
+    Unjudged.RD: (
+        "are RD, whose PSNs are not followed",
+        "Find NAKs with dump -Y 'aeth.syndrome >= 32'.",
+    ),
+    Unjudged.DC_CONNECT: (
+        "connect or disconnect Mellanox DC, in a layout that is not published",
+        "Many of these to one target with no answer mean that it is unreachable.",
+    ),
+    Unjudged.ULTRA_ETHERNET: (
+        "use the port or protocol number of Ultra Ethernet, which is not decoded",
+        "Read Ultra Ethernet with a Wireshark that has its UET dissector.",
+    ),
+}
+
+
+def unjudged(facts: Facts) -> Iterator[Finding]:
+    quality, untracked = facts.quality, facts.transport.untracked
+    if not (count := facts.unjudged_packets):
+        return
+    reasons = sorted(quality.unjudged.items(), key=lambda pair: -pair[1].count)
+    clauses = [f"{some.count:,} {_UNJUDGED[reason][0].format(opcode=some.example)}" for reason, some in reasons]
+    clauses += [f"{untracked.count:,} belong to more QPs than can be followed"] * bool(untracked.count)
+    total = quality.rdma_packets + quality.ultra_ethernet
+    # The first lines of each packet, pasted for their priorities, are no capture that went wrong.
+    excerpt = Quirk.TEXT in quality.quirks and list(quality.unjudged) == [Unjudged.CUT]
+    yield Finding(
+        code="capture-unjudged",
+        severity=Severity.WARNING if 2 * count > total and not excerpt else Severity.NOTE,
+        confidence=Confidence.CANNOT_TELL,
+        count=count,
+        frames=[frame for _, some in reasons for frame in some.frames] + untracked.frames,
+        summary=f"No rule followed {count:,} of {counted(total, 'RDMA packet')}, so a fault among them would not "
+        f"show: {'; '.join(clauses)}.",
+        advice=" ".join(_UNJUDGED[reason][1] for reason, _ in reasons) or "Analyse the capture in parts.",
+        details={reason.name.lower(): some.count for reason, some in reasons},
     )
 
 
@@ -79,7 +133,7 @@ def duplicate(facts: Facts) -> Iterator[Finding]:
 
 def _lacks_its_other_half(connection: Connection) -> bool:
     active = connection.active
-    if len(active) != 1 or connection.tied or connection.transport not in (Transport.RC, Transport.XRC):
+    if len(active) != 1 or connection.tied or connection.transport not in (Transport.RC, Transport.XRC, Transport.DC):
         return False
     sequence = active[0].sequence
     stuck = sequence.episodes and sequence.episodes.stuck
@@ -146,7 +200,7 @@ def clock(facts: Facts) -> Iterator[Finding]:
 
 
 def file_quirk(facts: Facts) -> Iterator[Finding]:
-    if quirks := facts.quality.quirks:
+    if quirks := [quirk for quirk in facts.quality.quirks if quirk.is_odd]:
         yield Finding(
             code="capture-file-quirk",
             severity=Severity.NOTE,
@@ -193,6 +247,16 @@ RULES = (
         judge=no_rdma,
     ),
     Rule(
+        code="capture-unjudged",
+        title="traffic that could not be judged",
+        meaning="RDMA packets that no rule follows: cut before the end of their BTH, AETH or MAD header; in RD, MRC or "
+        "a vendor's opcodes; DC connects; or Ultra Ethernet. It is a warning if they are most of the RDMA packets, "
+        "unless they are a hex dump that was cut short.",
+        traps="The verdict covers only the other packets. The priority audit still reads packets that are cut short.",
+        checks="The snap length. For a transport that is not decoded, the adapter's own counters.",
+        judge=unjudged,
+    ),
+    Rule(
         code="capture-loss",
         title="packets missing from the capture",
         meaning="PSNs never appear, yet the peer acknowledged them with no resend; or the file's own drop counter is "
@@ -202,6 +266,7 @@ RULES = (
         checks="Capture fewer bytes (-s 128) or fewer packets (-Y), to a faster disk or into a ring. "
         "A mirror port drops when the mirrored directions together exceed its speed.",
         judge=loss,
+        counts_resends=True,
     ),
     Rule(
         code="capture-duplicate",

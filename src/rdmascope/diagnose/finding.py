@@ -76,3 +76,4 @@ class Rule(NamedTuple):
     judge: Callable[["Facts"], Iterable[Finding]]
     thresholds: tuple[Threshold, ...] = ()
     follows: tuple[str, ...] = ()  # codes that, on the same connection, are this one's cause
+    counts_resends: bool = False  # it is no proof in a capture that may lack some

@@ -216,6 +216,7 @@ RULES = (
         checks="Switch discards and FCS errors on that side of the tap; PFC on this priority at every hop. "
         "On mlx5, `out_of_sequence` rises at the receiver and `packet_seq_err` at the sender.",
         judge=packet_loss,
+        counts_resends=True,
         follows=("mtu-blackhole",),
     ),
     Rule(
@@ -227,6 +228,7 @@ RULES = (
         "unacknowledged PSN, which need not be the lost one. Adaptive retransmission fires earlier than the timeout.",
         checks="A second capture at the responder. On mlx5, `local_ack_timeout_err` and `roce_adp_retrans`.",
         judge=timeout,
+        counts_resends=True,
         follows=("mtu-blackhole", "roce-address-mismatch", "peer-silent", "retransmit-livelock"),
     ),
     Rule(
@@ -254,6 +256,7 @@ RULES = (
         traps="If the last response is the lost one, only the timer notices, and that is `retransmit-timeout`.",
         checks="The path from responder to requester. On mlx5, `implied_nak_seq_err` rises at the requester.",
         judge=response_loss,
+        counts_resends=True,
     ),
     Rule(
         code="packet-duplicate",
@@ -271,6 +274,7 @@ RULES = (
         "and reports `packet-loss`.",
         checks="Adaptive routing and per-packet spraying, against the adapter's out-of-order placement.",
         judge=reordering,
+        counts_resends=True,
     ),
     Rule(
         code="uc-loss",

@@ -10,8 +10,10 @@ from rdmascope.diagnose.finding import Finding, Severity
 from rdmascope.diagnose.rows import ConnectionRow, connection_row
 from rdmascope.diagnose.rules import RULES, judge
 from rdmascope.diagnose.series import congestion_data
+from rdmascope.track.connection import plain_address
 from rdmascope.track.facts import Facts
 from rdmascope.track.seen import Seen
+from rdmascope.track.settings import Pair
 from rdmascope.units import counted
 from rdmascope.wire.fabric import FABRIC_TITLES
 
@@ -42,6 +44,7 @@ class Report:
         return {
             "packets": quality.packets,
             "rdma_packets": quality.rdma_packets,
+            "unjudged_packets": self.facts.unjudged_packets,
             "dropped": quality.dropped,
             "icrc": {"good": good, "bad": bad, "unchecked": quality.rdma_packets - good - bad},
             "fabrics": [FABRIC_TITLES[fabric] for fabric in quality.fabrics],
@@ -53,17 +56,25 @@ class Report:
 
     @cached_property
     def totals(self) -> dict[str, int]:
-        halves = [half for connection in self.facts.connections for half in connection.halves]
+        halves = self.facts.transport.halves  # also those of no connection, as multicast is
         return {
             "connections": len(self.facts.connections),
             "messages": sum(half.sequence.messages for half in halves),
-            "payload_bytes": sum(connection.payload_bytes for connection in self.facts.connections),
+            "payload_bytes": sum(half.sequence.payload_bytes + half.response_bytes for half in halves),
             "retransmitted_packets": sum(half.sequence.resent for half in halves),
             "naks": sum(half.naks for half in halves),
             "rnr_naks": sum(half.rnr_naks for half in halves),
             "cnps": count_of(self.facts.cases(Seen.CNP)),
             "mads": self.facts.transport.mads + self.facts.quality.mads_without_bth,
         }
+
+    @cached_property
+    def unused_pairs(self) -> list[Pair]:
+        """The lines of the user's map that name no QP that was sent to."""
+        names = (half.name for half in self.facts.transport.halves if half.packets and self.facts.settings.pairs)
+        sent = {(plain_address(name.source), (plain_address(name.destination), name.qpn)) for name in names}
+        pairs = self.facts.settings.pairs
+        return [(one, other) for one, other in pairs if (one[0], other) not in sent and (other[0], one) not in sent]
 
     @cached_property
     def causes(self) -> list[list[Finding]]:
@@ -83,6 +94,12 @@ class Report:
         """One line."""
         faults = [group for group in self.causes if group[0].severity != Severity.NOTE]
         scope = " in the part that could be read" if self.damage else ""
+        if not faults and (unjudged := self.facts.unjudged_packets):
+            judged = self.facts.quality.rdma_packets + self.facts.quality.ultra_ethernet - unjudged
+            if judged < unjudged:
+                return f"Cannot tell{scope}: {unjudged:,} of {unjudged + judged:,} RDMA packets could not be judged."
+            rest = counted(unjudged, "more was", "more were")
+            return f"No fault found in {counted(judged, 'RDMA packet')}{scope}; {rest} not judged."
         if not faults:
             return f"No fault found in {counted(self.capture['rdma_packets'], 'RDMA packet')}{scope}."
         phrases = []

@@ -12,7 +12,8 @@ from rdmascope.diagnose import (
     upper,
     violations,
 )
-from rdmascope.diagnose.finding import Finding
+from rdmascope.diagnose.finding import Confidence, Finding
+from rdmascope.formats.framer import Quirk
 from rdmascope.track.facts import Facts
 
 GROUPS = {
@@ -36,6 +37,10 @@ def judge(facts: Facts) -> list[Finding]:
     findings = [finding for rule in RULES.values() for finding in rule.judge(facts)]
     present = {(finding.code, finding.connection): finding.severity for finding in findings}
     for finding in findings:
+        if RULES[finding.code].counts_resends and Quirk.IBDUMP in facts.quality.quirks:
+            finding.summary += " ibdump wrote this capture, and may not collect the host's own retransmissions."
+            if finding.confidence == Confidence.PROVED:
+                finding.confidence = Confidence.LIKELY
         for cause in RULES[finding.code].follows:
             severity = present.get((cause, finding.connection))
             if severity and severity.rank <= finding.severity.rank:  # a warning is never hidden under a note

@@ -231,6 +231,7 @@ RULES = (
         "Retries are called exhausted only when a CM message gives their number.",
         checks="The peer's process and QP state; then GID index, route, VLAN, partition key and ICRC errors.",
         judge=peer_silent,
+        counts_resends=True,
         thresholds=(SILENT_SENDS,),
         follows=(
             "mtu-blackhole",
@@ -247,6 +248,7 @@ RULES = (
         traps="Resends after RNR NAKs do not count. Under heavy random loss it can happen by chance.",
         checks="Drops that recur with the traffic's own pattern; a sender that restarts from the message's start.",
         judge=livelock,
+        counts_resends=True,
         follows=("mtu-blackhole",),
     ),
     Rule(
@@ -256,6 +258,7 @@ RULES = (
         traps="A count of 7 is unlimited. Without a CM handshake the count is unknown, and only the silence tells.",
         checks="Why the receiver posts late; the rnr_retry_count that the receiver passed to connect or accept.",
         judge=rnr_exhausted,
+        counts_resends=True,
     ),
     Rule(
         code="rnr-nak",

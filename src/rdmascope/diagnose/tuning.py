@@ -4,13 +4,13 @@ import ipaddress
 import math
 import os
 import re
+from collections.abc import Sequence
 
 from rdmascope import units
 from rdmascope.diagnose.rules import THRESHOLDS
 from rdmascope.errors import RdmascopeError
 from rdmascope.formats.detect import user_text
-from rdmascope.layout import address_text
-from rdmascope.track.settings import QueuePair, Threshold
+from rdmascope.track.settings import Pair, QueuePair, Threshold
 
 _SEPARATORS = re.compile(r"""[\s,;/="']+""")
 
@@ -58,16 +58,16 @@ def _number(text: str, what: str) -> int:
 
 
 def queue_pair(address: str, qpn: str) -> QueuePair:
-    """With the address as reports write it."""
+    """A GID that holds an IPv4 address is that address."""
     try:
         host = ipaddress.ip_address(address)
-        address = str(host) if host.version == 4 else address_text(host.packed)
+        address = str(getattr(host, "ipv4_mapped", None) or host)
     except ValueError:
         address = str(_number(address, "an IP address, a GID or a LID"))
     return address, _number(qpn, "a QPN")
 
 
-def read_pairs(path: str | os.PathLike[str]) -> tuple[tuple[QueuePair, QueuePair], ...]:
+def read_pairs(path: str | os.PathLike[str]) -> tuple[Pair, ...]:
     """One connection a line: address, QPN, address, QPN. Headings without digits may come first."""
     name = units.printable(os.fspath(path))
     try:
@@ -76,7 +76,7 @@ def read_pairs(path: str | os.PathLike[str]) -> tuple[tuple[QueuePair, QueuePair
     except OSError as error:
         raise RdmascopeError(f"{name}: {error.strerror}") from None
     peers: dict[QueuePair, QueuePair] = {}
-    pairs: list[tuple[QueuePair, QueuePair]] = []
+    pairs: list[Pair] = []
     for number, line in enumerate(user_text(raw).splitlines(), 1):
         words = [word for word in _SEPARATORS.split(line.partition("#")[0]) if word]
         if not words or (not pairs and not any(word[0].isdigit() or "::" in word for word in words)):
@@ -93,3 +93,10 @@ def read_pairs(path: str | os.PathLike[str]) -> tuple[tuple[QueuePair, QueuePair
     if not pairs:
         raise RdmascopeError(f"{name}: no line holds address, QPN, address, QPN")
     return tuple(pairs)
+
+
+def unused_pairs_warning(unused: Sequence[Pair]) -> str | None:
+    if not unused:
+        return None
+    first = " ".join(f"{address} {qpn}" for address, qpn in unused[0])
+    return f"no packet matches {units.counted(len(unused), 'line')} of --pairs; the first is `{first}`"

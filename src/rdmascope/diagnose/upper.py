@@ -123,8 +123,10 @@ def unanswered(facts: "Facts") -> Iterator[Finding]:
     expected = [not calls.operation_of(packed).waits for packed in table["operation"].tolist()]
     table = table[((table["state"] == State.OPEN) | (table["state"] == State.UNSURE)) & expected] if expected else table
     waits, closings = _waits(facts, table)
-    for connection, listed in _calls_by_connection(facts, table, waited_ns=waits, closed=closings).items():
-        late = [call for call in listed if call["waited_ns"] >= facts.settings[PATIENCE]]
+    hung_up = (facts.upper.halves["hung_up"][table["peer"]] != 0).tolist()
+    by_connection = _calls_by_connection(facts, table, waited_ns=waits, closed=closings, hung_up=hung_up)
+    for connection, listed in by_connection.items():
+        late = [call for call in listed if call["waited_ns"] >= (0 if call["hung_up"] else facts.settings[PATIENCE])]
         sure = [call for call in late if call["state"] == "unanswered" and not call["damaged"]]
         if not late:
             continue
@@ -132,6 +134,7 @@ def unanswered(facts: "Facts") -> Iterator[Finding]:
         first = late[0]
         given_up = first["closed"] or first["waited_ns"] >= HOST_TIMEOUT_NS
         ending = "the connection was closed" if first["closed"] else "the capture ended"
+        ending = "the server disconnected" if first["hung_up"] else ending
         summary = (
             f"{facts.host(first['server'])} left {counted(len(late), 'call')} unanswered. "
             f"The {_call_words(first)} had waited {duration(first['waited_ns'])} when {ending}."
@@ -197,6 +200,8 @@ def slow(facts: "Facts") -> Iterator[Finding]:
         worst, complete = late[0], bool(connection and connection.stalls_complete)
         held_up, more = sum(call["held_up"] for call in late), len(late) >= SLOWEST_KEPT
         cause, advice = _slow_cause(worst, complete)
+        stands_out = worst["latency_ns"] > 2 * worst["median_ns"]
+        usual = f", against a median of {duration(worst['median_ns'])}" if stands_out else ""
         yield Finding(
             code="call-slow",
             severity=Severity.WARNING if held_up or worst["latency_ns"] > settings[SLOW] else Severity.NOTE,
@@ -206,8 +211,7 @@ def slow(facts: "Facts") -> Iterator[Finding]:
             frames=[worst["stall"].frame if worst["stall"] else 0, *_frames(late)][:MAX_FRAMES],
             summary=f"{'At least ' * more}{counted(len(late), 'call')} to {facts.host(worst['server'])} "
             f"{'was' if len(late) == 1 else 'were'} slow; resends and RNR waits explain {held_up or 'none'}. "
-            f"The {_call_words(worst)} took {duration(worst['latency_ns'])}, against a median of "
-            f"{duration(worst['median_ns'])}. {cause}",
+            f"The {_call_words(worst)} took {duration(worst['latency_ns'])}{usual}. {cause}",
             advice=f"{advice} `rdmascope calls --slowest` ranks the calls.",
             details={
                 "worst_ns": worst["latency_ns"],
@@ -249,7 +253,8 @@ RULES = (
     Rule(
         code="call-unanswered",
         title="unanswered calls",
-        meaning="A request had no reply when its connection was closed or the capture ended, after a long wait.",
+        meaning="A request had no reply when its connection was closed or the capture ended, after a long wait; "
+        "or the server disconnected with it open, however soon.",
         traps="Asynchronous event requests are meant to wait. A capture of one direction is not judged, and one that "
         "lacks packets from the server gives only a note.",
         checks="Whether the request was acknowledged. If so, stuck I/O at the server; if not, the path to it.",

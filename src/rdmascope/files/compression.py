@@ -1,12 +1,16 @@
-"""Decompression a piece at a time.
+"""Compression by a file's name, and decompression a piece at a time by its content.
 
 The libraries' file classes will not do: gzip's drops what it had decoded when the data is cut off, and xz's takes a
 damaged second stream for the end of the file.
 """
 
+import os
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
+
+from rdmascope.errors import RdmascopeError
 
 MAX_WINDOW_BYTES = 128 << 20  # the zstd tool's own limit, and twice what `xz -9` needs
 
@@ -19,11 +23,16 @@ def _gzip() -> Any:
     return zlib_ng.decompressobj(wbits=31)
 
 
-def _zstd() -> Any:
+def _zstd_library() -> Any:
     if sys.version_info >= (3, 14):
         from compression import zstd
     else:
         from backports import zstd
+    return zstd
+
+
+def _zstd() -> Any:
+    zstd = _zstd_library()
     return zstd.ZstdDecompressor(
         options={zstd.DecompressionParameter.window_log_max: MAX_WINDOW_BYTES.bit_length() - 1}
     )
@@ -48,6 +57,35 @@ _BY_MAGIC = {
     b"\xfd7zX": ("xz", _xz),
     b"\x04\x22\x4d\x18": ("lz4", _lz4),
 }
+
+
+# The fastest settings, as a live capture waits for them. Wireshark needs lz4's blocks to be independent.
+_BY_ENDING: dict[str, Callable[[memoryview], bytes]] = {
+    ".gz": lambda plain: import_module("zlib_ng.zlib_ng").compress(plain, 2, 31),
+    ".zst": lambda plain: _zstd_library().compress(plain, 1),
+    ".zstd": lambda plain: _zstd_library().compress(plain, 1),
+    ".xz": lambda plain: import_module("lzma").compress(plain, preset=0),
+    ".lz4": lambda plain: import_module("lz4.frame").compress(plain, block_linked=False),
+}
+_NOT_WRITTEN = (".bz2", ".zip", ".7z", ".lzma", ".tgz")
+
+
+def compressor_for(name: str) -> Callable[[memoryview], bytes] | None:
+    if (ending := os.path.splitext(name)[1].lower()) in _NOT_WRITTEN:
+        raise RdmascopeError(f"cannot write {ending} files; end the name in .gz, .zst, .xz or .lz4")
+    return _BY_ENDING.get(ending)
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """`run` and `.pcapng.gz`."""
+    stem, ending = os.path.splitext(name)
+    stem, inner = os.path.splitext(stem) if ending.lower() in _BY_ENDING else (stem, "")
+    return stem, inner + ending
+
+
+def format_ending(name: str) -> str:
+    """`pcapng` of `run.pcapng.gz`."""
+    return split_name(name)[1].lower().removeprefix(".").partition(".")[0]
 
 
 class Undecodable(Exception):

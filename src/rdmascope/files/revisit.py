@@ -13,11 +13,12 @@ import numpy as np
 
 from rdmascope.batch import Batch
 from rdmascope.errors import CaptureError
-from rdmascope.files.source import SMALL_CHUNK_BYTES, FilePath, FileSource
-from rdmascope.files.streams import ByteStream
+from rdmascope.files.source import SMALL_CHUNK_BYTES, FileSource
+from rdmascope.files.streams import ByteStream, FilePath
 from rdmascope.formats import index
 from rdmascope.formats.framer import Buffer, Damage, Framer
 from rdmascope.rows import FRAME
+from rdmascope.scratch import naming_scratch_failures
 from rdmascope.units import printable
 
 
@@ -37,7 +38,6 @@ class RevisitableFiles(FileSource):
 
     def __init__(self, paths: Sequence[FilePath], chunk_bytes: int = SMALL_CHUNK_BYTES) -> None:
         super().__init__(paths, chunk_bytes)
-        self._unopened = iter(self.paths)
         self._chunk: _Chunk | None = None
 
     def marked(self) -> Iterator[tuple[Batch, Callable[[], Batch]]]:
@@ -56,7 +56,7 @@ class RevisitableFiles(FileSource):
         return tempfile.TemporaryFile()
 
     def _recognise(self, stream: ByteStream) -> tuple[Framer | str, Buffer]:
-        self._chunk, path = None, next(self._unopened)
+        self._chunk, path = None, stream.path
         framer, buffer = super()._recognise(stream)
         if isinstance(framer, Framer) and stream.size is not None and not stream.compression and path != "-":
             self._chunk = _Chunk(path, 0, len(buffer), copy.deepcopy(framer))
@@ -73,13 +73,10 @@ class RevisitableFiles(FileSource):
         frames, origin_ns = batch.frames.copy(), batch.origin_ns
         start, end = int(frames["offset"].min()), int((frames["offset"] + frames["captured"]).max())
         frames["offset"] -= start
-        try:
+        with naming_scratch_failures():
             position = self._spool.tell()
             self._spool.writelines([frames.tobytes(), batch.data[start:end].data])
             self._spool.flush()
-        except OSError as error:
-            folder = printable(tempfile.gettempdir())
-            raise CaptureError(f"cannot keep a copy in {folder}: {error.strerror}; set TMPDIR elsewhere") from None
         table_bytes = frames.nbytes
 
         def again() -> Batch:

@@ -1,44 +1,59 @@
 """Capture files and pipes as a source of batches."""
 
+import errno
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from contextlib import closing, suppress
+from itertools import chain, pairwise, zip_longest
 
 import numpy as np
 
 from rdmascope.batch import Batch
-from rdmascope.errors import CaptureError
-from rdmascope.files.streams import ByteStream
+from rdmascope.errors import CaptureError, NotACapture
+from rdmascope.files import pieces
+from rdmascope.files.pieces import Piece
+from rdmascope.files.streams import ByteStream, FilePath, name_of
 from rdmascope.formats import detect, index
 from rdmascope.formats.framer import Buffer, Damage, Framer, Quirk
 from rdmascope.rows import Table
 
-FilePath = str | os.PathLike[str]
-
 # Each batch costs half a millisecond of Python, as its packets drive the interpreter out of the cache.
 CHUNK_BYTES = 4 << 20
 SMALL_CHUNK_BYTES = 2 << 20  # where someone waits for each batch
+HEAD_BYTES = 1 << 18
 SNIFF_BYTES = 1 << 17  # two ERF records of the greatest size
 
 
 class FileSource:
-    """One file, or several that are consecutive pieces of one capture. "-" is standard input."""
+    """One file, or several that are pieces of one capture, in any order. "-" is standard input."""
 
-    def __init__(self, paths: Sequence[FilePath], chunk_bytes: int = CHUNK_BYTES) -> None:
-        self.paths = list(paths)
+    def __init__(self, paths: Sequence[FilePath], chunk_bytes: int = CHUNK_BYTES, *, may_overlap: bool = False) -> None:
+        """`may_overlap` suits a reader that only lists packets, and draws no conclusion from their order."""
+        self.paths, self._may_overlap = list(paths), may_overlap
         self._chunk_bytes = chunk_bytes
         self._framers: list[tuple[str, Framer]] = []
         self._stream: ByteStream | None = None
         self._finished_bytes = 0
 
     def batches(self) -> Iterator[Batch]:
-        """Raises CaptureError at damage, after every packet before it."""
-        count, origin_ns = 0, 0
-        for path in self.paths:
-            self._stream = stream = ByteStream(path)
+        """Raises CaptureError at damage, after every packet before it; RdmascopeError if the files are no pieces."""
+        count, origin_ns, order = 0, 0, self._pieces()
+        for one, other in () if self._may_overlap else pairwise(order):
+            pieces.refuse_same_packets(one, other)
+        before: tuple[Piece, int] | None = None  # the latest piece with packets, and the time that it has reached
+        for piece, following in zip_longest(order, order[1:]):
+            self._stream = stream = ByteStream(piece.path)
             try:
-                for buffer, frames in self._frames(stream):
+                for number, (buffer, frames) in enumerate(self._frames(stream)):
+                    if len(order) > 1 and not self._may_overlap:
+                        if not number:
+                            piece = piece._replace(first_ns=int(frames["time_ns"][0]))
+                            if before:
+                                pieces.refuse_overlap(*before, piece)
+                        before = piece, pieces.reached_ns(frames)
+                        if following:  # known already, unless it is a pipe: refuse before much is printed
+                            pieces.refuse_overlap(*before, following)
                     if not count:
                         origin_ns = int(frames["time_ns"][0])
                     index.number(frames, count + 1)
@@ -47,6 +62,16 @@ class FileSource:
             finally:
                 stream.close()
                 self._finished_bytes += stream.size or 0
+
+    def _pieces(self) -> list[Piece]:
+        """A pipe cannot be looked into beforehand, so with one the order stays as given."""
+        if len(self.paths) > 1:
+            for path in self.paths:
+                if path != "-" and not os.path.exists(path):
+                    raise CaptureError(f"{name_of(path)}: {os.strerror(errno.ENOENT)}")
+            if all(path != "-" and os.path.isfile(path) for path in self.paths):
+                return pieces.in_time_order([_look_into(path) for path in self.paths])
+        return [Piece(path) for path in self.paths]
 
     def dropped(self) -> int | None:
         known = [framer.dropped for _, framer in self._framers if framer.dropped is not None]
@@ -61,7 +86,7 @@ class FileSource:
         return sum((framer.quirks for _, framer in self._framers), Counter())
 
     def warnings(self) -> list[str]:
-        return [f"{name}: {quirk}" for name, framer in self._framers for quirk in framer.quirks]
+        return [f"{name}: {quirk}" for name, framer in self._framers for quirk in framer.quirks if quirk.is_odd]
 
     def bytes_read(self) -> int:
         """Of the files as they lie on disk."""
@@ -101,7 +126,8 @@ class FileSource:
             yield from reader.read(chain([head.tobytes()], rest))
         except TextDamage as damage:
             where = f"line {damage.line:,}: " if damage.line else ""
-            raise CaptureError(f"{stream.name}: {where}{damage.cause}") from None
+            kind = CaptureError if reader.has_packets else NotACapture
+            raise kind(f"{stream.name}: {where}{damage.cause}") from None
         if stream.cut_short:
             reader.quirks[Quirk.CUT_OFF] += 1
 
@@ -110,7 +136,7 @@ class FileSource:
         buffer = self._at_least(stream, np.empty(0, np.uint8), 4)
         if not len(buffer):
             cause = f"its {stream.compression} data is cut off" if stream.cut_short else "the file is empty"
-            raise CaptureError(f"{stream.name}: {cause}")
+            raise NotACapture(f"{stream.name}: {cause}")
         if framer := detect.by_magic(buffer[:4].tobytes()):
             return framer, buffer
         # Text is tried first, on few bytes, so that a pipe from tcpdump starts at once. ERF never passes for it.
@@ -121,9 +147,7 @@ class FileSource:
         if framer := detect.by_content(buffer[:SNIFF_BYTES].tobytes()):
             return framer, buffer
         start = buffer[:8].tobytes().hex(" ")
-        raise CaptureError(
-            f"{stream.name}: not a capture: it starts with {start}, and is not pcap, pcapng, ERF or text"
-        )
+        raise NotACapture(f"{stream.name}: not a capture: it starts with {start}, and is not pcap, pcapng, ERF or text")
 
     def _at_least(self, stream: ByteStream, buffer: Buffer, size: int) -> Buffer:
         while len(buffer) < size and len(longer := self._extended(stream, buffer)) > len(buffer):
@@ -135,3 +159,10 @@ class FileSource:
         buffer = np.empty(max(self._chunk_bytes, 2 * len(rest)), np.uint8)
         buffer[: len(rest)] = rest
         return buffer[: len(rest) + stream.fill(buffer[len(rest) :].data)]
+
+
+def _look_into(path: FilePath) -> Piece:
+    with suppress(CaptureError), closing(FileSource([path], HEAD_BYTES)) as source:
+        for batch in source.batches():
+            return Piece.opening_with(path, batch)
+    return Piece(path)

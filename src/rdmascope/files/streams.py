@@ -11,17 +11,23 @@ from rdmascope.errors import CaptureError
 from rdmascope.files.compression import Expander, Undecodable, expander_for
 from rdmascope.units import printable
 
+FilePath = str | os.PathLike[str]
+
 PIPE_BYTES = 1 << 20
 COMPRESSED_READ_BYTES = 1 << 16
 PATIENCE_MS = 2  # how long bytes in hand wait for a pipe to bring more
 
 
+def name_of(path: FilePath) -> str:
+    return "standard input" if os.fspath(path) == "-" else printable(os.fsdecode(path))
+
+
 class ByteStream:
     """`fill` gives what has arrived. A failure is raised only after every byte before it has been given."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: FilePath) -> None:
         piped = os.fspath(path) == "-"
-        self.name = "standard input" if piped else printable(os.fsdecode(path))
+        self.path, self.name = path, name_of(path)
         try:
             self._file = io.FileIO(0, closefd=False) if piped else io.FileIO(path)
             status = os.fstat(self._file.fileno())

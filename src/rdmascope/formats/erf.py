@@ -17,7 +17,8 @@ _EXPECTED_TYPES = frozenset((2, 11, 16, 20, 21, 22, 23, 25, 26, 27, 28, 29, 48))
 def unwrap(framer: Framer, buffer: Buffer, frames: Table, *, big: bool = False, microseconds: bool = False) -> int:
     """Turn ERF frames into the packets they hold, and return their summed loss counters."""
     lost, *counts = index.unwrap_erf(buffer, frames, big, microseconds)
-    for quirk, count in zip((Quirk.OLD_OPA, Quirk.ETHERNET_AS_INFINIBAND, Quirk.STALE_BYTES), counts, strict=True):
+    quirks = Quirk.OLD_OPA, Quirk.ETHERNET_AS_INFINIBAND, Quirk.STALE_BYTES, Quirk.IBDUMP
+    for quirk, count in zip(quirks, counts, strict=True):
         if count:
             framer.quirks[quirk] += count
     return lost

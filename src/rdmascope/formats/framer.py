@@ -32,6 +32,13 @@ class Quirk(StrEnum):
     NO_TIMES = "some packets have no time, so latencies, timeouts and repeats cannot be judged"
     WILD_TIMES = "some times lie before 1897 or after 2116, and were moved to that limit"
     UNKNOWN_LINK = "some packets have a link type that rdmascope cannot decode, and were only counted"
+    IBDUMP = "ibdump wrote it, which may not collect the host's own retransmissions"
+    TEXT = "it is a dump in text"
+
+    @property
+    def is_odd(self) -> bool:
+        """Whether it deserves a warning."""
+        return self not in (Quirk.IBDUMP, Quirk.TEXT)
 
 
 class Damage(Exception):

@@ -9,6 +9,7 @@ from cython import address
 
 from rdmascope.batch import ERF_BASE, LinkType
 from rdmascope.formats.framer import MAX_PACKET_BYTES
+from rdmascope.wire.tunnel import INFINIBAND_MIRROR
 
 if not cython.compiled:
     from rdmascope.native import (
@@ -38,6 +39,7 @@ MAX_EXCESS_BYTES = 64
 LARGEST_BLOCK: i64 = cython.declare(i64, MAX_BLOCK_BYTES)
 EXCESS: i64 = cython.declare(i64, MAX_EXCESS_BYTES)
 LARGEST: i64 = cython.declare(i64, MAX_PACKET_BYTES)
+MIRRORED: i64 = cython.declare(i64, INFINIBAND_MIRROR)
 SECOND: i64 = cython.declare(i64, 1_000_000_000)
 INT32_MAX: i64 = cython.declare(i64, 0x7FFFFFFF)
 LINK_RAW_IP: i64 = cython.declare(i64, LinkType.RAW_IP)
@@ -198,11 +200,14 @@ def _looks_like_ethernet(packet: Bytes) -> cython.bint:
     )
 
 
-def unwrap_erf(buffer: ByteArray, frames: FrameTable, big: bool, microsecond_file: bool) -> tuple[int, int, int, int]:
+def unwrap_erf(
+    buffer: ByteArray, frames: FrameTable, big: bool, microsecond_file: bool
+) -> tuple[int, int, int, int, int]:
     """Point each ERF frame at its packet, with the ERF header's time, port and wire length.
 
     The record's own length is never trusted: writers disagree on what it counts.
-    Returns the summed loss counters, and the counts of old Omni-Path, mislabelled Ethernet and stale records.
+    Returns the summed loss counters, and the counts of old Omni-Path, mislabelled Ethernet, stale records, and
+    records with ibdump's time.
     """
     data: Bytes = whole(buffer)
     big_endian_host: cython.bint = big
@@ -211,6 +216,7 @@ def unwrap_erf(buffer: ByteArray, frames: FrameTable, big: bool, microsecond_fil
     old: i64 = 0
     mislabelled: i64 = 0
     stale: i64 = 0
+    by_ibdump: i64 = 0
     row: i64
     with cython.nogil:
         for row in range(frames.shape[0]):
@@ -253,13 +259,21 @@ def unwrap_erf(buffer: ByteArray, frames: FrameTable, big: bool, microsecond_fil
                 if copied and 0 < fraction < SECOND:
                     time_ns = seconds * SECOND + fraction
                 old += (copied and fraction > 0) or (be16(record, 10) == wire and size_of(record) == 16 + wire)
-            elif big_endian_host and -1 <= be32(record, 0) - frame.time_ns // SECOND <= 1:
-                time_ns = _erf_time(be32(record, 0), be32(record, 4))
+            else:
+                if big_endian_host and -1 <= be32(record, 0) - frame.time_ns // SECOND <= 1:
+                    seconds, fraction = be32(record, 0), be32(record, 4)
+                    time_ns = _erf_time(seconds, fraction)
+                # ibdump's fraction is microseconds times 4295, which overshoots each second. Its pcap time is right.
+                if old_magic and time_ns != frame.time_ns:
+                    ticks: i64 = (seconds - frame.time_ns // SECOND & 1) << 32 | fraction
+                    if ticks == frame.time_ns % SECOND // 1000 * 4295 and 0 < time_ns - frame.time_ns < 8000:
+                        time_ns = frame.time_ns
+                        by_ibdump += 1
 
             packet: Bytes = part(record, at, 0 if more else min(size_of(record) - at, wire))
             if kind == 21 and size_of(packet) >= 8:
                 # An Ethernet address may pass for the right length, but no transport header passes for an EtherType.
-                if _looks_like_ethernet(packet) and (u8(packet, 1) & 3 or be16(packet, 10) != 0x1123):
+                if _looks_like_ethernet(packet) and (u8(packet, 1) & 3 or be16(packet, 10) != MIRRORED):
                     link = LINK_ERF_ETHERNET
                     mislabelled += 1
                 elif not 0 <= wire - 4 * (be16(packet, 4) & 0x7FF) <= 2:
@@ -271,4 +285,4 @@ def unwrap_erf(buffer: ByteArray, frames: FrameTable, big: bool, microsecond_fil
             frame.wire = wire
             frame.link = link
             frame.interface += u8(record, 9) & 3 | u8(record, 9) >> 4 & 4
-    return lost, old, mislabelled, stale
+    return lost, old, mislabelled, stale, by_ibdump

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from rdmascope.wire.fabric import Check, Fabric, Status
 from rdmascope.wire.opa import vendor_opcode_words
 from rdmascope.wire.opcodes import OPCODES, Role, opcode_words
-from rdmascope.wire.transport import header_offsets, syndrome_words
+from rdmascope.wire.transport import DC_SHIFTS, header_offsets, syndrome_words
 
 if not cython.compiled:
     from rdmascope.native import (
@@ -52,6 +52,8 @@ def _operation(code: int) -> str:
 
 OPERATIONS: i64 = cython.declare(i64, _add(*[_operation(code) for code in range(256)]))
 OPA_OPERATIONS: i64 = cython.declare(i64, _add(*[vendor_opcode_words(code) or _operation(code) for code in range(256)]))
+_DC_OPERATIONS = [_operation(code).replace("RD", "DC", 1).replace("resync", "connect") for code in range(256)]
+DC_OPERATIONS: i64 = cython.declare(i64, _add(*_DC_OPERATIONS))
 SYNDROMES: i64 = cython.declare(i64, _add(*[f" {syndrome_words(syndrome)}" for syndrome in range(128)]))
 FABRICS: i64 = cython.declare(i64, _add("-      ", "IB     ", "RoCEv1 ", "RoCEv2 ", "OPA9B  ", "OPA16B "))
 STATUSES: i64 = cython.declare(i64, _add("", "", " [shorter than its length field]", " [malformed]"))
@@ -98,6 +100,8 @@ RETH_AT: Bytes = cython.declare(Bytes, whole(_TABLES[1]))
 TARGET_AT: Bytes = cython.declare(Bytes, whole(_TABLES[2]))
 AETH_AT: Bytes = cython.declare(Bytes, whole(_TABLES[3]))
 IMMDT_AT: Bytes = cython.declare(Bytes, whole(_TABLES[4]))
+_SHIFTS = bytes(DC_SHIFTS)
+DC_SHIFT: Bytes = cython.declare(Bytes, whole(_SHIFTS))
 IS_ACK: Bytes = cython.declare(Bytes, whole(_ACKS))
 
 OPA_9B: i64 = cython.declare(i64, Fabric.OPA_9B)
@@ -143,12 +147,20 @@ def _put_address(out: Bytes, at: i64, packet: Bytes, found: LayersRow, destinati
 
 @cython.cfunc
 @cython.nogil
+@cython.inline
+def _place(offsets: Bytes, opcode: i64, shift: i64) -> i64:
+    return u8(offsets, opcode) + shift if u8(offsets, opcode) else 0
+
+
+@cython.cfunc
+@cython.nogil
 def _put_transport(out: Bytes, at: i64, headers: Bytes, found: LayersRow) -> i64:
     """`headers` runs from the BTH to the last byte that a header may take."""
     opcode: i64 = u8(headers, 0)
     omni_path: cython.bint = found.fabric >= OPA_9B
-    at = _say(out, at, (OPA_OPERATIONS if omni_path else OPERATIONS) + opcode)
-    aeth: i64 = u8(AETH_AT, opcode)
+    shift: i64 = u8(DC_SHIFT, opcode) if found.dc >= 0 else 0
+    at = _say(out, at, (OPA_OPERATIONS if omni_path else DC_OPERATIONS if shift else OPERATIONS) + opcode)
+    aeth: i64 = _place(AETH_AT, opcode, shift)
     if 0 < aeth < size_of(headers) and (u8(IS_ACK, opcode) or u8(headers, aeth) & 0x60):
         at = _say(out, at, SYNDROMES + (u8(headers, aeth) & 0x7F))
     elif u8(IS_ACK, opcode):
@@ -157,16 +169,16 @@ def _put_transport(out: Bytes, at: i64, headers: Bytes, found: LayersRow) -> i64
     at = put_decimal(out, _say(out, at, PSN), be32(headers, 8) & (0x7FFFFFFF if omni_path else 0xFFFFFF))
     if 0 < aeth <= size_of(headers) - 4:
         at = put_decimal(out, _say(out, at, MSN), be32(headers, aeth) & 0xFFFFFF)
-    extension: i64 = u8(DETH_AT, opcode)
+    extension: i64 = 8 if shift else u8(DETH_AT, opcode)  # DC's source QP stands where a DETH at 8 has it
     if 0 < extension <= size_of(headers) - 8:
         at = put_decimal(out, _say(out, at, SOURCE_QP), be32(headers, extension + 4) & 0xFFFFFF)
-    extension = u8(TARGET_AT, opcode)
+    extension = _place(TARGET_AT, opcode, shift)
     if 0 < extension <= size_of(headers) - 16:
         at = put_hex(out, _say(out, at, VA), be64(headers, extension), 1)
         at = put_hex(out, _say(out, at, RKEY), be32(headers, extension + 8), 1)
         if u8(RETH_AT, opcode):
             at = put_decimal(out, _say(out, at, LENGTH), be32(headers, extension + 12))
-    extension = u8(IMMDT_AT, opcode)
+    extension = _place(IMMDT_AT, opcode, shift)
     if 0 < extension <= size_of(headers) - 4:
         at = put_hex(out, _say(out, at, IMMEDIATE), be32(headers, extension), 1)
     if found.payload_len > 0 and opcode >> 5 != 4:

@@ -20,6 +20,7 @@ from rdmascope.track.settings import Settings
 from rdmascope.track.tally import Evidence
 from rdmascope.track.upper.tracker import UpperTracker
 from rdmascope.units import printable
+from rdmascope.wire.opcodes import Transport
 
 
 class Case(NamedTuple):
@@ -69,6 +70,10 @@ class Facts:
         """Those that may be at odds with themselves."""
         return [*map(priorities.of_connection, filter(priorities.may_differ, self.connections)), *self.bursts.bursts]
 
+    @property
+    def unjudged_packets(self) -> int:
+        return self.transport.untracked.count + sum(evidence.count for evidence in self.quality.unjudged.values())
+
     def cases(self, *kinds: Seen) -> list[Case]:
         return [case for kind in kinds for case in self._cases.get(kind, ())]
 
@@ -95,6 +100,9 @@ class Facts:
         for connection in self.connections:
             for flow in connection.flows:
                 for what, evidence in flow.sequence.ledger.items():
+                    # A DC initiator spends its PSNs on many targets, so a gap towards one says nothing.
+                    if connection.transport == Transport.DC and what in (Seen.MISSED, Seen.PROBABLY_MISSED):
+                        continue
                     cases[what].append(Case(what, evidence, connection, flow.requester, flow.responder, flow))
         for half in self.transport.halves:
             for what, evidence in half.ledger.items():

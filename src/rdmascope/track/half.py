@@ -38,6 +38,8 @@ ACK: i64 = cython.declare(i64, Role.ACK)
 CNP: i64 = cython.declare(i64, Role.CNP)
 RD: i64 = cython.declare(i64, Transport.RD)
 UD: i64 = cython.declare(i64, Transport.UD)
+TRANSPORT_DC: i64 = cython.declare(i64, Transport.DC)
+DC: i64 = cython.declare(i64, Flag.DC)
 NAK: i64 = cython.declare(i64, AckKind.NAK)
 RNR_NAK: i64 = cython.declare(i64, AckKind.RNR_NAK)
 RESENT: i64 = cython.declare(i64, Fate.RESENT)
@@ -92,7 +94,7 @@ class HalfName(NamedTuple):
     source: str
     destination: str
     qpn: int
-    source_qpn: int | None = None  # only a datagram names it
+    source_qpn: int | None = None  # only UD and DC name it
 
 
 class Half:
@@ -137,7 +139,9 @@ class Half:
         elif 0 < role <= ACK:
             if not self.packets and asked < FIRST_PACKET:
                 return FIRST_PACKET
-            if packet.opcode >> 5 == UD or packet.opcode >> 5 == RD:  # their PSNs are not followed
+            if packet.opcode >> 5 == UD or (
+                packet.opcode >> 5 == RD and not packet.flags & DC
+            ):  # their PSNs are not followed
                 if role <= ATOMIC:
                     self.sequence.count_new(packet)
                 elif role == READ_RESPONSE:
@@ -181,7 +185,7 @@ class Half:
             self.first_frame = packet.frame
             self.first_ns = packet.time_ns
             self.fabric = packet.fabric
-            self.transport = packet.opcode >> 5
+            self.transport = TRANSPORT_DC if packet.flags & DC else packet.opcode >> 5
         self.packets += 1
         self.wire_bytes += packet.wire
         self.last_frame = packet.frame

@@ -9,9 +9,10 @@ from rdmascope.track.connection import plain_address
 
 MAX_WAITING = 4096
 
+# With data validation, a second address comes before the GID.
 _PERFTEST = re.compile(
     rb"(?P<lid>[0-9a-f]{4}):[0-9a-f]{4}:(?P<qpn>[0-9a-f]{6}):(?P<psn>[0-9a-f]{6})"
-    rb"(?::[0-9a-f]{8}:[0-9a-f]{16}:(?P<gid>(?:[0-9a-f]{2}:){16}))?"
+    rb"(?::[0-9a-f]{8}:(?:[0-9a-f]{16}:){1,2}(?P<gid>(?:[0-9a-f]{2}:){16}))?"
 )
 _PINGPONG = re.compile(rb"(?P<lid>[0-9a-f]{4}):(?P<qpn>[0-9a-f]{6}):(?P<psn>[0-9a-f]{6})(?::(?P<gid>[0-9a-f]{32}))?")
 

@@ -16,6 +16,7 @@ class Flag(IntEnum):
     HANDSHAKE = 1 << 8  # a CM message, or TCP text that may name a QP
     PARTIAL = 1 << 9  # its extension headers are cut off, or its length is impossible
     TRIMMED = 1 << 10  # set by tracking: short, and in another class than its half's other packets
+    DC = 1 << 11  # its opcode is RD's
 
 
 RARE_FLAGS = Flag.BAD_ICRC | Flag.SHORT | Flag.TRIMMED | Flag.CE | Flag.BECN

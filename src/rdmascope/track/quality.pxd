@@ -2,7 +2,7 @@ cimport cython
 
 from rdmascope.native cimport *
 from rdmascope.rows cimport *
-from rdmascope.track.tally cimport Evidence, add_to
+from rdmascope.track.tally cimport Evidence, Ledger, add_to
 
 
 @cython.final
@@ -12,6 +12,7 @@ cdef class QualityTracker:
     cdef readonly Evidence unreadable  # snapped inside their transport headers
     cdef readonly Evidence backwards  # its total is the longest step
     cdef readonly object stray_udp_ports  # where datagrams look like RoCE, while no RDMA has been seen
+    cdef Ledger _unjudged
     cdef public object dropped, quirks  # told by the source
     cdef i64 _previous_ns
     cdef i64 _fabrics  # a bit for each

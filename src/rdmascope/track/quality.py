@@ -7,12 +7,14 @@ import numpy as np
 from cython import address
 
 from rdmascope.decode.decoded import Decoded
+from rdmascope.formats.framer import Quirk
+from rdmascope.track import unjudged
 from rdmascope.wire.fabric import Check, Fabric, Note, Status
 
 if not cython.compiled:
     from rdmascope.native import ByteArray, Bytes, address, i64, u8, whole
     from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable
-    from rdmascope.track.tally import Evidence, add_to
+    from rdmascope.track.tally import Evidence, Ledger, add_to
 
 FABRIC: i64 = cython.declare(i64, Note.FABRIC)
 NOTE_SNAPPED: i64 = cython.declare(i64, Note.SNAPPED)
@@ -29,14 +31,26 @@ class QualityTracker:
         self.good_icrcs = self.bad_icrcs = self.mads_without_bth = self._fabrics = 0
         self.snapped, self.malformed, self.unreadable, self.backwards = Evidence(), Evidence(), Evidence(), Evidence()
         self.stray_udp_ports: Counter[int] = Counter()
+        self._unjudged = Ledger()
         self.dropped: int | None = None
-        self.quirks: list[str] = []
+        self.quirks: list[Quirk] = []
 
     @property
     def fabrics(self) -> list[Fabric]:
         return [fabric for fabric in Fabric if fabric and self._fabrics >> fabric & 1]
 
+    @property
+    def unjudged(self) -> dict[unjudged.Unjudged, Evidence]:
+        return {unjudged.Unjudged(reason): evidence for reason, evidence in self._unjudged.items()}
+
+    @property
+    def ultra_ethernet(self) -> int:
+        evidence = self._unjudged.get(unjudged.Unjudged.ULTRA_ETHERNET)
+        return evidence.count if evidence else 0
+
     def observe(self, decoded: Decoded) -> None:
+        batch = decoded.batch
+        unjudged.count(batch.data, batch.frames, decoded.layers, decoded.opcodes, decoded.notes, self._unjudged)
         self._count(decoded.batch.frames, decoded.layers, decoded.notes)
         checked = int(np.count_nonzero(decoded.icrc))
         bad = int(np.count_nonzero(decoded.icrc == Check.BAD.value))
@@ -84,7 +98,7 @@ class QualityTracker:
         self.mads_without_bth += found.bth < 0 <= found.mad
         if found.status == MALFORMED:
             self.malformed.add(frame.number, frame.time_ns, 0, 0)
-        elif found.status == SNAPPED and not 0 <= found.payload <= found.limit:
+        elif found.status == SNAPPED and (found.payload > found.limit or not 0 <= found.bth <= found.limit - 12):
             self.unreadable.add(frame.number, frame.time_ns, 0, 0)
         return 0
 

@@ -11,7 +11,7 @@ from rdmascope.track.marks import Family, Flag, Shape
 from rdmascope.wire.fabric import Check, Fabric, Status
 from rdmascope.wire.mad.common import CM_CLASS
 from rdmascope.wire.opcodes import OPCODES, Role
-from rdmascope.wire.transport import header_offsets
+from rdmascope.wire.transport import DC_SHIFTS, header_offsets
 
 if not cython.compiled:
     from rdmascope.native import (
@@ -67,6 +67,7 @@ MAD: i64 = cython.declare(i64, Flag.MAD)
 HANDSHAKE: i64 = cython.declare(i64, Flag.HANDSHAKE)
 PARTIAL: i64 = cython.declare(i64, Flag.PARTIAL)
 
+DC: i64 = cython.declare(i64, Flag.DC)
 BAD_CHECK: i64 = cython.declare(i64, Check.BAD)
 SHORT_STATUS: i64 = cython.declare(i64, Status.SHORT)
 ROCE_V2: i64 = cython.declare(i64, Fabric.ROCE_V2)
@@ -89,6 +90,7 @@ def _opcode_word(code: int) -> int:
 
 _OPCODE_WORDS = [_opcode_word(code) for code in range(256)]
 OPCODE_WORDS = cython.declare(cython.longlong[256], _OPCODE_WORDS)  # type: ignore[misc, valid-type]
+DC_SHIFT = cython.declare(cython.int[256], DC_SHIFTS)  # type: ignore[misc, valid-type]
 ECN_FLAGS = cython.declare(cython.uchar[4], [Flag.NOT_ECT, 0, 0, Flag.CE])  # type: ignore[misc, valid-type]
 
 
@@ -157,7 +159,7 @@ def _read_local_route(packet: Bytes, found: LayersRow, record: RecordRow, key: K
 @cython.nogil
 @cython.inline
 def _read_transport(packet: Bytes, header: Bytes, found: LayersRow, record: RecordRow) -> i64:
-    """Returns the QPN, with a datagram's source QPN as `Key.queue` has it."""
+    """Returns the QPN, with the source QPN of UD or DC as `Key.queue` has it."""
     sequence: i64 = be32(header, 8)
     queue: i64 = be32(header, 4)
     opcode: i64 = u8(header, 0)
@@ -170,7 +172,13 @@ def _read_transport(packet: Bytes, header: Bytes, found: LayersRow, record: Reco
     if queue >> 30 and found.l16b < 0:
         record.flags |= CE * (queue >> 31) | BECN * (queue >> 30 & 1)
     queue &= 0xFFFFFF
-    if not 0 <= found.payload <= size_of(packet):
+    if found.dc >= 0:
+        if not 0 <= found.payload <= size_of(packet):  # not followed, as it may lack its source QP
+            return queue
+        record.flags |= DC
+        queue |= (be32(header, 12) & 0xFFFFFF | 1 << 28) << 24
+        header = rest(header, DC_SHIFT[opcode])
+    elif not 0 <= found.payload <= size_of(packet):
         record.flags |= PARTIAL
         if not 0 < layout >> 8 & 255 <= size_of(header) - 16:
             return queue

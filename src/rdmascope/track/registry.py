@@ -15,7 +15,7 @@ from rdmascope.track.settings import QueuePair, Settings
 from rdmascope.track.window import Allowance
 from rdmascope.wire.mad.cm import Message
 from rdmascope.wire.opcodes import Transport
-from rdmascope.wire.transport import MTUS, PSN_MASK
+from rdmascope.wire.transport import MTUS, MULTICAST_QPN, PSN_MASK
 
 WINDOW_SLOTS = 1 << 19  # 32 MB, for all windows together beyond their least size
 MAX_CANDIDATES = 16
@@ -84,7 +84,7 @@ class Registry:
         """At a half's first packet. `psn` is that packet's, if it is a request."""
         name, half.port = half.name, port
         self._halves_on[route_of(name)] += 1
-        if half.connection:
+        if half.connection or (name.qpn == MULTICAST_QPN and name.source_qpn is not None):
             return
         self._connect(half)
         if name.source_qpn is not None:

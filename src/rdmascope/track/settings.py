@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 QueuePair = tuple[str, int]  # an address as reports write it, and a QPN
+Pair = tuple[QueuePair, QueuePair]
 
 
 class Threshold(NamedTuple):
@@ -21,7 +22,7 @@ class Settings:
     link_speed: int | None = None  # bits a second
     expect_pcp: int | None = None
     expect_dscp: int | None = None
-    pairs: tuple[tuple[QueuePair, QueuePair], ...] = ()
+    pairs: tuple[Pair, ...] = ()
     thresholds: Mapping[str, float] = field(default_factory=dict)
 
     def __getitem__(self, threshold: Threshold) -> float:

@@ -26,6 +26,7 @@ FABRIC_TITLES = {
 # The walk sums up a batch in bits: 1 << fabric for each fabric that it holds, and these.
 HOLDS_TCP = 1 << 8
 HOLDS_MAD = 1 << 9
+HOLDS_DC = 1 << 10
 
 NO_OPCODE = 0xFF  # for a packet without one; as a real opcode it is a maker's own, and has no headers either
 

@@ -12,10 +12,16 @@ class EtherType(IntEnum):
     VLAN = 0x8100
     IPV6 = 0x86DD
     MAC_CONTROL = 0x8808
+    MPLS = 0x8847
+    MPLS_MULTICAST = 0x8848
     SERVICE_VLAN = 0x88A8
     LLDP = 0x88CC
+    CISCO_METADATA = 0x8909
     ROCE = 0x8915
+    VN_TAG = 0x8926
+    E_TAG = 0x893F
     OLD_SERVICE_VLAN = 0x9100
+    ARISTA = 0xD28B
 
 
 def ethertype(name: str, at: int) -> Field:

@@ -13,6 +13,7 @@ class Transport(IntEnum):
     UD = 3
     CNP = 4
     XRC = 5
+    DC = 6  # no opcode has this: Mellanox's DC takes RD's, and is told by the byte after the BTH
 
 
 class Role(IntEnum):
@@ -105,6 +106,7 @@ OPCODES = {
         Opcode(0x81, "CNP", "CNP", Transport.CNP, Role.CNP, True, True, ()),
     )
 }
+MRC_OPCODES = (*range(0xC6, 0xCC), 0xD1, 0xD8, 0xD9, *range(0xDC, 0xDF))  # by one public implementation
 OPCODE_NAMES = {value: opcode.name for value, opcode in OPCODES.items()}
 
 

@@ -1,14 +1,17 @@
 """The InfiniBand link, network and transport headers, which RoCE shares from the GRH or the BTH on."""
 
+from collections.abc import Iterator
 from enum import IntEnum
 
 from rdmascope import units
 from rdmascope.layout import Field, Header, Is, Kind, Lookup, Place, Reserved, names_of
 from rdmascope.wire.fabric import IBTA, Fabric, on
 from rdmascope.wire.link import ethertype
-from rdmascope.wire.opcodes import OPCODE_NAMES, OPCODES
+from rdmascope.wire.opcodes import OPCODE_NAMES, OPCODES, Transport
 
 ROCE_PORT = 4791
+ULTRA_ETHERNET_PORT, ULTRA_ETHERNET_PROTOCOL = 4793, 253
+MULTICAST_QPN = 0xFFFFFF
 PSN_MASK = 0xFFFFFF
 MTUS = {1: 256, 2: 512, 3: 1024, 4: 2048, 5: 4096}
 MTU_NAMES = {code: str(size) for code, size in MTUS.items()}
@@ -124,6 +127,12 @@ DETH = Header("deth", "Datagram Extended Transport Header", 8, "IBA vol. 1, 9.3.
     Field("srcqp", 40, 24, "Source queue pair"),
 ))  # fmt: skip
 
+DCETH = Header("dceth", "Mellanox DC header", 20, "Captures of ConnectX adapters; no layout is published", (
+    Field("flags", 0, 8, "Never zero, unlike the same byte of RD", Kind.HEX),
+    Field("srcqp", 8, 24, "Source queue pair: the initiator's or the target's", aliases=("deth.srcqp",)),
+    Field("opaque", 32, 128, "Not decoded; it holds the access key", Kind.BYTES),
+))  # fmt: skip
+
 XRCETH = Header("xrceth", "XRC Extended Transport Header", 4, "Linux rxe_hdr.h", (
     Reserved(0, 8),
     Field("srqn", 8, 24, "Shared receive queue"),
@@ -200,9 +209,27 @@ _OFFSETS = {opcode: header_offsets(opcode) for opcode in OPCODES}
 PAYLOAD_OFFSETS = [_OFFSETS[code]["payload"] if code in OPCODES else 0 for code in range(256)]  # 0: not known
 
 
-def _after_bth(header: Header) -> Place:
+def _dc_shift(opcode: int) -> int:
+    own = [EXTENSIONS[name].size for name in OPCODES[opcode].headers if name in (RDETH.name, DETH.name)]
+    return DCETH.size - sum(own) if OPCODES[opcode].transport == Transport.RD else 0
+
+
+# How much later than in RD the headers after DC's own stand; 0 for an opcode that DC does not use.
+DC_SHIFTS = [_dc_shift(code) if code in OPCODES else 0 for code in range(256)]
+
+
+def _after_bth(header: Header) -> Iterator[Place]:
+    """Of the two places that a header has in a DC packet, the later one counts."""
     offsets = {opcode: found[header.name] for opcode, found in _OFFSETS.items() if header.name in found}
-    return Place(header, "bth", Lookup("bth.opcode", offsets))
+    in_rd = {opcode: at for opcode, at in offsets.items() if DC_SHIFTS[opcode]}
+    if header in (RDETH, DETH):
+        offsets = {opcode: at for opcode, at in offsets.items() if opcode not in in_rd}
+        yield Place(header, "bth", Lookup("bth.opcode", in_rd), (Is("rdma.transport", [Transport.RD]),))
+    elif in_rd:
+        in_dc = {opcode: at + DC_SHIFTS[opcode] - BTH.size for opcode, at in in_rd.items()}
+        yield Place(header, "dc", Lookup("bth.opcode", in_dc))
+    if offsets:
+        yield Place(header, "bth", Lookup("bth.opcode", offsets))
 
 
 PLACES = (
@@ -210,7 +237,8 @@ PLACES = (
     Place(RWH, LRH, LRH.size, (Is("lrh.lnh", [0]),)),
     Place(GRH, "grh"),
     Place(BTH, "bth", when=(IBTA,)),
-    *map(_after_bth, EXTENSIONS.values()),
+    Place(DCETH, "dc"),
+    *(place for header in EXTENSIONS.values() for place in _after_bth(header)),
     Place(ICRC, "icrc", trailer=True),
     Place(VCRC, "vcrc", trailer=True),
 )

@@ -1,4 +1,4 @@
-"""The wrappings that switch mirrors use."""
+"""The wrappings that switch mirrors and overlay networks use."""
 
 from enum import IntEnum
 
@@ -14,7 +14,27 @@ class GreType(IntEnum):
     NVIDIA_MIRROR = 0x8949
 
 
-VXLAN_PORT = 4789
+class TunnelPort(IntEnum):
+    """UDP destination ports."""
+
+    VXLAN = 4789
+    VXLAN_GPE = 4790
+    GENEVE = 6081
+    MPLS = 6635
+    LINUX_VXLAN = 8472
+    TZSP = 37008
+
+
+class TunnelProtocol(IntEnum):
+    """IP protocols. SRv6 is any of them after a routing header."""
+
+    IPV4 = 4
+    IPV6 = 41
+    GRE = 47
+    MPLS = 137
+    ETHERNET = 143
+
+
 INFINIBAND_MIRROR = 0x1123  # the EtherType of a raw packet that holds a mirrored one
 
 GRE = Header("gre", "Generic Routing Encapsulation", 4, "RFC 2784, RFC 2890", (
@@ -43,6 +63,15 @@ VXLAN = Header("vxlan", "VXLAN", 8, "RFC 7348", (
     Reserved(56, 8),
 ))  # fmt: skip
 
+GENEVE = Header("geneve", "Geneve", 8, "RFC 8926", (
+    Field("version", 0, 2, "Version"),
+    Field("option_words", 2, 6, "Length of the options, in 4-byte words"),
+    Field("flags", 8, 8, "Flags", Kind.HEX),
+    Field("proto_type", 16, 16, "What is carried", Kind.HEX, names=names_of(GreType)),
+    Field("vni", 32, 24, "Network identifier"),
+    Reserved(56, 8),
+))  # fmt: skip
+
 _GRE_SIZES = {options: 4 + 4 * (options & 0b1011).bit_count() for options in range(16)}
 _SEQUENCED_SIZES = {options: size for options, size in _GRE_SIZES.items() if options & 1}
 
@@ -52,4 +81,5 @@ PLACES = (
     Place(ERSPAN, "gre", Lookup("gre.flags.options", _SEQUENCED_SIZES), (Is("gre.proto", [GreType.ERSPAN]),)),
     Place(ERSPAN, "gre", Lookup("gre.flags.options", _GRE_SIZES), (Is("gre.proto", [GreType.ERSPAN_III]),)),
     Place(VXLAN, "vxlan"),
+    Place(GENEVE, "geneve"),
 )

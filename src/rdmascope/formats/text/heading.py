@@ -13,6 +13,7 @@ _STAMP = re.compile(
     r"|(?:\d{1,10}\s+|(?=\d{9}))(\d{1,10})[.,](\d{6,9})(?:\s|$)"
 )
 _FRAME = re.compile(r"Frame \d+: (?:Packet, )?(\d{1,7}) bytes on wire")
+_CAPTURED = re.compile(r"Frame \d+: .{1,60}?, (\d{1,7}) bytes captured")
 _UNTIMED = re.compile(rf"(?:IP6?|ARP,|MPCP,) |{_MAC} [>(]", re.I)
 _EPOCH = re.compile(r"Epoch (?:Arrival )?Time: (\d{1,10})[.,](\d{1,9})")
 # A line that is wrapped just before the ">" loses it as a quotation mark.
@@ -69,6 +70,11 @@ class Heading:
     @cached_property
     def wire(self) -> int | None:
         match = _FRAME.match(self.text) or (self.describes_ethernet and _LINK_LENGTH.search(self._link_text))
+        return int(match[1]) if match else None
+
+    @cached_property
+    def captured(self) -> int | None:
+        match = _CAPTURED.match(self.text)
         return int(match[1]) if match else None
 
 

@@ -12,6 +12,9 @@ SHORTEST_FRAME = 60
 FCS_BYTES = 4
 
 _TAGS = (EtherType.VLAN, EtherType.SERVICE_VLAN, EtherType.OLD_SERVICE_VLAN)
+_WITHOUT_LENGTH = (
+    EtherType.LLDP, EtherType.MPLS, EtherType.CISCO_METADATA, EtherType.VN_TAG, EtherType.E_TAG, EtherType.ARISTA
+)  # fmt: skip
 _ERF_HEADER = 16
 
 
@@ -48,7 +51,7 @@ def _end(ethertype: int, raw: bytes, at: int) -> int | None:
         return at + 28
     if ethertype == EtherType.MAC_CONTROL and head[:2] in (b"\0\1", b"\1\1"):
         return at + 46
-    return 0 if ethertype == EtherType.LLDP else None
+    return 0 if ethertype in _WITHOUT_LENGTH else None
 
 
 def _framed(raw: bytes) -> Start | None:

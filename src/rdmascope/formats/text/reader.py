@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from rdmascope.batch import Batch, LinkType
 from rdmascope.formats.framer import Buffer, Damage, Framer, Quirk
-from rdmascope.formats.text import links
+from rdmascope.formats.text import exports, links
 from rdmascope.formats.text.dumps import Dump, Gatherer
 from rdmascope.formats.text.heading import Clock
 from rdmascope.rows import Table
@@ -36,11 +36,18 @@ class TextReader(Framer):
     def __init__(self, encoding: str) -> None:
         super().__init__()
         self._decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("replace"), True)
+        self.quirks[Quirk.TEXT] += 1
         self._gatherer, self._clock = Gatherer(), Clock()
         self._number, self._partial = 0, ""
         self._quoted_printable, self._soft_wrapped = False, ""
         self._packets: list[tuple[links.Packet, int]] = []
         self._last_link: LinkType | None = None
+        self._json: exports.JsonPackets | None = None
+        self._why_none: str | None = None  # for text that turns out to hold no packet
+
+    @property
+    def has_packets(self) -> bool:
+        return self._last_link is not None
 
     def read(self, chunks: Iterable[bytes]) -> Iterator[tuple[Buffer, Table]]:
         """Raises TextDamage once the packets before it are out."""
@@ -51,14 +58,32 @@ class TextReader(Framer):
             self._feed(self._decoder.decode(b"", True) + "\n\n")
             self._gatherer.close()
             self._convert()
+            if self._json and self._json.rest:
+                self.quirks[Quirk.CUT_OFF] += 1
         except TextDamage:
             yield from self._batch()
             raise
         yield from self._batch()
-        if self._last_link is None:
-            raise TextDamage("not a capture: it is text, but no line of it is a packet in hex (tcpdump needs -xx)", 0)
+        if not self.has_packets:
+            raise TextDamage(f"not a capture: {self._why_none or exports.NO_HEX}", 0)
 
     def _feed(self, text: str) -> None:
+        if not (self._number or self._json) and exports.is_json(text := text.removeprefix("\ufeff")):
+            self._json, self._why_none = exports.JsonPackets(), exports.lacking_bytes("tshark's JSON")
+        if self._json:
+            self._feed_json(self._json, text)
+        else:
+            self._feed_lines(text)
+
+    def _feed_json(self, packets: exports.JsonPackets, text: str) -> None:
+        try:
+            for dump in packets.add(text):
+                self._gatherer.done.append(dump)
+                self._convert()
+        except Damage as damage:
+            raise TextDamage(damage.cause, packets.line) from None
+
+    def _feed_lines(self, text: str) -> None:
         *lines, self._partial = (self._partial + text).split("\n")
         if len(self._partial) > MAX_LINE_CHARACTERS:
             lines.append(self._partial)
@@ -89,7 +114,10 @@ class TextReader(Framer):
             )
         if "\x1b" in line:
             line = _COLOUR.sub("", line)
-        self._gatherer.add(self._number, line if line.isascii() else line.translate(_INVISIBLE))
+        line = line if line.isascii() else line.translate(_INVISIBLE)
+        if not (self.has_packets or self._why_none):
+            self._why_none = exports.why_no_bytes(line)
+        self._gatherer.add(self._number, exports.from_k12(line))
 
     def _convert(self) -> None:
         dumps, self._gatherer.done = self._gatherer.done, []
@@ -107,6 +135,8 @@ class TextReader(Framer):
         """None for hex that is part of the prose."""
         raw, heading = bytes(dump.octets), dump.heading
         packet = links.packet_of(raw, heading)
+        if heading.captured not in (None, len(raw)):  # the frame's first rows, or data that -V could not decode
+            return packet if packet and raw.endswith(packet.octets) and packet.wire >= (heading.captured or 0) else None
         if not dump.has_offsets and not heading.text and (len(raw) < _DIGEST_BYTES[0] or len(raw) in _DIGEST_BYTES):
             return packet if packet and packet.link == LinkType.ETHERNET else None
         if packet or (not dump.has_offsets and len(raw) in _DIGEST_BYTES):

@@ -1,6 +1,7 @@
 """What every page shares: its templates, its tables, and the checks on its file."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,11 +11,12 @@ from markupsafe import Markup
 
 from rdmascope import __version__, units
 from rdmascope.errors import RdmascopeError
-from rdmascope.files.writer import check_writable, refuse_to_overwrite
+from rdmascope.files.destination import Destination, Existing
 from rdmascope.units import printable
 
 _HERE = Path(__file__).parent
 MAX_ROWS = 2000
+_OPENING = re.compile(rb"<!doctype html>\n.*? - rdmascope</title>\n", re.DOTALL)
 
 
 class Cell(NamedTuple):
@@ -74,21 +76,15 @@ def render(template: str, **values: object) -> str:
     return environment.get_template(template).render(values)
 
 
-def check_output(path: str, inputs: Iterable[str]) -> None:
-    """Call it before the work starts."""
+def claim_page(path: str, inputs: Iterable[str], existing: Existing) -> Destination:
+    """Call it before the work starts. An earlier page of ours is renewed."""
     if path in ("", "-"):
         raise RdmascopeError("--html needs the name of a file, such as report.html")
-    refuse_to_overwrite(path, inputs)
-    check_writable(path)
-    # `--html *.pcap` would take the first capture for the output.
-    if os.path.isfile(path) and os.access(path, os.R_OK):
-        with open(path, "rb") as existing:
-            if b"\0" in existing.read(1024):
-                raise RdmascopeError(f"{printable(path)} exists and may be a capture; give --html another name")
+    return Destination(path, inputs, Existing.REPLACE if _is_our_page(path) else existing)
 
 
-def write_page(path: str, page: str) -> None:
-    try:
-        Path(path).write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise RdmascopeError(f"cannot write {printable(path)}: {error.strerror}") from None
+def _is_our_page(path: str) -> bool:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        return bool(_OPENING.match(file.read(4096)))

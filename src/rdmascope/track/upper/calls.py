@@ -23,6 +23,7 @@ STATE_WORDS = {
     State.ONE_WAY: "one-way",
     State.UNTRACKED: "untracked",
 }
+_NVME_ABORTED = (0x007, 0x008, 0x371)  # on request, as its queue was deleted, and by the host
 _RPC_STATUSES = {Layer.ACCEPT: rpc.REFUSALS, Layer.DENIAL: rpc.DENIALS, Layer.TRANSPORT: rpc.TRANSPORT_ERRORS}
 
 
@@ -64,6 +65,22 @@ def operation_of(packed: int) -> Operation:
 def latencies(calls: Table) -> NDArray[np.int64]:
     """-1 without a reply. A capture's clock may step back, which no latency does."""
     return np.where(calls["response_frame"] > 0, np.maximum(calls["response_ns"] - calls["request_ns"], 0), -1)
+
+
+def _are_waiting(calls: Table) -> Mask:
+    """Which are meant to stay open until something happens."""
+    return np.array(_each(calls["operation"])(lambda packed: operation_of(packed).waits), np.bool_)
+
+
+def have_failed(calls: Table) -> Mask:
+    """A request for events that is aborted, as at every shutdown, has not."""
+    failed: Mask = (calls["status"] > 0) & ~(np.isin(calls["status"], _NVME_ABORTED) & _are_waiting(calls))
+    return failed
+
+
+def are_unanswered(calls: Table) -> Mask:
+    unanswered: Mask = (calls["state"] == State.OPEN) & ~_are_waiting(calls)
+    return unanswered
 
 
 def _each(values: NDArray[Any]) -> Callable[[Callable[[int], Any]], list[Any]]:

@@ -20,6 +20,7 @@ cdef struct Half:
     int64_t since_ns
     int64_t closed_ns
     int64_t exchange
+    int32_t hung_up  # its source sent the first DREQ
     int32_t fabric
     int32_t previous
     int32_t service

@@ -79,14 +79,16 @@ def _address_word(packet: Bytes, found: LayersRow, destination: i64, low: i64) -
 
 
 def address_key(packet: Bytes, found: LayersRow, destination: i64) -> i64:
-    """A LID, an IP address or a GID, as one number."""
+    """A LID, an IP address or a GID, as one number. A GID that holds an IPv4 address is that address."""
     high: i64 = _address_word(packet, found, destination, 0)
-    return (high * SPREAD + _address_word(packet, found, destination, 1)) & NO_SIGN
+    low: i64 = _address_word(packet, found, destination, 1)
+    return low & 0xFFFFFFFF if not high and low >> 32 == 0xFFFF else (high * SPREAD + low) & NO_SIGN
 
 
 def key_of(text: str) -> int:
     """`address_key` of an address as reports write it. Raises ValueError."""
     number = int(text) if text.isdecimal() else int(ipaddress.ip_address(text))
+    number &= 0xFFFFFFFF if number >> 32 == 0xFFFF else -1
     return ((number >> 64) * int(SPREAD) + number) & int(NO_SIGN)
 
 

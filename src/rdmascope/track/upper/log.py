@@ -1,5 +1,6 @@
 """Every call of a capture. They wait in a temporary file, as there may be more than memory holds."""
 
+import contextlib
 import tempfile
 from collections.abc import Iterable, Iterator
 from typing import Self
@@ -8,9 +9,10 @@ import numpy as np
 
 from rdmascope.decode.decoded import Decoded
 from rdmascope.rows import Table
+from rdmascope.scratch import naming_scratch_failures
 from rdmascope.track.settings import Settings
 from rdmascope.track.upper import calls
-from rdmascope.track.upper.records import CALL, State
+from rdmascope.track.upper.records import CALL
 from rdmascope.track.upper.tracker import UpperTracker
 
 CALLS_AT_ONCE = 8192
@@ -27,7 +29,8 @@ class CallLog:
         return self
 
     def __exit__(self, *failure: object) -> None:
-        self._file.close()
+        with contextlib.suppress(OSError):  # it tries once more to write what `_keep` could not
+            self._file.close()
 
     def read(self, batches: Iterable[Decoded]) -> None:
         """If the input fails, the calls before the failure are still there."""
@@ -42,13 +45,12 @@ class CallLog:
         self, *, slowest: bool = False, failed: bool = False, limit: int | None = None
     ) -> Iterator[calls.Columns]:
         """In the order of the requests, or slowest first. `failed` keeps the failed and the unanswered."""
-        self._file.flush()
         if not self._file.tell():
             return
         table = np.asarray(np.memmap(self._file, CALL, "r"))
         order = np.argsort(table["request_frame"], kind="stable")
         if failed:
-            order = order[((table["status"] > 0) | (table["state"] == State.OPEN))[order]]
+            order = order[(calls.have_failed(table) | calls.are_unanswered(table))[order]]
         if slowest:
             order = order[np.argsort(-calls.latencies(table)[order], kind="stable")]
         order = order[:limit]
@@ -56,4 +58,6 @@ class CallLog:
             yield calls.columns(table.take(order[start : start + CALLS_AT_ONCE]), self.tracker.halves)
 
     def _keep(self, ended: Table) -> None:
-        self._file.write(ended.tobytes())
+        with naming_scratch_failures():
+            self._file.write(ended.tobytes())
+            self._file.flush()

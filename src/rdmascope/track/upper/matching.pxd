@@ -1,5 +1,6 @@
 from rdmascope.native cimport *
 from rdmascope.rows cimport *
+from rdmascope.track.upper.early cimport *
 from rdmascope.track.upper.halves cimport *
 from rdmascope.track.upper.messages cimport *
 from rdmascope.track.upper.records cimport *
@@ -12,11 +13,14 @@ cdef class Matcher:
     cdef object _table
     cdef CallTable _pool, _done
     cdef UpperTable _scratch
-    cdef i64 _used, _free, _finished, _frame, _time_ns, _half, _peer
+    cdef i64 _used, _free, _finished, _frame, _time_ns, _half, _peer, _psn
+    cdef EarlyReplies _early
     cdef bint _damaged
     cdef IntTable _regions
 
     cdef i64 _packet(self, Bytes packet, LayersRow found, UpperRow row, i64 kind) except -1
+    cdef i64 _stray(self, Bytes message, i64 identifier) except -1
+    cdef i64 _opened(self, i64 index, bint is_nvme) except -1
     cdef i64 _nvme(self, Bytes message, i64 part_kind) except -1
     cdef i64 _rpc(self, Bytes message, bint more) except -1
     cdef i64 _offer_chunks(self, i64 index, Bytes message, UpperRow row) except -1

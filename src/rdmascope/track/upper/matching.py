@@ -12,6 +12,7 @@ from rdmascope.wire.upper.services import Part, Service
 if not cython.compiled:
     from rdmascope.native import ByteArray, Bytes, address, be32, i64, le16, le32, part, size_of, u8, whole
     from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable, UpperRow, UpperTable
+    from rdmascope.track.upper.early import EarlyReplies, EarlyRow
     from rdmascope.track.upper.halves import DATAGRAM, FIRST, LAST, READ, RESPONSE, SEND, WRITE, payload_of, traits
     from rdmascope.track.upper.messages import ABSENT, locate_rpc, locate_rpc_body, word
     from rdmascope.track.upper.records import CallRow, clear, layered, read_command, read_rpc_call, read_rpc_reply
@@ -46,7 +47,7 @@ def _address(high: i64, low: i64) -> i64:
 class Matcher:
     def __init__(self) -> None:
         self.strays = 0  # replies to calls that the capture lacks
-        self._streams = Streams()
+        self._streams, self._early = Streams(), EarlyReplies()
         self._table = np.zeros(MAX_OPEN + 2, CALL)  # row 0 stands for none
         self._pool = self._table
         self._regions = np.zeros((MAX_OPEN + 2, 3 * MAX_REGIONS), np.int64)
@@ -90,8 +91,10 @@ class Matcher:
                 call.state = 0
             elif not self._streams.at(call.peer).has_sent:
                 call.state = ONE_WAY
+            elif call.doubtful or self._streams.misses_packets(call.peer, call.request_frame):
+                call.state = UNSURE
             else:
-                call.state = UNSURE if self._streams.misses_packets(call.peer, call.request_frame) else OPEN
+                call.state = OPEN
         return calls
 
     def _packet(self, packet: Bytes, found: LayersRow, row: UpperRow, kind: i64) -> i64:
@@ -100,7 +103,7 @@ class Matcher:
         payload: Bytes = payload_of(packet, found)
         if kind & DATAGRAM:
             return 0
-        stream.has_sent = 1
+        stream.has_sent, self._psn = 1, psn
         if kind & RESPONSE:
             if u8(packet, found.bth) == 0x11 and u8(packet, found.bth + 12) < 0x20:  # an ACK, not a NAK
                 self._streams.acknowledge(self._peer, psn, self._frame)
@@ -131,7 +134,7 @@ class Matcher:
             index = self._find(self._peer, le16(message, 12)) if size_of(message) >= 14 else 0
             if not index:
                 self.strays += 1
-                return 0
+                return self._stray(message, le16(message, 12)) if size_of(message) >= 14 else 0
             self._answer(self._call(index))
             self._call(index).status = le16(message, 14) >> 1 & 0x7FF if size_of(message) == 16 else -1
             return self._close(index, 0)
@@ -145,7 +148,31 @@ class Matcher:
             self._offer(
                 index, le32(message, 35), _address(le32(message, 28), le32(message, 24)), self._call(index).size
             )
-        return 0 if self._peer and index <= MAX_OPEN else self._close(index, UNTRACKED if self._peer else ONE_WAY)
+        return self._opened(index, True)
+
+    def _stray(self, message: Bytes, identifier: i64) -> i64:
+        caller: StreamRow = self._streams.at(self._peer)
+        caller.early_frame, caller.early_ns = self._frame, self._time_ns
+        return self._early.keep(message, self._peer, identifier, caller.acked, self._frame, self._time_ns)
+
+    def _opened(self, index: i64, is_nvme: cython.bint) -> i64:
+        """An adapter's sniffer stores the host's own packets late, so the call's reply may have passed already."""
+        if not self._peer or index > MAX_OPEN:
+            return self._close(index, UNTRACKED if self._peer else ONE_WAY)
+        stream: StreamRow = self._streams.at(self._half)
+        call: CallRow = self._call(index)
+        if not stream.early_frame or not self._early.is_recent(stream.early_ns, self._time_ns):
+            return 0
+        place: i64 = self._early.find(self._half, call.identifier, self._psn, self._time_ns)
+        if place < 0:  # but an ACK that was held back may have passed between the two
+            acked: cython.bint = self._early.covers(stream.acked, self._psn)
+            call.doubtful = acked and self._early.find(self._half, call.identifier, -1, self._time_ns) >= 0
+            return 0
+        reply: EarlyRow = self._early.at(place)
+        self._half, self._peer, self._frame, self._time_ns = self._peer, self._half, reply.frame, reply.time_ns
+        self.strays -= 1
+        message: Bytes = self._early.take(place)
+        return self._nvme(message, NVME_COMPLETION) if is_nvme else self._rpc(message, False)
 
     def _rpc(self, message: Bytes, more: cython.bint) -> i64:
         row: UpperRow = address(self._scratch[0])
@@ -167,8 +194,10 @@ class Matcher:
             return 0 if more and call.status < 0 else self._close(index, 0)
         # A message that was cut before its direction is taken for a call if it comes from a caller.
         if not (row.inner_part == RPC_CALL or row.reads or (kind == 0 and not row.inner_part and stream.has_called)):
-            self.strays += not more and not stream.gathered
-            return 0
+            if more or stream.gathered:
+                return 0
+            self.strays += 1
+            return self._stray(message, xid)
         index = self._find(self._half, xid)
         if index and self._call(index).request_frame != self._frame:  # RPC itself sent it again
             return 0
@@ -179,7 +208,7 @@ class Matcher:
         self._offer_chunks(index, message, row)
         if row.inner_part:
             read_rpc_call(self._call(index), message, row)
-        return 0 if self._peer and index <= MAX_OPEN else self._close(index, UNTRACKED if self._peer else ONE_WAY)
+        return 0 if more and index <= MAX_OPEN else self._opened(index, False)
 
     def _offer_chunks(self, index: i64, message: Bytes, row: UpperRow) -> i64:
         call: CallRow = self._call(index)

@@ -27,6 +27,7 @@ cdef struct Call:
     int32_t peer
     int32_t state  # a State
     int32_t damaged
+    int32_t doubtful  # a reply just before it may have been its own
     int32_t older  # the rest matter only while the call is open
     int32_t newer
     int32_t regions

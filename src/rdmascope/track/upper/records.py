@@ -55,7 +55,7 @@ def clear(call: CallRow) -> i64:
     call.status = call.size = call.namespace = call.position = call.blocks = call.credits = -1
     call.response_frame = call.response_ns = call.operation = call.moved = call.reads = call.writes = 0
     call.first_data_frame = call.last_data_frame = call.regions = call.wrapping = 0
-    call.call_region = call.reply_region = call.call_psn = 0
+    call.call_region = call.reply_region = call.call_psn = call.doubtful = 0
     return 0
 
 

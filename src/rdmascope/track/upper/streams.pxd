@@ -11,6 +11,9 @@ cdef struct Stream:
     int64_t holes  # PSNs that were skipped and have not come since
     int64_t last_hole_frame
     int64_t ahead_frame  # of an ACK for a packet that has not been seen, if any
+    int64_t acked  # the PSN of the latest ACK, plus one
+    int64_t early_frame  # of the latest reply to it that matched no call
+    int64_t early_ns
     int64_t gathered  # bytes of a message that goes on in later packets
     int64_t gather_psn
     int64_t gather_frame

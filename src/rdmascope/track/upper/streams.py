@@ -82,6 +82,7 @@ class Streams:
 
     def acknowledge(self, half: i64, psn: i64, frame: i64) -> i64:
         stream: StreamRow = self.at(half)
+        stream.acked = psn + 1
         ahead: i64 = (psn - stream.next_psn) & 0xFFFFFF
         if stream.next_psn and ahead < 0x800000 and not _is_span(stream.read_length, ahead + 2):
             stream.ahead_frame = frame

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rdmascope.rows import Table
-from rdmascope.track.upper.calls import latencies, operation_of
+from rdmascope.track.upper.calls import have_failed, latencies, operation_of
 from rdmascope.track.upper.records import CALL, State
 from rdmascope.wire.upper.services import Service
 
@@ -79,12 +79,12 @@ class Summary:
 
     def add(self, calls: Table) -> None:
         waits, operations = latencies(calls), calls["operation"].copy()
-        contenders = [self.slowest]
+        contenders, failed = [self.slowest], have_failed(calls)
         for packed in operations[np.sort(np.unique(operations, return_index=True)[1])].tolist():
             rows, figures = np.flatnonzero(operations == packed), self.figures(packed)
             answered = rows[waits[rows] >= 0]
             figures.calls += len(rows)
-            figures.failed += int(np.count_nonzero(calls["status"][rows] > 0))
+            figures.failed += int(np.count_nonzero(failed[rows]))
             figures.size += int(np.maximum(calls["size"][rows], 0).sum())
             figures.add_latencies(waits[answered])
             if not operation_of(packed).waits:
@@ -92,7 +92,7 @@ class Summary:
                 contenders.append(calls[answered[_slowest_of_each(waits[answered], calls["half"][answered])]])
         kept = np.concatenate(contenders)
         self.slowest = kept[_slowest_of_each(latencies(kept), kept["half"], kept["operation"])]
-        self._add_failures(calls[calls["status"] > 0])
+        self._add_failures(calls[failed])
 
     def _add_failures(self, calls: Table) -> None:
         names = ["half", "operation", "status", "damaged", "request_frame", "response_frame"]

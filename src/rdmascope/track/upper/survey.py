@@ -54,6 +54,7 @@ PORT_RULE: i64 = cython.declare(i64, BY_PORT)
 # What keeps PSNs and XIDs apart from command IDs, as hints.
 AS_PSN: i64 = cython.declare(i64, 1 << 40)
 AS_XID: i64 = cython.declare(i64, 1 << 41)
+NVME_HOST: i64 = cython.declare(i64, 1 << 58)  # in a QPN's place: this source sends commands to this destination
 
 NVME: i64 = cython.declare(i64, Service.NVME)
 RPC: i64 = cython.declare(i64, Service.RPC)
@@ -140,6 +141,7 @@ class Survey(Verdicts):
             half: HalfRow = self.halves.at(self.halves.find(self._source, self._destination, be32(body, 8) >> 8))
             if half.service and half.peer and not half.closed_ns:
                 half.closed_ns = self.halves.at(half.peer).closed_ns = self.clock_ns
+                half.hung_up = 1
         return 0
 
     def _request(self, body: Bytes) -> i64:
@@ -239,7 +241,8 @@ class Survey(Verdicts):
         shape: i64 = message_shape(message, found.payload_len, kind & LAST > 0, infiniband, address(self._scratch[0]))
         # A completion is sixteen bytes of almost anything: it counts only as the answer to a command.
         if not shape and found.payload_len == 16:
-            index = self._vote(index, qpn, le16(message, 12), 1)
+            known: i64 = self._recall(self._destination, self._source, NVME_HOST)
+            index = self._vote(index, qpn, le16(message, 12), 1 + known)
             half = self.halves.at(index)
             shape = NVME if half.peer and (half.service or half.guess) == NVME else UNCLEAR if half.suitor else 0
         elif 0 < shape < UNCLEAR and not index:
@@ -249,7 +252,9 @@ class Survey(Verdicts):
             return index
 
         if not half.origin:
-            self._count(index, shape, 1)
+            # A host has a queue for each core, and a short capture may hold one command of each.
+            usual: cython.bint = shape == NVME and self._recall(self._source, self._destination, NVME_HOST) > 0
+            self._count(index, shape, ENOUGH_MESSAGES if usual and not half.born else 1)  # else a handshake made it
         elif half.origin == CONTENT and half.service in (NVME, RPC):
             half.failures = 0 if shape == half.service else half.failures + 1
             if half.failures == ENOUGH_MESSAGES:  # the QP has a new use, and the capture lacks that handshake
@@ -259,6 +264,8 @@ class Survey(Verdicts):
             self._hint(index, AS_XID | be32(message, 0))
         elif shape == NVME and found.payload_len > 16:
             self._hint(index, le16(message, 2))
+            if half.service == NVME:
+                self._remember(self._source, self._destination, NVME_HOST, 1)
             if not half.admin_from and is_admin_command(message):
                 half.admin_from = self.frame
         return index

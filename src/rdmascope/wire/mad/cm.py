@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 from rdmascope.layout import Field, Header, Is, Kind, Place, Reserved, Scaled
+from rdmascope.wire.link import EtherType
 from rdmascope.wire.mad.common import CM_CLASS, MAD
 from rdmascope.wire.transport import MTU_NAMES, show_timeout
 
@@ -116,6 +117,12 @@ def _path(prefix: str, which: str, at: int) -> tuple[Field, ...]:
         Field(f"{prefix}_remotelid", at + 16, 16, f"{which} path: the receiver's LID"),
         Field(f"{prefix}_localgid", at + 32, 128, f"{which} path: the sender's GID", Kind.IPV6),
         Field(f"{prefix}_remotegid", at + 160, 128, f"{which} path: the receiver's GID", Kind.IPV6),
+        *(
+            Field(f"prim_{end}gid_ipv4", start, 32, f"The {whose}'s IPv4 address, on RoCE v2 over IPv4", Kind.IPV4,
+                  part=True, when=Is("frame.ethertype", [EtherType.IPV4]))
+            for end, whose, start in (("local", "sender", at + 128), ("remote", "receiver", at + 256))
+            if prefix == "prim"
+        ),
         Field(f"{prefix}_flowlabel", at + 288, 20, f"{which} path: flow label", Kind.HEX),
         Reserved(at + 308, 6),
         Field(f"{prefix}_pktrate", at + 314, 6, f"{which} path: rate code"),
@@ -126,7 +133,7 @@ def _path(prefix: str, which: str, at: int) -> tuple[Field, ...]:
         Reserved(at + 341, 3),
         Field(f"{prefix}_localacktout", at + 344, 5, f"{which} path: ACK timeout", show=show_timeout),
         Reserved(at + 349, 3),
-    )
+    )  # fmt: skip
 
 
 REQ = Header("cm.req", "CM connect request", 232, _SPEC, (
