@@ -6,12 +6,12 @@ import sys
 
 import rdmascope
 from rdmascope.cli.demo import CAPTURE
+from rdmascope.facts.settings import Settings
 from rdmascope.files.revisit import RevisitableFiles
 from rdmascope.present.browser.app import Browser
 from rdmascope.present.browser.index import Index
 from rdmascope.present.browser.listing import Listing
 from rdmascope.reading import Decoding
-from rdmascope.track.settings import Settings
 
 
 def output(*words: object) -> str:

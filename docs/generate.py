@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
+from rdmascope.analysis.judging import GROUPS
+from rdmascope.analysis.tuning import threshold_text
 from rdmascope.decode import catalog
-from rdmascope.diagnose.rules import GROUPS
-from rdmascope.diagnose.tuning import threshold_text
 from rdmascope.present.reference import field_type
 
 NOTICE = "<!-- Written by docs/generate.py. Edit the code, then run that. -->"

@@ -11,20 +11,20 @@ from pathlib import Path
 import builders
 import packets
 import seeds
+from rdmascope.analysis import one_pass as analysis
 from rdmascope.batch import Batch
 from rdmascope.capture.rules import read_rules
 from rdmascope.cli import build_parser
 from rdmascope.decode import catalog
 from rdmascope.decode.decoded import Decoded
-from rdmascope.diagnose import analysis
+from rdmascope.decode.upper.services import PROTOCOL_WORDS
 from rdmascope.errors import CaptureError, FilterError, RdmascopeError
+from rdmascope.facts.settings import Settings
 from rdmascope.files.source import FileSource
 from rdmascope.filter.evaluate import Filter
 from rdmascope.present.export import Exporter
 from rdmascope.present.lines import Lines
 from rdmascope.reading import Decoding
-from rdmascope.track.settings import Settings
-from rdmascope.track.upper.services import PROTOCOL_WORDS
 
 PROTOCOLS = PROTOCOL_WORDS.split(", ")
 _FOLDER = tempfile.TemporaryDirectory(prefix="rdmascope-fuzz-")

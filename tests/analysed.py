@@ -4,10 +4,10 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from rdmascope.diagnose.analysis import analyze
+from rdmascope.analysis.one_pass import analyze
+from rdmascope.facts.settings import Settings
 from rdmascope.files.source import FileSource
 from rdmascope.reading import Decoding
-from rdmascope.track.settings import Settings
 
 
 def report_of(capture, chunk_bytes=1 << 20, **settings):

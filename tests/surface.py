@@ -10,10 +10,10 @@ from pathlib import Path
 
 import rdmascope
 from rdmascope import cli
+from rdmascope.analysis.judging import RULES, THRESHOLDS
+from rdmascope.analysis.rows import ConnectionRow, Direction
 from rdmascope.decode import catalog
-from rdmascope.diagnose.finding import Finding
-from rdmascope.diagnose.rows import ConnectionRow, Direction
-from rdmascope.diagnose.rules import RULES, THRESHOLDS
+from rdmascope.facts.finding import Finding
 
 STORED = Path(__file__).with_name("stored") / "surface.txt"
 LAB, CONSTRUCTED = (Path(__file__).with_name("captures") / name for name in ("lab", "constructed"))

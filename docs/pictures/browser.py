@@ -4,12 +4,12 @@ import asyncio
 import re
 from pathlib import Path
 
+from rdmascope.facts.settings import Settings
 from rdmascope.files.revisit import RevisitableFiles
 from rdmascope.present.browser.app import Browser
 from rdmascope.present.browser.index import Index
 from rdmascope.present.browser.listing import Listing
 from rdmascope.reading import Decoding
-from rdmascope.track.settings import Settings
 
 HERE = Path(__file__).resolve().parent
 CAPTURE = HERE.parents[1] / "tests/captures/lab/write_loss.b.pcap"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rdmascope.rows import FRAME, Table
+from rdmascope.kernel.rows import FRAME, Table
 
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]

@@ -7,8 +7,8 @@ from rdmascope.batch import Batch
 from rdmascope.decode.catalog import Entry, upper_anchors
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.labels import INFINIBAND_ONLY
+from rdmascope.decode.upper.services import DecodeAs, Services
 from rdmascope.threads import in_parallel
-from rdmascope.track.upper.services import DecodeAs, Services
 from rdmascope.wire.transport import ROCE_PORT
 
 _Result = TypeVar("_Result")

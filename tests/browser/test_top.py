@@ -10,15 +10,15 @@ import mad_packets as m
 import packets as p
 import rdmascope
 from capture import rigs
+from rdmascope.analysis.monitor import Monitor
 from rdmascope.batch import Batch
-from rdmascope.diagnose.monitor import Monitor
+from rdmascope.facts.settings import Settings
 from rdmascope.files.source import FileSource
 from rdmascope.present.live import screen_lines
 from rdmascope.present.terminal import Terminal
 from rdmascope.reading import Decoding
-from rdmascope.track import bursts
-from rdmascope.track.connection import Connection
-from rdmascope.track.settings import Settings
+from rdmascope.topics.priority import bursts
+from rdmascope.transports.bth.pairing.connection import Connection
 from support import COMMAND, LAB, missing, tshark_fields
 from terminals import on_terminal
 

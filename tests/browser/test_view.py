@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 import mad_packets as m
 import packets as p
 from rdmascope.errors import CaptureError
+from rdmascope.facts.settings import Settings
 from rdmascope.files.revisit import RevisitableFiles
 from rdmascope.filter.evaluate import optional_filter
 from rdmascope.present.browser.app import Browser
 from rdmascope.present.browser.index import Index
 from rdmascope.present.browser.listing import Listing
 from rdmascope.reading import Decoding
-from rdmascope.track.settings import Settings
 from support import COMMAND, LAB, run, tshark_fields
 from terminals import on_terminal
 

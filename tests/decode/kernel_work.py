@@ -62,7 +62,7 @@ def inputs():
 def copy_from_ring():
     """No command reaches this kernel without a live interface."""
     from rdmascope.capture.copiers import index_block
-    from rdmascope.rows import FRAME
+    from rdmascope.kernel.rows import FRAME
 
     header = struct.pack("=6IHH2IH", 0, 2**32 - 1, 999_999_999, 40, 60, 0x50, 96, 0, 0, 0xE033, 0x88A8)
     block = header + random.Random(6).randbytes(136 - len(header))

@@ -3,7 +3,7 @@
 import pytest
 
 import packets as p
-from rdmascope.diagnose.rules import RULES
+from rdmascope.analysis.judging import RULES
 from support import LAB, run
 
 LOSSY, HEALTHY = LAB / "write_4qp_loss.a.pcap", LAB / "write_bw.pcap"

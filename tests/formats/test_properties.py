@@ -7,14 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import builders
-from rdmascope.diagnose.analysis import analyze
+from rdmascope.analysis.one_pass import analyze
 from rdmascope.errors import CaptureError
+from rdmascope.facts.settings import Settings
 from rdmascope.files.source import FileSource
 from rdmascope.formats.framer import Quirk
 from rdmascope.present.export import Exporter
 from rdmascope.present.lines import Lines
 from rdmascope.reading import Decoding, decode
-from rdmascope.track.settings import Settings
 from support import CONSTRUCTED, LAB
 
 REAL = [LAB / f"{name}.pcap" for name in ("cm_reject", "rping_v6", "ucmatose_vlan51_pcp_cm_wrong", "ib_saquery")]

@@ -50,7 +50,7 @@ def test_help_has_examples_that_parse(cli, name, monkeypatch):
     ran = cli(name, "--help")
     examples = re.findall(rf"rdmascope ({name}\b[^|>\n)#]*)", ran.out.partition("examples:")[2])
     assert ran.status == 0 and examples
-    monkeypatch.setattr("rdmascope.diagnose.tuning.read_pairs", lambda path: ())
+    monkeypatch.setattr("rdmascope.analysis.tuning.read_pairs", lambda path: ())
     for example in examples if name not in DROP_INS else ():
         assert build_parser([name]).parse_args(shlex.split(example.partition("   ")[0])).command == name
 

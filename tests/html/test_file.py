@@ -9,7 +9,7 @@ import pytest
 
 import marked
 import packets as p
-from rdmascope.track import traces
+from rdmascope.transports.bth import traces
 from support import LAB, ROOT, run
 
 LOSSY = LAB / "write_loss.a.pcap"
@@ -50,7 +50,7 @@ def test_the_uncompiled_kernel_makes_the_same_page(cli, tmp_path):
 
 def test_a_plain_analysis_loads_none_of_this():
     code = "import sys, rdmascope.cli as c; c.main(['demo']); sys.exit(any(name in sys.modules for name in sys.argv))"
-    assert subprocess.run([sys.executable, "-c", code, "jinja2", "rdmascope.track.traces"]).returncode == 0
+    assert subprocess.run([sys.executable, "-c", code, "jinja2", "rdmascope.transports.bth.traces"]).returncode == 0
 
 
 @pytest.mark.parametrize(("first", "pool_points"), [(1, 500), (2**24 - 1000, traces.POOL_POINTS)])

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 import mad_packets as m
-from rdmascope.track.management import survey
+from rdmascope.topics.management import survey
 from support import LAB, tool
 
 IDS = count(1)

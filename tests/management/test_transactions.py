@@ -11,10 +11,10 @@ import mad_packets as m
 import packets
 from mad_packets import MS, SECOND, US
 from rdmascope.decode.decoded import Decoded
+from rdmascope.facts.settings import Settings
 from rdmascope.files.source import FileSource
-from rdmascope.track.management import counters, ledger, places, reassembly, tally
-from rdmascope.track.management.tracker import ManagementTracker
-from rdmascope.track.settings import Settings
+from rdmascope.topics.management import counters, ledger, places, reassembly, tally
+from rdmascope.topics.management.tracker import ManagementTracker
 from support import CONSTRUCTED, LAB, ROOT
 
 

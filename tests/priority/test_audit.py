@@ -4,10 +4,10 @@ import pytest
 
 import packets as p
 from marked import A_QP, B_QP, ack, back, cnp, connected, forth, handshake, mark, send, sends
+from rdmascope.analysis.one_pass import Analysis
 from rdmascope.decode.decoded import Decoded
-from rdmascope.diagnose.analysis import Analysis
+from rdmascope.facts.settings import Settings
 from rdmascope.files.source import FileSource
-from rdmascope.track.settings import Settings
 from support import CONSTRUCTED, LAB
 
 
@@ -232,6 +232,6 @@ def test_a_cut_cnp_is_not_taken_for_data(findings):
 
 
 def test_bursts_past_the_limit_fail_an_acceptance_test(cli, capture, monkeypatch):
-    monkeypatch.setattr("rdmascope.track.bursts.MAX_BURSTS", 2)
+    monkeypatch.setattr("rdmascope.topics.priority.bursts.MAX_BURSTS", 2)
     ran = cli("priorities", capture(sends(), snaplen=42, step_ns=10**9), "--fail-on", "warning")
     assert (ran.status, "capture-limit" in ran.out) == (1, True)

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 import packets as p
 from marked import ack, back, cnp, forth, handshake, lossy, mark, pause, pfc, send, sends
+from rdmascope.analysis.one_pass import Analysis
 from rdmascope.batch import Batch
 from rdmascope.decode.decoded import Decoded
-from rdmascope.diagnose.analysis import Analysis
-from rdmascope.track.settings import Settings
+from rdmascope.facts.settings import Settings
 from support import tshark_fields
 
 US, MS = 10**3, 10**6
@@ -211,7 +211,7 @@ def test_series_stay_bounded_and_exact_however_long_the_capture():
 
 
 def test_sources_past_the_limit_are_not_dropped_silently(findings, monkeypatch):
-    monkeypatch.setattr("rdmascope.track.pauses.MAX_SOURCES", 2)
+    monkeypatch.setattr("rdmascope.topics.congestion.pauses.MAX_SOURCES", 2)
     found = findings([*sends(), *(pfc({3: 9}, source) for source in range(3))])
     assert found["pfc-pause"]["count"] == 2
     assert "Pause frames" in found["capture-limit"]["summary"]

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import packets as p
 from rdmascope.batch import Batch
 from rdmascope.reading import Decoding, decode
-from rdmascope.track.upper import calls as tables
-from rdmascope.track.upper.log import CallLog
+from rdmascope.topics.calls import calls as tables
+from rdmascope.topics.calls.log import CallLog
 from support import LAB, ROOT, run
 from upper.traffic import (
     READ,

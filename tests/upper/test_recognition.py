@@ -8,11 +8,11 @@ import pytest
 
 import packets as p
 from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.upper.services import Services
+from rdmascope.facts.settings import Settings
 from rdmascope.files.source import FileSource
 from rdmascope.reading import Decoding, decode
-from rdmascope.track.settings import Settings
-from rdmascope.track.upper.services import Services
-from rdmascope.track.upper.tracker import UpperTracker
+from rdmascope.topics.calls.tracker import UpperTracker
 from support import LAB, tshark_fields
 from upper.traffic import (
     READ,

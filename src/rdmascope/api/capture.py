@@ -14,14 +14,14 @@ from rdmascope.api.report import Report
 from rdmascope.decode.catalog import Entry
 from rdmascope.decode.compact import compacted
 from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.upper.services import DecodeAs
 from rdmascope.errors import CaptureError, RdmascopeError
+from rdmascope.facts.settings import Settings
 from rdmascope.files.destination import is_pipe
 from rdmascope.files.source import FileSource
 from rdmascope.files.streams import FilePath
 from rdmascope.filter.evaluate import Filter, optional_filter
 from rdmascope.reading import Decoding, decode_ahead
-from rdmascope.track.settings import Settings
-from rdmascope.track.upper.services import DecodeAs
 from rdmascope.wire.transport import ROCE_PORT
 
 if TYPE_CHECKING:
@@ -96,8 +96,8 @@ class Capture:
         thresholds: Mapping[str, float | str] | None = None,
     ) -> Report:
         """What `rdmascope analyze` finds. The arguments are its options; `thresholds` is `--set`."""
-        from rdmascope.diagnose import tuning
-        from rdmascope.diagnose.analysis import analyze
+        from rdmascope.analysis import tuning
+        from rdmascope.analysis.one_pass import analyze
 
         speed = units.parse_speed(link_speed) if isinstance(link_speed, str) else link_speed
         settings = Settings(
@@ -119,7 +119,7 @@ class Capture:
     def calls_table(self) -> "pyarrow.Table":
         """A row for each NVMe-oF command and RPC call, with the keys of `calls --json` as columns."""
         from rdmascope.api.tables import calls_table
-        from rdmascope.track.upper.log import CallLog
+        from rdmascope.topics.calls.log import CallLog
 
         with CallLog() as log:
             try:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import pyarrow
 
-    from rdmascope.diagnose import report
-    from rdmascope.diagnose.finding import Finding
-    from rdmascope.diagnose.rows import ConnectionRow
+    from rdmascope.analysis import report
+    from rdmascope.analysis.rows import ConnectionRow
+    from rdmascope.facts.finding import Finding
 
 
 class Report:

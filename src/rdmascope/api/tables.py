@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterable
 
+from rdmascope.analysis.rows import ConnectionRow
 from rdmascope.api.arrow import pa, schema_of
-from rdmascope.diagnose.finding import Finding
-from rdmascope.diagnose.rows import ConnectionRow
-from rdmascope.track.upper.calls import Columns
+from rdmascope.facts.finding import Finding
+from rdmascope.topics.calls.calls import Columns
 
 _TEXT, _COUNT, _SMALL = pa.string(), pa.uint64(), pa.uint32()
 _INSTANT, _DURATION = pa.timestamp("ns", "UTC"), pa.duration("ns")

@@ -1,6 +1,6 @@
 from libc.stdint cimport uint32_t, uint64_t
 
-from rdmascope.native cimport *
+from rdmascope.kernel.native cimport *
 
 ctypedef int (*Step)(void*, void*) noexcept nogil
 ctypedef int (*Next)(void*) noexcept nogil

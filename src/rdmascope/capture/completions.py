@@ -8,7 +8,7 @@ import cython
 from rdmascope.capture.libibverbs import ibv_cq_ex
 
 if not cython.compiled:
-    from rdmascope.native import IntTable, i64
+    from rdmascope.kernel.native import IntTable, i64
 
     def word_at(queue: int, member: int) -> int:
         return ctypes.c_int64.from_address(queue + member).value

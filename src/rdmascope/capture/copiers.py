@@ -6,7 +6,7 @@ import cython
 from cython import address
 
 if not cython.compiled:
-    from rdmascope.native import (
+    from rdmascope.kernel.native import (
         Bytes,
         OutArray,
         address,
@@ -22,7 +22,7 @@ if not cython.compiled:
         word16,
         word32,
     )
-    from rdmascope.rows import FrameRow, FrameTable
+    from rdmascope.kernel.rows import FrameRow, FrameTable
 
 HEADROOM = 24  # a cooked header and a VLAN tag
 

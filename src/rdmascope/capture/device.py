@@ -12,7 +12,7 @@ import numpy as np
 from rdmascope.batch import Batch
 from rdmascope.decode.compact import copied
 from rdmascope.formats.framer import MAX_PACKET_BYTES, Buffer
-from rdmascope.rows import Table
+from rdmascope.kernel.rows import Table
 
 Packets = tuple[Buffer, Table]  # the frames are not yet numbered
 

@@ -14,7 +14,7 @@ import numpy as np
 from rdmascope.batch import LinkType
 from rdmascope.capture.device import BATCH_BYTES, WAIT_SECONDS, Device, Packets, Tuning, readable
 from rdmascope.errors import CaptureError
-from rdmascope.rows import FRAME
+from rdmascope.kernel.rows import FRAME
 from rdmascope.wire.opa import Direction
 
 RECORD_BYTES = 16_384  # a shorter read loses the packet

@@ -15,7 +15,7 @@ from rdmascope.batch import LinkType
 from rdmascope.capture import copiers, host
 from rdmascope.capture.device import BATCH_BYTES, Device, Packets, Tuning, readable
 from rdmascope.errors import CaptureError
-from rdmascope.rows import FRAME
+from rdmascope.kernel.rows import FRAME
 
 SOL_PACKET, ADD_MEMBERSHIP, RX_RING, STATISTICS, VERSION, RESERVE = 263, 1, 5, 6, 10, 12
 ATTACH_FILTER, PROMISCUOUS, TPACKET_V3, EVERY_PROTOCOL = 26, 1, 2, 3

@@ -10,8 +10,8 @@ from rdmascope.batch import Batch
 from rdmascope.capture.recording import Kept
 from rdmascope.decode.compact import copied
 from rdmascope.errors import RdmascopeError
+from rdmascope.kernel.rows import FRAME
 from rdmascope.reading import Decoding, decode
-from rdmascope.rows import FRAME
 
 BYTES_A_PACKET = FRAME.itemsize  # on top of its own
 SMALLEST_PIECE = 1 << 15  # smaller batches are joined, or a slow link would fill memory with their overhead

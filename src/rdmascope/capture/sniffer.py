@@ -21,7 +21,7 @@ from rdmascope.capture import libibverbs as verbs
 from rdmascope.capture.device import Device, Packets, Tuning, readable
 from rdmascope.decode.compact import copied
 from rdmascope.errors import CaptureError
-from rdmascope.rows import FRAME
+from rdmascope.kernel.rows import FRAME
 
 SLOT_BYTES = {LinkType.INFINIBAND: 8192, LinkType.ETHERNET: 10_240}
 JUMBO_SLOT_BYTES = 16_384

@@ -7,12 +7,12 @@ from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding, decoding_from
 from rdmascope.cli.progress import WatchedFiles
 from rdmascope.cli.streams import reader_may_leave, warn
+from rdmascope.decode.upper.flows import MAX_HALVES
 from rdmascope.errors import RdmascopeError
 from rdmascope.present import calls as present
 from rdmascope.reading import decode_ahead
-from rdmascope.track.upper.halves import MAX_HALVES
-from rdmascope.track.upper.log import CallLog
-from rdmascope.track.upper.tracker import UpperTracker
+from rdmascope.topics.calls.log import CallLog
+from rdmascope.topics.calls.tracker import UpperTracker
 from rdmascope.units import counted
 from rdmascope.wire.upper.services import SERVICE_TITLES, Service
 

@@ -52,7 +52,7 @@ def complete() -> None:
             start, words = completions(prefix)
             return [prefix[:start] + word for word in words]
         if action.metavar == "CODE":
-            from rdmascope.diagnose.rules import RULES
+            from rdmascope.analysis.judging import RULES
 
             return list(RULES)
         return list(FilesCompleter()(prefix, action=action, **context))

@@ -2,15 +2,15 @@
 
 import argparse
 
+from rdmascope.analysis.report import SCHEMA
 from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding
 from rdmascope.cli.judging import add_pairs, analyze_files, pairs_from
 from rdmascope.cli.streams import reader_may_leave
-from rdmascope.diagnose.report import SCHEMA
 from rdmascope.errors import RdmascopeError
+from rdmascope.facts.settings import Settings
 from rdmascope.present.connections import ORDERS, detail_lines, table_lines
 from rdmascope.present.report import print_json
-from rdmascope.track.settings import Settings
 
 EXAMPLES = """
   rdmascope connections run.pcap

@@ -3,8 +3,8 @@
 import argparse
 
 from rdmascope.cli.options import argument_type, whole_number
+from rdmascope.decode.upper.services import PROTOCOL_WORDS, DecodeAs
 from rdmascope.reading import Decoding
-from rdmascope.track.upper.services import PROTOCOL_WORDS, DecodeAs
 from rdmascope.wire.transport import ROCE_PORT
 
 

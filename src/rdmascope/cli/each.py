@@ -8,20 +8,20 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from rdmascope.analysis.report import SCHEMA, Report
+from rdmascope.analysis.tuning import unused_pairs_warning
 from rdmascope.cli import BAD_INPUT, DONE, FAIL_ON_MET
 from rdmascope.cli.decoding import decoding_from
 from rdmascope.cli.judging import settings_from
 from rdmascope.cli.streams import complain, reader_may_leave, warn
-from rdmascope.cluster.fleet import summarize
 from rdmascope.cluster.runners import Finished, on_cores, on_dask
 from rdmascope.cluster.task import Outcome, Task
-from rdmascope.diagnose.finding import Severity
-from rdmascope.diagnose.report import SCHEMA, Report
-from rdmascope.diagnose.tuning import unused_pairs_warning
 from rdmascope.errors import RdmascopeError
+from rdmascope.facts.finding import Severity
 from rdmascope.present.fleet import fleet_lines
 from rdmascope.present.report import print_json, text_lines
 from rdmascope.present.terminal import Terminal
+from rdmascope.runs.fleet import summarize
 from rdmascope.units import counted, printable
 
 _CAPTURE_NAME = re.compile(r"\.(?:p?cap|pcapng|erf)\d*(?:\.(?:gz|zstd?|xz|lz4))?$", re.IGNORECASE)

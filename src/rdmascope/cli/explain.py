@@ -4,11 +4,11 @@ import argparse
 import difflib
 from collections.abc import Iterator
 
+from rdmascope.analysis.judging import GROUPS, RULES
+from rdmascope.analysis.tuning import threshold_text
 from rdmascope.cli import DONE
-from rdmascope.diagnose.finding import Rule
-from rdmascope.diagnose.rules import GROUPS, RULES
-from rdmascope.diagnose.tuning import threshold_text
 from rdmascope.errors import RdmascopeError
+from rdmascope.facts.finding import Rule
 from rdmascope.present.columns import aligned
 from rdmascope.present.terminal import Terminal
 

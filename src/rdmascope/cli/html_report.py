@@ -2,12 +2,12 @@
 
 import argparse
 
+from rdmascope.analysis.report import Report
 from rdmascope.cli import options
 from rdmascope.cli.judging import analyze_files, settings_from
-from rdmascope.diagnose.report import Report
 from rdmascope.present.html.page import claim_page
 from rdmascope.present.html.report import report_page
-from rdmascope.track.traces import Traces
+from rdmascope.transports.bth.traces import Traces
 
 
 def analyze_to_page(args: argparse.Namespace) -> Report:

@@ -3,16 +3,16 @@
 import argparse
 from collections.abc import Iterable
 
+from rdmascope.analysis import tuning
+from rdmascope.analysis.one_pass import analyze
+from rdmascope.analysis.report import Report
 from rdmascope.cli import DONE, FAIL_ON_MET, options
 from rdmascope.cli.decoding import decoding_from
 from rdmascope.cli.progress import WatchedFiles
 from rdmascope.cli.streams import warn
-from rdmascope.diagnose import tuning
-from rdmascope.diagnose.analysis import analyze
-from rdmascope.diagnose.finding import Finding, Severity
-from rdmascope.diagnose.report import Report
-from rdmascope.track.connections import Watcher
-from rdmascope.track.settings import Pair, Settings
+from rdmascope.facts.finding import Finding, Severity
+from rdmascope.facts.settings import Pair, Settings
+from rdmascope.transports.bth.follower import Watcher
 
 
 def add_pairs(parser: argparse.ArgumentParser) -> None:

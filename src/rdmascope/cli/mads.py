@@ -13,14 +13,14 @@ from rdmascope.cli.decoding import add_decoding, decoding_from
 from rdmascope.cli.progress import WatchedFiles
 from rdmascope.cli.streams import reader_may_leave, warn
 from rdmascope.errors import RdmascopeError
+from rdmascope.facts.settings import Settings
 from rdmascope.present import transactions
 from rdmascope.present.columns import Phrases, joined
 from rdmascope.reading import decode
 from rdmascope.threads import read_ahead
-from rdmascope.track.management.ledger import Settled
-from rdmascope.track.management.reassembly import Transfer
-from rdmascope.track.management.tracker import TIMEOUT, ManagementTracker, Scanned
-from rdmascope.track.settings import Settings
+from rdmascope.topics.management.ledger import Settled
+from rdmascope.topics.management.reassembly import Transfer
+from rdmascope.topics.management.tracker import TIMEOUT, ManagementTracker, Scanned
 from rdmascope.units import counted, duration
 
 EXAMPLES = """

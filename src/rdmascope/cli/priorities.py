@@ -4,12 +4,12 @@ import argparse
 from collections import defaultdict
 from collections.abc import Iterator
 
+from rdmascope.analysis.report import SCHEMA
 from rdmascope.cli import options
 from rdmascope.cli.decoding import add_decoding
 from rdmascope.cli.judging import add_fail_on, add_settings, analyze_files, exit_status, settings_from
 from rdmascope.cli.streams import reader_may_leave
-from rdmascope.diagnose.finding import Finding
-from rdmascope.diagnose.report import SCHEMA
+from rdmascope.facts.finding import Finding
 from rdmascope.present.priorities import audited, table_lines
 from rdmascope.present.report import print_json
 from rdmascope.present.terminal import Terminal

@@ -15,11 +15,11 @@ import tty
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 
+from rdmascope.analysis.monitor import Monitor
 from rdmascope.capture.device import BUFFER_BYTES, Device, Tuning
 from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding, decoding_from
 from rdmascope.cli.judging import add_settings, settings_from
-from rdmascope.diagnose.monitor import Monitor
 from rdmascope.errors import CaptureError, RdmascopeError
 from rdmascope.formats.framer import MAX_PACKET_BYTES
 from rdmascope.present.live import screen_lines

@@ -7,8 +7,8 @@ from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding
 from rdmascope.cli.mads import Pipeline
 from rdmascope.cli.streams import reader_may_leave, warn
+from rdmascope.facts.settings import Settings
 from rdmascope.present.topology import dot_lines, text_lines
-from rdmascope.track.settings import Settings
 
 EXAMPLES = """
   rdmascope topology sweep.pcap

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from rdmascope.diagnose.analysis import analyze
-from rdmascope.diagnose.report import Report
+from rdmascope.analysis.one_pass import analyze
+from rdmascope.analysis.report import Report
 from rdmascope.errors import NotACapture, RdmascopeError
+from rdmascope.facts.settings import Pair, Settings
 from rdmascope.files.source import FileSource
 from rdmascope.reading import Decoding
-from rdmascope.track.settings import Pair, Settings
 from rdmascope.units import printable
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from rdmascope.correlate.sightings import ROW
 from rdmascope.correlate.taps import LONGEST_NS, Tap, sampled
 from rdmascope.decode.found import Ints
-from rdmascope.rows import Table
+from rdmascope.kernel.rows import Table
 
 ANCHORS = 1 << 15
 ANCHORS_A_KNOT = 15

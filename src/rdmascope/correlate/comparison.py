@@ -12,9 +12,9 @@ from rdmascope.correlate.matching import Settled, Singles, match
 from rdmascope.correlate.sightings import CONGESTED
 from rdmascope.correlate.taps import Flows, Tap, sampled
 from rdmascope.decode.found import Ints
-from rdmascope.rows import Table
+from rdmascope.kernel.rows import Table
 from rdmascope.threads import read_ahead
-from rdmascope.track.marks import Flag
+from rdmascope.transports.bth.marks import Flag
 from rdmascope.wire.opcodes import OPCODES, Role
 
 TIMED_PACKETS = 1 << 17

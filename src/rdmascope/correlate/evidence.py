@@ -7,7 +7,7 @@ import numpy as np
 from rdmascope.batch import Mask
 from rdmascope.correlate.taps import Tap
 from rdmascope.decode.found import Ints
-from rdmascope.rows import Table
+from rdmascope.kernel.rows import Table
 from rdmascope.wire.opcodes import OPCODES, Role, Transport
 
 PSN_MASK = 0xFFFFFF

@@ -10,7 +10,7 @@ from rdmascope.correlate.alignment import Alignment
 from rdmascope.correlate.sightings import ROW
 from rdmascope.correlate.taps import Tap
 from rdmascope.decode.found import Ints
-from rdmascope.rows import Table
+from rdmascope.kernel.rows import Table
 
 LONGEST_FLIGHT_NS = 2_000_000_000
 MOST_WAITING = 1 << 17

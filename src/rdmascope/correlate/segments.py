@@ -10,8 +10,8 @@ from rdmascope.correlate.comparison import EXAMPLES, Comparison
 from rdmascope.correlate.result import Delay, Lost, Remark, Segment
 from rdmascope.correlate.sightings import CONGESTED
 from rdmascope.correlate.taps import Flows, Tap
-from rdmascope.rows import Table
-from rdmascope.track.marks import Priority
+from rdmascope.kernel.rows import Table
+from rdmascope.transports.bth.marks import Priority
 
 
 @dataclass

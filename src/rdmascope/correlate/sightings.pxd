@@ -1,8 +1,8 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from rdmascope.native cimport *
-from rdmascope.rows cimport *
-from rdmascope.track.records cimport RecordRow, RecordTable
+from rdmascope.kernel.native cimport *
+from rdmascope.kernel.rows cimport *
+from rdmascope.transports.bth.records cimport RecordRow, RecordTable
 
 # One packet at one tap.
 cdef struct Row:

@@ -5,13 +5,13 @@ from typing import Any, TypeAlias
 import cython
 from cython import address
 
-from rdmascope.rows import Table, struct_type
-from rdmascope.track.marks import ROLE_BITS, Flag
+from rdmascope.kernel.rows import Table, struct_type
+from rdmascope.transports.bth.marks import ROLE_BITS, Flag
 from rdmascope.wire.opcodes import Role
 
 if not cython.compiled:
-    from rdmascope.native import ByteArray, Bytes, IntArray, address, be16, i64, part, u8, whole, wrapped
-    from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable
+    from rdmascope.kernel.native import ByteArray, Bytes, IntArray, address, be16, i64, part, u8, whole, wrapped
+    from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
 
     RecordTable: TypeAlias = Table
     RowTable: TypeAlias = Table

@@ -11,11 +11,11 @@ from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
 from rdmascope.errors import CaptureError, RdmascopeError
 from rdmascope.files.source import FileSource
+from rdmascope.kernel.rows import Table
 from rdmascope.reading import Decoding, decode_ahead
-from rdmascope.rows import Table
 from rdmascope.threads import read_ahead
-from rdmascope.track.marks import Family, Flag
-from rdmascope.track.records import RECORD, Recorder
+from rdmascope.transports.bth.marks import Family, Flag
+from rdmascope.transports.bth.records import RECORD, Recorder
 from rdmascope.units import printable
 
 BLOCK_ROWS = 1 << 15

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rdmascope.decode.found import Ints
-from rdmascope.rows import Table
+from rdmascope.kernel.rows import Table
 
 TIMED = np.dtype([("route", "i8"), ("time", "i8"), ("lag", "i8")])
 SLICES = 16

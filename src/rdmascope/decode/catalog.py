@@ -4,8 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from rdmascope.errors import RdmascopeError
+from rdmascope.kernel.rows import LAYERS
 from rdmascope.layout import Field, Header, Kind, Place, names_of
-from rdmascope.rows import LAYERS
 from rdmascope.wire.fabric import Check, Fabric, Status
 from rdmascope.wire.mad.administration import RECORD_SLOT
 from rdmascope.wire.opcodes import Transport

@@ -7,7 +7,7 @@ from rdmascope.batch import Batch, Rows
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
 from rdmascope.decode.gather import gather_spans
-from rdmascope.rows import Table
+from rdmascope.kernel.rows import Table
 
 
 def joined(buffer: NDArray[np.uint8], starts: Ints, lengths: Ints) -> NDArray[np.uint8]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rdmascope.batch import Column, Mask
-from rdmascope.rows import UPPER
+from rdmascope.kernel.rows import UPPER
 from rdmascope.wire.opcodes import OPCODES, Transport
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 from libc.stdint cimport intptr_t, uint32_t
 
-from rdmascope.native cimport *
-from rdmascope.rows cimport *
+from rdmascope.kernel.native cimport *
+from rdmascope.kernel.rows cimport *
 
 ctypedef uint32_t (*Crc32)(uint32_t crc, const unsigned char* data, uint32_t size) noexcept nogil
 

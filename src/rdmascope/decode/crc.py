@@ -11,7 +11,7 @@ from zlib_ng import zlib_ng
 from rdmascope.wire.fabric import Check, Fabric
 
 if not cython.compiled:
-    from rdmascope.native import (
+    from rdmascope.kernel.native import (
         ByteArray,
         Bytes,
         IntArray,
@@ -29,7 +29,7 @@ if not cython.compiled:
         u8,
         whole,
     )
-    from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable, prefetch_rows
+    from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable, prefetch_rows
 
     def call_crc32(function: int, crc: int, data: Bytes) -> int:
         return zlib_ng.crc32(data, crc)

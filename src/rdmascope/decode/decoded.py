@@ -14,8 +14,8 @@ from rdmascope.decode.direct import direct_route, fabrics_of
 from rdmascope.decode.found import Found, Ints, merged
 from rdmascope.decode.labels import Labels
 from rdmascope.decode.records import locate_records
+from rdmascope.kernel.rows import LAYERS, Table
 from rdmascope.layout import Field, Header, Is, Kind, Lookup, Place, Repeat, Scaled
-from rdmascope.rows import LAYERS, Table
 from rdmascope.wire.fabric import HOLDS_DC, HOLDS_MAD, OMNI_PATH, Note
 from rdmascope.wire.mad.administration import RECORD_SLOT
 from rdmascope.wire.transport import ROCE_PORT

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rdmascope.kernel.rows import LAYERS
 from rdmascope.layout import Field, Lookup, Place
-from rdmascope.rows import LAYERS
 from rdmascope.wire.fabric import Fabric
 
 _SLOTS = LAYERS.names or ()

@@ -7,7 +7,7 @@ import numpy as np
 from cython import address
 
 if not cython.compiled:
-    from rdmascope.native import (
+    from rdmascope.kernel.native import (
         ByteArray,
         Bytes,
         IntArray,
@@ -25,7 +25,7 @@ if not cython.compiled:
         whole,
         wrapped,
     )
-    from rdmascope.rows import FrameRow, FrameTable
+    from rdmascope.kernel.rows import FrameRow, FrameTable
 
 
 @cython.cfunc

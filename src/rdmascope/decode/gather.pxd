@@ -1,1 +1,1 @@
-from rdmascope.native cimport *
+from rdmascope.kernel.native cimport *

@@ -3,7 +3,7 @@
 import cython
 
 if not cython.compiled:
-    from rdmascope.native import ByteArray, Bytes, IntArray, OutArray, i64, put_bytes, whole
+    from rdmascope.kernel.native import ByteArray, Bytes, IntArray, OutArray, i64, put_bytes, whole
 
 
 def gather_spans(buffer: ByteArray, starts: IntArray, lengths: IntArray, joined: OutArray) -> None:

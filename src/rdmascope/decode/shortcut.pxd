@@ -1,5 +1,5 @@
-from rdmascope.native cimport *
-from rdmascope.rows cimport *
+from rdmascope.kernel.native cimport *
+from rdmascope.kernel.rows cimport *
 
 cdef i64 walk_plain(
     Bytes data, FrameTable frames, LayersTable layers, Bytes opcodes, Bytes notes, i64 row, i64 roce_port

@@ -9,7 +9,7 @@ from rdmascope.wire.opcodes import Transport
 from rdmascope.wire.transport import PAYLOAD_OFFSETS
 
 if not cython.compiled:
-    from rdmascope.native import (
+    from rdmascope.kernel.native import (
         Bytes,
         address,
         be16,
@@ -23,7 +23,7 @@ if not cython.compiled:
         size_of,
         u8,
     )
-    from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable
+    from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
 
 ETHERNET: i64 = cython.declare(i64, LinkType.ETHERNET)
 ROCE_V2: i64 = cython.declare(i64, Fabric.ROCE_V2)

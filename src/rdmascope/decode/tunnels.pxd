@@ -1,4 +1,4 @@
-from rdmascope.native cimport *
+from rdmascope.kernel.native cimport *
 
 cdef i64 shim_bytes(Bytes packet, i64 kind, i64 at) except -1 nogil
 cdef i64 inside_udp(Bytes packet, i64 port, i64 at) except -1 nogil

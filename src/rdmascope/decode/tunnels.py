@@ -10,7 +10,7 @@ from rdmascope.wire.link import EtherType
 from rdmascope.wire.tunnel import GreType, TunnelPort, TunnelProtocol
 
 if not cython.compiled:
-    from rdmascope.native import Bytes, be16, i64, size_of, u8
+    from rdmascope.kernel.native import Bytes, be16, i64, size_of, u8
 
 ETHERTYPE_ARISTA: i64 = cython.declare(i64, EtherType.ARISTA)
 ETHERTYPE_CISCO_METADATA: i64 = cython.declare(i64, EtherType.CISCO_METADATA)

@@ -15,7 +15,7 @@ from rdmascope.wire.tunnel import INFINIBAND_MIRROR, TunnelPort, TunnelProtocol
 if not cython.compiled:
     from rdmascope.decode.shortcut import walk_plain
     from rdmascope.decode.tunnels import inside_ip, inside_mpls, inside_udp, shim_bytes
-    from rdmascope.native import (
+    from rdmascope.kernel.native import (
         ByteArray,
         Bytes,
         OutArray,
@@ -32,7 +32,7 @@ if not cython.compiled:
         u8,
         whole,
     )
-    from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable
+    from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
 
 ETHERNET: i64 = cython.declare(i64, LinkType.ETHERNET)
 ERF_ETHERNET: i64 = cython.declare(i64, LinkType.ERF_ETHERNET)

@@ -10,7 +10,7 @@ from rdmascope.batch import Batch
 from rdmascope.decode.decoded import Decoded
 from rdmascope.errors import RdmascopeError
 from rdmascope.files.streams import FilePath, name_of
-from rdmascope.rows import Table
+from rdmascope.kernel.rows import Table
 from rdmascope.units import duration
 from rdmascope.wire.opcodes import OPCODES, RESPONSE_ROLES
 

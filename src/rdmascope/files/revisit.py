@@ -17,7 +17,7 @@ from rdmascope.files.source import SMALL_CHUNK_BYTES, FileSource
 from rdmascope.files.streams import ByteStream, FilePath
 from rdmascope.formats import index
 from rdmascope.formats.framer import Buffer, Damage, Framer
-from rdmascope.rows import FRAME
+from rdmascope.kernel.rows import FRAME
 from rdmascope.scratch import naming_scratch_failures
 from rdmascope.units import printable
 

@@ -16,7 +16,7 @@ from rdmascope.files.pieces import Piece
 from rdmascope.files.streams import ByteStream, FilePath, name_of
 from rdmascope.formats import detect, index
 from rdmascope.formats.framer import Buffer, Damage, Framer, Quirk
-from rdmascope.rows import Table
+from rdmascope.kernel.rows import Table
 
 # Each batch costs half a millisecond of Python, as its packets drive the interpreter out of the cache.
 CHUNK_BYTES = 4 << 20

@@ -10,7 +10,7 @@ from rdmascope.batch import ERF_BASE, Batch, LinkType
 from rdmascope.errors import RdmascopeError
 from rdmascope.formats import pack, pcap, pcapng
 from rdmascope.formats.framer import MAX_PACKET_BYTES
-from rdmascope.rows import Table
+from rdmascope.kernel.rows import Table
 
 Chunk = bytes | memoryview
 

@@ -4,7 +4,7 @@ import struct
 
 from rdmascope.formats import index
 from rdmascope.formats.framer import Buffer, Damage, Framer, Quirk, room_for_frames
-from rdmascope.rows import Table
+from rdmascope.kernel.rows import Table
 
 _HEADER = 16
 _PADDING = 48  # the highest type

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rdmascope.batch import LinkType
-from rdmascope.rows import FRAME, Table
+from rdmascope.kernel.rows import FRAME, Table
 
 Buffer = NDArray[np.uint8]
 

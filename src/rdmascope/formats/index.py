@@ -12,7 +12,7 @@ from rdmascope.formats.framer import MAX_PACKET_BYTES
 from rdmascope.wire.tunnel import INFINIBAND_MIRROR
 
 if not cython.compiled:
-    from rdmascope.native import (
+    from rdmascope.kernel.native import (
         ByteArray,
         Bytes,
         address,
@@ -30,7 +30,7 @@ if not cython.compiled:
         word32,
         wrapped,
     )
-    from rdmascope.rows import FrameRow, FrameTable
+    from rdmascope.kernel.rows import FrameRow, FrameTable
 
 MAX_BLOCK_BYTES = 16 << 20  # as in Wireshark and libpcap
 # Some writers leave a cooked header or a VLAN tag out of the wire length, or write zero. More than this is damage.

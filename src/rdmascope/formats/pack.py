@@ -6,7 +6,7 @@ from cython import address
 from rdmascope.batch import ERF_BASE, LinkType
 
 if not cython.compiled:
-    from rdmascope.native import (
+    from rdmascope.kernel.native import (
         ByteArray,
         Bytes,
         OutArray,
@@ -18,7 +18,7 @@ if not cython.compiled:
         put_le32,
         whole,
     )
-    from rdmascope.rows import FrameRow, FrameTable
+    from rdmascope.kernel.rows import FrameRow, FrameTable
 
 MOST_BYTES_ADDED = 32 + 18 + 3  # a block's frame, an ERF header and padding
 

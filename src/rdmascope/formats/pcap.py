@@ -15,7 +15,7 @@ from rdmascope.formats.framer import (
     room_for_frames,
     unknown_link,
 )
-from rdmascope.rows import Table
+from rdmascope.kernel.rows import Table
 
 MICROSECOND_MAGIC = 0xA1B2C3D4
 NANOSECOND_MAGIC = 0xA1B23C4D

@@ -21,7 +21,7 @@ from rdmascope.formats.framer import (
     room_for_frames,
     unknown_link,
 )
-from rdmascope.rows import Table
+from rdmascope.kernel.rows import Table
 
 MAGIC = b"\n\r\r\n"
 BYTE_ORDER_MARK = 0x1A2B3C4D

@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from rdmascope import units
-from rdmascope.track.upper.calls import Columns
-from rdmascope.track.upper.summary import PERCENTILES
+from rdmascope.topics.calls.calls import Columns
+from rdmascope.topics.calls.summary import PERCENTILES
 
 _LINE = "%8s %8s %12s  %-25s %-20s %8s %9s  %s\n"
 HEADING = _LINE % ("Request", "Reply", "Time", "Server/QP", "Operation", "Bytes", "Latency", "Status and details")

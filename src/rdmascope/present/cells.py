@@ -5,7 +5,7 @@ import cython
 from rdmascope.layout import Kind
 
 if not cython.compiled:
-    from rdmascope.native import (
+    from rdmascope.kernel.native import (
         ByteArray,
         Bytes,
         IntArray,

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from rdmascope import units
-from rdmascope.diagnose.rows import ConnectionRow, Direction, Spread
+from rdmascope.analysis.rows import ConnectionRow, Direction, Spread
+from rdmascope.facts.facts import Facts
 from rdmascope.present.columns import aligned
-from rdmascope.track.facts import Facts
 
 
 def slowest_ns(row: ConnectionRow) -> int:

@@ -1,4 +1,4 @@
-from rdmascope.native cimport *
+from rdmascope.kernel.native cimport *
 
 cdef i64 put_decimal(Bytes out, i64 at, i64 value) except -1 nogil
 cdef i64 put_digits(Bytes out, i64 at, i64 value, i64 width) except -1 nogil

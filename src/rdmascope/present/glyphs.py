@@ -3,7 +3,7 @@
 import cython
 
 if not cython.compiled:
-    from rdmascope.native import Bytes, be16, be32, i64, part, put8, put_be16, size_of, u8, whole
+    from rdmascope.kernel.native import Bytes, be16, be32, i64, part, put8, put_be16, size_of, u8, whole
 
 SECOND: i64 = cython.declare(i64, 1_000_000_000)
 NO_SIGN: i64 = cython.declare(i64, 2**63 - 1)

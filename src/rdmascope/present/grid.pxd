@@ -1,2 +1,2 @@
-from rdmascope.native cimport *
+from rdmascope.kernel.native cimport *
 from rdmascope.present.glyphs cimport *

@@ -3,7 +3,7 @@
 import cython
 
 if not cython.compiled:
-    from rdmascope.native import ByteArray, Bytes, IntArray, IntTable, OutArray, i64, put_bytes, whole
+    from rdmascope.kernel.native import ByteArray, Bytes, IntArray, IntTable, OutArray, i64, put_bytes, whole
     from rdmascope.present.glyphs import digit_count, put_decimal, put_hex, put_seconds
 
 STYLES = ("phrase", "decimal", "hex", "seconds")

@@ -4,8 +4,8 @@ import time
 from collections.abc import Sequence
 
 from rdmascope import units
-from rdmascope.diagnose.finding import Severity
-from rdmascope.diagnose.monitor import Activity, Event, Look
+from rdmascope.analysis.monitor import Activity, Event, Look
+from rdmascope.facts.finding import Severity
 from rdmascope.present.columns import aligned
 from rdmascope.present.terminal import Terminal
 from rdmascope.units import counted, printable

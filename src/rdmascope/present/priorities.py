@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from rdmascope.diagnose import audit
+from rdmascope.facts.facts import Facts
 from rdmascope.present.columns import aligned
-from rdmascope.track.facts import Facts
-from rdmascope.track.marks import Priority
-from rdmascope.track.priorities import Conversation, PacketRole, Use
+from rdmascope.topics.priority import audit
+from rdmascope.topics.priority.conversations import Conversation, PacketRole, Use
+from rdmascope.transports.bth.marks import Priority
 
 _HEADINGS: dict[PacketRole, str] = {"cm": "CM", "data": "Data", "response": "Resp", "cnp": "CNP"}
 

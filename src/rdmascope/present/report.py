@@ -8,10 +8,10 @@ from heapq import nlargest, nsmallest
 from typing import Any
 
 from rdmascope import units
-from rdmascope.diagnose.finding import Finding, Severity
-from rdmascope.diagnose.report import Report
-from rdmascope.diagnose.rows import connection_row
-from rdmascope.diagnose.rules import RULES
+from rdmascope.analysis.judging import RULES
+from rdmascope.analysis.report import Report
+from rdmascope.analysis.rows import connection_row
+from rdmascope.facts.finding import Finding, Severity
 from rdmascope.present.connections import table_lines
 from rdmascope.present.terminal import Terminal
 from rdmascope.units import counted

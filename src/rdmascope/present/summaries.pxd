@@ -1,3 +1,3 @@
-from rdmascope.native cimport *
+from rdmascope.kernel.native cimport *
 from rdmascope.present.glyphs cimport *
-from rdmascope.rows cimport *
+from rdmascope.kernel.rows cimport *

@@ -11,7 +11,7 @@ from rdmascope.wire.opcodes import OPCODES, Role, opcode_words
 from rdmascope.wire.transport import DC_SHIFTS, header_offsets, syndrome_words
 
 if not cython.compiled:
-    from rdmascope.native import (
+    from rdmascope.kernel.native import (
         ByteArray,
         Bytes,
         IntArray,
@@ -30,8 +30,8 @@ if not cython.compiled:
         whole,
         wrapped,
     )
+    from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
     from rdmascope.present.glyphs import digit_count, put_decimal, put_hex, put_ipv4, put_ipv6, put_mac, put_seconds
-    from rdmascope.rows import FrameRow, FrameTable, LayersRow, LayersTable
 
 LONGEST_LINE = 448  # without its note
 

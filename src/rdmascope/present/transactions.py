@@ -13,11 +13,11 @@ from rdmascope.decode.detail import value_text
 from rdmascope.decode.found import Ints
 from rdmascope.layout import Field, Header, Kind, plain_value
 from rdmascope.present.columns import Cells, Numbers, Phrases, Style, aligned
-from rdmascope.track.management.ledger import Outcome, Settled, stop_words
-from rdmascope.track.management.numbering import Numbering
-from rdmascope.track.management.places import place_words
-from rdmascope.track.management.reassembly import Transfer
-from rdmascope.track.management.tally import kind_names
+from rdmascope.topics.management.ledger import Outcome, Settled, stop_words
+from rdmascope.topics.management.numbering import Numbering
+from rdmascope.topics.management.places import place_words
+from rdmascope.topics.management.reassembly import Transfer
+from rdmascope.topics.management.tally import kind_names
 from rdmascope.wire.mad import names
 from rdmascope.wire.mad.administration import in_a_row
 from rdmascope.wire.mad.management import attribute_headers

@@ -12,7 +12,7 @@ from rdmascope.formats.framer import Buffer, Damage, Framer, Quirk
 from rdmascope.formats.text import exports, links
 from rdmascope.formats.text.dumps import Dump, Gatherer
 from rdmascope.formats.text.heading import Clock
-from rdmascope.rows import Table
+from rdmascope.kernel.rows import Table
 
 MAX_LINE_CHARACTERS = 1 << 20  # the longest packet fits, with a space after each byte
 

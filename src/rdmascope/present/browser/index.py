@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from rdmascope.batch import Batch
 from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.upper.services import Services
 from rdmascope.errors import CaptureError
+from rdmascope.facts.settings import Settings
 from rdmascope.files.revisit import RevisitableFiles
 from rdmascope.reading import Decoding, decode
-from rdmascope.track.settings import Settings
-from rdmascope.track.upper.services import Services
 
 if TYPE_CHECKING:
-    from rdmascope.diagnose.report import Report
+    from rdmascope.analysis.report import Report
 
 PAGES_CACHED = 4
 
@@ -53,7 +53,7 @@ class Index:
             return self._services.label(decoded)
 
     def build(self) -> None:
-        from rdmascope.diagnose.analysis import Analysis
+        from rdmascope.analysis.one_pass import Analysis
 
         analysis, damage = Analysis(self._settings), None
         labelled = decode(self._arrivals(), self._decoding, None, self._services)

@@ -16,8 +16,8 @@ from rdmascope.present.browser.widgets import Rows
 from rdmascope.units import printable
 
 if TYPE_CHECKING:
-    from rdmascope.diagnose.report import Report
-    from rdmascope.diagnose.rows import ConnectionRow
+    from rdmascope.analysis.report import Report
+    from rdmascope.analysis.rows import ConnectionRow
 
 SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "cyan"}
 

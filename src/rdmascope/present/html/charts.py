@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from rdmascope import units
-from rdmascope.diagnose.report import Report
-from rdmascope.diagnose.series import congestion_data
-from rdmascope.track.connection import Connection, Flow
-from rdmascope.track.facts import Facts
-from rdmascope.track.sampling import Kind, Sum
-from rdmascope.track.tally import Histogram
-from rdmascope.track.traces import Traces
+from rdmascope.analysis.report import Report
+from rdmascope.facts.facts import Facts
+from rdmascope.tally.tally import Histogram
+from rdmascope.topics.congestion.series import congestion_data
+from rdmascope.transports.bth.pairing.connection import Connection, Flow
+from rdmascope.transports.bth.sampling import Kind, Sum
+from rdmascope.transports.bth.traces import Traces
 from rdmascope.wire.transport import PSN_MASK
 
 Chart = dict[str, Any]

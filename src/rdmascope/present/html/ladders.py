@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rdmascope import units
-from rdmascope.diagnose import audit, establishment, priority
-from rdmascope.diagnose.finding import Finding
-from rdmascope.track import priorities
-from rdmascope.track.exchanges import Exchange, Sighted
-from rdmascope.track.facts import Facts
-from rdmascope.track.marks import Priority
+from rdmascope.facts.facts import Facts
+from rdmascope.facts.finding import Finding
+from rdmascope.topics.priority import audit
+from rdmascope.topics.priority import conversations as priorities
+from rdmascope.topics.priority import rules as priority
+from rdmascope.topics.setup import rules as establishment
+from rdmascope.transports.bth.marks import Priority
+from rdmascope.transports.bth.pairing.exchanges import Exchange, Sighted
 from rdmascope.wire.mad.cm import Message, service_words
 from rdmascope.wire.mad.rejection import rejection_words, sidr_words
 

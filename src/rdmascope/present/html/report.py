@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import PurePath
 
-from rdmascope.diagnose import congestion, management, upper
-from rdmascope.diagnose.finding import Finding, Severity
-from rdmascope.diagnose.report import Report
-from rdmascope.diagnose.rows import ConnectionRow
-from rdmascope.diagnose.rules import RULES
+from rdmascope.analysis.judging import RULES
+from rdmascope.analysis.report import Report
+from rdmascope.analysis.rows import ConnectionRow
+from rdmascope.facts.finding import Finding, Severity
 from rdmascope.present.html import charts, fabric, ladders, tables
 from rdmascope.present.html.page import MAX_ROWS, render
-from rdmascope.track.traces import Traces
+from rdmascope.topics.calls import rules as upper
+from rdmascope.topics.congestion import rules as congestion
+from rdmascope.topics.management import rules as management
+from rdmascope.transports.bth.traces import Traces
 
 CHARTED_CONNECTIONS = 8
 CHARTED_WHEN_HEALTHY = 2

@@ -5,13 +5,13 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from rdmascope import units
-from rdmascope.diagnose.pausing import pause_row, paused
-from rdmascope.diagnose.report import Report
-from rdmascope.diagnose.rows import ConnectionRow
+from rdmascope.analysis.report import Report
+from rdmascope.analysis.rows import ConnectionRow
+from rdmascope.facts.facts import Facts
 from rdmascope.present.connections import slowest_ns
 from rdmascope.present.html.page import Cell, Columns, Grid, figure, grid
-from rdmascope.track.facts import Facts
-from rdmascope.track.upper.summary import PERCENTILES
+from rdmascope.topics.calls.summary import PERCENTILES
+from rdmascope.topics.congestion.pausing import pause_row, paused
 
 MATRIX_HOSTS = 20
 SLOWEST_CALLS = 10

@@ -1,0 +1,1 @@
+"""One pass over a capture, its judging, and its report."""

@@ -1,0 +1,127 @@
+"""The result of an analysis."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from rdmascope.analysis.judging import RULES, judge
+from rdmascope.analysis.rows import ConnectionRow, connection_row
+from rdmascope.facts.cases import count_of
+from rdmascope.facts.facts import Facts
+from rdmascope.facts.finding import Finding, Severity
+from rdmascope.facts.settings import Pair
+from rdmascope.tally.seen import Seen
+from rdmascope.topics.congestion.series import congestion_data
+from rdmascope.transports.bth.pairing.connection import plain_address
+from rdmascope.units import counted
+from rdmascope.wire.fabric import FABRIC_TITLES
+
+SCHEMA = 1
+CAUSES_IN_VERDICT = 3
+
+
+class Report:
+    """`connections`, `findings`, `capture`, `totals`, `verdict` and `to_dict` are public; the rest may change."""
+
+    def __init__(self, facts: Facts, damage: Exception | None = None) -> None:
+        self.facts = facts
+        self.damage = damage  # why reading stopped early
+        self.findings: list[Finding] = judge(facts)
+
+    @cached_property
+    def connections(self) -> list[ConnectionRow]:
+        return list(self.rows())
+
+    def rows(self) -> Iterator[ConnectionRow]:
+        """`connections`, without the memory to hold them all."""
+        return (connection_row(self.facts, connection) for connection in self.facts.connections)
+
+    @cached_property
+    def capture(self) -> dict[str, Any]:
+        quality = self.facts.quality
+        good, bad = quality.good_icrcs, quality.bad_icrcs
+        return {
+            "packets": quality.packets,
+            "rdma_packets": quality.rdma_packets,
+            "unjudged_packets": self.facts.unjudged_packets,
+            "dropped": quality.dropped,
+            "icrc": {"good": good, "bad": bad, "unchecked": quality.rdma_packets - good - bad},
+            "fabrics": [FABRIC_TITLES[fabric] for fabric in quality.fabrics],
+            "bytes": quality.wire_bytes,
+            "start_ns": quality.first_ns if quality.packets else None,
+            "duration_ns": quality.last_ns - quality.first_ns,
+            "complete": self.damage is None,
+        }
+
+    @cached_property
+    def totals(self) -> dict[str, int]:
+        halves = self.facts.transport.halves  # also those of no connection, as multicast is
+        return {
+            "connections": len(self.facts.connections),
+            "messages": sum(half.sequence.messages for half in halves),
+            "payload_bytes": sum(half.sequence.payload_bytes + half.response_bytes for half in halves),
+            "retransmitted_packets": sum(half.sequence.resent for half in halves),
+            "naks": sum(half.naks for half in halves),
+            "rnr_naks": sum(half.rnr_naks for half in halves),
+            "cnps": count_of(self.facts.cases(Seen.CNP)),
+            "mads": self.facts.transport.mads + self.facts.quality.mads_without_bth,
+        }
+
+    @cached_property
+    def unused_pairs(self) -> list[Pair]:
+        """The lines of the user's map that name no QP that was sent to."""
+        names = (half.name for half in self.facts.transport.halves if half.packets and self.facts.settings.pairs)
+        sent = {(plain_address(name.source), (plain_address(name.destination), name.qpn)) for name in names}
+        pairs = self.facts.settings.pairs
+        return [(one, other) for one, other in pairs if (one[0], other) not in sent and (other[0], one) not in sent]
+
+    @cached_property
+    def causes(self) -> list[list[Finding]]:
+        """The findings that follow from no other, by code and severity, with the worst of each first."""
+        grouped = defaultdict(list)
+        for finding in self.findings:
+            if not finding.caused_by:
+                grouped[finding.code, finding.severity].append(finding)
+        return list(grouped.values())
+
+    @property
+    def severity(self) -> Severity | None:
+        return self.findings[0].severity if self.findings else None
+
+    @property
+    def verdict(self) -> str:
+        """One line."""
+        faults = [group for group in self.causes if group[0].severity != Severity.NOTE]
+        scope = " in the part that could be read" if self.damage else ""
+        if not faults and (unjudged := self.facts.unjudged_packets):
+            judged = self.facts.quality.rdma_packets + self.facts.quality.ultra_ethernet - unjudged
+            if judged < unjudged:
+                return f"Cannot tell{scope}: {unjudged:,} of {unjudged + judged:,} RDMA packets could not be judged."
+            rest = counted(unjudged, "more was", "more were")
+            return f"No fault found in {counted(judged, 'RDMA packet')}{scope}; {rest} not judged."
+        if not faults:
+            return f"No fault found in {counted(self.capture['rdma_packets'], 'RDMA packet')}{scope}."
+        phrases = []
+        for group in faults[:CAUSES_IN_VERDICT]:
+            affected = sum(finding.connection is not None for finding in group)
+            where = f" on {affected:,} of {len(self.facts.connections):,} connections"
+            phrases.append(RULES[group[0].code].title + (where if affected and len(self.facts.connections) > 1 else ""))
+        if len(faults) > CAUSES_IN_VERDICT:
+            phrases.append(f"and {len(faults) - CAUSES_IN_VERDICT} more")
+        return f"{faults[0][0].severity.value.capitalize()}{scope}: {'; '.join(phrases)}."
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: list(value) if isinstance(value, Iterator) else value for key, value in self.document().items()}
+
+    def document(self) -> dict[str, Any]:
+        """`to_dict`, with iterators in place of its long lists."""
+        return {
+            "schema": SCHEMA,
+            "verdict": self.verdict,
+            "capture": self.capture,
+            "totals": self.totals,
+            "connections": (row.to_dict() for row in self.rows()),
+            "findings": (finding.to_dict() for finding in self.findings),
+            "congestion": congestion_data(self.facts),
+        }

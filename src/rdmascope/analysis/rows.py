@@ -1,0 +1,162 @@
+"""A connection's figures, as reports give them."""
+
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+from rdmascope.facts.facts import Facts
+from rdmascope.tally.seen import Seen
+from rdmascope.tally.tally import Histogram
+from rdmascope.transports.bth.flow import Half
+from rdmascope.transports.bth.pairing.connection import Connection, End
+from rdmascope.wire.fabric import FABRIC_TITLES
+
+_WAITS = (
+    Seen.LOST_BEFORE_TAP, Seen.LOST_AFTER_TAP, Seen.LOST_SOMEWHERE, Seen.DAMAGE_NAKED, Seen.LATE_NAKED, Seen.TIMEOUT,
+    Seen.ACK_LOST, Seen.RESPONSE_LOST, Seen.RNR,
+)  # fmt: skip
+
+
+class Spread(NamedTuple):
+    """Of sizes in bytes, or of latencies in nanoseconds."""
+
+    samples: int
+    min: int
+    median: int
+    p99: int
+    max: int
+
+
+@dataclass(frozen=True, slots=True)
+class Direction:
+    """What one end sent. Its bytes include its READ responses; its latencies are those of its own requests."""
+
+    source: str
+    destination: str
+    packets: int
+    messages: int
+    payload_bytes: int
+    acked_bytes: int  # of SENDs and WRITEs
+    goodput_bps: int | None
+    message_bytes: Spread | None
+    ack_latency_ns: Spread | None
+    read_first_latency_ns: Spread | None
+    read_latency_ns: Spread | None
+    retransmitted_packets: int
+    naks: int
+    rnr_naks: int
+    cnps: int
+    time_lost_ns: int
+
+
+@dataclass(frozen=True, slots=True)
+class ConnectionRow:
+    id: int
+    transport: str
+    fabric: str
+    protocol: str | None
+    paired_by: str | None
+    ends: tuple[End, End]
+    first_frame: int
+    last_frame: int
+    start_ns: int
+    duration_ns: int
+    packets: int
+    messages: int
+    payload_bytes: int
+    goodput_bps: int | None
+    retransmitted_packets: int
+    naks: int
+    rnr_naks: int
+    cnps: int
+    time_lost_ns: int
+    filter: str
+    directions: tuple[Direction, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return _plain(self) | {
+            "ends": [end._asdict() for end in self.ends],
+            "directions": [_plain(direction) for direction in self.directions],
+        }
+
+
+_NAMES = {kind: [member.name for member in fields(kind)] for kind in (Direction, ConnectionRow)}
+
+
+def _plain(row: Direction | ConnectionRow) -> dict[str, Any]:
+    values = {name: getattr(row, name) for name in _NAMES[type(row)]}
+    return values | {name: value._asdict() for name, value in values.items() if type(value) is Spread}
+
+
+def _spread(histogram: Histogram) -> Spread | None:
+    if not histogram.count:
+        return None
+    median, p99 = histogram.quantiles(0.5, 0.99)
+    return Spread(histogram.count, histogram.least, median, p99, histogram.most)
+
+
+def _rate(payload_bytes: int, duration_ns: int) -> int | None:
+    return payload_bytes * 8 * 10**9 // duration_ns if duration_ns > 0 else None
+
+
+def _direction(half: Half, duration_ns: int) -> Direction:
+    sequence = half.sequence
+    payload_bytes = sequence.payload_bytes + half.response_bytes
+    return Direction(
+        source=half.name.source,
+        destination=half.name.destination,
+        packets=half.packets,
+        messages=sequence.messages,
+        payload_bytes=payload_bytes,
+        acked_bytes=sequence.acked_bytes,
+        goodput_bps=_rate(payload_bytes, duration_ns),
+        message_bytes=_spread(sequence.sizes),
+        ack_latency_ns=_spread(sequence.ack_latency),
+        read_first_latency_ns=_spread(sequence.read_first_latency),
+        read_latency_ns=_spread(sequence.read_latency),
+        retransmitted_packets=sequence.resent,
+        naks=half.naks,
+        rnr_naks=half.rnr_naks,
+        cnps=half.ledger[Seen.CNP].count if Seen.CNP in half.ledger else 0,
+        time_lost_ns=sum(evidence.total for what, evidence in sequence.ledger.items() if what in _WAITS),
+    )
+
+
+def connection_row(facts: Facts, connection: Connection) -> ConnectionRow:
+    active = connection.active
+    opened_ns = connection.exchange.messages[0].time_ns if connection.exchange else 0
+    start_ns = min((half.first_ns for half in active), default=opened_ns)
+    duration_ns = max(0, max((half.last_ns for half in active), default=start_ns) - start_ns)
+    directions = tuple(_direction(half, duration_ns) for half in connection.halves)
+    summed = {
+        name: sum(getattr(direction, name) for direction in directions)
+        for name in (
+            "packets",
+            "messages",
+            "payload_bytes",
+            "retransmitted_packets",
+            "naks",
+            "rnr_naks",
+            "cnps",
+            "time_lost_ns",
+        )
+    }
+    protocols = (
+        facts.upper.protocol(half.name.source, half.name.destination, half.name.qpn, half.first_frame)
+        for half in active
+    )
+    return ConnectionRow(
+        id=connection.id,
+        transport=connection.transport.name,
+        fabric=FABRIC_TITLES[connection.fabric],
+        protocol=next(filter(None, protocols), None),
+        paired_by=connection.paired_by,
+        ends=connection.ends,
+        first_frame=connection.first_frame,
+        last_frame=connection.last_frame,
+        start_ns=start_ns,
+        duration_ns=duration_ns,
+        goodput_bps=_rate(summed["payload_bytes"], duration_ns),
+        filter=connection.filter,
+        directions=directions,
+        **summed,
+    )

@@ -1,0 +1,1 @@
+"""Which upper protocol each packet carries."""

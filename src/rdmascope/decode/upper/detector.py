@@ -1,0 +1,298 @@
+"""Kernel: read handshakes, the user's rules and messages for evidence of what each half carries."""
+
+import cython
+import numpy as np
+from cython import address
+
+from rdmascope.decode.extract import rows_where
+from rdmascope.decode.upper.flows import OPENS_A_MESSAGE, Origin
+from rdmascope.kernel.rows import UPPER
+from rdmascope.wire.upper.services import Service
+
+if not cython.compiled:
+    from rdmascope.decode.upper.flows import (
+        DATAGRAM,
+        FIRST,
+        LAST,
+        RESPONSE,
+        SEND,
+        HalfRow,
+        exchange,
+        payload_of,
+        traits,
+    )
+    from rdmascope.decode.upper.shapes import (
+        UNCLEAR,
+        datagram_shape,
+        is_admin_command,
+        is_srp_login,
+        message_shape,
+        requested_service,
+    )
+    from rdmascope.decode.upper.verdicts import ENOUGH_MESSAGES, FRAMES, Verdicts
+    from rdmascope.kernel.native import (
+        ByteArray,
+        Bytes,
+        IntArray,
+        IntTable,
+        address,
+        be16,
+        be32,
+        i64,
+        le16,
+        part,
+        size_of,
+        u8,
+        whole,
+    )
+    from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable, UpperRow, prefetch_rows
+
+BY_QPN, BY_PORT = 0, 1  # a rule is a row of: one of these, an address key or zero, the number, a Service
+
+QPN_RULE: i64 = cython.declare(i64, BY_QPN)
+PORT_RULE: i64 = cython.declare(i64, BY_PORT)
+# What keeps PSNs and XIDs apart from command IDs, as hints.
+AS_PSN: i64 = cython.declare(i64, 1 << 40)
+AS_XID: i64 = cython.declare(i64, 1 << 41)
+NVME_HOST: i64 = cython.declare(i64, 1 << 58)  # in a QPN's place: this source sends commands to this destination
+
+NVME: i64 = cython.declare(i64, Service.NVME)
+RPC: i64 = cython.declare(i64, Service.RPC)
+SRP: i64 = cython.declare(i64, Service.SRP)
+IPOIB: i64 = cython.declare(i64, Service.IPOIB)
+CONTENT: i64 = cython.declare(i64, Origin.CONTENT)
+HANDSHAKE: i64 = cython.declare(i64, Origin.HANDSHAKE)
+USER: i64 = cython.declare(i64, Origin.USER)
+
+
+class Survey(Verdicts):
+    def __init__(self, rules: IntTable, roce: bool) -> None:
+        Verdicts.__init__(self)
+        self._roce = roce
+        self._rules = rules
+        self._scratch = np.zeros(1, UPPER)
+
+    def observe(self, buffer: ByteArray, frames: FrameTable, layers: LayersTable, opcodes: ByteArray) -> None:
+        data: Bytes = whole(buffer)
+        known: cython.bint = self.halves.count > 0 or self._rules.shape[0] > 0
+        first: i64 = 0 if known else self._skip_plain(data, frames, layers, opcodes)
+        row: i64
+        for row in range(first, frames.shape[0]):
+            frame: FrameRow = address(frames[row])
+            found: LayersRow = address(layers[row])
+            self.frame, self.clock_ns = frame.number, max(self.clock_ns, frame.time_ns)
+            if not self._roce and found.lrh < 0 and found.l16b < 0:
+                continue
+            packet: Bytes = part(data, frame.offset, frame.captured)
+            kind: i64 = traits(packet, found)
+            if not (kind & SEND or (kind & RESPONSE and self.frame - self._last_hint <= FRAMES)):
+                continue
+            self._take(packet, found)
+            qpn: i64 = be32(packet, found.bth + 4) & 0xFFFFFF
+            if found.mad >= 0:
+                self._management(payload_of(packet, found))
+            elif kind & DATAGRAM:
+                self._datagram(qpn)
+            elif kind & SEND:
+                self._send(qpn, kind)
+            else:
+                psn: i64 = be32(packet, found.bth + 8) & 0xFFFFFF
+                self._vote(self.halves.find(self._source, self._destination, qpn), qpn, AS_PSN | psn, 2)
+
+    def _skip_plain(self, data: Bytes, frames: FrameTable, layers: LayersTable, opcodes: ByteArray) -> i64:
+        """The first row that could matter while nothing is known. Most captures have none, and pay only for this."""
+        scratch: UpperRow = address(self._scratch[0])
+        openers: IntArray = rows_where(opcodes, OPENS_A_MESSAGE)
+        first: i64 = frames.shape[0]
+        clock_ns: i64 = self.clock_ns
+        at: i64
+        with cython.nogil:
+            for at in range(openers.shape[0]):
+                prefetch_rows(data, frames, layers, openers, at)
+                frame: FrameRow = address(frames[openers[at]])
+                found: LayersRow = address(layers[openers[at]])
+                infiniband: cython.bint = found.lrh >= 0 or found.l16b >= 0
+                if found.payload_len < 16 or not (self._roce or infiniband):
+                    continue
+                packet: Bytes = part(data, frame.offset, frame.captured)
+                kind: i64 = traits(packet, found)
+                if not kind:
+                    continue
+                message: Bytes = payload_of(packet, found)
+                shape: i64 = message_shape(message, found.payload_len, kind & LAST > 0, infiniband, scratch)
+                if 0 < shape < UNCLEAR or (kind & DATAGRAM and (infiniband or found.mad >= 0)):
+                    first = openers[at]
+                    break
+            for at in range(first):
+                frame = address(frames[at])
+                clock_ns = max(clock_ns, frame.time_ns)
+        self.clock_ns = clock_ns
+        return first
+
+    def _management(self, mad: Bytes) -> i64:
+        body: Bytes = part(mad, 24, size_of(mad) - 24)
+        if size_of(body) < 36 or u8(mad, 1) != 0x07:
+            return 0
+        if be16(mad, 16) == 0x10:
+            self._request(body)
+        elif be16(mad, 16) == 0x13:
+            self._reply(body)
+        elif be16(mad, 16) == 0x15:
+            half: HalfRow = self.halves.at(self.halves.find(self._source, self._destination, be32(body, 8) >> 8))
+            if half.service and half.peer and not half.closed_ns:
+                half.closed_ns = self.halves.at(half.peer).closed_ns = self.clock_ns
+                half.hung_up = 1
+        return 0
+
+    def _request(self, body: Bytes) -> i64:
+        qpn: i64 = be32(body, 32) >> 8
+        name: i64 = exchange(be32(body, 0))
+        old: i64 = self.halves.find(self._destination, self._source, qpn)
+        if old and self.halves.at(old).exchange == name and not self.halves.at(old).closed_ns:
+            return 0
+        by_port: cython.bint = be32(body, 8) == 0 and u8(body, 12) == 1
+        ruled: i64 = self._ruled(PORT_RULE, self._destination, be16(body, 14)) if by_port else 0
+        service: i64 = ruled - 1 if ruled else requested_service(body, self._found.lrh >= 0 or self._found.l16b >= 0)
+        login: cython.bint = not ruled and not service and is_srp_login(body)
+        self._remember(self._destination, self._source, name, qpn)
+        if not (service or ruled or login or old or self.halves.find(self._destination, self._source, name)):
+            return 0
+        # A REP or a REJ names no QP of the requester, so the exchange gets a row that leads to the half.
+        index: i64 = self._add(0, False, qpn, self.frame)
+        alias: i64 = self._add(0, False, name, self.frame)
+        if not alias:
+            return 0
+        self.halves.at(alias).peer = index
+        half: HalfRow = self.halves.at(index)
+        half.exchange, half.service = name, service
+        half.origin = USER if ruled else HANDSHAKE if service else 0
+        if service == NVME and size_of(body) >= 180:
+            half.queue = le16(body, 178) + 1
+        if login:
+            self._count(index, SRP, ENOUGH_MESSAGES - 1)
+        return 0
+
+    def _reply(self, body: Bytes) -> i64:
+        qpn: i64 = be32(body, 12) >> 8
+        name: i64 = exchange(be32(body, 4))
+        asker_qpn: i64 = self._recall(self._source, self._destination, name)
+        if asker_qpn:
+            self._remember(self._source, self._destination, asker_qpn, qpn)
+            self._remember(self._destination, self._source, qpn, asker_qpn)
+        asker: i64 = self.halves.at(self.halves.find(self._source, self._destination, name)).peer
+        other: HalfRow = self.halves.at(asker)
+        if other.peer or not (asker or self.halves.find(self._destination, self._source, qpn)):
+            return 0
+        index: i64 = self._add(0, False, qpn, other.born if asker else self.frame)
+        if not index or not asker:
+            return 0
+        half: HalfRow = self.halves.at(index)
+        half.service, half.origin, half.queue = other.service, other.origin, other.queue
+        half.known_from = half.paired_from = other.paired_from = self.frame
+        half.peer, other.peer = asker, index
+        if other.guess == SRP and size_of(body) >= 40 and be32(body, 36) >> 24 == 0xC0:
+            self._count(index, SRP, 1)
+            if half.service:
+                half.origin = other.origin = HANDSHAKE
+        return 0
+
+    def _datagram(self, qpn: i64) -> i64:
+        """A datagram QP speaks one protocol to all, so what is known of either end holds for the other."""
+        found: LayersRow = self._found
+        if found.lrh < 0 and found.l16b < 0:
+            return 0
+        source_qp: i64 = be32(self._packet, found.bth + 16) & 0xFFFFFF
+        sender: i64 = self._obey(self.halves.find(0, self._source, source_qp), 0, True, source_qp)
+        receiver: i64 = self._obey(self.halves.find(0, self._destination, qpn), 1, True, qpn)
+        if not self.halves.at(sender).origin:
+            shape: i64 = datagram_shape(payload_of(self._packet, found), found.payload_len, address(self._scratch[0]))
+            if 0 < shape < UNCLEAR and not sender:
+                sender = self._add(0, True, source_qp, 0)
+            # The address of an IPoIB multicast group says what it is (RFC 4391).
+            group: i64 = be32(self._packet, found.grh + 24) if found.grh >= 0 else 0
+            vouched: cython.bint = shape == IPOIB and group >> 24 == 0xFF and group & 0xFFFF in (0x401B, 0x601B)
+            self._count(sender, shape, ENOUGH_MESSAGES if vouched or shape == self.halves.at(receiver).service else 1)
+        if self.halves.at(sender).service and not self.halves.at(receiver).origin:
+            receiver = receiver or self._add(1, True, qpn, 0)
+            self._count(receiver, self.halves.at(sender).service, ENOUGH_MESSAGES)
+        return 0
+
+    def _send(self, qpn: i64, kind: i64) -> i64:
+        index: i64 = self._obey(self.halves.find(self._source, self._destination, qpn), 1, False, qpn)
+        psn: i64 = be32(self._packet, self._found.bth + 8) & 0xFFFFFF
+        latest: i64 = self.halves.at(index).message_psn
+        # A message that is sent again is no more evidence.
+        if kind & FIRST and not (latest and (latest - 1 - psn) & 0xFFFFFF < 1024):
+            index = self._message(index, qpn, kind)
+            self.halves.at(index).message_psn = psn + 1 if index else 0
+        half: HalfRow = self.halves.at(index)
+        if not half.peer and (half.service or half.guess):
+            self._join_by_handshake(index, qpn)
+        return self._hint(index, AS_PSN | psn)
+
+    def _message(self, index: i64, qpn: i64, kind: i64) -> i64:
+        """Returns the half, which may be new."""
+        found: LayersRow = self._found
+        message: Bytes = payload_of(self._packet, found)
+        half: HalfRow = self.halves.at(index)
+        if half.origin == USER and not half.service:
+            return index
+        infiniband: cython.bint = found.lrh >= 0 or found.l16b >= 0
+        shape: i64 = message_shape(message, found.payload_len, kind & LAST > 0, infiniband, address(self._scratch[0]))
+        # A completion is sixteen bytes of almost anything: it counts only as the answer to a command.
+        if not shape and found.payload_len == 16:
+            known: i64 = self._recall(self._destination, self._source, NVME_HOST)
+            index = self._vote(index, qpn, le16(message, 12), 1 + known)
+            half = self.halves.at(index)
+            shape = NVME if half.peer and (half.service or half.guess) == NVME else UNCLEAR if half.suitor else 0
+        elif 0 < shape < UNCLEAR and not index:
+            index = self._add(1, False, qpn, 0)
+            half = self.halves.at(index)
+        if not index or shape == UNCLEAR:
+            return index
+
+        if not half.origin:
+            # A host has a queue for each core, and a short capture may hold one command of each.
+            usual: cython.bint = shape == NVME and self._recall(self._source, self._destination, NVME_HOST) > 0
+            self._count(index, shape, ENOUGH_MESSAGES if usual and not half.born else 1)  # else a handshake made it
+        elif half.origin == CONTENT and half.service in (NVME, RPC):
+            half.failures = 0 if shape == half.service else half.failures + 1
+            if half.failures == ENOUGH_MESSAGES:  # the QP has a new use, and the capture lacks that handshake
+                return self._add(1, False, qpn, self.frame)
+        if shape == RPC:
+            self._vote(index, qpn, AS_XID | be32(message, 0), 2)
+            self._hint(index, AS_XID | be32(message, 0))
+        elif shape == NVME and found.payload_len > 16:
+            self._hint(index, le16(message, 2))
+            if half.service == NVME:
+                self._remember(self._source, self._destination, NVME_HOST, 1)
+            if not half.admin_from and is_admin_command(message):
+                half.admin_from = self.frame
+        return index
+
+    def _ruled(self, selector: i64, host: i64, number: i64) -> i64:
+        """One more than the Service that the user named, or zero. The last rule wins."""
+        ruled: i64 = 0
+        rule: i64
+        for rule in range(self._rules.shape[0]):
+            if (
+                self._rules[rule, 0] == selector
+                and self._rules[rule, 1] in (0, host)
+                and self._rules[rule, 2] == number
+            ):
+                ruled = self._rules[rule, 3] + 1
+        return ruled
+
+    def _obey(self, index: i64, to: i64, datagram: cython.bint, qpn: i64) -> i64:
+        """Returns the half, which is new if a rule says otherwise than the table."""
+        ruled: i64 = self._ruled(QPN_RULE, self._destination if to else self._source, qpn)
+        half: HalfRow = self.halves.at(index)
+        if not ruled or (half.origin and half.service == ruled - 1):
+            return index
+        if not index or half.origin:
+            index = self._add(to, datagram, qpn, self.frame if index else 0)
+            half = self.halves.at(index)
+        if index:
+            half.service, half.origin, half.known_from = ruled - 1, USER, self.frame
+            self._conclude(index)
+        return index

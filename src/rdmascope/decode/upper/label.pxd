@@ -1,0 +1,5 @@
+from rdmascope.kernel.native cimport *
+from rdmascope.kernel.rows cimport *
+from rdmascope.decode.upper.flows cimport *
+from rdmascope.decode.upper.messages cimport *
+from rdmascope.decode.upper.shapes cimport *

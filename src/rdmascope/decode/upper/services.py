@@ -1,0 +1,100 @@
+"""The map from queue pairs to upper protocols, and batches labelled with it."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.labels import Labels
+from rdmascope.decode.upper import detector as survey
+from rdmascope.decode.upper import flows as halves
+from rdmascope.decode.upper import label
+from rdmascope.decode.upper.verdicts import REACH_FRAMES, REACH_NS
+from rdmascope.errors import RdmascopeError
+from rdmascope.kernel.rows import UPPER
+from rdmascope.wire.upper.services import Service
+
+_BY_WORD = {service.word: service for service in Service} | {"nfs": Service.RPC, "nvme-of": Service.NVME}
+PROTOCOL_WORDS = ", ".join(service.word for service in Service)
+
+
+class DecodeAs(NamedTuple):
+    """The user's word on what a QP, or every connection to an RDMA-CM port, carries."""
+
+    service: Service
+    number: int
+    by_port: bool = False
+    address: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "DecodeAs":
+        """From `[ADDRESS/]QPN=PROTOCOL` or `[ADDRESS/]port:PORT=PROTOCOL`."""
+        subject, _, word = "".join(text.lower().split()).rpartition("=")
+        address, _, number = subject.rpartition("/")
+        by_port, digits = number.startswith("port:"), number.removeprefix("port:").removeprefix("qp:")
+        try:
+            value = int(digits, 16 if digits.startswith("0x") else 10)
+            if address:
+                halves.key_of(address)
+        except ValueError:
+            raise RdmascopeError(
+                f"cannot read {text!r}: write it like 360=nvme, 192.0.2.2/360=nvme or port:4421=nvme"
+            ) from None
+        if not 0 <= value <= (0xFFFF if by_port else 0xFFFFFF):
+            raise RdmascopeError(f"{digits} is not a {'port' if by_port else 'QP number'}")
+        if (service := _BY_WORD.get(word.replace("_", "-"))) is None:
+            raise RdmascopeError(f"no protocol is named {word!r}; choose from {PROTOCOL_WORDS}")
+        return cls(service, value, by_port, address or None)
+
+
+class Services:
+    """Learns from batches in order. What it has learnt labels any of them again, in any order."""
+
+    def __init__(self, rules: Iterable[DecodeAs] = (), *, roce: bool = True) -> None:
+        """Without `roce`, only InfiniBand and Omni-Path packets are looked at."""
+        rows = [
+            (survey.BY_PORT if rule.by_port else survey.BY_QPN, halves.key_of(rule.address or "0"), rule.number,
+             rule.service)
+            for rule in rules
+        ]  # fmt: skip
+        self._survey = survey.Survey(np.array(rows, np.int64).reshape(-1, 4), roce)
+
+    def label(self, decoded: Decoded) -> Decoded:
+        """Sets `decoded.upper`. Call it before any field is read."""
+        known = self._survey.halves
+        if known.count and known.table["service"][: known.count + 1].any():
+            rows = np.zeros(len(decoded), UPPER)
+            if label.label(known, decoded.batch.data, decoded.batch.frames, decoded.layers, rows):
+                decoded.upper = Labels(rows, known.table)
+        return decoded
+
+    def labelled(self, batches: Iterable[Decoded]) -> Iterator[Decoded]:
+        """Holds a batch back while a verdict that is still to come could reach it."""
+        held: deque[Decoded] = deque()
+        try:
+            for decoded in batches:
+                self._survey.observe(decoded.batch.data, decoded.batch.frames, decoded.layers, decoded.opcodes)
+                held.append(decoded)
+                open_from = self._open_from()
+                while held and (open_from is None or not _reaches(held[0], open_from)):
+                    yield self.label(held.popleft())
+        except (Exception, KeyboardInterrupt):  # the packets before a damaged record are still reported
+            yield from map(self.label, held)
+            raise
+        yield from map(self.label, held)
+
+    def _open_from(self) -> int | None:
+        now = self._survey
+        if not now.halves.count:
+            return None
+        rows = now.halves.table[1 : now.halves.count + 1]
+        rows = rows[rows["since"] >= max(1, now.frame - REACH_FRAMES)]
+        undecided = (rows["service"] == 0) | ((rows["peer"] == 0) & (rows["source"] != 0))
+        frames = rows["since"][undecided & (rows["since_ns"] >= now.clock_ns - REACH_NS)]
+        return int(frames.min()) if len(frames) else None
+
+
+def _reaches(decoded: Decoded, frame: int) -> bool:
+    return len(decoded) > 0 and int(decoded.batch.frames["number"][-1]) >= frame

@@ -1,1 +1,0 @@
-"""Rules: pure functions from tracked facts to findings."""

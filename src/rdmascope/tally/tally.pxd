@@ -1,0 +1,56 @@
+cimport cython
+
+from rdmascope.kernel.native cimport *
+
+
+@cython.final
+@cython.no_gc
+cdef class Evidence:
+    cdef public i64 count, total, first_ns, last_ns, last_frame
+    cdef public object example
+    cdef i64 _frames[12]
+    cdef int _psns[12]
+
+    cdef i64 add(self, i64 frame, i64 time_ns, i64 psn, i64 amount) except -1 nogil
+
+
+cdef inline i64 add_to(Evidence evidence, i64 frame, i64 time_ns, i64 psn, i64 amount) except -1 nogil:
+    # `add`, without a call once the first frames are kept.
+    if evidence.count < 12:
+        return evidence.add(frame, time_ns, psn, amount)
+    evidence.count += 1
+    evidence.total += amount
+    evidence.last_ns = time_ns
+    evidence.last_frame = frame
+    return 0
+
+
+@cython.final
+@cython.no_gc
+cdef class Ledger:
+    cdef list _evidence  # by Seen
+
+    cdef i64 add(self, i64 what, i64 frame, i64 time_ns, i64 psn, i64 amount, i64 example) except -1 nogil
+    cdef i64 _open(self, i64 what, object example) except -1
+
+
+@cython.final
+@cython.no_gc
+cdef class Histogram:
+    cdef readonly i64 count, least, most, most_frame
+    cdef bint _bucketed, _wide
+    cdef short _first, _end  # of the buckets that it holds
+    cdef short _waiting_count
+    cdef unsigned short _waiting[8]  # buckets to count in
+    cdef object _storage
+    cdef Bytes _words  # none while all values are equal, then the values themselves, then buckets
+
+    cdef i64 add(self, i64 value, i64 frame) except -1 nogil
+    cdef i64 _widen(self, i64 value) except -1 with gil
+    cdef i64 _keep(self, bytearray storage) except -1
+    cdef i64 _make_room_for(self, i64 bucket) except -1 with gil
+    cdef inline i64 _held_in(self, i64 bucket) except -1 nogil
+    cdef i64 _middle_of(self, i64 bucket) except -1
+    cdef i64 _bucket_at(self, i64 rank) except -1
+    cdef i64 _count_waiting(self) except -1 nogil
+    cdef inline i64 _count_in(self, i64 bucket, i64 times) except -1 nogil

@@ -1,0 +1,151 @@
+"""Tables of `Call`s (records.pxd) in words, and as plain data."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rdmascope.batch import Mask
+from rdmascope.decode.upper.flows import address_of
+from rdmascope.kernel.rows import Table
+from rdmascope.topics.calls.records import NVME_MARK, Layer, State
+from rdmascope.wire.upper import nfs, nvme, rpc
+from rdmascope.wire.upper.services import Part, Service
+
+Columns = dict[str, list[Any]]
+
+STATE_WORDS = {
+    State.ANSWERED: "answered",
+    State.OPEN: "unanswered",
+    State.UNSURE: "reply-not-captured",
+    State.ONE_WAY: "one-way",
+    State.UNTRACKED: "untracked",
+}
+_NVME_ABORTED = (0x007, 0x008, 0x371)  # on request, as its queue was deleted, and by the host
+_RPC_STATUSES = {Layer.ACCEPT: rpc.REFUSALS, Layer.DENIAL: rpc.DENIALS, Layer.TRANSPORT: rpc.TRANSPORT_ERRORS}
+
+
+class Operation(NamedTuple):
+    service: Service
+    word: str
+    part: Part = Part.NONE  # NVMe's kind of command
+    program: int | None = None
+    version: int | None = None
+    procedure: int | None = None
+
+    @property
+    def waits(self) -> bool:
+        """Whether it is meant to stay open until something happens."""
+        return self.word == "async_event_request"
+
+    def status_words(self, status: int) -> str | None:
+        if status < 0:
+            return None
+        if self.service == Service.NVME:
+            return nvme.status_words(status, self.part)
+        layer, code = Layer(status >> 32), status & 0xFFFFFFFF
+        if layer == Layer.APPLICATION:
+            return nfs.status_words(code, self.version or 0)
+        return _RPC_STATUSES[layer].get(code, f"RPC {layer.name.lower()} status {code}")
+
+
+@lru_cache(4096)
+def operation_of(packed: int) -> Operation:
+    program, version, procedure = packed & 0xFFFFFFFF, packed >> 32 & 15, packed >> 36 & 0xFFFF
+    if packed & NVME_MARK:
+        return Operation(Service.NVME, nvme.operation_word(Part(program), procedure), Part(program))
+    if not packed:
+        return Operation(Service.RPC, "unknown")
+    word = nfs.operation_word(program, version, procedure, packed >> 52)
+    return Operation(Service.RPC, word, Part.NONE, program, version, procedure)
+
+
+def latencies(calls: Table) -> NDArray[np.int64]:
+    """-1 without a reply. A capture's clock may step back, which no latency does."""
+    return np.where(calls["response_frame"] > 0, np.maximum(calls["response_ns"] - calls["request_ns"], 0), -1)
+
+
+def _are_waiting(calls: Table) -> Mask:
+    """Which are meant to stay open until something happens."""
+    return np.array(_each(calls["operation"])(lambda packed: operation_of(packed).waits), np.bool_)
+
+
+def have_failed(calls: Table) -> Mask:
+    """A request for events that is aborted, as at every shutdown, has not."""
+    failed: Mask = (calls["status"] > 0) & ~(np.isin(calls["status"], _NVME_ABORTED) & _are_waiting(calls))
+    return failed
+
+
+def are_unanswered(calls: Table) -> Mask:
+    unanswered: Mask = (calls["state"] == State.OPEN) & ~_are_waiting(calls)
+    return unanswered
+
+
+def _each(values: NDArray[Any]) -> Callable[[Callable[[int], Any]], list[Any]]:
+    """Maps a function over values that mostly repeat, calling it once for each."""
+    distinct, positions = np.unique(values, return_inverse=True)
+
+    def mapped(function: Callable[[int], Any]) -> list[Any]:
+        results: list[Any] = np.array([function(value) for value in distinct.tolist()], object)[positions].tolist()
+        return results
+
+    return mapped
+
+
+def _nullable(values: NDArray[Any], known: Mask) -> list[Any]:
+    if not known.any():
+        return [None] * len(values)
+    if not known.all():
+        values = values.astype(object)
+        values[~known] = None
+    listed: list[Any] = values.tolist()
+    return listed
+
+
+def columns(calls: Table, halves: Table) -> Columns:
+    """The keys of `calls --json`, each with a value for every call."""
+    operations, ends = _each(calls["operation"]), _each(calls["half"])
+    is_nvme, placed, waited = calls["operation"] & NVME_MARK != 0, calls["position"] != -1, latencies(calls)
+    statuses = _nullable(np.full(len(calls), "success", object), calls["status"] == 0)
+    for row in np.flatnonzero(calls["status"] > 0).tolist():
+        statuses[row] = operation_of(int(calls["operation"][row])).status_words(int(calls["status"][row]))
+
+    def from_zero(name: str, lowest: int = 0) -> list[Any]:
+        return _nullable(calls[name], calls[name] >= lowest)
+
+    return {
+        "protocol": operations(lambda packed: operation_of(packed).service.word),
+        "operation": operations(lambda packed: operation_of(packed).word),
+        "bytes": from_zero("size"),
+        "request_frame": calls["request_frame"].tolist(),
+        "response_frame": from_zero("response_frame", 1),
+        "status": statuses,
+        "status_code": _nullable(calls["status"] & 0xFFFFFFFF, calls["status"] >= 0),
+        "latency_ns": _nullable(waited, waited >= 0),
+        "state": _each(calls["state"])(lambda state: STATE_WORDS[State(state)]),
+        "time_ns": calls["request_ns"].tolist(),
+        "client": ends(lambda half: address_of(halves[half], "source")),
+        "server": ends(lambda half: address_of(halves[half], "destination")),
+        "qpn": halves["qpn"][calls["half"]].tolist(),
+        "id": calls["identifier"].tolist(),
+        "namespace": from_zero("namespace"),
+        "lba": _nullable(calls["position"].view(np.uint64), placed & is_nvme),
+        "blocks": from_zero("blocks"),
+        "program": operations(lambda packed: operation_of(packed).program),
+        "version": operations(lambda packed: operation_of(packed).version),
+        "procedure": operations(lambda packed: operation_of(packed).procedure),
+        "offset": _nullable(calls["position"].view(np.uint64), placed & ~is_nvme),
+        "credits": from_zero("credits"),
+        "rdma_reads": calls["reads"].tolist(),
+        "rdma_writes": calls["writes"].tolist(),
+        "rdma_bytes": calls["moved"].tolist(),
+        "first_data_frame": from_zero("first_data_frame", 1),
+        "last_data_frame": from_zero("last_data_frame", 1),
+        "damaged": (calls["damaged"] != 0).tolist(),
+    }
+
+
+def records(table: Columns) -> list[dict[str, Any]]:
+    return [dict(zip(table, values, strict=True)) for values in zip(*table.values(), strict=True)]

@@ -1,0 +1,285 @@
+"""NVMe-oF commands and RPC calls that failed, went unanswered or were slow."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from rdmascope.decode.upper.flows import MAX_HALVES, address_of
+from rdmascope.facts.finding import MAX_FRAMES, Confidence, Finding, Rule, Severity
+from rdmascope.facts.settings import Threshold
+from rdmascope.kernel.rows import Table
+from rdmascope.topics.calls import calls
+from rdmascope.topics.calls.records import State
+from rdmascope.topics.calls.summary import SLOWEST_KEPT, Failure
+from rdmascope.transports.bth.pairing.connection import Connection
+from rdmascope.units import counted, duration
+from rdmascope.wire.upper.services import Part, Service
+
+if TYPE_CHECKING:
+    from rdmascope.facts.facts import Facts
+
+_Item = TypeVar("_Item")
+_Call = dict[str, Any]
+
+SLOW = Threshold("call-slow.always", 1e9, "duration", "A reply later than this is slow")
+SLOW_FACTOR = Threshold("call-slow.factor", 10, "factor", "So is one this many times its operation's median...")
+SLOW_FLOOR = Threshold("call-slow.min", 1e6, "duration", "...or one held up by a stall, if also later than this")
+PATIENCE = Threshold("call-unanswered.wait", 1e9, "duration", "A call that has waited this long is unanswered")
+
+NAMED = 3  # cases that a summary spells out
+HOST_TIMEOUT_NS = 30 * 10**9  # Linux gives up on an NVMe command then
+
+# How a host learns that a controller lacks a command, a field, a namespace, a log page or a feature; and teardown.
+_NVME_ADMIN_ROUTINE = {0x001, 0x002, 0x007, 0x008, 0x00B, 0x109, 0x10D, 0x10E, 0x10F}
+_NVME_ROUTINE = {0x083, 0x191, 0x285, 0x287}
+_NVME_RETRIED = {0x021, 0x022, 0x302, 0x303}
+# Most NFS errors, such as NOENT, are just answers.
+_NFS_FAULTS = {5, 6, 27, 28, 30, 69, 10001, 10006, 10036}
+_NFS_RETRIED = {70, 10008, 10013, 10018}
+_STALL_WORDS = {"resend": "a resend", "timeout": "a resend after a timeout", "rnr": "an RNR wait"}
+
+
+def _by_connection(facts: "Facts", items: Iterable[tuple[int, int, _Item]]) -> dict[Connection | None, list[_Item]]:
+    """Each item comes after its row in the table of halves and a frame."""
+    grouped: dict[Connection | None, list[_Item]] = defaultdict(list)
+    if not (items := list(items)):
+        return grouped
+    uses = defaultdict(list)
+    for connection in facts.connections:
+        for half in connection.halves:
+            uses[half.name.source, half.name.destination, half.name.qpn].append(connection)
+    for index, frame, item in items:
+        row = facts.upper.halves[index]
+        named = uses[address_of(row, "source"), address_of(row, "destination"), int(row["qpn"])]
+        grouped[next((use for use in reversed(named) if use.first_frame <= frame), None)].append(item)
+    return grouped
+
+
+def _calls_by_connection(facts: "Facts", table: Table, **more: list[Any]) -> dict[Connection | None, list[_Call]]:
+    listed = calls.records(calls.columns(table, facts.upper.halves) | more)
+    return _by_connection(facts, zip(table["half"].tolist(), table["request_frame"].tolist(), listed, strict=True))
+
+
+def _call_words(call: _Call) -> str:
+    place = f" at LBA {call['lba']}" if call["lba"] is not None else ""
+    return f"{call['operation']}{place} in frame {call['request_frame']}"
+
+
+def _frames(listed: list[_Call]) -> list[int]:
+    return [call[end] or 0 for call in listed for end in ("request_frame", "response_frame")][:MAX_FRAMES]
+
+
+def _gravity(failure: Failure) -> Severity:
+    operation, status = calls.operation_of(failure.operation), failure.status
+    if operation.service == Service.NVME:
+        if status in _NVME_ROUTINE or (operation.part == Part.NVME_ADMIN and status in _NVME_ADMIN_ROUTINE):
+            return Severity.NOTE
+        return Severity.WARNING if status in _NVME_RETRIED else Severity.ERROR
+    if status >> 32:  # RPC itself refused, which is how a null call finds out what the server speaks
+        return Severity.NOTE if operation.procedure == 0 else Severity.ERROR
+    return Severity.ERROR if status in _NFS_FAULTS else Severity.WARNING if status in _NFS_RETRIED else Severity.NOTE
+
+
+def _failure_details(failure: Failure) -> dict[str, Any]:
+    operation = calls.operation_of(failure.operation)
+    return {"operation": operation.word, "status": operation.status_words(failure.status), "count": failure.count}
+
+
+def failed(facts: "Facts") -> Iterator[Finding]:
+    every = facts.upper.summary().failures.values()
+    for connection, failures in _by_connection(facts, ((f.half, f.frames[0], f) for f in every)).items():
+        severity = min(map(_gravity, failures), key=lambda gravity: gravity.rank)
+        failures.sort(key=lambda failure: (_gravity(failure).rank, -failure.count))
+        gravest = [failure for failure in failures if _gravity(failure) == severity]
+        count = sum(failure.count for failure in gravest)
+        cases = [f"{case['count']:,} {case['operation']}: {case['status']}" for case in map(_failure_details, gravest)]
+        server = facts.host(address_of(facts.upper.halves[gravest[0].half], "destination"))
+        routine = severity == Severity.NOTE
+        yield Finding(
+            code="call-failed",
+            severity=severity,
+            confidence=Confidence.LIKELY if any(failure.damaged for failure in gravest) else Confidence.PROVED,
+            connection=connection.id if connection else None,
+            count=count,
+            frames=[frame for failure in gravest for frame in failure.frames][:MAX_FRAMES],
+            summary=f"{server} answered {counted(count, 'call')} with {'a routine' if routine else 'an'} error "
+            f"({'; '.join(cases[:NAMED])}{'; and others' if len(cases) > NAMED else ''}).",
+            advice="Healthy clients get such answers too. `rdmascope calls --failed` lists them."
+            if routine
+            else "The fabric delivered the answer, so read the server's log. `rdmascope calls --failed` lists each.",
+            details={"statuses": [_failure_details(failure) for failure in failures[:MAX_FRAMES]]},
+        )
+
+
+def _waits(facts: "Facts", table: Table) -> tuple[list[int], list[bool]]:
+    """How long each open call was watched, and whether a disconnect ended that."""
+    ends = facts.upper.halves["closed_ns"][table["half"]].tolist()
+    starts = table["request_ns"].tolist()
+    return [(end or facts.upper.end_ns) - start for end, start in zip(ends, starts, strict=True)], list(map(bool, ends))
+
+
+def unanswered(facts: "Facts") -> Iterator[Finding]:
+    table = facts.upper.open_calls()
+    expected = [not calls.operation_of(packed).waits for packed in table["operation"].tolist()]
+    table = table[((table["state"] == State.OPEN) | (table["state"] == State.UNSURE)) & expected] if expected else table
+    waits, closings = _waits(facts, table)
+    hung_up = (facts.upper.halves["hung_up"][table["peer"]] != 0).tolist()
+    by_connection = _calls_by_connection(facts, table, waited_ns=waits, closed=closings, hung_up=hung_up)
+    for connection, listed in by_connection.items():
+        late = [call for call in listed if call["waited_ns"] >= (0 if call["hung_up"] else facts.settings[PATIENCE])]
+        sure = [call for call in late if call["state"] == "unanswered" and not call["damaged"]]
+        if not late:
+            continue
+        late = sorted(sure or late, key=lambda call: call["request_frame"])
+        first = late[0]
+        given_up = first["closed"] or first["waited_ns"] >= HOST_TIMEOUT_NS
+        ending = "the connection was closed" if first["closed"] else "the capture ended"
+        ending = "the server disconnected" if first["hung_up"] else ending
+        summary = (
+            f"{facts.host(first['server'])} left {counted(len(late), 'call')} unanswered. "
+            f"The {_call_words(first)} had waited {duration(first['waited_ns'])} when {ending}."
+        )
+        yield Finding(
+            code="call-unanswered",
+            severity=Severity.NOTE if not sure else Severity.ERROR if given_up else Severity.WARNING,
+            confidence=Confidence.LIKELY if sure else Confidence.CANNOT_TELL,
+            connection=connection.id if connection else None,
+            count=len(late),
+            frames=_frames(late),
+            summary=summary if sure else f"{summary} The capture lacks packets that may have been the replies.",
+            advice="If the request was acknowledged, the server has it: look for stuck I/O or a hung thread there."
+            if sure
+            else "Capture again with a shorter snaplen or a larger buffer.",
+            details={"waited_ns": first["waited_ns"]},
+        )
+
+
+def _weigh_stalls(listed: list[_Call], connection: Connection | None) -> None:
+    """Gives each call the time that it shared with stalls, and the stall that it shared most with."""
+    stalls = connection.stalls if connection else []
+    for call in listed:
+        start, end = call["time_ns"], call["time_ns"] + call["latency_ns"]
+        met = [stall for stall in stalls if stall.start_ns < end and stall.end_ns > start]
+        call["stall"] = max(met, key=lambda s: min(s.end_ns, end) - max(s.start_ns, start), default=None)
+        call["stalled_ns"] = 0
+        for stall in met:
+            call["stalled_ns"] += max(0, min(stall.end_ns, end) - max(stall.start_ns, start))
+            start = max(start, stall.end_ns)
+        call["held_up"] = 2 * call["stalled_ns"] >= call["latency_ns"]
+
+
+def _slow_cause(call: _Call, complete: bool) -> tuple[str, str]:
+    """A sentence on where the time went, and what to check."""
+    at_server = "Look at the server's disks and load; a paused or congested link also leaves no resend."
+    if not (stall := call["stall"]):
+        if complete:
+            return "It overlapped no resend and no RNR wait, which points to the server.", at_server
+        return "The connection stalled too often to tell whether it did then.", "See the connection's other findings."
+    overlap = f"It overlapped {_STALL_WORDS[stall.kind]} (frame {stall.frame}) for {duration(call['stalled_ns'])}"
+    if not call["held_up"]:
+        return f"{overlap}, which leaves most of the time to the server.", at_server
+    if stall.kind == "rnr":
+        return f"{overlap}: a receive queue was empty.", "Deepen the receive queue of the end that sent the RNR NAK."
+    return f"{overlap}, which points to the fabric.", "Cure the connection's packet loss first."
+
+
+def slow(facts: "Facts") -> Iterator[Finding]:
+    summary, settings = facts.upper.summary(), facts.settings
+    table = summary.slowest[calls.latencies(summary.slowest) > min(settings[SLOW_FLOOR], settings[SLOW])]
+    operations = table["operation"].tolist()
+    medians = {packed: summary.figures(packed).percentile(50) for packed in set(operations)}
+    for connection, listed in _calls_by_connection(facts, table, median_ns=[medians[op] for op in operations]).items():
+        _weigh_stalls(listed, connection)
+        late = [
+            call
+            for call in sorted(listed, key=lambda call: -call["latency_ns"])
+            if call["held_up"] or call["latency_ns"] > min(settings[SLOW], settings[SLOW_FACTOR] * call["median_ns"])
+        ]
+        if not late:
+            continue
+        worst, complete = late[0], bool(connection and connection.stalls_complete)
+        held_up, more = sum(call["held_up"] for call in late), len(late) >= SLOWEST_KEPT
+        cause, advice = _slow_cause(worst, complete)
+        stands_out = worst["latency_ns"] > 2 * worst["median_ns"]
+        usual = f", against a median of {duration(worst['median_ns'])}" if stands_out else ""
+        yield Finding(
+            code="call-slow",
+            severity=Severity.WARNING if held_up or worst["latency_ns"] > settings[SLOW] else Severity.NOTE,
+            confidence=Confidence.LIKELY if complete or worst["stall"] else Confidence.CANNOT_TELL,
+            connection=connection.id if connection else None,
+            count=len(late),
+            frames=[worst["stall"].frame if worst["stall"] else 0, *_frames(late)][:MAX_FRAMES],
+            summary=f"{'At least ' * more}{counted(len(late), 'call')} to {facts.host(worst['server'])} "
+            f"{'was' if len(late) == 1 else 'were'} slow; resends and RNR waits explain {held_up or 'none'}. "
+            f"The {_call_words(worst)} took {duration(worst['latency_ns'])}{usual}. {cause}",
+            advice=f"{advice} `rdmascope calls --slowest` ranks the calls.",
+            details={
+                "worst_ns": worst["latency_ns"],
+                "median_ns": worst["median_ns"],
+                "stalled_ns": worst["stalled_ns"],
+                "overlap": worst["stall"].kind if worst["stall"] else None,
+                "held_up": held_up,
+            },
+        )
+
+
+def undecoded(facts: "Facts") -> Iterator[Finding]:
+    reasons = []
+    if facts.upper.iwarp_frames and facts.connections:  # without RDMA, capture-no-rdma says so
+        reasons.append("The capture also holds iWARP, which rdmascope does not decode.")
+    if facts.upper.is_full:
+        reasons.append(f"Upper protocols were followed on {MAX_HALVES:,} halves, and not on those that came later.")
+    if reasons:
+        yield Finding(
+            code="upper-undecoded",
+            severity=Severity.NOTE,
+            frames=facts.upper.iwarp_frames,
+            summary=" ".join(reasons),
+            advice="Wireshark decodes iWARP. For too many connections, cut the capture down with `dump -Y ... -w`.",
+        )
+
+
+RULES = (
+    Rule(
+        code="call-failed",
+        title="failed calls",
+        meaning="An NVMe completion or an RPC reply carries an error. The finding counts the gravest kind on its "
+        "connection: errors for I/O faults and refusals, warnings for what the client retries, notes for the rest.",
+        traps="Hosts probe for optional features, and NFS clients for files, so such answers are only notes. A status "
+        "that Kerberos encrypts or the snaplen cuts off is unknown, and is not counted.",
+        checks="The server's log and its disks. `rdmascope calls --failed` gives each call's namespace and LBA.",
+        judge=failed,
+    ),
+    Rule(
+        code="call-unanswered",
+        title="unanswered calls",
+        meaning="A request had no reply when its connection was closed or the capture ended, after a long wait; "
+        "or the server disconnected with it open, however soon.",
+        traps="Asynchronous event requests are meant to wait. A capture of one direction is not judged, and one that "
+        "lacks packets from the server gives only a note.",
+        checks="Whether the request was acknowledged. If so, stuck I/O at the server; if not, the path to it.",
+        judge=unanswered,
+        thresholds=(PATIENCE,),
+        follows=("peer-silent", "rnr-exhausted", "nak-remote-access", "nak-invalid-request", "nak-remote-operation"),
+    ),
+    Rule(
+        code="call-slow",
+        title="slow calls",
+        meaning="A reply came late. If resends or RNR waits on its connection cover half of the wait, they held it up; "
+        "if there were none, the time most likely went in the server.",
+        traps="Latency is measured at the tap. A reply that was lost before the tap and sent again looks like a slow "
+        f"server, and so does a paused link. The slowest {SLOWEST_KEPT} calls of each operation on a connection are "
+        "judged.",
+        checks="`rdmascope calls --slowest`, then the connection's loss findings or the server's disks.",
+        judge=slow,
+        thresholds=(SLOW, SLOW_FACTOR, SLOW_FLOOR),
+    ),
+    Rule(
+        code="upper-undecoded",
+        title="traffic not decoded",
+        meaning="The capture holds iWARP beside other RDMA, or more connections than upper protocols are followed on.",
+        traps="iWARP is noticed by its MPA greeting, or by three TCP segments that each hold one whole PDU.",
+        checks="Read iWARP with Wireshark. Split a capture that has too many connections.",
+        judge=undecoded,
+    ),
+)

@@ -1,0 +1,46 @@
+from libc.stdint cimport int32_t, int64_t
+
+from rdmascope.kernel.native cimport *
+
+# The requests of one half.
+cdef struct Stream:
+    int64_t next_psn  # one past the highest seen; zero before the first
+    int64_t read_key  # the highest request, if it is a READ
+    int64_t read_start
+    int64_t read_length
+    int64_t holes  # PSNs that were skipped and have not come since
+    int64_t last_hole_frame
+    int64_t ahead_frame  # of an ACK for a packet that has not been seen, if any
+    int64_t acked  # the PSN of the latest ACK, plus one
+    int64_t early_frame  # of the latest reply to it that matched no call
+    int64_t early_ns
+    int64_t gathered  # bytes of a message that goes on in later packets
+    int64_t gather_psn
+    int64_t gather_frame
+    int64_t gather_ns
+    int64_t memory_end
+    int32_t newest  # its open calls
+    int32_t oldest
+    int32_t open_calls
+    int32_t long_calls
+    int32_t has_sent
+    int32_t has_called
+    int32_t has_good_icrc
+
+ctypedef Stream[::1] StreamTable
+ctypedef Stream* StreamRow
+
+
+cdef class Streams:
+    cdef StreamTable _rows
+    cdef object _storage
+    cdef Bytes _memory
+    cdef i64 _taken
+
+    cdef StreamRow at(self, i64 half) except NULL
+    cdef bint is_new(self, i64 half, i64 psn, i64 frame) except -1
+    cdef bint is_new_read(self, i64 half, i64 psn, i64 frame, i64 key, i64 start, i64 length) except -1
+    cdef i64 acknowledge(self, i64 half, i64 psn, i64 frame) except -1
+    cdef bint misses_packets(self, i64 half, i64 since_frame) except -1
+    cdef Bytes gather(self, i64 half, Bytes payload)
+    cdef Bytes _memory_for(self, i64 half)

@@ -1,0 +1,113 @@
+"""Kernel: which of a half's request packets are new, which are missing, and a message that spans several."""
+
+from typing import Any, TypeAlias
+
+import cython
+import numpy as np
+from cython import address
+
+from rdmascope.decode.upper.flows import MAX_HALVES
+from rdmascope.kernel.rows import struct_type
+
+if not cython.compiled:
+    from rdmascope.kernel.native import Bytes, address, i64, part, put8, put_bytes, size_of, u8, unwrap_psn, whole
+
+    StreamRow: TypeAlias = Any
+
+STREAM = struct_type(__file__, "Stream")
+
+REMEMBERED_PSNS: i64 = cython.declare(i64, 32_768)
+MESSAGE_BYTES: i64 = cython.declare(i64, 4096)
+
+
+@cython.cfunc
+def _mark(seen: Bytes, psn: i64, value: i64) -> i64:
+    """Returns the bit's earlier value."""
+    at: i64 = (psn & REMEMBERED_PSNS - 1) >> 3
+    byte: i64 = u8(seen, at)
+    put8(seen, at, byte & ~(1 << (psn & 7)) | value << (psn & 7))
+    return byte >> (psn & 7) & 1
+
+
+@cython.cfunc
+def _is_span(length: i64, psns: i64) -> cython.bint:
+    """Whether a READ takes this many PSNs at some MTU."""
+    mtu: i64 = 256
+    while mtu < 8192 and psns < (length + mtu - 1) // mtu:
+        mtu *= 2
+    return psns == (length + mtu - 1) // mtu
+
+
+class Streams:
+    def __init__(self) -> None:
+        self._rows = np.zeros(MAX_HALVES, STREAM)
+        self._storage = np.zeros(0, np.uint8)
+        self._memory = whole(self._storage)
+        self._taken = 0
+
+    def at(self, half: i64) -> StreamRow:
+        return address(self._rows[half])
+
+    def is_new(self, half: i64, psn: i64, frame: i64) -> cython.bint:
+        stream: StreamRow = self.at(half)
+        seen: Bytes = self._memory_for(half)
+        ahead: i64 = unwrap_psn(psn, stream.next_psn) - stream.next_psn if stream.next_psn else 0
+        if -REMEMBERED_PSNS <= ahead < 0:
+            if _mark(seen, psn, 1):
+                return False
+            stream.holes = max(0, stream.holes - 1)
+            return True
+        if ahead:
+            spanned: cython.bint = ahead > 0 and _is_span(stream.read_length, ahead + 1)
+            skipped: i64 = max(ahead, -ahead)
+            back: i64
+            for back in range(min(skipped, REMEMBERED_PSNS)):
+                _mark(seen, psn - 1 - back, spanned)
+            if not spanned:
+                stream.holes += skipped
+                stream.last_hole_frame = frame
+        _mark(seen, psn, 1)
+        stream.next_psn, stream.read_length, stream.ahead_frame = psn + 1, 0, 0
+        return True
+
+    def is_new_read(self, half: i64, psn: i64, frame: i64, key: i64, start: i64, length: i64) -> cython.bint:
+        stream: StreamRow = self.at(half)
+        # A READ that is asked again may start inside its own span, at a PSN that no request has used.
+        rest: cython.bint = start > stream.read_start and start + length == stream.read_start + stream.read_length
+        if (rest and key == stream.read_key) or not self.is_new(half, psn, frame):
+            return False
+        if stream.next_psn == psn + 1:
+            stream.read_key, stream.read_start, stream.read_length = key, start, length
+        return True
+
+    def acknowledge(self, half: i64, psn: i64, frame: i64) -> i64:
+        stream: StreamRow = self.at(half)
+        stream.acked = psn + 1
+        ahead: i64 = (psn - stream.next_psn) & 0xFFFFFF
+        if stream.next_psn and ahead < 0x800000 and not _is_span(stream.read_length, ahead + 2):
+            stream.ahead_frame = frame
+        return 0
+
+    def misses_packets(self, half: i64, since_frame: i64) -> cython.bint:
+        stream: StreamRow = self.at(half)
+        latest: i64 = max(stream.ahead_frame, stream.last_hole_frame if stream.holes else 0)
+        return latest > since_frame
+
+    def gather(self, half: i64, payload: Bytes) -> Bytes:
+        """Adds to the half's message, and returns the message so far."""
+        stream: StreamRow = self.at(half)
+        message: Bytes = part(self._memory_for(half), REMEMBERED_PSNS // 8, MESSAGE_BYTES)
+        count: i64 = min(size_of(payload), MESSAGE_BYTES - stream.gathered)
+        stream.gathered = put_bytes(message, stream.gathered, payload, 0, count)
+        return part(message, 0, stream.gathered)
+
+    def _memory_for(self, half: i64) -> Bytes:
+        """A bit for each recent PSN, then the message."""
+        stream: StreamRow = self.at(half)
+        size: i64 = REMEMBERED_PSNS // 8 + MESSAGE_BYTES
+        if not stream.memory_end:
+            stream.memory_end = self._taken = self._taken + size
+            if self._taken > size_of(self._memory):
+                self._storage = np.concatenate([self._storage, np.zeros(self._taken, np.uint8)])
+                self._memory = whole(self._storage)
+        return part(self._memory, stream.memory_end - size, size)

@@ -1,0 +1,320 @@
+"""Rules on the capture itself. They limit what every other finding can claim."""
+
+from collections.abc import Iterator
+
+from rdmascope import units
+from rdmascope.facts.cases import count_of, frames_of, total_of
+from rdmascope.facts.facts import Facts
+from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
+from rdmascope.formats.framer import Quirk
+from rdmascope.tally.seen import Seen
+from rdmascope.topics.capture.unjudged import Unjudged
+from rdmascope.transports.bth.pairing.connection import Connection
+from rdmascope.units import counted
+from rdmascope.wire.opcodes import Transport
+
+
+def no_rdma(facts: Facts) -> Iterator[Finding]:
+    quality = facts.quality
+    if quality.rdma_packets or quality.ultra_ethernet:
+        return
+    summary = f"None of the {counted(quality.packets, 'packet')} is RDMA, so this capture says nothing of its health."
+    advice = (
+        "An RDMA adapter's traffic bypasses its network interface. Capture on the RDMA device "
+        "(rdmascope capture -i mlx5_0) or on a switch's mirror port."
+    )
+    if facts.upper.iwarp_frames:
+        summary = "The capture holds iWARP, which rdmascope does not decode."
+        advice = "Read it with Wireshark, which decodes MPA, DDP and RDMAP."
+    elif quality.stray_udp_ports:
+        port, count = quality.stray_udp_ports.most_common(1)[0]
+        if 4 * count > quality.stray_udp_ports.total():
+            advice = f"{counted(count, 'packet')} to UDP port {port} look like RoCE v2: try --roce-port {port}."
+    elif not quality.packets:
+        summary = "The capture holds no packets."
+    yield Finding(
+        code="capture-no-rdma",
+        severity=Severity.WARNING,
+        frames=facts.upper.iwarp_frames,
+        summary=summary,
+        advice=advice,
+    )
+
+
+_UNJUDGED = {
+    Unjudged.CUT: (
+        "were cut before the end of their BTH, AETH or MAD header",
+        "Capture again with a snap length of 128 or more.",
+    ),
+    Unjudged.NO_TRANSPORT: ("have no BTH", "Look at them with `rdmascope dump -V`."),
+    Unjudged.VENDOR: (
+        "have opcodes that no standard defines (the first is {opcode:#04x})",
+        "Only the adapter's vendor can read these; look at its error counters instead.",
+    ),
+    Unjudged.MRC: (
+        "have the opcodes of MRC (Multipath Reliable Connection), which is not decoded",
+        "For MRC, use the adapter's own counters.",
+    ),
+    Unjudged.RD: (
+        "are RD, whose PSNs are not followed",
+        "Find NAKs with dump -Y 'aeth.syndrome >= 32'.",
+    ),
+    Unjudged.DC_CONNECT: (
+        "connect or disconnect Mellanox DC, in a layout that is not published",
+        "Many of these to one target with no answer mean that it is unreachable.",
+    ),
+    Unjudged.ULTRA_ETHERNET: (
+        "use the port or protocol number of Ultra Ethernet, which is not decoded",
+        "Read Ultra Ethernet with a Wireshark that has its UET dissector.",
+    ),
+}
+
+
+def unjudged(facts: Facts) -> Iterator[Finding]:
+    quality, untracked = facts.quality, facts.transport.untracked
+    if not (count := facts.unjudged_packets):
+        return
+    reasons = sorted(quality.unjudged.items(), key=lambda pair: -pair[1].count)
+    clauses = [f"{some.count:,} {_UNJUDGED[reason][0].format(opcode=some.example)}" for reason, some in reasons]
+    clauses += [f"{untracked.count:,} belong to more QPs than can be followed"] * bool(untracked.count)
+    total = quality.rdma_packets + quality.ultra_ethernet
+    # The first lines of each packet, pasted for their priorities, are no capture that went wrong.
+    excerpt = Quirk.TEXT in quality.quirks and list(quality.unjudged) == [Unjudged.CUT]
+    yield Finding(
+        code="capture-unjudged",
+        severity=Severity.WARNING if 2 * count > total and not excerpt else Severity.NOTE,
+        confidence=Confidence.CANNOT_TELL,
+        count=count,
+        frames=[frame for _, some in reasons for frame in some.frames] + untracked.frames,
+        summary=f"No rule followed {count:,} of {counted(total, 'RDMA packet')}, so a fault among them would not "
+        f"show: {'; '.join(clauses)}.",
+        advice=" ".join(_UNJUDGED[reason][1] for reason, _ in reasons) or "Analyse the capture in parts.",
+        details={reason.name.lower(): some.count for reason, some in reasons},
+    )
+
+
+def loss(facts: Facts) -> Iterator[Finding]:
+    proved, probable = facts.cases(Seen.MISSED), facts.cases(Seen.PROBABLY_MISSED)
+    cases, dropped = proved + probable, facts.quality.dropped or 0
+    if not cases and not dropped:
+        return
+    connections = len({case.connection for case in cases})
+    sentences = [f"The capture reports {counted(dropped, 'packet')} dropped."] if dropped else []
+    if cases:
+        why = "the peer accepted them with no resend" if proved else "the sender went on and never resent them"
+        sentences.append(
+            f"It lacks {counted(total_of(cases), 'packet')} of {counted(connections, 'connection')}, "
+            f"in {counted(count_of(cases), 'gap')}, that the network delivered: {why}."
+        )
+    yield Finding(
+        code="capture-loss",
+        severity=Severity.WARNING,
+        confidence=Confidence.PROVED if proved or dropped else Confidence.LIKELY,
+        count=count_of(cases) or 1,
+        frames=frames_of(cases),
+        summary=" ".join(sentences).replace("It lacks", "It lacks" if dropped else "The capture lacks"),
+        advice="This is no network fault, but counts are low by as much. Capture with -s 128 or a narrower filter.",
+        details={"missing_psns": total_of(cases), "connections": connections, "dropped": facts.quality.dropped},
+    )
+
+
+def duplicate(facts: Facts) -> Iterator[Finding]:
+    if cases := facts.cases(Seen.COPY):
+        yield Finding(
+            code="capture-duplicate",
+            severity=Severity.NOTE,
+            count=count_of(cases),
+            frames=frames_of(cases),
+            summary=f"The capture itself repeats packets; {counted(count_of(cases), 'copy', 'copies')} were set aside.",
+            advice="Mirror one direction of each port, and avoid -i any on VLANs and bonds.",
+            details={"copies": count_of(cases)},
+        )
+
+
+def _lacks_its_other_half(connection: Connection) -> bool:
+    active = connection.active
+    if len(active) != 1 or connection.tied or connection.transport not in (Transport.RC, Transport.XRC, Transport.DC):
+        return False
+    sequence = active[0].sequence
+    stuck = sequence.episodes and sequence.episodes.stuck
+    return active[0].responses > 0 or (sequence.messages > 1 and not (stuck and stuck.psn == sequence.first_psn))
+
+
+def one_way(facts: Facts) -> Iterator[Finding]:
+    if halves := [connection.active[0] for connection in facts.connections if _lacks_its_other_half(connection)]:
+        name = halves[0].name
+        yield Finding(
+            code="capture-one-way",
+            severity=Severity.NOTE,
+            confidence=Confidence.LIKELY,
+            count=len(halves),
+            frames=[half.first_frame for half in halves],
+            summary=f"Only one direction of {counted(len(halves), 'connection')} is in the capture, first from "
+            f"{facts.host(name.source)} to {facts.host(name.destination)}. Their latency and NAKs cannot be judged.",
+            advice="Mirror both directions, or capture the other bond member or the ECMP return path too.",
+        )
+
+
+def truncated(facts: Facts) -> Iterator[Finding]:
+    snapped, unreadable, short = facts.quality.snapped, facts.quality.unreadable, facts.cases(Seen.SHORT)
+    if not (count := snapped.count + count_of(short)):
+        return
+    consequence = "Their sequence numbers still count, but their ICRCs cannot be checked."
+    if unreadable.count:
+        consequence = f"{unreadable.count:,} end inside their transport headers, so counts and findings may miss them."
+    yield Finding(
+        code="capture-truncated",
+        severity=Severity.NOTE,
+        count=count,
+        frames=unreadable.frames or snapped.frames + frames_of(short),
+        summary=f"The capture kept only the start of {counted(count, 'packet')}. {consequence}",
+        advice="128 bytes hold every data header; a whole CM message needs 346.",
+        details={"headers_cut": unreadable.count},
+    )
+
+
+def clock(facts: Facts) -> Iterator[Finding]:
+    backwards, speed = facts.quality.backwards, facts.settings.link_speed
+    sentences, frames = [], list(backwards.frames)
+    if backwards.count:
+        longest = units.duration(backwards.total)
+        sentences.append(f"Time runs backwards at {counted(backwards.count, 'packet')}, by up to {longest}.")
+    too_fast = [
+        half
+        for half in (facts.transport.halves if speed else ())
+        if half.packets >= 100 and half.wire_bytes * 8e9 > 1.1 * (speed or 0) * (half.last_ns - half.first_ns)
+    ]
+    if too_fast and speed:
+        sentences.append(f"By the time stamps, {facts.host(too_fast[0].name.source)} sends over {units.speed(speed)}.")
+        frames += [half.first_frame for half in too_fast]
+    if sentences:
+        yield Finding(
+            code="capture-clock",
+            severity=Severity.NOTE,
+            count=backwards.count + len(too_fast),
+            frames=frames,
+            summary=" ".join(sentences),
+            advice="The time stamps were taken in software. Distrust latencies of a few microseconds.",
+            details={"longest_step_back_ns": backwards.total},
+        )
+
+
+def file_quirk(facts: Facts) -> Iterator[Finding]:
+    if quirks := [quirk for quirk in facts.quality.quirks if quirk.is_odd]:
+        yield Finding(
+            code="capture-file-quirk",
+            severity=Severity.NOTE,
+            count=len(quirks),
+            summary=f"The file is not quite what its header says: {'; '.join(quirks)}.",
+            advice="What could be read was used. If packets are missing at the end, stop the capture more gently.",
+        )
+
+
+def limit(facts: Facts) -> Iterator[Finding]:
+    untracked, exchanges = facts.transport.untracked, facts.transport.exchanges.untracked
+    forgotten = facts.cases(Seen.BEYOND_MEMORY)
+    sentences = [
+        sentence
+        for present, sentence in (
+            (untracked.count, f"{counted(untracked.count, 'packet')} of further QPs are in no connection or total."),
+            (facts.bursts.untracked, "Further packets that end before their BTH were left out of the priority audit."),
+            (facts.pauses.untracked, "Pause frames from further sources were not followed."),
+            (exchanges, "Further CM exchanges were not followed."),
+            (forgotten, f"{counted(count_of(forgotten), 'packet')} counted as resent may have filled old gaps."),
+        )
+        if present
+    ]
+    if sentences:
+        yield Finding(
+            code="capture-limit",
+            severity=Severity.WARNING,
+            confidence=Confidence.CANNOT_TELL,
+            count=len(sentences),
+            frames=untracked.frames + exchanges + frames_of(forgotten),
+            summary=f"The capture holds more than rdmascope keeps in memory. {' '.join(sentences)}",
+            advice="Split it by host or by time with dump -Y FILTER -w OUT, and analyse each part.",
+        )
+
+
+RULES = (
+    Rule(
+        code="capture-no-rdma",
+        title="no RDMA in the capture",
+        meaning="No packet is InfiniBand, RoCE or Omni-Path. That is not a clean bill of health.",
+        traps="RoCE v2 on another UDP port than 4791 needs --roce-port. iWARP is recognised, but not decoded.",
+        checks="An adapter sends RDMA past the kernel, so tcpdump on its interface sees only the TCP set-up. "
+        "Capture on the RDMA device or on a mirror port; `rdmascope devices` lists what is possible.",
+        judge=no_rdma,
+    ),
+    Rule(
+        code="capture-unjudged",
+        title="traffic that could not be judged",
+        meaning="RDMA packets that no rule follows: cut before the end of their BTH, AETH or MAD header; in RD, MRC or "
+        "a vendor's opcodes; DC connects; or Ultra Ethernet. It is a warning if they are most of the RDMA packets, "
+        "unless they are a hex dump that was cut short.",
+        traps="The verdict covers only the other packets. The priority audit still reads packets that are cut short.",
+        checks="The snap length. For a transport that is not decoded, the adapter's own counters.",
+        judge=unjudged,
+    ),
+    Rule(
+        code="capture-loss",
+        title="packets missing from the capture",
+        meaning="PSNs never appear, yet the peer acknowledged them with no resend; or the file's own drop counter is "
+        "above zero. The tap lost these packets, and the network did not.",
+        traps="A drop counter of zero proves nothing: ibdump and libpcap's RDMA sniffer never report drops. "
+        "A packet that took a path round the tap looks the same.",
+        checks="Capture fewer bytes (-s 128) or fewer packets (-Y), to a faster disk or into a ring. "
+        "A mirror port drops when the mirrored directions together exceed its speed.",
+        judge=loss,
+        counts_resends=True,
+    ),
+    Rule(
+        code="capture-duplicate",
+        title="packets doubled by the capture",
+        meaning="Over half of a direction's packets come again unchanged within 50 us, with no NAK between. "
+        "The copies are left out of every count but the capture's own.",
+        traps="Each direction is judged when it first appears. A few lone repeats are `packet-duplicate` instead.",
+        checks="Mirror either ingress or egress of each port. `-i any` shows a packet on both a VLAN and its parent.",
+        judge=duplicate,
+    ),
+    Rule(
+        code="capture-one-way",
+        title="one direction missing",
+        meaning="Requests advance, or responses appear, with no packet of that connection in the other direction.",
+        traps="A sender that goes back again and again to its first PSN is `peer-silent`, not this.",
+        checks="The mirror's direction, the other member of a bond, and the return path under ECMP.",
+        judge=one_way,
+    ),
+    Rule(
+        code="capture-truncated",
+        title="packets cut short by the capture",
+        meaning="Fewer bytes were stored than were sent. Sizes come from the length fields, so counts stay right.",
+        traps="These packets are not malformed. Their ICRC is unchecked, so corruption shows only as loss.",
+        checks="A snap length of 128 holds the data headers. CM messages need 322, or 346 with IPv6 and a VLAN.",
+        judge=truncated,
+    ),
+    Rule(
+        code="capture-clock",
+        title="unreliable time stamps",
+        meaning="Time runs backwards between frames, or one QP appears to send faster than --link-speed.",
+        traps="Captures from several queues or cores are slightly out of order, which does no harm.",
+        checks="Use hardware time stamps where latencies of a few microseconds matter.",
+        judge=clock,
+    ),
+    Rule(
+        code="capture-file-quirk",
+        title="an irregular file",
+        meaning="Record lengths or time units contradict the file's header, or its last record is cut off.",
+        traps="Old versions of opapacketcapture and ibdump write such files. Every whole packet is still used.",
+        checks="Which tool wrote the file, and whether it was stopped or copied halfway.",
+        judge=file_quirk,
+    ),
+    Rule(
+        code="capture-limit",
+        title="more than rdmascope can follow",
+        meaning="The capture passed a limit on directions, CM exchanges or open packets, so some counts are unsure.",
+        traps="The limits stand above what real captures hold; the manual lists them.",
+        checks="Split the capture by host or by time, and analyse each part.",
+        judge=limit,
+    ),
+)

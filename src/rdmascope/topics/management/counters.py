@@ -1,0 +1,67 @@
+"""What each port's counters read, from first poll to last."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rdmascope.layout import Header
+from rdmascope.topics.management import keep
+from rdmascope.topics.management.numbering import Numbering, with_room
+from rdmascope.topics.management.places import Places, lid_of, place_words
+from rdmascope.topics.management.tables import Picks, Topic
+from rdmascope.wire.mad.general import DATA_OFFSETS
+from rdmascope.wire.mad.names import Class
+from rdmascope.wire.mad.performance import COUNTER_NAMES, FAULT_COUNTERS, PORT_COUNTERS, PORT_COUNTERS_EXTENDED
+
+MAX_PORTS = 1 << 17  # for each of the two attributes
+_DATA = DATA_OFFSETS[Class.PERFORMANCE]
+
+
+class PortCounters:
+    def __init__(self, places: Places) -> None:
+        self._places = places
+        self._polls = {Topic.COUNTERS: _Polls(PORT_COUNTERS), Topic.EXTENDED_COUNTERS: _Polls(PORT_COUNTERS_EXTENDED)}
+
+    def add(self, topic: Topic, buffer: NDArray[np.uint8], answers: Picks) -> None:
+        self._polls[topic].add(buffer, answers)
+
+    @property
+    def overflowed(self) -> bool:
+        return any(polls.ports.overflowed for polls in self._polls.values())
+
+    def to_list(self) -> list[dict[str, Any]]:
+        """Every counter that was ever above zero: faults first, and rising ones before the others."""
+        counters = [counter for polls in self._polls.values() for counter in polls.above_zero(self._places)]
+        return sorted(counters, key=lambda counter: (not counter["fault"], not counter["rise"]))
+
+
+class _Polls:
+    def __init__(self, header: Header) -> None:
+        self._header = header
+        self._fields = [member for member in header.named.values() if member.name in COUNTER_NAMES]
+        layout = [(*member.window(), (1 << member.bits) - 1) for member in self._fields]
+        self._layout = np.array(layout, np.uint64).view(np.int64)
+        self._figures = np.zeros((0, len(self._fields) * len(keep.FIGURES)), np.int64)
+        self.ports = Numbering(MAX_PORTS)
+
+    def add(self, buffer: NDArray[np.uint8], answers: Picks) -> None:
+        ports, _ = self.ports.number(answers.keys)
+        self._figures = with_room(self._figures, len(self.ports.keys))
+        kept = ports >= 0
+        starts, lengths = answers.starts[kept] + _DATA, answers.held[kept] - _DATA
+        keep.add_readings(buffer, starts, lengths, ports[kept], self._layout, self._figures)
+
+    def above_zero(self, places: Places) -> Iterator[dict[str, Any]]:
+        figures = self._figures.view(np.uint64).reshape(-1, len(self._fields), len(keep.FIGURES))
+        for place, port, index in sorted((places[key >> 8], key & 0xFF, at) for at, key in enumerate(self.ports.keys)):
+            target, lid = place_words(place), lid_of(place)
+            for member, (reads, first, last, highest, rise) in zip(self._fields, figures[index].tolist(), strict=True):
+                if highest:
+                    name = COUNTER_NAMES[member.name]
+                    yield {
+                        "target": target, "lid": lid, "port": port, "attribute": self._header.title, "counter": name,
+                        "fault": name in FAULT_COUNTERS, "readings": reads, "first": first, "last": last,
+                        "highest": highest, "rise": rise, "saturated": last == (1 << member.bits) - 1,
+                    }  # fmt: skip

@@ -1,0 +1,2 @@
+from rdmascope.kernel.native cimport *
+from rdmascope.topics.management.tables cimport *

@@ -1,0 +1,3 @@
+from rdmascope.kernel.native cimport *
+from rdmascope.kernel.rows cimport *
+from rdmascope.topics.management.tables cimport *

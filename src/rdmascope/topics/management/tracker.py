@@ -1,0 +1,174 @@
+"""Follows the management plane: transactions, traps, port counters and the subnet's shape."""
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.found import Ints
+from rdmascope.facts.settings import Settings, Threshold
+from rdmascope.kernel.rows import Table
+from rdmascope.topics.management import ledger, scan, sift
+from rdmascope.topics.management.counters import PortCounters
+from rdmascope.topics.management.ledger import Ledger, Settled
+from rdmascope.topics.management.places import PLACE_BYTES, Places
+from rdmascope.topics.management.reassembly import Transfer, Transfers
+from rdmascope.topics.management.survey import SURVEYED_RECORDS, Survey
+from rdmascope.topics.management.tables import MAD_ROW, Effect, Picks, Topic
+from rdmascope.topics.management.tally import Tally
+from rdmascope.topics.management.traps import Traps
+from rdmascope.wire.fabric import HOLDS_MAD
+from rdmascope.wire.mad.management import data_offset
+from rdmascope.wire.mad.names import RESPONSE_BIT, Method
+
+if TYPE_CHECKING:
+    from rdmascope.topics.management.topology import Topology
+
+TIMEOUT = Threshold(
+    "mad-unanswered.wait", 1e9, "duration", "How long the capture must go on to call a request unanswered"
+)
+
+# Takes transactions as they settle, and their data by transaction number.
+Listener = Callable[[Settled, dict[int, Transfer]], None]
+
+
+class Scanned:
+    """The MADs of a batch that can be matched, with the bytes and the hash of each one's two ends."""
+
+    def __init__(self, decoded: Decoded) -> None:
+        batch = decoded.batch
+        rows = np.flatnonzero(decoded.layers["mad"] >= 0) if decoded.contents & HOLDS_MAD else np.zeros(0, np.intp)
+        mads = np.empty(len(rows), MAD_ROW)
+        self.places, self.hashes = np.empty((2 * len(rows), PLACE_BYTES), np.uint8), np.empty(2 * len(rows), np.int64)
+        count = self.cm_messages = self.cut_short = 0
+        if len(rows):
+            count, self.cm_messages, self.cut_short = scan.scan(
+                batch.data, batch.frames, decoded.layers, rows, mads, self.places.ravel(), self.hashes
+            )
+        self.decoded, self.mads = decoded, mads[:count]
+
+
+class ManagementTracker:
+    """Every result may be read at any time, and is then what it would be if the capture ended there."""
+
+    def __init__(self, settings: Settings, listener: Listener | None = None, *, keep_data: bool = False) -> None:
+        self._timeout_ns, self._listener, self._keep_data = settings[TIMEOUT], listener, keep_data
+        self._ledger: Ledger | None = None  # it is large, and most captures never need it
+        self.places = Places()
+        self._tally, self._survey = Tally(), Survey(self.places)
+        self._end_ns = 0
+        self._topology: Topology | None = None
+        self.transfers, self.counters, self.traps = Transfers(), PortCounters(self.places), Traps()
+        self.cm_messages = 0  # the connection tracker follows these
+        self.cut_short = 0  # MADs without a whole common header
+
+    def observe(self, decoded: Decoded) -> None:
+        """Called for every batch, in order."""
+        if decoded.contents & HOLDS_MAD:
+            self.follow(Scanned(decoded))
+        elif len(decoded):
+            self._end_ns = int(decoded.batch.frames["time_ns"][-1])
+
+    def follow(self, scanned: Scanned) -> None:
+        """The same, for a caller that scans in another thread."""
+        if len(frames := scanned.decoded.batch.frames):
+            self._end_ns = int(frames["time_ns"][-1])
+        self.cm_messages += scanned.cm_messages
+        self.cut_short += scanned.cut_short
+        for first in range(0, len(scanned.mads), ledger.STEP):
+            mads = scanned.mads[first : first + ledger.STEP]
+            both = slice(2 * first, 2 * (first + len(mads)))
+            self._match(scanned.decoded, mads, self.places.number(scanned.hashes[both], scanned.places[both]))
+
+    def finish(self) -> None:
+        """Called once, when input ends."""
+        for settled in self._ledger.rest(self._end_ns) if self._ledger else ():
+            self._settle(settled)
+        self._ledger = None
+
+    def tally(self) -> Tally:
+        if not self._ledger:
+            return self._tally
+        tally = copy.deepcopy(self._tally)
+        for settled in self._ledger.rest(self._end_ns):
+            tally.add(settled)
+        return tally
+
+    def summary(self) -> list[dict[str, Any]]:
+        """Transactions by class, attribute and method: the `summary` of `mads --json`."""
+        return self.tally().summary()
+
+    def topology(self) -> dict[str, Any]:
+        """What `topology --json` prints."""
+        return self._fabric().to_dict()
+
+    @property
+    def names(self) -> dict[int, str]:
+        """Node descriptions by LID. They come from the wire, so they may hold anything."""
+        return self._fabric().names if len(self.places) > 1 else {}
+
+    def _fabric(self) -> "Topology":
+        if self._topology is None:
+            from rdmascope.topics.management.topology import Topology
+
+            for transfer in filter(_describes_fabric, self.transfers.open.values()):
+                self._survey.add_table(transfer)
+            self._topology = Topology(self._survey)
+        return self._topology
+
+    def _match(self, decoded: Decoded, mads: Table, ends: Ints) -> None:
+        self._ledger = self._ledger or Ledger(self.places, self._timeout_ns)
+        self._topology = None
+        settled = self._ledger.add(mads, ends, self._end_ns)
+        buffer = decoded.batch.data
+        for topic, picks in _sifted(decoded, mads):
+            if topic == Topic.SMP:
+                self._survey.add_smps(buffer, picks)
+            elif topic == Topic.RECORD:
+                self._survey.add_records(buffer, picks)
+            elif topic == Topic.TRAP:
+                self.traps.add(decoded, mads.take(picks.indexes))
+            elif topic != Topic.TABLE:
+                self.counters.add(topic, buffer, picks)
+            elif not self._keep_data:
+                self._keep(decoded, mads.take(picks.indexes))
+        if self._keep_data:  # but not the echo of a notice in place of the notice
+            self._keep(decoded, mads[~np.isin(mads["method"], (Method.TRAP_REPRESS, Method.REPORT | RESPONSE_BIT))])
+        if settled:
+            self._settle(settled)
+
+    def _keep(self, decoded: Decoded, mads: Table) -> None:
+        mads = mads[(mads["effect"] & Effect.ADDED > 0) & (mads["is_reply"] * mads["status"] == 0)]
+        for mad in (dict(zip(MAD_ROW.names or (), values, strict=True)) for values in mads.tolist()):
+            if mad["effect"] != Effect.ADDED:
+                self.transfers.begin(
+                    mad["transaction"], Transfer(mad["attribute"], mad["method"], mad["frame"], mad["stride"])
+                )
+            raw = decoded.batch.data[mad["start"] : mad["start"] + mad["held"]].tobytes()
+            data = raw[data_offset(mad["attribute"]) :]
+            self.transfers.add(mad["transaction"], mad["segment"], data[: mad["size"]] if mad["segment"] else data)
+
+    def _settle(self, settled: Settled) -> None:
+        self._tally.add(settled)
+        end = settled.first + len(settled)
+        numbers = sorted(number for number in self.transfers.open if number < end)
+        data = {number: transfer for number in numbers if (transfer := self.transfers.take(number))}
+        for transfer in filter(_describes_fabric, data.values()):
+            self._survey.add_table(transfer)
+        if self._listener:
+            self._listener(settled, data)
+
+
+def _sifted(decoded: Decoded, mads: Table) -> Iterator[tuple[Topic, Picks]]:
+    topics, picks = np.empty(len(mads), np.uint8), np.empty((len(Picks._fields), len(mads)), np.int64)
+    topics = topics[: sift.sift(decoded.batch.data, mads, topics, picks)]
+    for topic in Topic:
+        if len(chosen := np.flatnonzero(topics == topic.value)):
+            yield topic, Picks(*picks.take(chosen, axis=1))
+
+
+def _describes_fabric(transfer: Transfer) -> bool:
+    """A query holds a record too, but only as a pattern."""
+    return transfer.attribute in SURVEYED_RECORDS and transfer.method >= RESPONSE_BIT

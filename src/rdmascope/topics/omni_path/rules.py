@@ -1,0 +1,46 @@
+"""Errors that an Omni-Path adapter flagged on packets that it received."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from rdmascope.facts.finding import Finding, Rule, Severity
+from rdmascope.units import counted
+
+if TYPE_CHECKING:
+    from rdmascope.facts.facts import Facts
+
+_CHECKS = (
+    "For ICRC, length and bad-packet marks, read the port's error counters (opareport -o errors) and check "
+    "the cable. For ECC and parity, suspect the adapter. For TID, KDETH and flow errors, look for loss before them."
+)
+
+
+def _receive_errors(facts: "Facts") -> Iterator[Finding]:
+    tracker = facts.omni_path
+    if not tracker.flagged:
+        return
+    errors = dict(sorted(tracker.errors.items(), key=lambda pair: (-pair[1].count, pair[0])))
+    kinds = ", ".join(f"{words} ({error.count:,})" for words, error in errors.items())
+    yield Finding(
+        code="opa-receive-error",
+        severity=Severity.WARNING,
+        count=tracker.flagged,
+        frames=[frame for error in errors.values() for frame in error.frames],
+        summary=f"The adapter flagged {tracker.flagged:,} of {counted(tracker.received, 'received packet')}: {kinds}.",
+        advice=_CHECKS,
+        filter="opa.snc.rhf.errors != 0",
+        details={"received": tracker.received, "errors": {words: error.count for words, error in errors.items()}},
+    )
+
+
+RULES = (
+    Rule(
+        code="opa-receive-error",
+        title="Omni-Path receive errors",
+        meaning="The adapter set an error bit in a received packet's flags (RHF), so the packet was not used.",
+        traps="Omni-Path ICRCs are not checked, as a capture holds packets without them; the adapter's own verdict "
+        "stands in. Outbound packets, and files of ERF type 29, have no such flags.",
+        checks=_CHECKS,
+        judge=_receive_errors,
+    ),
+)

@@ -1,0 +1,296 @@
+"""Rules on packets that were lost, late or repeated, and on the resends that followed."""
+
+import math
+from collections.abc import Iterator
+
+from rdmascope.facts.cases import count_of, direction, finding_from, times, total_of
+from rdmascope.facts.facts import Case, Facts
+from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
+from rdmascope.facts.settings import Threshold
+from rdmascope.formats.framer import Quirk
+from rdmascope.tally.seen import Seen
+from rdmascope.units import counted, duration
+from rdmascope.wire.transport import timeout_ns
+
+SLOW_FACTOR = Threshold("ack-slow.factor", 10, "factor", "How many times the median an ACK must take")
+SLOW_FLOOR = Threshold("ack-slow.min", 100_000, "duration", "No faster ACK is slow")
+SLOW_SAMPLES = Threshold("ack-slow.samples", 16, "count", "ACKs needed for a median")
+
+_MAYBE_A_TIMEOUT = " The capture lacks times, so a timeout may be the cause."
+
+LOSSES = (Seen.LOST_BEFORE_TAP, Seen.LOST_AFTER_TAP, Seen.LOST_SOMEWHERE, Seen.RESENT_WITHOUT_NAK)
+
+
+def _count(cases: list[Case], *kinds: Seen) -> int:
+    return count_of([case for case in cases if case.what in kinds])
+
+
+def _timeless(facts: Facts) -> bool:
+    """Without times, a resend after a timeout looks like a duplicate, or like one whose NAK the capture lacks."""
+    return Quirk.NO_TIMES in facts.quality.quirks
+
+
+def _timer_words(silence_ns: int) -> str:
+    exponent = round(math.log2(max(silence_ns, 4096) / 4096))
+    return f"{duration(silence_ns)} (nearest QP timeout: {exponent}, {duration(timeout_ns(exponent))})"
+
+
+def packet_loss(facts: Facts) -> Iterator[Finding]:
+    blurred = {case.connection for case in facts.cases(Seen.MISSED, Seen.PROBABLY_MISSED)}
+    for connection, cases in facts.cases_by_connection(*LOSSES).items():
+        count, lost_ns = count_of(cases), total_of(cases)
+        before, after, unseen = (_count(cases, kind) for kind in (*LOSSES[:2], Seen.RESENT_WITHOUT_NAK))
+        sender, receiver = facts.host(cases[0].sender.address), facts.host(cases[0].receiver.address)
+        if after == count:
+            place, links = "after the tap, which saw the packet pass intact", f"between the tap and {receiver}"
+        elif before == count:
+            place, links = "before the tap, which never saw the first copy", f"between {sender} and the tap"
+        else:
+            parts = ((before, "before the tap"), (after, "after it"), (count - before - after, "at an unknown place"))
+            place = ", ".join(f"{number:,} {where}" for number, where in parts if number)
+            links = f"between {sender} and {receiver}"
+        if len({case.sender for case in cases}) > 1:
+            links = f"between {sender} and {receiver}, both ways"
+        summary = f"The network lost a packet {times(count)} {direction(facts, cases)}: {place}."
+        if unseen:
+            summary += f" For {unseen:,}, only the resend shows it: the capture lacks the NAK."
+        if lost_ns:
+            summary += f" Recovery took {duration(lost_ns)} in all."
+        unsure = connection in blurred or bool(facts.quality.dropped)
+        if unsure and before:
+            summary += " As the capture has gaps of its own, the place is unsure."
+        confidence = Confidence.LIKELY if unseen == count or (unsure and before) else Confidence.PROVED
+        if unseen == count and _timeless(facts):
+            summary = (
+                f"The requester went back {times(count)} {direction(facts, cases)}, with no NAK.{_MAYBE_A_TIMEOUT}"
+            )
+            confidence = Confidence.CANNOT_TELL
+        yield finding_from(
+            "packet-loss",
+            cases,
+            summary,
+            f"Look at discards and FCS errors on the ports {links}, and whether PFC covers this priority there.",
+            confidence=confidence,
+            before_tap=before,
+            after_tap=after,
+            time_lost_ns=lost_ns,
+        )
+
+
+def timeout(facts: Facts) -> Iterator[Finding]:
+    for cases in facts.cases_by_connection(Seen.TIMEOUT).values():
+        silence_ns, receiver = cases[0].evidence.example, facts.host(cases[0].receiver.address)
+        yield finding_from(
+            "retransmit-timeout",
+            cases,
+            f"A timer set off a resend {times(count_of(cases))} {direction(facts, cases)}, first after "
+            f"{_timer_words(silence_ns)} with no answer. The last packet, its answer or a NAK was lost. "
+            f"The waits add up to {duration(total_of(cases))}.",
+            f"Capture at {receiver} too, and run rdmascope correlate on both files to see which packet vanished.",
+            silence_ns=silence_ns,
+            time_lost_ns=total_of(cases),
+        )
+
+
+def ack_lost(facts: Facts) -> Iterator[Finding]:
+    for cases in facts.cases_by_connection(Seen.ACK_LOST).values():
+        sender = facts.host(cases[0].sender.address)
+        yield finding_from(
+            "ack-lost",
+            cases,
+            f"Packets {direction(facts, cases)} were resent {times(count_of(cases))} although their answer had passed "
+            f"the tap, so it was lost on its way on, or held up for longer than the timer. "
+            f"The waits add up to {duration(total_of(cases))}.",
+            f"Look at discards on the return path, from the tap to {sender}, and at the priority that ACKs travel in.",
+            confidence=Confidence.LIKELY,
+            time_lost_ns=total_of(cases),
+        )
+
+
+def spurious(facts: Facts) -> Iterator[Finding]:
+    for cases in facts.cases_by_connection(Seen.SPURIOUS_TIMEOUT).values():
+        silence_ns = cases[0].evidence.example
+        yield finding_from(
+            "retransmit-spurious",
+            cases,
+            f"Packets {direction(facts, cases)} were resent {times(count_of(cases))} after {_timer_words(silence_ns)}, "
+            "but the first copies were acknowledged too. Nothing was lost: the round trip is longer than the timer.",
+            "Raise the QP's timeout (NCCL_IB_TIMEOUT, or perftest's -u), or find what delays the ACKs.",
+            confidence=Confidence.LIKELY,
+            silence_ns=silence_ns,
+        )
+
+
+def response_loss(facts: Facts) -> Iterator[Finding]:
+    for cases in facts.cases_by_connection(Seen.RESPONSE_LOST).values():
+        requester, responder = cases[0].sender, cases[0].receiver
+        yield finding_from(
+            "response-loss",
+            cases,
+            f"{facts.end(requester)} asked again for a READ or atomic {times(count_of(cases))}, after later responses "
+            f"had come: a response from {facts.end(responder)} was lost.",
+            f"Look at discards on the path from {facts.host(responder.address)} to {facts.host(requester.address)}.",
+            time_lost_ns=total_of(cases),
+        )
+
+
+def duplicate(facts: Facts) -> Iterator[Finding]:
+    ending = f".{_MAYBE_A_TIMEOUT}" if _timeless(facts) else " or timeout."
+    for cases in facts.cases_by_connection(Seen.DUPLICATE).values():
+        yield finding_from(
+            "packet-duplicate",
+            cases,
+            f"A lone packet came twice {direction(facts, cases)}, {times(count_of(cases))}, with no NAK{ending}",
+            "Look for a loop, a bond that floods, or a mirror that sees part of the traffic twice.",
+            confidence=Confidence.CANNOT_TELL if _timeless(facts) else Confidence.LIKELY,
+        )
+
+
+def reordering(facts: Facts) -> Iterator[Finding]:
+    for cases in facts.cases_by_connection(Seen.LATE, Seen.LATE_NAKED).values():
+        naks = _count(cases, Seen.LATE_NAKED)
+        lost_ns = total_of([case for case in cases if case.what == Seen.LATE_NAKED])
+        late = count_of(cases) - naks or naks
+        outcome = "It drew no NAK, so the receiver accepts that, or only the capture changed the order."
+        if naks:
+            outcome = f"The receiver took that for loss, and sent {counted(naks, 'NAK')}."
+        finding = finding_from(
+            "reordering",
+            cases,
+            f"Packets {direction(facts, cases)} arrived out of order {times(late)}. {outcome}",
+            "Check adaptive routing or packet spraying on the path against the QP's out-of-order setting.",
+            severity=Severity.WARNING if naks else Severity.NOTE,
+            naks=naks,
+            time_lost_ns=lost_ns,
+        )
+        finding.count = late
+        yield finding
+
+
+def uc_loss(facts: Facts) -> Iterator[Finding]:
+    for cases in facts.cases_by_connection(Seen.UC_GAP).values():
+        yield finding_from(
+            "uc-loss",
+            cases,
+            f"{counted(total_of(cases), 'packet')} of UC traffic {direction(facts, cases)} never appeared. UC does not "
+            "resend, so the receiver discarded each such message, unless only the capture missed them.",
+            f"Compare with the receive counters at {facts.host(cases[0].receiver.address)}.",
+            confidence=Confidence.CANNOT_TELL,
+            missing_psns=total_of(cases),
+        )
+
+
+def ack_slow(facts: Facts) -> Iterator[Finding]:
+    settings = facts.settings
+    for connection in facts.connections:
+        for half in sorted(connection.halves, key=lambda half: -half.sequence.ack_latency.most):
+            latency = half.sequence.ack_latency
+            if latency.count < settings[SLOW_SAMPLES] or latency.most <= settings[SLOW_FLOOR]:
+                continue
+            (median,) = latency.quantiles(0.5)
+            bound = max(settings[SLOW_FLOOR], settings[SLOW_FACTOR] * median)
+            if latency.most > bound:
+                slow = max(1, sum(count for value, count in latency.counts() if value > bound))
+                yield Finding(
+                    code="ack-slow",
+                    severity=Severity.NOTE,
+                    connection=connection.id,
+                    count=slow,
+                    frames=[latency.most_frame],
+                    summary=f"{counted(slow, 'ACK')} from {facts.host(half.name.destination)} took over "
+                    f"{duration(bound)}, the slowest {duration(latency.most)}; the median is {duration(median)}.",
+                    advice="Look for pause frames or CNPs at that time, and at the load on that host.",
+                    details={"median_ns": median, "max_ns": latency.most},
+                )
+                break
+
+
+RULES = (
+    Rule(
+        code="packet-loss",
+        title="packet loss",
+        meaning="The responder sent a sequence NAK, and the requester went back to that PSN. If the tap saw the packet "
+        "intact, it was lost after the tap; if the tap saw a gap, before it. Each NAKed PSN counts once.",
+        traps="A sequence NAK that repeats an RNR NAK is not loss. A NAK for a packet with a bad ICRC is `icrc-bad`, "
+        "and for one that came late, `reordering`. Gaps that are acknowledged with no resend are `capture-loss`.",
+        checks="Switch discards and FCS errors on that side of the tap; PFC on this priority at every hop. "
+        "On mlx5, `out_of_sequence` rises at the receiver and `packet_seq_err` at the sender.",
+        judge=packet_loss,
+        counts_resends=True,
+        follows=("mtu-blackhole",),
+    ),
+    Rule(
+        code="retransmit-timeout",
+        title="resends after a timeout",
+        meaning="The requester went back after a silence, with no NAK. Each costs a whole timeout: 4.096 us times "
+        "a power of two, and up to four times that.",
+        traps="A lost last packet, a lost ACK and a lost NAK look alike at the sender. The resend starts at the oldest "
+        "unacknowledged PSN, which need not be the lost one. Adaptive retransmission fires earlier than the timeout.",
+        checks="A second capture at the responder. On mlx5, `local_ack_timeout_err` and `roce_adp_retrans`.",
+        judge=timeout,
+        counts_resends=True,
+        follows=("mtu-blackhole", "roce-address-mismatch", "peer-silent", "retransmit-livelock"),
+    ),
+    Rule(
+        code="ack-lost",
+        title="lost ACKs",
+        meaning="The requester resent PSNs whose ACK had passed the tap well before.",
+        traps="Near the responder, a timer shorter than the round trip looks the same.",
+        checks="The return path and the priority of ACKs. On mlx5, `duplicate_request` rises at the responder.",
+        judge=ack_lost,
+        follows=("retransmit-livelock",),
+    ),
+    Rule(
+        code="retransmit-spurious",
+        title="needless resends",
+        meaning="A timer set off a resend, but the first copy was acknowledged as well.",
+        traps="A resend after real loss also draws repeated ACKs, but those come together, not one timeout apart.",
+        checks="The QP's timeout against the path's length; queues or pauses that delay ACKs.",
+        judge=spurious,
+    ),
+    Rule(
+        code="response-loss",
+        title="lost READ or atomic responses",
+        meaning="A READ or atomic was asked for again after a later response had come. No NAK is involved: the "
+        "requester itself notices the gap. A READ may restart from inside its range.",
+        traps="If the last response is the lost one, only the timer notices, and that is `retransmit-timeout`.",
+        checks="The path from responder to requester. On mlx5, `implied_nak_seq_err` rises at the requester.",
+        judge=response_loss,
+        counts_resends=True,
+    ),
+    Rule(
+        code="packet-duplicate",
+        title="duplicated packets",
+        meaning="One PSN came again with nothing to prompt it, and the sequence went on from where it was.",
+        traps="If most packets repeat, that is `capture-duplicate`. A lone repeat after a silence is a timeout.",
+        checks="Forwarding loops, bonds in broadcast mode, and mirrors that cover some packets twice.",
+        judge=duplicate,
+    ),
+    Rule(
+        code="reordering",
+        title="packets out of order",
+        meaning="A gap was filled by packets not seen before, with no resend. It is a warning only if it drew a NAK.",
+        traps="A capture from several queues reorders by itself. A tap before the reordering sees only the NAKs, "
+        "and reports `packet-loss`.",
+        checks="Adaptive routing and per-packet spraying, against the adapter's out-of-order placement.",
+        judge=reordering,
+        counts_resends=True,
+    ),
+    Rule(
+        code="uc-loss",
+        title="gaps in UC traffic",
+        meaning="PSNs are missing on an unreliable connection. The receiver discards the whole message.",
+        traps="With no ACKs, loss in the capture cannot be told from loss in the network.",
+        checks="The receiver's counters and completions.",
+        judge=uc_loss,
+    ),
+    Rule(
+        code="ack-slow",
+        title="slow ACKs",
+        meaning="An ACK took far longer than that connection's median, timed from the packet that it names.",
+        traps="Responders may hold ACKs back to coalesce them. Software time stamps add delays of their own.",
+        checks="Pause frames or CNPs at the same time; the responder's load.",
+        judge=ack_slow,
+        thresholds=(SLOW_FACTOR, SLOW_FLOOR, SLOW_SAMPLES),
+    ),
+)

@@ -1,0 +1,272 @@
+"""Rules on connections that stopped making progress."""
+
+import ipaddress
+from collections.abc import Iterator
+
+from rdmascope.facts.cases import count_of, direction, finding_from, psn_filter, times, total_of, wire_psn
+from rdmascope.facts.facts import Facts
+from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
+from rdmascope.facts.settings import Threshold
+from rdmascope.tally.seen import Seen
+from rdmascope.transports.bth.marks import Family
+from rdmascope.transports.bth.pairing.connection import Connection, Flow, plain_address
+from rdmascope.transports.bth.sequence.resends import Stuck
+from rdmascope.units import counted, duration
+from rdmascope.wire.fabric import FABRIC_TITLES, Fabric
+from rdmascope.wire.mad.cm import Message
+
+SILENT_SENDS = Threshold("peer-silent.sends", 3, "count", "Unanswered sends of one PSN that make a peer silent")
+LARGE_PAYLOAD = Threshold("mtu-blackhole.payload", 1024, "count", "Up to this many bytes, ACKs alone prove too little")
+UNLIMITED_RETRIES = 7
+_HEADER_BYTES = {Family.IPV4: 64, Family.IPV6: 84}
+
+
+def _still_stuck(flow: Flow) -> Stuck | None:
+    sequence = flow.sequence
+    stuck = sequence.episodes.stuck if sequence.episodes else None
+    return stuck if stuck and stuck.progress_ns == sequence.progress_ns else None
+
+
+def _silences(facts: Facts) -> dict[Connection, tuple[Flow, Stuck]]:
+    found: dict[Connection, tuple[Flow, Stuck]] = {}
+    for connection, flow in facts.troubled_flows:
+        stuck, sequence = _still_stuck(flow), flow.sequence
+        if not stuck or connection.tied or stuck.responses != sequence.responses:
+            continue
+        # With no response in the capture, progress shows that the responses take another path.
+        one_way = not sequence.responses and (stuck.psn > sequence.first_psn or sequence.last_new_ns > stuck.last_ns)
+        if stuck.silent_rewinds + 1 >= facts.settings[SILENT_SENDS] and not one_way:
+            found.setdefault(connection, (flow, stuck))
+    return found
+
+
+def _stuck_finding(code: str, connection: Connection, stuck: Stuck, summary: str, advice: str) -> Finding:
+    return Finding(
+        code=code,
+        severity=Severity.ERROR,
+        confidence=Confidence.LIKELY,
+        connection=connection.id,
+        frames=stuck.frames,
+        summary=summary,
+        advice=advice,
+        filter=psn_filter(connection, [stuck.psn, stuck.request.psn if stuck.request else stuck.psn]),
+    )
+
+
+def peer_silent(facts: Facts) -> Iterator[Finding]:
+    for connection, (flow, stuck) in _silences(facts).items():
+        sends = stuck.silent_rewinds + 1
+        since = stuck.request.time_ns if stuck.request else stuck.first_ns
+        summary = (
+            f"{facts.end(flow.responder)} {'stopped answering' if flow.sequence.responses else 'never answered'}: "
+            f"{facts.end(flow.requester)} sent PSN {wire_psn(stuck.psn, connection)} {times(sends)} "
+            f"in {duration(stuck.last_ns - since)}."
+        )
+        retries = connection.exchange.value(Message.REQ, "retrcount") if connection.exchange else None
+        interval_ns = (stuck.last_ns - since) / stuck.rewinds
+        if retries is not None and sends > retries and facts.quality.last_ns - stuck.last_ns > interval_ns:
+            summary += " Its retries are exhausted, so the application got completion status 12."
+        finding = _stuck_finding(
+            "peer-silent",
+            connection,
+            stuck,
+            summary,
+            f"Check that the QP on {facts.host(flow.responder.address)} still exists and is ready to receive; then the "
+            "GID index, route, VLAN and partition key at both ends.",
+        )
+        finding.confidence = Confidence.PROVED if flow.sequence.responses else Confidence.LIKELY
+        finding.details = {"sends": sends, "time_lost_ns": stuck.last_ns - since}
+        yield finding
+
+
+def livelock(facts: Facts) -> Iterator[Finding]:
+    for connection, cases in facts.cases_by_connection(Seen.LIVELOCK).items():
+        stuck: Stuck = cases[0].evidence.example
+        endless = any(case.flow and (now := _still_stuck(case.flow)) and now.answered_rewinds >= 3 for case in cases)
+        yield finding_from(
+            "retransmit-livelock",
+            cases,
+            f"The sender went back to PSN {wire_psn(stuck.psn, connection)} {times(stuck.rewinds)} with no progress "
+            f"{direction(facts, cases)}, although the peer kept answering. "
+            + ("It had not recovered when the capture ended." if endless else "It recovered in the end."),
+            "Look for a drop that recurs: a policer, a buffer that each resent burst overflows, or a size limit.",
+            severity=Severity.ERROR if endless else Severity.WARNING,
+            rewinds=stuck.rewinds,
+        )
+
+
+def mtu_blackhole(facts: Facts) -> Iterator[Finding]:
+    stalled = _silences(facts)
+    for connection, flow in facts.troubled_flows:
+        if (stuck := _still_stuck(flow)) and stuck.answered_rewinds >= 3:
+            stalled.setdefault(connection, (flow, stuck))
+    passed: dict[tuple[str, str], int] = {}
+    for half in facts.transport.halves if stalled else ():
+        path = half.name.source, half.name.destination
+        read = half.answers.mtu if half.response_bytes >= half.answers.mtu and half.connection not in stalled else 0
+        passed[path] = max(passed.get(path, -1), half.sequence.largest_acked, read or -1)
+    for connection, (flow, stuck) in stalled.items():
+        largest = passed[flow.requester.address, flow.responder.address]
+        size = stuck.request.payload if stuck.request and stuck.psn > flow.sequence.acked else 0
+        if stuck.follower_bytes is not None:
+            largest = max(largest, stuck.follower_bytes)
+        if not 0 <= largest < size or (size <= facts.settings[LARGE_PAYLOAD] and stuck.follower_bytes is None):
+            continue
+        headers = _HEADER_BYTES.get(connection.halves[0].name.family)
+        need = f"an IP MTU of at least {size + -size % 4 + headers:,}" if headers else f"{size:,}-byte payloads"
+        finding = _stuck_finding(
+            "mtu-blackhole",
+            connection,
+            stuck,
+            f"Payloads of up to {largest} bytes from {facts.end(flow.requester)} to {facts.end(flow.responder)} get "
+            f"through, but one of {size} bytes never does. Some hop probably drops large frames.",
+            f"Check that every hop allows {need}, or lower the QP's path MTU.",
+        )
+        finding.details = {"largest_acked_bytes": largest, "stuck_bytes": size}
+        yield finding
+
+
+def _is_link_local(address: str) -> bool:
+    return not address.isdigit() and ipaddress.ip_address(plain_address(address)).is_link_local
+
+
+def address_mismatch(facts: Facts) -> Iterator[Finding]:
+    silences = _silences(facts)
+    versions: dict[tuple[str, str], set[int]] = {}
+    for half in facts.transport.halves if silences else ():
+        if half.packets:
+            path = plain_address(half.name.source), plain_address(half.name.destination)
+            versions.setdefault(path, set()).add(half.fabric)
+    for connection, (flow, stuck) in silences.items():
+        source, destination = flow.requester.address, flow.responder.address
+        back = versions.get((plain_address(destination), plain_address(source)), set())
+        if flow.sequence.responses or connection.fabric not in (Fabric.ROCE_V1, Fabric.ROCE_V2):
+            continue
+        if back and connection.fabric not in back:
+            other = FABRIC_TITLES[Fabric(min(back))]
+            summary = f"{source} sends {FABRIC_TITLES[connection.fabric]}, but {destination} sends {other}."
+        elif _is_link_local(source) != _is_link_local(destination):
+            local = source if _is_link_local(source) else destination
+            summary = f"{source} sends to {destination}, but only {local} is link-local, so no answer can be routed."
+        else:
+            continue
+        advice = "Choose GID indexes of the same RoCE version and scope at both ends (show_gids; NCCL_IB_GID_INDEX)."
+        yield _stuck_finding("roce-address-mismatch", connection, stuck, summary, advice)
+
+
+def rnr_nak(facts: Facts) -> Iterator[Finding]:
+    for cases in facts.cases_by_connection(Seen.RNR).values():
+        wait_ns, responder = cases[0].evidence.example, cases[0].receiver
+        stall = f" The sender stood still for {duration(total_of(cases))} in all." if total_of(cases) else ""
+        longest = " Timer code 0 is the longest wait, not the shortest." if wait_ns > 600_000_000 else ""
+        yield finding_from(
+            "rnr-nak",
+            cases,
+            f"{facts.end(responder)} had no receive posted, and told {facts.end(cases[0].sender)} "
+            f"{times(count_of(cases))} to wait {duration(wait_ns)}.{stall} The network lost nothing.",
+            f"Post receives sooner on {facts.host(responder.address)}, or lower its min_rnr_timer.{longest}",
+            timer_ns=wait_ns,
+            time_lost_ns=total_of(cases),
+        )
+
+
+def rnr_exhausted(facts: Facts) -> Iterator[Finding]:
+    judged = set()
+    for connection, flow in facts.troubled_flows:
+        rnr = flow.sequence.episodes.rnr if flow.sequence.episodes else None
+        if not rnr or rnr.resent or flow.sequence.acked >= rnr.psn or connection in judged:
+            continue
+        allowed = None
+        if exchange := connection.exchange:  # each side obeys the count in its peer's message
+            active = flow.requests is connection.halves[0]
+            allowed = exchange.value(Message.REP if active else Message.REQ, "rnrretrcount")
+        if allowed is None:
+            gave_up = flow.sequence.requests > 0 and facts.quality.last_ns - rnr.last_ns > 4 * rnr.wait_ns + 10**7
+            gave_up &= rnr.count <= UNLIMITED_RETRIES
+        else:
+            gave_up = allowed < rnr.count and allowed != UNLIMITED_RETRIES
+        if gave_up:
+            judged.add(connection)
+            rule = (
+                "" if allowed is None else f", as its peer's CM message allows {counted(allowed, 'retry', 'retries')}"
+            )
+            yield Finding(
+                code="rnr-exhausted",
+                severity=Severity.ERROR,
+                confidence=Confidence.LIKELY if allowed is None else Confidence.PROVED,
+                connection=connection.id,
+                frames=rnr.frames,
+                summary=f"{facts.end(flow.requester)} gave up after {counted(rnr.count, 'RNR NAK')} from "
+                f"{facts.end(flow.responder)}{rule}. The application got completion status 13.",
+                advice="Post receives before the peer may send, or set rnr_retry to 7, which is unlimited.",
+                filter=psn_filter(connection, [rnr.psn]),
+                details={"rnr_naks": rnr.count, "retries_allowed": allowed},
+            )
+
+
+RULES = (
+    Rule(
+        code="mtu-blackhole",
+        title="large packets never arrive",
+        meaning="A connection is stuck on a packet that is larger than any acknowledged one between the same hosts.",
+        traps="It needs a smaller packet that got through. A peer that dies just as large messages begin looks alike.",
+        checks="The IP MTU of every hop: the RDMA MTU plus 64 bytes for IPv4, or plus 84 for IPv6.",
+        judge=mtu_blackhole,
+        thresholds=(LARGE_PAYLOAD,),
+    ),
+    Rule(
+        code="roce-address-mismatch",
+        title="mismatched RoCE addresses",
+        meaning="A peer never answers, and either the two hosts use different RoCE versions, or only one address is "
+        "link-local.",
+        traps="Link-local addresses at both ends work within one segment.",
+        checks="The GID index that each end chose; index 0 is usually RoCE v1 and link-local.",
+        judge=address_mismatch,
+    ),
+    Rule(
+        code="peer-silent",
+        title="a silent peer",
+        meaning="The oldest open PSN was sent again and again, and nothing came back before the capture ended.",
+        traps="A capture of one direction shows no answers either; there, advancing PSNs clear the peer. "
+        "Retries are called exhausted only when a CM message gives their number.",
+        checks="The peer's process and QP state; then GID index, route, VLAN, partition key and ICRC errors.",
+        judge=peer_silent,
+        counts_resends=True,
+        thresholds=(SILENT_SENDS,),
+        follows=(
+            "mtu-blackhole",
+            "roce-address-mismatch",
+            "nak-invalid-request",
+            "nak-remote-access",
+            "nak-remote-operation",
+        ),
+    ),
+    Rule(
+        code="retransmit-livelock",
+        title="resends with no progress",
+        meaning="The requester went back to the same PSN three times or more, while the peer kept answering.",
+        traps="Resends after RNR NAKs do not count. Under heavy random loss it can happen by chance.",
+        checks="Drops that recur with the traffic's own pattern; a sender that restarts from the message's start.",
+        judge=livelock,
+        counts_resends=True,
+        follows=("mtu-blackhole",),
+    ),
+    Rule(
+        code="rnr-exhausted",
+        title="RNR retries exhausted",
+        meaning="RNR NAKs for one PSN passed the retry count, and the sender stopped. Its QP is in the error state.",
+        traps="A count of 7 is unlimited. Without a CM handshake the count is unknown, and only the silence tells.",
+        checks="Why the receiver posts late; the rnr_retry_count that the receiver passed to connect or accept.",
+        judge=rnr_exhausted,
+        counts_resends=True,
+    ),
+    Rule(
+        code="rnr-nak",
+        title="receiver not ready",
+        meaning="The responder had no receive buffer for a SEND, and told the requester to wait and try again.",
+        traps="This is not network loss. Timer code 0, the default under RDMA-CM, is the longest wait: 655 ms.",
+        checks="How deep the receive queue is and when it is refilled; min_rnr_timer; `out_of_buffer` on mlx5.",
+        judge=rnr_nak,
+        follows=("rnr-exhausted",),
+    ),
+)

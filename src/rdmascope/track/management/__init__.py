@@ -1,1 +1,0 @@
-"""MAD transactions, counters and topology."""

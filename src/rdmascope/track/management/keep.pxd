@@ -1,1 +1,0 @@
-from rdmascope.native cimport *

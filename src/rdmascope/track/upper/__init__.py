@@ -1,1 +1,0 @@
-"""What rides on RDMA: recognition, reassembly and calls."""

@@ -1,2 +1,0 @@
-from rdmascope.native cimport *
-from rdmascope.rows cimport *

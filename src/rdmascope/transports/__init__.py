@@ -1,0 +1,1 @@
+"""One folder a transport: packets in, facts about flows out."""

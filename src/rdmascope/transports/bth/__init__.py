@@ -1,0 +1,1 @@
+"""The InfiniBand transport, which RoCE and Omni-Path share."""

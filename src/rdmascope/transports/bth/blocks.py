@@ -1,0 +1,90 @@
+"""Records in blocks of a fixed size, each with the block after it. So pairing can look ahead, whatever the batches."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rdmascope.decode.decoded import Decoded
+from rdmascope.kernel.rows import Table
+from rdmascope.transports.bth.records import RECORD, Recorder
+
+BLOCK_RECORDS = 16_384
+# With fewer packets than this, a half is taken to be doubled if its two hosts' traffic as a whole is.
+DOUBLING_SAMPLE = 32
+MAD_BYTES = 256
+
+# By frame: a handshake's bytes from its MAD or IP header on, and where TCP starts in them.
+HandshakeBytes = dict[int, tuple[bytes, int]]
+
+
+class Block(NamedTuple):
+    """All that tracking needs, so that it may run in another thread than the one that records."""
+
+    records: Table
+    following: Table
+    handshakes: HandshakeBytes
+    keys: Table  # only the names in it are settled
+    doubled: Table  # for each key
+
+
+class Blocks:
+    def __init__(self) -> None:
+        self._recorder = Recorder()
+        self._waiting, self._filling, self._filled = np.empty(0, RECORD), np.empty(BLOCK_RECORDS, RECORD), 0
+        self._waiting_handshakes: HandshakeBytes = {}
+        self._handshakes: HandshakeBytes = {}
+        self._doubled = np.zeros(0, np.bool_)
+        self._keys_before = [0, 0]  # how many had been added when each of the two blocks began
+
+    def add(self, decoded: Decoded) -> Iterator[Block]:
+        batch, row = decoded.batch, 0
+        while row < len(batch):
+            handshakes: list[int] = []
+            row, written = self._recorder.record(
+                batch.data, batch.frames, decoded.layers, decoded.icrc, row, self._filling[self._filled :], handshakes
+            )
+            for found in handshakes:
+                self._keep(decoded, found)
+            self._filled += written
+            if self._filled == BLOCK_RECORDS:
+                yield from self._advance()
+
+    def flush(self) -> Iterator[Block]:
+        """What is waiting, with less to look ahead to."""
+        yield from self._advance()
+        yield from self._advance()
+
+    def forget(self, keys: list[int]) -> None:
+        self._recorder.forget(keys)
+
+    def _keep(self, decoded: Decoded, row: int) -> None:
+        layers, packet = decoded.layers[row], decoded.batch.packet(row)
+        start = int(layers["mad"] if layers["mad"] >= 0 else max(layers["ip"], layers["ipv6"]))
+        end = min(start + MAD_BYTES, int(layers["limit"]))
+        self._handshakes[int(decoded.batch.frames["number"][row])] = packet[start:end], int(layers["tcp"]) - start
+
+    def _advance(self) -> Iterator[Block]:
+        filled, keys, added = self._filling[: self._filled], self._recorder.keys, self._recorder.added
+        if len(self._waiting):
+            if added > self._keys_before[0]:
+                self._doubled = _doubled(keys)
+            yield Block(self._waiting, filled, self._waiting_handshakes, keys, self._doubled)
+        self._waiting, self._filling, self._filled = filled, np.empty(BLOCK_RECORDS, RECORD), 0
+        self._waiting_handshakes, self._handshakes = self._handshakes, {}
+        self._keys_before = [self._keys_before[1], added]
+
+
+def _doubled(keys: Table) -> Table:
+    """For each key, whether over half of its packets so far came again at once."""
+    own: Table = 2 * keys["repeated"] > keys["originals"]
+    if not own.any():
+        return own
+    # The sum is the same in both directions. Two pairs of hosts would share it only by a rare chance.
+    hosts = sum(keys[name] * (keys[name] >> 7 | 1) for name in keys.dtype.names[:4])  # type: ignore[index]
+    _, group = np.unique(hosts, return_inverse=True)
+    repeated, originals = (np.bincount(group, keys[name])[group] for name in ("repeated", "originals"))
+    few = keys["originals"] < DOUBLING_SAMPLE
+    with_its_hosts = (2 * repeated > originals) & (few | (4 * keys["repeated"] > keys["originals"]))
+    doubled: Table = with_its_hosts | own & (originals > 4)
+    return doubled

@@ -1,0 +1,1 @@
+"""Which two flows are one connection."""

@@ -1,0 +1,373 @@
+"""Kernel: boil each packet down to a `Record`, find its key, and notice whether it repeats a recent packet."""
+
+from typing import Any, TypeAlias
+
+import cython
+import numpy as np
+from cython import address
+
+from rdmascope.kernel.rows import Table, struct_type
+from rdmascope.transports.bth.marks import Family, Flag, Shape
+from rdmascope.wire.fabric import Check, Fabric, Status
+from rdmascope.wire.mad.common import CM_CLASS
+from rdmascope.wire.opcodes import OPCODES, Role
+from rdmascope.wire.transport import DC_SHIFTS, header_offsets
+
+if not cython.compiled:
+    from rdmascope.kernel.native import (
+        ByteArray,
+        Bytes,
+        IntArray,
+        address,
+        be16,
+        be32,
+        be64,
+        i64,
+        le32,
+        part,
+        prefetch_bytes,
+        prefetch_onward,
+        rest,
+        size_of,
+        u8,
+        whole,
+        wrapped,
+    )
+    from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
+
+    RecordTable: TypeAlias = Table
+    KeyTable: TypeAlias = Table
+    SightingTable: TypeAlias = Table
+    RecordRow: TypeAlias = Any
+    KeyRow: TypeAlias = Any
+    SightingRow: TypeAlias = Any
+
+RECORD = struct_type(__file__, "Record")
+KEY = struct_type(__file__, "Key")
+SIGHTING = struct_type(__file__, "Sighting")
+
+MAX_KEYS: i64 = cython.declare(i64, 1 << 19)
+# After this many packets of a key with hardly a copy, the search for copies is not worth its time.
+SAMPLE: i64 = cython.declare(i64, 256)
+SIGHTINGS: i64 = cython.declare(i64, 4096)
+# A copy this close, with no NAK between, is evidence that the capture doubles packets...
+COPY_NS: i64 = cython.declare(i64, 50_000)
+# ...and where it does, a busy host may store the copy this late.
+LATE_COPY_NS: i64 = cython.declare(i64, 5_000_000)
+MIXER: i64 = cython.declare(i64, 0x2545F4914F6CDD1D)
+
+ACK_REQUEST: i64 = cython.declare(i64, Flag.ACK_REQUEST)
+BAD_ICRC: i64 = cython.declare(i64, Flag.BAD_ICRC)
+SHORT: i64 = cython.declare(i64, Flag.SHORT)
+CE: i64 = cython.declare(i64, Flag.CE)
+BECN: i64 = cython.declare(i64, Flag.BECN)
+NOT_ECT: i64 = cython.declare(i64, Flag.NOT_ECT)
+REPEAT: i64 = cython.declare(i64, Flag.REPEAT)
+MAD: i64 = cython.declare(i64, Flag.MAD)
+HANDSHAKE: i64 = cython.declare(i64, Flag.HANDSHAKE)
+PARTIAL: i64 = cython.declare(i64, Flag.PARTIAL)
+
+DC: i64 = cython.declare(i64, Flag.DC)
+BAD_CHECK: i64 = cython.declare(i64, Check.BAD)
+SHORT_STATUS: i64 = cython.declare(i64, Status.SHORT)
+ROCE_V2: i64 = cython.declare(i64, Fabric.ROCE_V2)
+GID: i64 = cython.declare(i64, Family.GID)
+IPV4: i64 = cython.declare(i64, Family.IPV4)
+IPV6: i64 = cython.declare(i64, Family.IPV6)
+CNP: i64 = cython.declare(i64, Role.CNP)
+CM: i64 = cython.declare(i64, CM_CLASS)
+
+
+def _opcode_word(code: int) -> int:
+    """A byte each, from the lowest: its shape, and where its RETH, AtomicETH, AETH, IETH and DETH stand, or 0."""
+    if code not in OPCODES:
+        return 0
+    opcode, at = OPCODES[code], header_offsets(code)
+    shape = opcode.role | Shape.FIRST * opcode.first | Shape.LAST * opcode.last
+    places = [at.get(name, 0) for name in ("reth", "atomiceth", "aeth", "ieth", "deth")]
+    return int.from_bytes([shape, *places], "little")
+
+
+_OPCODE_WORDS = [_opcode_word(code) for code in range(256)]
+OPCODE_WORDS = cython.declare(cython.longlong[256], _OPCODE_WORDS)  # type: ignore[misc, valid-type]
+DC_SHIFT = cython.declare(cython.int[256], DC_SHIFTS)  # type: ignore[misc, valid-type]
+ECN_FLAGS = cython.declare(cython.uchar[4], [Flag.NOT_ECT, 0, 0, Flag.CE])  # type: ignore[misc, valid-type]
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _mix(state: i64, word: i64) -> i64:
+    state = wrapped((state ^ word) * MIXER)
+    return state ^ state >> 32
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _read_route(packet: Bytes, found: LayersRow, record: RecordRow, key: KeyRow) -> i64:
+    """The addresses and their `Family`, the priority, and marks of congestion. Returns the IPv4 identification."""
+    key.source_high = key.destination_high = key.queue = record.port = 0
+    if found.lrh & found.l16b >= 0:
+        return _read_local_route(packet, found, record, key)
+    header: Bytes
+    service: i64
+    identification: i64 = 0
+    if found.ip >= 0:
+        header = rest(packet, found.ip)
+        key.destination_low = be32(header, 16)  # the last first, so that one check of bounds serves all
+        key.source_low = be32(header, 12)
+        key.queue = IPV4 << 48
+        identification = be16(header, 4)
+        service = u8(header, 1)
+    else:
+        header = rest(packet, max(found.grh, found.ipv6))
+        key.destination_low = be64(header, 32)
+        key.destination_high = be64(header, 24)
+        key.source_low = be64(header, 16)
+        key.source_high = be64(header, 8)
+        key.queue = (GID if found.grh >= 0 else IPV6) << 48
+        service = be16(header, 0) >> 4 & 255
+    tag: i64 = max(found.vlan, found.service_vlan)
+    pcp: i64 = u8(packet, max(tag, 0)) >> 5
+    record.priority = (1 + (service >> 2)) << 4 | (found.eth & tag >= 0) + (tag >= 0) * (1 + pcp)
+    if found.fabric == ROCE_V2:
+        record.port = be16(packet, found.udp)
+        record.flags |= ECN_FLAGS[service & 3]
+    return identification
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _read_local_route(packet: Bytes, found: LayersRow, record: RecordRow, key: KeyRow) -> i64:
+    header: Bytes = rest(packet, max(found.lrh, found.l16b))
+    if found.lrh >= 0:
+        key.source_low = be16(header, 6)
+        key.destination_low = be16(header, 2)
+        record.priority = (1 + (u8(header, 1) >> 4)) << 12
+        return 0
+    high: i64 = u8(header, 9)
+    key.source_low = le32(header, 0) & 0xFFFFF | (high & 15) << 20
+    key.destination_low = le32(header, 4) & 0xFFFFF | (high >> 4) << 20
+    record.priority = 0
+    record.flags |= CE * (u8(header, 7) >> 4 & 1) | BECN * (u8(header, 3) >> 7)
+    return 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _read_transport(packet: Bytes, header: Bytes, found: LayersRow, record: RecordRow) -> i64:
+    """Returns the QPN, with the source QPN of UD or DC as `Key.queue` has it."""
+    sequence: i64 = be32(header, 8)
+    queue: i64 = be32(header, 4)
+    opcode: i64 = u8(header, 0)
+    layout: i64 = OPCODE_WORDS[opcode]
+    record.psn = sequence & (0x7FFFFFFF if found.fabric > ROCE_V2 else 0xFFFFFF)
+    record.payload = max(found.payload_len, 0)
+    record.flags |= ACK_REQUEST * (sequence >> 31)
+    record.shape = layout & 255
+    record.opcode = opcode
+    if queue >> 30 and found.l16b < 0:
+        record.flags |= CE * (queue >> 31) | BECN * (queue >> 30 & 1)
+    queue &= 0xFFFFFF
+    if found.dc >= 0:
+        if not 0 <= found.payload <= size_of(packet):  # not followed, as it may lack its source QP
+            return queue
+        record.flags |= DC
+        queue |= (be32(header, 12) & 0xFFFFFF | 1 << 28) << 24
+        header = rest(header, DC_SHIFT[opcode])
+    elif not 0 <= found.payload <= size_of(packet):
+        record.flags |= PARTIAL
+        if not 0 < layout >> 8 & 255 <= size_of(header) - 16:
+            return queue
+    if layout < 256:
+        return queue
+    if layout & 0xFFFF00:
+        at: i64 = (layout >> 8 | layout >> 16) & 255
+        record.rkey = be32(header, at + 8)
+        record.address = be64(header, at)
+        record.length = be32(header, at + 12) if layout & 0xFF00 else 8
+    elif layout >> 24 & 255:
+        record.length = be32(header, layout >> 24 & 255)
+    elif layout >> 32 & 255:
+        record.rkey = be32(header, layout >> 32 & 255)
+    elif opcode >> 5 == 3:
+        queue |= (be32(header, (layout >> 40) + 4) & 0xFFFFFF | 1 << 28) << 24
+    return queue
+
+
+@cython.cfunc
+@cython.nogil
+def _digest(packet: Bytes, found: LayersRow, record: RecordRow, identity: i64) -> i64:
+    """Of what stays the same in a copy. Some senders of datagrams keep one PSN, so those add their first bytes."""
+    digest: i64 = _mix(_mix(_mix(_mix(_mix(0, identity), record.key), record.address), record.length), record.payload)
+    if record.opcode >> 5 == 3 and 0 <= found.payload <= found.limit - 16:
+        digest = _mix(_mix(digest, be64(packet, found.payload)), be64(packet, found.payload + 8))
+    return digest
+
+
+@cython.cfunc
+@cython.nogil
+def _may_name_a_qp(packet: Bytes, tcp: i64) -> cython.bint:
+    """The text of perftest and pingpong opens with a LID of four digits and a colon."""
+    if tcp + 20 > size_of(packet):
+        return False
+    text: i64 = tcp + 4 * (u8(packet, tcp + 12) >> 4)
+    return text + 18 <= size_of(packet) and u8(packet, text + 4) == 58 and 48 <= u8(packet, text) <= 102
+
+
+class Recorder:
+    """Row 0 of `keys` is scratch, and a record with that key belongs to no half."""
+
+    def __init__(self) -> None:
+        self._sightings: SightingTable = np.zeros(SIGHTINGS, SIGHTING)
+        self._last_nak = self.added = 0
+        self._rebuild(np.zeros(256, KEY))
+
+    @property
+    def keys(self) -> Any:
+        return self._rows
+
+    def forget(self, rows: list[int]) -> None:
+        keys = self.keys
+        keys[rows] = 0
+        self._rebuild(keys)
+
+    def _rebuild(self, keys: Any) -> None:
+        used = keys["originals"] > 0
+        used[0] = True
+        self._keys: KeyTable = keys
+        self._rows = keys
+        self._slots: IntArray = np.zeros(4 * len(keys), np.int64)
+        self._spare: IntArray = np.flatnonzero(~used)[::-1].copy()
+        self._spare_count: i64 = self._spare.shape[0]
+        row: i64
+        for row in np.flatnonzero(used)[1:].tolist():
+            self._slots[self._slot_of(address(self._keys[row]))] = row
+
+    def record(
+        self,
+        buffer: ByteArray,
+        frames: FrameTable,
+        layers: LayersTable,
+        icrcs: ByteArray,
+        row: i64,
+        records: RecordTable,
+        handshakes: list[int],
+    ) -> tuple[int, int]:
+        """From packet `row` on, until `records` is full. Returns the next packet's row, and how many were written."""
+        data: Bytes = whole(buffer)
+        checks: Bytes = whole(icrcs)
+        written: i64 = 0
+        with cython.nogil:
+            while row < frames.shape[0] and written < records.shape[0]:
+                if not self._spare_count and self._keys.shape[0] < MAX_KEYS:
+                    with cython.gil:
+                        self._rebuild(np.concatenate([self.keys, np.zeros_like(self.keys)]))
+                frame: FrameRow = address(frames[row])
+                prefetch_bytes(data, frame.offset + 8 * (frame.captured + 16))
+                record: RecordRow = address(records[written])
+                prefetch_onward(record)
+                packet: Bytes = part(data, frame.offset, frame.captured)
+                if self._fill(packet, frame, address(layers[row]), u8(checks, row), record):
+                    written += 1
+                    if record.flags & HANDSHAKE:
+                        with cython.gil:
+                            handshakes.append(row)
+                row += 1
+        return row, written
+
+    def _fill(self, packet: Bytes, frame: FrameRow, found: LayersRow, icrc: i64, record: RecordRow) -> i64:
+        record.frame = frame.number
+        record.time_ns = frame.time_ns
+        record.address = record.rkey = record.length = record.key = record.half = record.fate = 0
+        record.fabric = found.fabric
+        bth: Bytes = rest(packet, found.bth)
+        if size_of(bth) < 12:
+            record.flags = HANDSHAKE
+            record.shape = 0
+            return 1 if found.tcp >= 0 and _may_name_a_qp(packet, found.tcp) else 0
+        record.wire = frame.wire
+        record.flags = (BAD_ICRC if icrc == BAD_CHECK else 0) | (SHORT if found.status == SHORT_STATUS else 0)
+        wanted: KeyRow = address(self._keys[0])
+        # The IP identification tells a copy from a resend, where the sender counts it up.
+        identity: i64 = _read_route(packet, found, record, wanted)
+        wanted.queue |= _read_transport(packet, bth, found, record)
+        if found.mad >= 0:
+            record.flags |= MAD
+            if found.mad + 24 <= size_of(packet) and u8(packet, found.mad + 1) == CM:
+                record.flags |= HANDSHAKE
+        slot: i64 = self._slot_of(wanted)
+        record.key = self._slots[slot] or self._add_key(slot)
+        if not record.key:
+            return 1
+        key: KeyRow = address(self._keys[record.key])
+        identity = (identity << 8 | record.opcode) << 32 | record.psn
+        refusal: cython.bint = record.length >> 29 & 3 != 0 and record.shape & 15 > 4
+        if key.originals <= SAMPLE or 8 * key.repeated >= key.originals:
+            self._look_for_copy(record, key, _digest(packet, found, record, identity), refusal)
+        elif identity == key.last_identity:
+            record.flags |= REPEAT
+        key.last_identity = identity
+        if refusal:
+            self._last_nak = record.frame
+        return 1
+
+    def _slot_of(self, wanted: KeyRow) -> i64:
+        mask: i64 = self._slots.shape[0] - 1
+        hosts: i64 = wrapped(3 * wanted.source_high + 5 * wanted.destination_high + wanted.destination_low)
+        hosts = wrapped((wrapped(hosts * MIXER) + wanted.source_low) * MIXER)
+        slot: i64 = wrapped((hosts ^ hosts >> 32 ^ wanted.queue) * MIXER) >> 40 & mask
+        while self._slots[slot]:
+            key: KeyRow = address(self._keys[self._slots[slot]])
+            if not (
+                key.queue ^ wanted.queue
+                | key.source_low ^ wanted.source_low
+                | key.destination_low ^ wanted.destination_low
+                | key.source_high ^ wanted.source_high
+                | key.destination_high ^ wanted.destination_high
+            ):
+                break
+            slot = slot + 1 & mask
+        return slot
+
+    def _add_key(self, slot: i64) -> i64:
+        """The one in row 0. Returns its own row, or zero if the table is full."""
+        if not self._spare_count:
+            return 0
+        self._spare_count -= 1
+        self.added += 1
+        row: i64 = self._spare[self._spare_count]
+        self._keys[row] = self._keys[0]
+        self._slots[slot] = row
+        return row
+
+    def _look_for_copy(self, record: RecordRow, key: KeyRow, digest: i64, refusal: cython.bint) -> i64:
+        # Each digest has four places, and takes that of the oldest packet.
+        first: i64 = digest & SIGHTINGS - 4
+        seen: SightingRow = address(self._sightings[first])
+        place: i64
+        for place in range(first, first + 4):
+            other: SightingRow = address(self._sightings[place])
+            if other.digest == digest:
+                seen = other
+                break
+            if other.frame < seen.frame:
+                seen = other
+        age: i64 = max(record.time_ns - seen.time_ns, seen.time_ns - record.time_ns)
+        # NAKs and CNPs repeat unchanged by design, and so does a packet that a NAK asked for.
+        unprompted: cython.bint = self._last_nak < seen.frame and not refusal and record.shape & 15 != CNP
+        if seen.digest == digest and age <= LATE_COPY_NS and (not seen.copies or (unprompted and age <= 20 * COPY_NS)):
+            record.flags |= REPEAT
+            if unprompted and age <= COPY_NS and not seen.copies:
+                key.repeated += 1
+            seen.copies += 1
+        else:
+            key.originals += 1
+            seen.copies = 0
+        seen.digest = digest
+        seen.time_ns = record.time_ns
+        seen.frame = record.frame
+        return 0

@@ -1,0 +1,35 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from rdmascope.kernel.native cimport *
+from rdmascope.transports.bth.records cimport RecordRow, RecordTable
+
+# One packet, as a chart shows it.
+cdef struct Point:
+    int64_t frame
+    int64_t time_ns
+    int64_t psn  # unwrapped
+    int64_t ordinal  # among those that its lane kept for the same reason
+    int32_t lane
+    uint8_t kind  # a Kind
+    uint8_t reason  # a Reason
+
+ctypedef Point[::1] PointTable
+ctypedef Point* PointRow
+ctypedef int64_t* Counts  # indexed only by the members of an enum
+
+cdef inline Counts counts_at(IntTable table, i64 row) except NULL nogil:
+    return &table[row, 0]
+
+
+@cython.final
+cdef class Sampler:
+    cdef readonly object pool, recent, lanes
+    cdef public i64 filled, quota
+    cdef PointTable _pool, _recent
+    cdef IntTable _lanes
+
+    cdef inline i64 _sample(self, RecordRow packet, i64 lane, i64 kind) except -1 nogil
+    cdef i64 _keep_trouble(self, PointRow point, Counts counts) except -1 nogil
+    cdef i64 _keep_turn(self, PointRow before, PointRow point, Counts counts) except -1 nogil
+    cdef inline i64 _offer(self, PointRow point, i64 reason, i64 ordinal) except -1 nogil

@@ -1,0 +1,1 @@
+"""One requester's PSNs, and why it sent any again."""

@@ -1,0 +1,43 @@
+from rdmascope.kernel.native cimport *
+from rdmascope.transports.bth.sequence.messages cimport Messages
+from rdmascope.transports.bth.records cimport Record, RecordRow
+from rdmascope.tally.tally cimport Histogram
+from rdmascope.transports.bth.sequence.window cimport Allowance, Sent, SentRow, Window, entry_at
+
+
+cdef class History(Messages):
+    cdef readonly i64 requests, responses, acked_bytes, largest_acked
+    cdef readonly Histogram ack_latency, read_first_latency, read_latency
+    cdef readonly bint reliable
+    cdef public bint watched_from_start  # a handshake shows that the capture began before it
+    cdef readonly i64 last_ns, last_frame  # of a request
+    cdef readonly i64 last_new_ns, progress_ns
+
+    # Unwrapped PSNs.
+    cdef readonly i64 first_psn
+    cdef readonly i64 next_psn  # after the highest that was sent
+    cdef readonly i64 acked  # the highest that a response covers
+    cdef i64 _floor  # after the last that has left the window
+    cdef i64 _cursor  # after the latest packet of the current pass
+
+    cdef Window _window
+    cdef Allowance _allowance
+    cdef i64 _open  # the position of the oldest unacknowledged entry
+    cdef i64 _greatest_mtu
+    cdef bint _forgot_open  # an open gap had to leave the window
+    cdef bint _response_skipped
+
+    cdef i64 _open_latencies(self) except -1 with gil
+    cdef i64 unwrapped(self, i64 wire_psn) noexcept nogil
+    cdef i64 _span(self, RecordRow packet) except -1 nogil
+    cdef i64 _fit_read(self, i64 psn) except -1 nogil
+    cpdef i64 learn_mtu(self, i64 mtu) except -1
+    cdef i64 _append(self, RecordRow packet, i64 psn) except -1 nogil
+    cdef i64 _insert(self, RecordRow packet, i64 psn) except -1 nogil
+    cdef i64 _make_room(self) except -1 nogil
+    cdef i64 _release_oldest(self, i64 end_ns) except -1 nogil
+    cdef i64 _take_response(self, RecordRow packet, i64 psn) except -1 nogil
+    cdef i64 _acknowledge(self, i64 psn, RecordRow packet) except -1 nogil
+    cdef bint skipped_a_response(self) noexcept nogil
+    cdef bint has_sent(self, i64 wire_psn) except -1
+    cdef bint _differs(self, SentRow entry, i64 shape, i64 address) noexcept nogil

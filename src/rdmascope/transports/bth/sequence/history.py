@@ -1,0 +1,326 @@
+"""Kernel: what one requester has sent, and what was acknowledged. The second of the three layers of a `Sequence`."""
+
+from typing import Any
+
+import cython
+
+from rdmascope.tally.seen import Seen
+from rdmascope.tally.tally import EMPTY
+from rdmascope.transports.bth.marks import Flag, Shape
+from rdmascope.transports.bth.sequence.window import FIRST_SIZE, Request, State
+from rdmascope.wire.opcodes import Role
+
+if not cython.compiled:
+    from rdmascope.kernel.native import i64, prefetch, unwrap_psn
+    from rdmascope.tally.tally import Histogram
+    from rdmascope.transports.bth.records import RecordRow
+    from rdmascope.transports.bth.sequence.messages import Messages
+    from rdmascope.transports.bth.sequence.window import Allowance, SentRow, Window, entry_at
+
+MAX_WINDOW: i64 = cython.declare(i64, 1 << 15)
+MAX_UNANSWERED_WINDOW: i64 = cython.declare(i64, 512)
+# A requester that lacked a packet would have shown it within this many more, or this long.
+PATIENCE: i64 = cython.declare(i64, 64)
+PATIENCE_NS: i64 = cython.declare(i64, 5_000_000)
+STILL_RUNNING: i64 = cython.declare(i64, -1)
+
+LAST: i64 = cython.declare(i64, Shape.LAST)
+READ: i64 = cython.declare(i64, Role.READ)
+ACK_REQUEST: i64 = cython.declare(i64, Flag.ACK_REQUEST)
+HARMED: i64 = cython.declare(i64, Flag.BAD_ICRC | Flag.TRIMMED)
+DAMAGED: i64 = cython.declare(i64, State.DAMAGED)
+UNWATCHED: i64 = cython.declare(i64, State.UNWATCHED)
+ASKS_FOR_ACK: i64 = cython.declare(i64, State.ASKS_FOR_ACK)
+MISSED: i64 = cython.declare(i64, Seen.MISSED)
+PROBABLY_MISSED: i64 = cython.declare(i64, Seen.PROBABLY_MISSED)
+UC_GAP: i64 = cython.declare(i64, Seen.UC_GAP)
+DAMAGE_ACKED: i64 = cython.declare(i64, Seen.DAMAGE_ACKED)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _psns_of(packet: RecordRow, mtu: i64) -> i64:
+    return max(1, cython.cdiv(packet.length + mtu - 1, mtu)) if packet.shape & 15 == READ else 1
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _copy(packet: RecordRow, entry: SentRow, psn: i64, span: i64, unwatched: cython.bint) -> i64:
+    flags: i64 = packet.flags
+    entry.psn = psn
+    entry.time_ns = entry.acked_ns = packet.time_ns
+    entry.frame = packet.frame
+    entry.address = packet.address
+    entry.rkey = packet.rkey
+    entry.length = packet.length
+    entry.span = span
+    entry.answered = 0
+    entry.payload = packet.payload & 0xFFFF
+    entry.sends = 1
+    entry.opcode = packet.opcode
+    entry.shape = packet.shape
+    entry.state = ASKS_FOR_ACK * (flags & ACK_REQUEST != 0)
+    if flags & HARMED or unwatched:
+        entry.state |= DAMAGED * (flags & HARMED != 0) | UNWATCHED * unwatched
+    return 0
+
+
+class History(Messages):
+    """history.pxd describes the attributes."""
+
+    def __init__(self, allowance: Allowance) -> None:
+        super().__init__()
+        self.requests = self.responses = self.acked_bytes = self._open = 0
+        self.ack_latency = self.read_first_latency = self.read_latency = EMPTY
+        self.last_ns = self.last_frame = self.last_new_ns = self.progress_ns = 0
+        self.first_psn = self.next_psn = self.acked = self._floor = self._cursor = 0
+        self._window, self._allowance = Window(), allowance
+        self.reliable = self._response_skipped = True
+        self._forgot_open = self.watched_from_start = False
+        self.largest_acked, self._greatest_mtu = -1, 4096
+
+    def _open_latencies(self) -> i64:
+        self.ack_latency, self.read_first_latency, self.read_latency = Histogram(), Histogram(), Histogram()
+        return 0
+
+    def unwrapped(self, wire_psn: i64) -> i64:
+        """Omni-Path's 31-bit PSNs count the same in their low 24 bits."""
+        return unwrap_psn(wire_psn, self.next_psn)
+
+    # The PSNs of a READ
+
+    def _span(self, packet: RecordRow) -> i64:
+        """The PSNs that a request uses; the fewest that it may use, while the MTU is unknown."""
+        return _psns_of(packet, self.mtu or self._greatest_mtu)
+
+    def _fit_read(self, psn: i64) -> i64:
+        """With no known MTU, a jump after a READ is no gap if some MTU explains it."""
+        if self._window.head == self._window.tail:
+            return 0
+        entry: SentRow = entry_at(self._window, self._window.tail - 1)
+        mtu: i64 = 256
+        while entry.shape & 15 == READ and mtu <= self._greatest_mtu:
+            if self._least_mtu <= mtu and entry.psn + cython.cdiv(entry.length + mtu - 1, mtu) == psn:
+                entry.span = psn - entry.psn
+                self.next_psn = self._cursor = psn
+            mtu *= 2
+        return 0
+
+    def learn_mtu(self, mtu: i64) -> i64:
+        """Corrects the spans that were guessed."""
+        self.mtu = mtu
+        position: i64
+        for position in range(self._window.head, self._window.tail):
+            entry: SentRow = entry_at(self._window, position)
+            if entry.shape & 15 != READ:
+                continue
+            entry.span = max(1, (entry.length + mtu - 1) // mtu)
+            if position + 1 == self._window.tail:
+                if self._cursor == self.next_psn:
+                    self._cursor = entry.psn + entry.span
+                self.next_psn = entry.psn + entry.span
+                continue
+            following: SentRow = entry_at(self._window, position + 1)
+            if following.psn < entry.psn + entry.span:
+                if self._differs(entry, following.shape, following.address):
+                    clash = following.opcode, _request(entry), following.psn
+                    self.ledger.note(Seen.OVERLAP, following.frame, following.time_ns, following.psn, 0, clash)
+                entry.span = following.psn - entry.psn
+        return 0
+
+    def _differs(self, entry: SentRow, shape: i64, address: i64) -> cython.bint:
+        """Whether a packet is another request, and not this one again. A READ may be asked again from inside."""
+        if shape & 15 != entry.shape & 15:
+            return True
+        return shape & 15 == READ and not 0 <= address - entry.address <= entry.length
+
+    # Entering and leaving the window
+
+    def _append(self, packet: RecordRow, psn: i64) -> i64:
+        """A request with the highest PSN so far."""
+        if self._window.tail - self._window.head == self._window.size:
+            oldest: SentRow = entry_at(self._window, self._window.head)
+            owed: i64 = oldest.span * (oldest.shape & 15 >= READ)
+            settled: cython.bint = oldest.psn == self._floor and oldest.answered >= owed
+            if settled and PATIENCE <= self._window.size <= 2 * (self._open - self._window.head):
+                self._floor += oldest.span  # all that `_make_room` would do
+                self._window.head += 1
+            else:
+                self._make_room()
+        entry: SentRow = entry_at(self._window, self._window.tail)
+        self._window.tail += 1
+        prefetch(entry_at(self._window, self._window.tail + 6))
+        span: i64 = _psns_of(packet, self.mtu or self._greatest_mtu)
+        _copy(packet, entry, psn, span, psn <= self.acked)
+        if psn >= self.next_psn:  # else it overlaps a READ, by an MTU that it has only now revealed
+            self.next_psn = self._cursor = psn + span
+            self.last_new_ns = packet.time_ns
+        return 0
+
+    def _insert(self, packet: RecordRow, psn: i64) -> i64:
+        """A request that fills a gap. The window must have room."""
+        position: i64 = self._window.find(psn) + 1
+        self._window.shift_from(position)
+        self._window.tail += 1
+        span: i64 = self._span(packet)
+        if position + 1 < self._window.tail:
+            room: i64 = entry_at(self._window, position + 1).psn - psn
+            span = room if packet.shape & 15 == READ and not self.mtu else min(span, room)
+        _copy(packet, entry_at(self._window, position), psn, span, psn <= self.acked)
+        if position < self._open:
+            self._open += 1
+        return 0
+
+    def _make_room(self) -> i64:
+        """Half of the window is kept for acknowledged packets, as a resend or a late packet may reach back."""
+        size: i64 = self._window.size
+        if self._window.tail - self._window.head < size:
+            return 0
+        acknowledged: i64 = self._open - self._window.head
+        if not size or (
+            (2 * acknowledged < size or size < PATIENCE)
+            and size < (MAX_WINDOW if self.responses else MAX_UNANSWERED_WINDOW)
+            and self._allowance.slots >= size + (self._allowance.reserve if acknowledged else 0)
+        ):
+            self._allowance.slots -= size
+            return self._window.grow()
+        return self._release_oldest(STILL_RUNNING)
+
+    def _release_oldest(self, end_ns: i64) -> i64:
+        """Judges the gap before the oldest entry, and its missing responses: nothing will fill them now."""
+        entry: SentRow = entry_at(self._window, self._window.head)
+        outlived: cython.bint = end_ns == STILL_RUNNING or self._window.tail - self._window.head > PATIENCE
+        missing: i64 = entry.psn - self._floor
+        if missing > 0:
+            if not self.reliable:
+                self.ledger.add(UC_GAP, entry.frame, entry.time_ns, entry.psn, missing, 0)
+            elif entry.psn - 1 <= self.acked and self.responses:
+                self.ledger.add(MISSED, entry.frame, entry.time_ns, entry.psn, missing, 0)
+            elif not self.responses and entry.sends == 1 and (outlived or self.last_ns - entry.time_ns > PATIENCE_NS):
+                self.ledger.add(PROBABLY_MISSED, entry.frame, entry.time_ns, entry.psn, missing, 0)
+            elif end_ns == STILL_RUNNING:
+                self._forgot_open = True
+        if self._window.head == self._open:
+            self._open += 1
+        elif (
+            entry.shape & 15 >= READ
+            and entry.answered < entry.span
+            and not entry.state & UNWATCHED
+            and entry.sends == 1
+            and (outlived or end_ns - entry.acked_ns > min(PATIENCE_NS, 2 * self.read_latency.most))
+        ):
+            self.ledger.add(MISSED, entry.frame, entry.time_ns, entry.psn, entry.span - entry.answered, 0)
+        self._floor = max(self._floor, entry.psn + entry.span)
+        self._window.head += 1
+        return 0
+
+    def release_all(self, end_ns: i64) -> None:
+        while self._window.head < self._window.tail:
+            self._release_oldest(end_ns)
+
+    def free_window(self) -> None:
+        self._allowance.slots += max(0, self._window.size - FIRST_SIZE)
+        self._window = Window()
+        self._open = 0
+
+    # Responses
+
+    def _take_response(self, packet: RecordRow, psn: i64) -> i64:
+        """A READ or atomic response whose PSN no such response had before."""
+        position: i64 = self._open
+        if (
+            position == self._window.tail
+            or not 0 <= psn - entry_at(self._window, position).psn < entry_at(self._window, position).span
+        ):
+            position = self._window.covering(psn)
+        if position < 0:
+            return 0
+        entry: SentRow = entry_at(self._window, position)
+        entry.answered += 1
+        self.progress_ns = packet.time_ns
+        if entry.sends == 1 and entry.shape & 15 == READ:
+            if psn == entry.psn:
+                self.read_first_latency.add(packet.time_ns - entry.time_ns, packet.frame)
+            if packet.shape & LAST:
+                self.read_latency.add(packet.time_ns - entry.time_ns, packet.frame)
+        return 0
+
+    def _acknowledge(self, psn: i64, packet: RecordRow) -> i64:
+        """Returns whether that is progress."""
+        if psn <= self.acked:
+            return 0
+        expected: i64 = self.acked + 1
+        self.acked = psn
+        self.progress_ns = packet.time_ns
+        while self._open < self._window.tail:
+            entry: SentRow = entry_at(self._window, self._open)
+            if entry.psn + entry.span - 1 > psn:
+                break
+            if entry.psn > expected or (entry.shape & 15 >= READ and entry.answered < entry.span):
+                self._response_skipped = True
+            expected = entry.psn + entry.span
+            entry.acked_ns = packet.time_ns
+            self.acked_bytes += entry.payload
+            self.largest_acked = max(self.largest_acked, entry.payload)
+            if entry.psn == psn and entry.sends == 1 and entry.shape & 15 != READ and not packet.length >> 29 & 3:
+                self.ack_latency.add(packet.time_ns - entry.time_ns, packet.frame)
+            if entry.state & DAMAGED:
+                self.ledger.add(DAMAGE_ACKED, entry.frame, entry.time_ns, entry.psn, 0, 0)
+            self._open += 1
+        if expected < psn:
+            self._response_skipped = True
+        return 1
+
+    def skipped_a_response(self) -> cython.bint:
+        """Whether, since the last call, responses have passed a PSN that may still draw one of its own."""
+        skipped: cython.bint = self._response_skipped or not self.requests
+        self._response_skipped = False
+        return skipped
+
+    # For pairing, episodes and rules
+
+    def distance_to(self, wire_psn: i64) -> int:
+        """How far a PSN lies outside those that were sent."""
+        return max(self.first_psn - self.unwrapped(wire_psn), self.unwrapped(wire_psn) - self.next_psn, 0)
+
+    def has_sent(self, wire_psn: i64) -> cython.bint:
+        """Whether a response with this PSN could be its own."""
+        psn: i64 = self.unwrapped(wire_psn)
+        if psn < self.next_psn or self._window.head == self._window.tail:
+            return self.requests > 0 and self.first_psn <= psn < self.next_psn
+        entry: SentRow = entry_at(self._window, self._window.tail - 1)
+        return not self.mtu and entry.shape & 15 == READ and psn <= entry.psn + entry.length // 256
+
+    def sent(self, psn: i64) -> Request | None:
+        """The request that uses this unwrapped PSN, if the window holds it."""
+        position: i64 = self._window.covering(psn)
+        return None if position < 0 else _request(entry_at(self._window, position))
+
+    def recent(self) -> list[Request]:
+        return [_request(entry_at(self._window, position)) for position in range(self._window.head, self._window.tail)]
+
+    def missed_responses_so_far(self) -> None:
+        """It is being paired late, so some of its responses went unmatched."""
+        self._window.mark(self._floor, self.next_psn, UNWATCHED)
+
+
+def senders_of(histories: dict[Any, Any], wire_psn: i64, limit: i64) -> list[Any]:
+    """The keys that have sent this PSN; no more than one past the limit."""
+    found = []
+    history: History
+    for history in histories:
+        if history.has_sent(wire_psn):
+            found.append(history)
+            if len(found) > limit:
+                break
+    return found
+
+
+@cython.cfunc
+def _request(entry: SentRow) -> Request:
+    return Request._make((
+        entry.psn, entry.frame, entry.time_ns, entry.acked_ns, entry.opcode, entry.payload, entry.length,
+        entry.address % 2**64, entry.rkey, entry.span, entry.answered, entry.sends, entry.state,
+    ))  # fmt: skip

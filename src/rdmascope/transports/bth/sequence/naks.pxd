@@ -1,0 +1,53 @@
+from libc.stdint cimport int32_t, int64_t
+
+from rdmascope.kernel.native cimport *
+from rdmascope.transports.bth.sequence.history cimport History
+from rdmascope.transports.bth.sequence.window cimport SentRow, entry_at
+
+# A sequence NAK whose resend has not come yet.
+cdef struct Nak:
+    int64_t psn
+    int64_t frame
+    int64_t time_ns
+    int64_t sent_until  # the requester's next PSN when the NAK passed
+    int64_t filled_ns
+    int32_t filled  # 1 if the missing packet came alone, at that time
+    int32_t cause  # a Seen
+
+ctypedef Nak* NakRow
+
+cdef inline NakRow naks_in(bytearray storage):
+    return <NakRow> <char*> storage
+
+
+cdef class Rewinds:
+    cdef public object rnr, timeouts  # None unless `Episodes` is following such a thing
+    cdef readonly bint stalls_complete
+    cdef readonly i64 owed  # one resend may serve several NAKs, or each may draw its own
+    cdef readonly bint naked
+    cdef readonly i64 nak_psn, nak_sent_until  # of the latest sequence NAK, if `naked`
+
+    cdef History _history
+    cdef bytearray _nak_storage
+    cdef NakRow _naks  # `_nak` keeps the bounds
+    cdef i64 _open, _room
+    cdef bytearray _stall_storage
+    cdef Bytes _stalls
+    cdef i64 _stalls_end
+
+    # The latest rewind. It is `_untold` if it is the first to its PSN, and `Episodes` has not been told of it.
+    cdef i64 _rewind_psn, _rewind_progress_ns, _rewind_frame, _rewind_ns, _rewind_responses
+    cdef bint _untold
+
+    cdef NakRow _nak(self, i64 index) except NULL nogil
+    cdef i64 _widen_naks(self) except -1 with gil
+    cdef i64 _widen_stalls(self) except -1 with gil
+    cdef i64 _cause(self, i64 psn) except -1 nogil
+    cdef i64 take_nak(self, i64 frame, i64 time_ns, i64 psn) except -1 nogil
+    cdef bint claims_late(self, i64 first, i64 end, i64 time_ns) except -1 nogil
+    cdef i64 _close_overtaken(self, i64 psn) except -1 nogil
+    cdef i64 _close_all(self, bint resent, i64 resend_ns) except -1 nogil
+    cdef i64 _judge(self, NakRow nak, bint overtaken, i64 end_ns) except -1 nogil
+    cdef bint _prompted(self, i64 psn) except -1 nogil
+    cdef bint take_plain_resend(self, i64 psn, i64 frame, i64 time_ns) except -1 nogil
+    cdef i64 _stall(self, i64 kind, i64 start_ns, i64 end_ns, i64 frame) except -1 nogil

@@ -1,0 +1,49 @@
+cimport cython
+
+from rdmascope.kernel.native cimport *
+from rdmascope.transports.bth.sequence.history cimport History
+from rdmascope.transports.bth.records cimport Record, RecordRow
+from rdmascope.transports.bth.sequence.naks cimport Rewinds
+from rdmascope.transports.bth.sequence.window cimport Allowance, Sent, SentRow, entry_at
+
+
+@cython.final
+cdef class Sequence(History):
+    cdef public bint closed  # by a disconnect or a fatal NAK
+    cdef public bint wants_repeated_acks
+    cdef readonly i64 resent
+    cdef readonly Rewinds episodes  # an Episodes, once there is one
+    cdef i64 _port
+    cdef i64 _stray  # the latest PSN that was far from all others, as on the wire; or -1
+    cdef bint _unsettled  # late packets or a resend are under way
+
+    # The resend under way; its length is 0 when there is none.
+    cdef i64 _run_length
+    cdef bint _run_explained
+
+    # Packets that filled gaps. The next request tells whether they were late, or began a resend.
+    cdef i64 _late_count, _late_psn, _late_end, _late_frame, _late_ns, _late_quiet
+
+    cdef i64 request(self, RecordRow packet) except -1 nogil
+    cdef i64 _begin(self, RecordRow packet) except -1 nogil
+    cdef i64 _out_of_turn(self, RecordRow packet, i64 psn) except -1 nogil
+    cdef bint _is_far(self, i64 psn) noexcept nogil
+    cdef bint _starts_new_use(self, RecordRow packet, i64 psn) except -1 nogil
+    cdef i64 _far_request(self, RecordRow packet, i64 psn) except -1 with gil
+    cdef i64 _fill_gap(self, RecordRow packet, i64 psn) except -1 nogil
+    cdef i64 _repeat(self, RecordRow packet, i64 psn, i64 position) except -1 nogil
+    cdef i64 _overlap(self, RecordRow packet, i64 psn) except -1 with gil
+    cdef i64 _go_on_resending(self, i64 psn, i64 end) except -1 nogil
+    cdef i64 _go_back(self, RecordRow packet, i64 psn, i64 end) except -1 nogil
+    cdef bint _is_duplicate(self, RecordRow packet, i64 psn, i64 quiet) except -1 with gil
+    cdef bint _resend_began(self, i64 psn, i64 frame, i64 time_ns, i64 quiet) except -1 with gil
+    cdef i64 _note_late(self, RecordRow packet, i64 psn) except -1 nogil
+    cdef i64 _settle_late(self) except -1 nogil
+    cdef i64 _settle(self) except -1 nogil
+    cdef i64 _end_unexplained_resend(self) except -1 with gil
+    cdef i64 answer(self, RecordRow packet, bint fresh) except -1 nogil
+    cdef i64 _refused(self, RecordRow packet, i64 psn) except -1 nogil
+    cdef i64 _tell_of_refusal(self, RecordRow packet, i64 psn) except -1 with gil
+    cdef i64 _after_timeout(self, RecordRow packet, bint progress) except -1 with gil
+    cdef bint awaits(self, i64 wire_psn) noexcept nogil
+    cdef object _judge(self)

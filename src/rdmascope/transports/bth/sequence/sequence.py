@@ -1,0 +1,329 @@
+"""Kernel: follow one requester's PSNs when they leave their order. `Episodes` names the causes of its resends."""
+
+import cython
+
+from rdmascope.tally.seen import Seen
+from rdmascope.transports.bth.marks import DOUBTFUL_FLAGS, Fate, Flag, Shape
+from rdmascope.transports.bth.sequence.resends import Episodes
+from rdmascope.transports.bth.sequence.window import State
+from rdmascope.wire.fabric import Fabric
+from rdmascope.wire.opcodes import Role, Transport
+from rdmascope.wire.transport import AckKind, NakCode
+
+if not cython.compiled:
+    from rdmascope.kernel.native import i64, unwrap_psn
+    from rdmascope.transports.bth.records import RecordRow
+    from rdmascope.transports.bth.sequence.history import History
+    from rdmascope.transports.bth.sequence.window import Allowance, SentRow, entry_at
+
+# PSNs further than this from the open ones belong to something else.
+FAR: i64 = cython.declare(i64, 1 << 16)
+# Taking a QP down and up again takes longer than this.
+REUSE_SILENCE_NS: i64 = cython.declare(i64, 1_000_000)
+# The packets of one resend follow each other within this, even on a busy host.
+RESEND_GAP_NS: i64 = cython.declare(i64, 10_000_000)
+
+FIRST: i64 = cython.declare(i64, Shape.FIRST)
+READ: i64 = cython.declare(i64, Role.READ)
+ACK: i64 = cython.declare(i64, Role.ACK)
+UC: i64 = cython.declare(i64, Transport.UC)
+OMNI_PATH: i64 = cython.declare(i64, Fabric.OPA_9B)
+SEQUENCE_NAK: i64 = cython.declare(i64, AckKind.NAK << 5 | NakCode.SEQUENCE)
+NEW: i64 = cython.declare(i64, Fate.NEW)
+RESENT: i64 = cython.declare(i64, Fate.RESENT)
+NEW_USE: i64 = cython.declare(i64, Fate.NEW_USE)
+REPEAT: i64 = cython.declare(i64, Flag.REPEAT)
+HARMED: i64 = cython.declare(i64, Flag.BAD_ICRC | Flag.TRIMMED)
+DOUBTFUL: i64 = cython.declare(i64, DOUBTFUL_FLAGS)
+DAMAGED: i64 = cython.declare(i64, State.DAMAGED)
+SKIPPED: i64 = cython.declare(i64, State.SKIPPED)
+DISORDERED: i64 = cython.declare(i64, State.DISORDERED)
+LATE: i64 = cython.declare(i64, Seen.LATE)
+STRAY_ACK: i64 = cython.declare(i64, Seen.STRAY_ACK)
+BEYOND_MEMORY: i64 = cython.declare(i64, Seen.BEYOND_MEMORY)
+
+
+class Sequence(History):
+    """sequence.pxd describes the attributes, and says which methods take the GIL: those that are rare."""
+
+    def __init__(self, allowance: Allowance) -> None:
+        super().__init__(allowance)
+        self.closed = self.wants_repeated_acks = self._unsettled = self._run_explained = False
+        self.episodes: Episodes | None = None
+        self.resent = self._port = self._run_length = 0
+        self._late_count = self._late_psn = self._late_end = self._late_frame = self._late_ns = self._late_quiet = 0
+        self._stray = -1
+
+    # Requests
+
+    def request(self, packet: RecordRow) -> i64:
+        """Returns a `Fate`."""
+        if not self.requests:
+            self._begin(packet)
+        fate: i64 = NEW
+        if not packet.psn - self.next_psn & 0xFFFFFF and not self._unsettled:
+            self._count_next(packet)
+            self._append(packet, self.next_psn)
+        else:
+            fate = self._out_of_turn(packet, self.unwrapped(packet.psn))
+            if fate == NEW_USE:
+                return fate
+        self.requests += 1
+        self.last_ns = packet.time_ns
+        self.last_frame = packet.frame
+        return fate
+
+    def _begin(self, packet: RecordRow) -> i64:
+        psn: i64 = self.unwrapped(packet.psn) if self.responses else packet.psn
+        if not self.responses or not -FAR < psn - self.acked < FAR:
+            self.acked = psn - 1
+        self.first_psn = self.next_psn = self._floor = self._cursor = psn
+        self.last_ns = packet.time_ns
+        self.reliable = packet.opcode >> 5 != UC
+        self._greatest_mtu = 8192 if packet.fabric >= OMNI_PATH else 4096
+        self._port = packet.port
+        return self._open_latencies()
+
+    def _out_of_turn(self, packet: RecordRow, psn: i64) -> i64:
+        if psn > self.next_psn and not self.mtu:
+            self._fit_read(psn)
+        if self._starts_new_use(packet, psn):
+            return NEW_USE
+        if self._is_far(psn):
+            return self._far_request(packet, psn)
+        if psn >= self.next_psn:
+            self._settle()
+            if psn > self.next_psn:
+                self._role = -1
+            self._count_next(packet)
+            self._append(packet, psn)
+            return NEW
+        position: i64 = self._window.covering(psn)
+        if position >= 0 or self.first_psn <= psn < self._floor:
+            return self._repeat(packet, psn, position)
+        return self._fill_gap(packet, psn)
+
+    def _is_far(self, psn: i64) -> cython.bint:
+        lowest: i64 = min(self._floor, self.acked) if self.requests else self.acked
+        return not lowest - FAR < psn < max(self.next_psn, self.acked) + FAR
+
+    def _starts_new_use(self, packet: RecordRow, psn: i64) -> cython.bint:
+        if not packet.shape & FIRST or packet.flags & DOUBTFUL or packet.time_ns - self.last_ns < REUSE_SILENCE_NS:
+            return False
+        if self._is_far(psn) or (psn < self.next_psn and not self.reliable):
+            return True
+        if psn > self.acked or not self.responses:
+            return False
+        if self.closed or packet.port != self._port:
+            return True
+        # A program that always starts at one PSN has started again, unless this is that same first request.
+        if psn != self.first_psn and packet.psn:
+            return False
+        position: i64 = self._window.covering(psn)
+        if position < 0:
+            return True
+        entry: SentRow = entry_at(self._window, position)
+        same: cython.bint = entry.rkey == packet.rkey and entry.address == packet.address
+        return entry.psn == psn and not (same and entry.opcode == packet.opcode)
+
+    def _far_request(self, packet: RecordRow, psn: i64) -> i64:
+        """One such packet is a stray. A second one close after it means that the sequence has moved."""
+        if self._stray < 0 or not 0 < packet.psn - self._stray & 0xFFFFFF < FAR:
+            self._stray = packet.psn
+            self.count_new(packet)
+            return NEW
+        self._settle()
+        self.release_all(packet.time_ns)
+        if psn > self.next_psn:
+            self.ledger.note(Seen.PROBABLY_MISSED, packet.frame, packet.time_ns, psn, psn - 1 - self.next_psn)
+        self.ledger.retract(STRAY_ACK)  # they answered the packets that the capture missed
+        self.first_psn = self.next_psn = self._floor = psn
+        self.acked = psn - 1
+        self._stray = self._role = -1
+        self.count_new(packet)
+        self._append(packet, psn)
+        return NEW
+
+    def _fill_gap(self, packet: RecordRow, psn: i64) -> i64:
+        if self._run_length and psn >= self._cursor:
+            self._go_on_resending(psn, psn + self._span(packet))
+        else:
+            self._note_late(packet, psn)
+        self._make_room()
+        self.count_new(packet)
+        if psn < self._floor and self._floor > self.first_psn:  # older than all that the window holds
+            return NEW
+        if psn < self.first_psn:
+            self.first_psn = self._floor = psn
+            if not self.responses:
+                self.acked = psn - 1
+        self._insert(packet, psn)
+        return NEW
+
+    def _repeat(self, packet: RecordRow, psn: i64, position: i64) -> i64:
+        """`position` is -1 if the first copy has left the window."""
+        end: i64 = psn + 1
+        state: i64 = 0
+        entry: SentRow = entry_at(self._window, position)
+        if position >= 0:
+            end = entry.psn + entry.span
+            state = entry.state
+            if self._differs(entry, packet.shape, packet.address) and not (packet.flags & DOUBTFUL or state & DAMAGED):
+                return self._overlap(packet, psn)
+        elif self._forgot_open:
+            self.ledger.add(BEYOND_MEMORY, packet.frame, packet.time_ns, psn, 0, 0)
+        self.resent += 1
+
+        soon: cython.bint = packet.time_ns - self.last_ns < REUSE_SILENCE_NS
+        if state & SKIPPED and self.acked < psn < self._cursor and soon and not self._late_count:
+            self._note_late(packet, psn)
+        elif self._run_length and (psn == self._cursor or (psn > self._cursor and self._run_explained)):
+            self._settle_late()
+            self._go_on_resending(psn, end)
+        else:
+            self._go_back(packet, psn, end)
+
+        if position >= 0:
+            entry.sends = min(entry.sends + 1, 0xFFFF)
+            entry.time_ns = packet.time_ns
+            entry.frame = packet.frame
+            entry.state = entry.state & ~(DAMAGED | SKIPPED) | DAMAGED * (packet.flags & HARMED != 0)
+        return RESENT
+
+    def _overlap(self, packet: RecordRow, psn: i64) -> i64:
+        self.ledger.note(Seen.OVERLAP, packet.frame, packet.time_ns, psn, 0, (packet.opcode, self.sent(psn), psn))
+        self.count_new(packet)
+        self._role = -1
+        return NEW
+
+    def _go_on_resending(self, psn: i64, end: i64) -> i64:
+        self._window.mark(self._cursor, psn, SKIPPED)
+        self._run_length += 1
+        self._cursor = end
+        return 0
+
+    def _go_back(self, packet: RecordRow, psn: i64, end: i64) -> i64:
+        quiet: i64 = packet.time_ns - self.last_ns
+        same_as_last: cython.bint = packet.flags & REPEAT != 0 and end == self._cursor and not self._late_count
+        if same_as_last and self._is_duplicate(packet, psn, quiet):
+            return 0
+        frame: i64 = packet.frame
+        time_ns: i64 = packet.time_ns
+        length: i64 = 1
+        if self._late_count and psn >= self._late_end and quiet <= max(RESEND_GAP_NS, self._late_quiet):
+            psn, frame, time_ns, quiet = self._late_psn, self._late_frame, self._late_ns, self._late_quiet
+            length += self._late_count
+            self._late_count = 0
+        self._settle_late()
+        if self._run_length and not self._run_explained:
+            self._end_unexplained_resend()
+        plain: cython.bint = self.episodes is not None and self.episodes.take_plain_resend(psn, frame, time_ns)
+        self._run_explained = plain or self._resend_began(psn, frame, time_ns, quiet)
+        self._run_length = length
+        self._cursor = end
+        self._unsettled = True
+        return 0
+
+    def _is_duplicate(self, packet: RecordRow, psn: i64, quiet: i64) -> cython.bint:
+        return self._judge().is_duplicate(packet.frame, packet.time_ns, psn, quiet)
+
+    def _resend_began(self, psn: i64, frame: i64, time_ns: i64, quiet: i64) -> cython.bint:
+        return self._judge().resend_began(psn, frame, time_ns, quiet)
+
+    def _note_late(self, packet: RecordRow, psn: i64) -> i64:
+        if psn < self._late_end or packet.time_ns - self.last_ns > RESEND_GAP_NS:
+            self._settle_late()
+        if not self._late_count:
+            self._late_psn = psn
+            self._late_frame = packet.frame
+            self._late_ns = packet.time_ns
+            self._late_quiet = packet.time_ns - self.last_ns
+        self._late_count += 1
+        self._late_end = psn + 1
+        self._unsettled = True
+        return 0
+
+    def _settle_late(self) -> i64:
+        """No resend followed the packets that filled gaps."""
+        if self._late_count:
+            # The responder may NAK them, and then the first packet that overtook them.
+            self._window.mark(self._late_psn, self._late_end + 1, DISORDERED)
+            if self.episodes is None or not self.episodes.claims_late(self._late_psn, self._late_end, self._late_ns):
+                self.ledger.add(LATE, self._late_frame, self._late_ns, self._late_psn, self._late_count, 0)
+            self._late_count = 0
+        return 0
+
+    def _settle(self) -> i64:
+        """The requester has gone on to new PSNs."""
+        self._settle_late()
+        if self._run_length > 1:
+            self._window.mark(self._cursor, self.next_psn, SKIPPED)
+        if self._run_length and not self._run_explained:
+            self._end_unexplained_resend()
+        self._run_length = 0
+        self._unsettled = False
+        return 0
+
+    def _end_unexplained_resend(self) -> i64:
+        self._judge().resend_ended(self._run_length)
+        return 0
+
+    # Responses
+
+    def answer(self, packet: RecordRow, fresh: cython.bint) -> i64:
+        """`fresh` marks a READ or atomic response whose PSN no such response had before."""
+        if not self.requests:
+            self.next_psn = self.unwrapped(packet.psn) if self.responses else packet.psn
+            if not self.responses:
+                self.acked = self.next_psn - 1
+        psn: i64 = unwrap_psn(packet.psn, self.next_psn)
+        if self._is_far(psn):
+            if self.requests:
+                return self.ledger.add(STRAY_ACK, packet.frame, packet.time_ns, packet.psn, 0, self.next_psn - 1)
+            self.acked = psn - 1
+        self.responses += 1
+        if packet.length >> 29 & 3:
+            return self._refused(packet, psn)
+        if fresh:
+            if psn >= self.next_psn and not self.mtu:
+                self._fit_read(psn + 1)
+            self._take_response(packet, psn)
+        progress: cython.bint = self._acknowledge(psn, packet) > 0
+        if self.wants_repeated_acks and (progress or packet.shape & 15 == ACK):
+            self._after_timeout(packet, progress)
+        return 0
+
+    def _refused(self, packet: RecordRow, psn: i64) -> i64:
+        if self._acknowledge(psn - 1, packet) and self.wants_repeated_acks:
+            self._after_timeout(packet, True)
+        if self._late_psn <= psn <= self._late_end:
+            self._settle_late()
+        if packet.length >> 24 & 0x7F == SEQUENCE_NAK and self.episodes is not None and self.episodes.rnr is None:
+            return self.episodes.take_nak(packet.frame, packet.time_ns, psn)
+        return self._tell_of_refusal(packet, psn)
+
+    def _tell_of_refusal(self, packet: RecordRow, psn: i64) -> i64:
+        self._judge().refused(packet.frame, packet.time_ns, psn, packet.length >> 24)
+        return 0
+
+    def _after_timeout(self, packet: RecordRow, progress: cython.bint) -> i64:
+        episodes = self._judge()
+        (episodes.acknowledged if progress else episodes.acknowledged_again)(packet.time_ns)
+        return 0
+
+    def awaits(self, wire_psn: i64) -> cython.bint:
+        return self.acked < self.unwrapped(wire_psn) < self.next_psn
+
+    def finish(self, end_ns: i64) -> None:
+        self._settle()
+        if self.episodes is not None:
+            self._judge().finish()
+        self.release_all(end_ns)
+        if self.requests and self.acked >= self.next_psn:
+            self.ledger.note(Seen.MISSED, self.last_frame, self.last_ns, self.acked, self.acked + 1 - self.next_psn)
+        self.free_window()
+
+    def _judge(self) -> Episodes:
+        if self.episodes is None:
+            self.episodes = Episodes(self)
+        return self.episodes

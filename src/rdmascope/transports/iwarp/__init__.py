@@ -1,0 +1,1 @@
+"""iWARP, which is recognised and not yet followed."""

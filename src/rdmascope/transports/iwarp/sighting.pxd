@@ -1,0 +1,2 @@
+from rdmascope.kernel.native cimport *
+from rdmascope.kernel.rows cimport *
