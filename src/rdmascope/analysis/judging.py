@@ -31,7 +31,7 @@ THRESHOLDS = {threshold.name: threshold for rule in RULES.values() for threshold
 
 
 def judge(facts: Facts) -> list[Finding]:
-    """The gravest first. Each that follows from another on its connection says so."""
+    """The most severe first. Each that follows from another on its connection says so."""
     findings = [finding for rule in RULES.values() for finding in rule.judge(facts)]
     present = {(finding.code, finding.connection): finding.severity for finding in findings}
     for finding in findings:

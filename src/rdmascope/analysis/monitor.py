@@ -13,7 +13,7 @@ from rdmascope.decode.upper.services import Services
 from rdmascope.facts.finding import Finding, Severity
 from rdmascope.facts.settings import Settings
 from rdmascope.reading import Decoding
-from rdmascope.transports.bth.flow import Half
+from rdmascope.transports.bth.flow import FlowState
 from rdmascope.transports.bth.pairing.connection import Connection
 
 EVENTS_KEPT = 200
@@ -99,24 +99,24 @@ class Monitor:
         """Some trackers evict nothing and stop at their caps. A new analysis, as of a new capture, counts again."""
         self._analysis, self._services = Analysis(self._settings), Services(self._decoding.decode_as)
         self._packets_before = self.packets
-        self._figures: dict[Half, Counter[str]] = {}
+        self._figures: dict[FlowState, Counter[str]] = {}
         self._counts: dict[_Subject, tuple[int, Severity]] = {}
 
     def _activities(self, report: Report) -> list[Activity]:
-        """By halves, as two connections become one when their halves pair."""
+        """By flows, as two connections become one when their flows pair."""
         before, self._figures, activities = self._figures, {}, []
         for connection, row in zip(report.facts.connections, report.connections, strict=True):
             recent: Counter[str] = Counter()
-            for half, direction in zip(connection.halves, row.directions, strict=True):
-                self._figures[half] = Counter({name: getattr(direction, name) for name in COUNTED})
-                recent += self._figures[half] - before.get(half, Counter())
+            for flow, direction in zip(connection.flows, row.directions, strict=True):
+                self._figures[flow] = Counter({name: getattr(direction, name) for name in COUNTED})
+                recent += self._figures[flow] - before.get(flow, Counter())
             self._totals += recent
             activities.append(Activity(row, (report.facts.end(row.ends[0]), report.facts.end(row.ends[1])), recent))
         return sorted(activities, key=lambda activity: (-activity.recent["payload_bytes"], -activity.recent["packets"]))
 
     def _note_findings(self, report: Report, now_ns: int) -> None:
         before, self._counts = self._counts, {}
-        for finding in reversed(report.findings):  # so that the gravest counts as the newest
+        for finding in reversed(report.findings):  # so that the most severe counts as the newest
             row = report.connections[finding.connection - 1] if finding.connection else None
             key = finding.code, row.first_frame if row else None
             self._counts[key] = finding.count, finding.severity

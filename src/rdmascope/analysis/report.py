@@ -56,14 +56,14 @@ class Report:
 
     @cached_property
     def totals(self) -> dict[str, int]:
-        halves = self.facts.transport.halves  # also those of no connection, as multicast is
+        flows = self.facts.transport.flows  # also those of no connection, as multicast is
         return {
             "connections": len(self.facts.connections),
-            "messages": sum(half.sequence.messages for half in halves),
-            "payload_bytes": sum(half.sequence.payload_bytes + half.response_bytes for half in halves),
-            "retransmitted_packets": sum(half.sequence.resent for half in halves),
-            "naks": sum(half.naks for half in halves),
-            "rnr_naks": sum(half.rnr_naks for half in halves),
+            "messages": sum(flow.sequence.messages for flow in flows),
+            "payload_bytes": sum(flow.sequence.payload_bytes + flow.response_bytes for flow in flows),
+            "retransmitted_packets": sum(flow.sequence.resent for flow in flows),
+            "naks": sum(flow.naks for flow in flows),
+            "rnr_naks": sum(flow.rnr_naks for flow in flows),
             "cnps": count_of(self.facts.cases(Seen.CNP)),
             "mads": self.facts.transport.mads + self.facts.quality.mads_without_bth,
         }
@@ -71,7 +71,7 @@ class Report:
     @cached_property
     def unused_pairs(self) -> list[Pair]:
         """The lines of the user's map that name no QP that was sent to."""
-        names = (half.name for half in self.facts.transport.halves if half.packets and self.facts.settings.pairs)
+        names = (flow.name for flow in self.facts.transport.flows if flow.packets and self.facts.settings.pairs)
         sent = {(plain_address(name.source), (plain_address(name.destination), name.qpn)) for name in names}
         pairs = self.facts.settings.pairs
         return [(one, other) for one, other in pairs if (one[0], other) not in sent and (other[0], one) not in sent]

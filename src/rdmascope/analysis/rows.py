@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from rdmascope.facts.facts import Facts
 from rdmascope.tally.seen import Seen
 from rdmascope.tally.tally import Histogram
-from rdmascope.transports.bth.flow import Half
+from rdmascope.transports.bth.flow import FlowState
 from rdmascope.transports.bth.pairing.connection import Connection, End
 from rdmascope.wire.fabric import FABRIC_TITLES
 
@@ -98,13 +98,13 @@ def _rate(payload_bytes: int, duration_ns: int) -> int | None:
     return payload_bytes * 8 * 10**9 // duration_ns if duration_ns > 0 else None
 
 
-def _direction(half: Half, duration_ns: int) -> Direction:
-    sequence = half.sequence
-    payload_bytes = sequence.payload_bytes + half.response_bytes
+def _direction(flow: FlowState, duration_ns: int) -> Direction:
+    sequence = flow.sequence
+    payload_bytes = sequence.payload_bytes + flow.response_bytes
     return Direction(
-        source=half.name.source,
-        destination=half.name.destination,
-        packets=half.packets,
+        source=flow.name.source,
+        destination=flow.name.destination,
+        packets=flow.packets,
         messages=sequence.messages,
         payload_bytes=payload_bytes,
         acked_bytes=sequence.acked_bytes,
@@ -114,19 +114,19 @@ def _direction(half: Half, duration_ns: int) -> Direction:
         read_first_latency_ns=_spread(sequence.read_first_latency),
         read_latency_ns=_spread(sequence.read_latency),
         retransmitted_packets=sequence.resent,
-        naks=half.naks,
-        rnr_naks=half.rnr_naks,
-        cnps=half.ledger[Seen.CNP].count if Seen.CNP in half.ledger else 0,
-        time_lost_ns=sum(evidence.total for what, evidence in sequence.ledger.items() if what in _WAITS),
+        naks=flow.naks,
+        rnr_naks=flow.rnr_naks,
+        cnps=flow.events[Seen.CNP].count if Seen.CNP in flow.events else 0,
+        time_lost_ns=sum(evidence.total for what, evidence in sequence.events.items() if what in _WAITS),
     )
 
 
 def connection_row(facts: Facts, connection: Connection) -> ConnectionRow:
     active = connection.active
     opened_ns = connection.exchange.messages[0].time_ns if connection.exchange else 0
-    start_ns = min((half.first_ns for half in active), default=opened_ns)
-    duration_ns = max(0, max((half.last_ns for half in active), default=start_ns) - start_ns)
-    directions = tuple(_direction(half, duration_ns) for half in connection.halves)
+    start_ns = min((flow.first_ns for flow in active), default=opened_ns)
+    duration_ns = max(0, max((flow.last_ns for flow in active), default=start_ns) - start_ns)
+    directions = tuple(_direction(flow, duration_ns) for flow in connection.flows)
     summed = {
         name: sum(getattr(direction, name) for direction in directions)
         for name in (
@@ -141,8 +141,8 @@ def connection_row(facts: Facts, connection: Connection) -> ConnectionRow:
         )
     }
     protocols = (
-        facts.upper.protocol(half.name.source, half.name.destination, half.name.qpn, half.first_frame)
-        for half in active
+        facts.upper.protocol(flow.name.source, flow.name.destination, flow.name.qpn, flow.first_frame)
+        for flow in active
     )
     return ConnectionRow(
         id=connection.id,

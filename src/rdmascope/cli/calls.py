@@ -7,7 +7,7 @@ from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding, decoding_from
 from rdmascope.cli.progress import WatchedFiles
 from rdmascope.cli.streams import reader_may_leave, warn
-from rdmascope.decode.upper.flows import MAX_HALVES
+from rdmascope.decode.upper.flows import MAX_FLOWS
 from rdmascope.errors import RdmascopeError
 from rdmascope.present import calls as present
 from rdmascope.reading import decode_ahead
@@ -66,11 +66,11 @@ def _report(log: CallLog, args: argparse.Namespace) -> None:
     if tracker.iwarp_frames:
         warn(f"the capture holds iWARP (frame {tracker.iwarp_frames[0]}), which rdmascope does not decode")
     if tracker.is_full:
-        warn(f"more than {MAX_HALVES:,} connection halves; the calls of later connections are missing")
+        warn(f"more than {MAX_FLOWS:,} connection halves; the calls of later connections are missing")
 
 
 def _why_none(tracker: UpperTracker) -> str:
-    carried = [SERVICE_TITLES[Service(code)] for code in sorted(set(tracker.halves["service"].tolist()) - {0})]
+    carried = [SERVICE_TITLES[Service(code)] for code in sorted(set(tracker.flows["service"].tolist()) - {0})]
     if carried:
         return f"No calls. The capture holds {', '.join(carried)}; calls are the requests of NVMe-oF and RPC over RDMA."
     return "No calls: no connection was recognised as NVMe-oF or RPC over RDMA. If one is, name it with --decode-as."

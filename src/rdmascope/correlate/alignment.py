@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rdmascope.correlate.sightings import ROW
-from rdmascope.correlate.taps import LONGEST_NS, Tap, sampled
+from rdmascope.correlate.taps import LONGEST_NS, SpooledCapture, sampled
 from rdmascope.decode.found import Ints
 from rdmascope.kernel.rows import Table
 
@@ -27,7 +27,7 @@ class Alignment:
         return shifted
 
 
-def _sample(tap: Tap, share: float, among: Ints | None = None) -> Table:
+def _sample(tap: SpooledCapture, share: float, among: Ints | None = None) -> Table:
     parts = [np.empty(0, ROW)]
     for rows in tap.blocks():
         rows = rows[sampled(rows["identity"], share)]
@@ -37,7 +37,7 @@ def _sample(tap: Tap, share: float, among: Ints | None = None) -> Table:
     return np.concatenate(parts)
 
 
-def align(first: Tap, second: Tap) -> Alignment | None:
+def align(first: SpooledCapture, second: SpooledCapture) -> Alignment | None:
     """None if they have no packet in common."""
     small, large = sorted((first, second), key=lambda tap: tap.rdma_packets)
     share = ANCHORS / max(small.rdma_packets, 1)

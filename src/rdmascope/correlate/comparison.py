@@ -10,7 +10,7 @@ from rdmascope.correlate import timing
 from rdmascope.correlate.alignment import Alignment
 from rdmascope.correlate.matching import Settled, Singles, match
 from rdmascope.correlate.sightings import CONGESTED
-from rdmascope.correlate.taps import Flows, Tap, sampled
+from rdmascope.correlate.taps import FlowNumbers, SpooledCapture, sampled
 from rdmascope.decode.found import Ints
 from rdmascope.kernel.rows import Table
 from rdmascope.threads import read_ahead
@@ -39,7 +39,7 @@ class Changes:
 class Comparison:
     """Arrays are by route. Index 0 of a pair is the first tap, and 1 the second."""
 
-    def __init__(self, first: Tap, second: Tap, alignment: Alignment, flows: Flows) -> None:
+    def __init__(self, first: SpooledCapture, second: SpooledCapture, alignment: Alignment, flows: FlowNumbers) -> None:
         self.taps = first, second
         self.routes, self._size = flows.route_numbers(), len(flows.routes)
         self.changes: defaultdict[int, Changes] = defaultdict(Changes)

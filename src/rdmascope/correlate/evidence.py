@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rdmascope.batch import Mask
-from rdmascope.correlate.taps import Tap
+from rdmascope.correlate.taps import SpooledCapture
 from rdmascope.decode.found import Ints
 from rdmascope.kernel.rows import Table
 from rdmascope.wire.opcodes import OPCODES, Role, Transport
@@ -25,7 +25,7 @@ _ANSWER = _RESULT | _RELIABLY & (_ROLES == Role.ACK)
 _KINDS = _REQUEST + 2 * _RESULT  # of what is sent again if it is lost; 0 for the rest
 
 
-class Evidence(NamedTuple):
+class LossVerdicts(NamedTuple):
     lost: Mask  # a NAK named it, or its sender went back to this very packet
     arrived: Mask  # it was sent only once, and the other host went on past it
     repeated: Mask  # it was sent more than once
@@ -56,7 +56,7 @@ def _names(owners: Ints, psns: Ints, kinds: Ints | int) -> Ints:
     return (owners.astype(np.int64) << 24 | psns & PSN_MASK) << 2 | kinds
 
 
-def _overtaken(missing: Table, upstream: Tap, routes: Ints) -> Mask:
+def _overtaken(missing: Table, upstream: SpooledCapture, routes: Ints) -> Mask:
     """Whether the other host went on past each. An answer vouches for requests, and a later request for results."""
     psns, back, kinds = missing["psn"] & PSN_MASK, routes[missing["flow"]] ^ 1, _KINDS[missing["opcode"]]
     stretch = psns >> STRETCH_BITS
@@ -75,10 +75,10 @@ def _overtaken(missing: Table, upstream: Tap, routes: Ints) -> Mask:
     return overtaken
 
 
-def weigh(missing: Table, upstream: Tap, routes: Ints) -> Evidence:
+def weigh(missing: Table, upstream: SpooledCapture, routes: Ints) -> LossVerdicts:
     """`missing` are rows of `upstream`, which is read again."""
     if not len(missing):
-        return Evidence(*np.zeros((3, 0), np.bool_))
+        return LossVerdicts(*np.zeros((3, 0), np.bool_))
     flows, psns, frames, kinds = missing["flow"], missing["psn"], missing["frame"], _KINDS[missing["opcode"]]
     back = routes[flows] ^ 1
     own, previous = (_Sightings(_names(flows, psns - step, kinds), frames) for step in (0, 1))
@@ -102,7 +102,7 @@ def weigh(missing: Table, upstream: Tap, routes: Ints) -> Evidence:
     arrived = reliable & ~repeated
     if arrived.any():
         arrived[arrived] = _overtaken(missing[arrived], upstream, routes)
-    return Evidence(
+    return LossVerdicts(
         lost=naked | reliable & resent & (previous.distances()[1] >= until) & ~answered,
         arrived=arrived,
         repeated=repeated,

@@ -8,7 +8,7 @@ import numpy as np
 from rdmascope.batch import Mask, Rows
 from rdmascope.correlate.alignment import Alignment
 from rdmascope.correlate.sightings import ROW
-from rdmascope.correlate.taps import Tap
+from rdmascope.correlate.taps import SpooledCapture
 from rdmascope.decode.found import Ints
 from rdmascope.kernel.rows import Table
 
@@ -24,17 +24,17 @@ class Singles(NamedTuple):
 
     rows: Table
     times: Ints  # on the first tap's clock
-    twinned: Mask  # the same packet passed another time, and both taps saw that one
+    repeated: Mask  # the same packet passed another time, and both taps saw that one
 
     def take(self, chosen: Mask) -> "Singles":
         at = np.flatnonzero(chosen)
-        return Singles(self.rows.take(at), self.times[at], self.twinned[at])
+        return Singles(self.rows.take(at), self.times[at], self.repeated[at])
 
     @staticmethod
     def joined(*parts: "Singles") -> "Singles":
-        rows, times, twinned = zip(*parts, strict=True)
+        rows, times, repeated = zip(*parts, strict=True)
         raw = np.concatenate([some.view(np.uint8) for some in rows])  # rows would be copied member by member
-        return Singles(raw.view(ROW), np.concatenate(times), np.concatenate(twinned))
+        return Singles(raw.view(ROW), np.concatenate(times), np.concatenate(repeated))
 
 
 class Settled(NamedTuple):
@@ -46,7 +46,7 @@ class Settled(NamedTuple):
 class _Side:
     """What has been read of one tap and is not settled."""
 
-    def __init__(self, tap: Tap, wanted: Mask, alignment: Alignment | None) -> None:
+    def __init__(self, tap: SpooledCapture, wanted: Mask, alignment: Alignment | None) -> None:
         self._blocks, self._wanted, self._alignment = tap.blocks(), wanted, alignment
         self.waiting = Singles(np.empty(0, ROW), np.empty(0, np.int64), np.empty(0, np.bool_))
         self.reached = -NEVER
@@ -75,7 +75,9 @@ class _Side:
         return waiting.take(overdue)
 
 
-def match(first: Tap, second: Tap, alignment: Alignment, wanted: Mask, routes: Ints) -> Iterator[Settled]:
+def match(
+    first: SpooledCapture, second: SpooledCapture, alignment: Alignment, wanted: Mask, routes: Ints
+) -> Iterator[Settled]:
     """`wanted` and `routes` are by flow."""
     sides = one, other = _Side(first, wanted, None), _Side(second, wanted, alignment)
     now = -NEVER
@@ -116,7 +118,7 @@ def _pair(one: Singles, other: Singles, routes: Ints, slack: int) -> tuple[Rows,
         low, high = _pair_copies(copies, identities, times, count, slack)
         partner[low] = high
         twins = copies[np.isin(identities[copies], identities[low])]
-        one.twinned[twins[twins < count]] = other.twinned[twins[twins >= count] - count] = True
+        one.repeated[twins[twins < count]] = other.repeated[twins[twins >= count] - count] = True
     here = np.flatnonzero(partner >= 0)
     return here, partner[here] - count
 

@@ -13,7 +13,7 @@ from rdmascope.correlate.comparison import Comparison
 from rdmascope.correlate.evidence import weigh
 from rdmascope.correlate.result import ClockDifference, Correlation, TapSummary, Unshared
 from rdmascope.correlate.segments import Leg
-from rdmascope.correlate.taps import Flows, Tap
+from rdmascope.correlate.taps import FlowNumbers, SpooledCapture
 from rdmascope.decode.found import Ints
 from rdmascope.errors import RdmascopeError
 from rdmascope.files.source import FileSource
@@ -23,11 +23,14 @@ from rdmascope.units import printable
 
 
 def correlate(sources: Sequence[FileSource], decoding: Decoding) -> Correlation:
-    flows = Flows()
+    flows = FlowNumbers()
     with naming_scratch_failures(), ExitStack() as spools:
         # By name, so that not even a tie depends on the order of the arguments.
         ordered = sorted(sources, key=lambda source: str(source.paths[0]))
-        taps = [Tap(source, decoding, flows, spools.enter_context(tempfile.TemporaryFile())) for source in ordered]
+        taps = [
+            SpooledCapture(source, decoding, flows, spools.enter_context(tempfile.TemporaryFile()))
+            for source in ordered
+        ]
         comparisons = [
             Comparison(first, second, alignment, flows)
             for first, second in combinations(taps, 2)
@@ -51,7 +54,7 @@ def correlate(sources: Sequence[FileSource], decoding: Decoding) -> Correlation:
     )
 
 
-def _refuse_strangers(taps: list[Tap], comparisons: list[Comparison]) -> None:
+def _refuse_strangers(taps: list[SpooledCapture], comparisons: list[Comparison]) -> None:
     for tap in sorted(taps, key=lambda tap: tap.rdma_packets > 0):
         if not any(tap in comparison.taps for comparison in comparisons):
             others = " or ".join(printable(other.name) for other in taps if other is not tap)
@@ -79,8 +82,8 @@ def _legs(comparison: Comparison) -> Iterator[Leg]:
         extra = extra.take((onward & comparison.shared)[extra.rows["flow"]])
         gone, come = _by_route(routes[missing["flow"][counted]]), _by_route(routes[extra.rows["flow"]])
         for route in sorted({*gone, *np.flatnonzero((comparison.ways == way) & (comparison.matched > 0)).tolist()}):
-            own, added, twinned = counted[gone[route]], extra.rows[come[route]], extra.twinned[come[route]]
-            found = missing[own], evidence.lost[own], evidence.arrived[own], added[twinned], added[~twinned]
+            own, added, repeated = counted[gone[route]], extra.rows[come[route]], extra.repeated[come[route]]
+            found = missing[own], evidence.lost[own], evidence.arrived[own], added[repeated], added[~repeated]
             yield Leg(comparison, route, *found, comparison.timed[timed[route]])
 
 
@@ -93,18 +96,18 @@ def _consecutive(legs: list[Leg]) -> Iterator[Leg]:
             continue
         for tap in taps:
             if (onward := between.get((end, tap))) and (start, tap) in between:
-                seen_later = np.concatenate([onward.unheralded["identity"], onward.duplicates["identity"]])
+                seen_later = np.concatenate([onward.missed_upstream["identity"], onward.duplicates["identity"]])
                 also_missing = np.isin(leg.missing["frame"], between[start, tap].missing["frame"])
                 leg.arrived = leg.arrived | np.isin(leg.missing["identity"], seen_later) & ~also_missing
         yield leg
 
 
-def _missed(legs: list[Leg]) -> Counter[Tap]:
+def _missed(legs: list[Leg]) -> Counter[SpooledCapture]:
     """A tap in the middle is shown up from both sides, and each packet counts once."""
     identities = defaultdict(list)
     for leg in legs:
         identities[leg.downstream].append(leg.missing["identity"][leg.arrived])
-        identities[leg.upstream].append(leg.unheralded["identity"])
+        identities[leg.upstream].append(leg.missed_upstream["identity"])
     return Counter({tap: len(np.unique(np.concatenate(parts))) for tap, parts in identities.items()})
 
 
@@ -116,7 +119,7 @@ def _clocks(comparisons: list[Comparison]) -> Iterator[ClockDifference]:
             yield ClockDifference(second.name, first.name, offset, clock.drift and round(clock.drift * 1e6, 3))
 
 
-def _unshared(taps: list[Tap], flows: Flows) -> Iterator[Unshared]:
+def _unshared(taps: list[SpooledCapture], flows: FlowNumbers) -> Iterator[Unshared]:
     packets, routes = np.stack([tap.flow_packets() for tap in taps]), flows.route_numbers()
     for flow in np.flatnonzero(np.count_nonzero(packets, axis=0) == 1).tolist():
         tap = taps[packets[:, flow].argmax()]

@@ -9,7 +9,7 @@ from rdmascope.batch import Mask
 from rdmascope.correlate.comparison import EXAMPLES, Comparison
 from rdmascope.correlate.result import Delay, Lost, Remark, Segment
 from rdmascope.correlate.sightings import CONGESTED
-from rdmascope.correlate.taps import Flows, Tap
+from rdmascope.correlate.taps import FlowNumbers, SpooledCapture
 from rdmascope.kernel.rows import Table
 from rdmascope.transports.bth.marks import Priority
 
@@ -24,7 +24,7 @@ class Leg:
     proved: Mask  # row for row with `missing`
     arrived: Mask
     duplicates: Table  # rows of the downstream tap
-    unheralded: Table  # the same, of packets that the upstream capture missed
+    missed_upstream: Table  # the same, of packets that the upstream capture missed
     timed: Table
 
     @property
@@ -33,14 +33,14 @@ class Leg:
         return int(self.comparison.ways[self.route] < 0)
 
     @property
-    def upstream(self) -> Tap:
+    def upstream(self) -> SpooledCapture:
         return self.comparison.taps[self.side]
 
     @property
-    def downstream(self) -> Tap:
+    def downstream(self) -> SpooledCapture:
         return self.comparison.taps[1 - self.side]
 
-    def report(self, flows: Flows, downstream_drops: bool) -> tuple[Segment, list[Lost]]:
+    def report(self, flows: FlowNumbers, downstream_drops: bool) -> tuple[Segment, list[Lost]]:
         """Where the downstream capture is known to drop packets, only a proved loss counts."""
         comparison, route, side = self.comparison, self.route, self.side
         lost = ~self.arrived & (self.proved | (not downstream_drops))

@@ -1,5 +1,8 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
+from enums.Flag cimport Flag
+from enums.Role cimport Role
+from enums.Shape cimport Shape
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
 from rdmascope.transports.bth.records cimport RecordRow, RecordTable

@@ -6,12 +6,12 @@ import cython
 from cython import address
 
 from rdmascope.kernel.rows import Table, struct_type
-from rdmascope.transports.bth.marks import ROLE_BITS, Flag
-from rdmascope.wire.opcodes import Role
 
 if not cython.compiled:
     from rdmascope.kernel.native import ByteArray, Bytes, IntArray, address, be16, i64, part, u8, whole, wrapped
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
+    from rdmascope.transports.bth.marks import Flag, Shape
+    from rdmascope.wire.opcodes import Role
 
     RecordTable: TypeAlias = Table
     RowTable: TypeAlias = Table
@@ -22,9 +22,6 @@ ROW = struct_type(__file__, "Row")
 CONGESTED = 1 << 20
 
 CONGESTED_MARK: i64 = cython.declare(i64, CONGESTED)
-CE: i64 = cython.declare(i64, Flag.CE)
-ACK: i64 = cython.declare(i64, Role.ACK)
-ROLE: i64 = cython.declare(i64, ROLE_BITS)
 MIXER: i64 = cython.declare(i64, 0x2545F4914F6CDD1D)
 
 
@@ -68,11 +65,11 @@ def fill(
             row.frame = record.frame
             row.flow = flow
             row.psn = record.psn
-            row.marks = record.priority | (CONGESTED_MARK if record.flags & CE else 0)
+            row.marks = record.priority | (CONGESTED_MARK if record.flags & Flag.CE else 0)
             row.opcode = record.opcode
             hops_at: i64 = found.ip + 8 if found.ip >= 0 else found.ipv6 + 7 if found.ipv6 >= 0 else -1
             row.hops = u8(packet, hops_at) if hops_at >= 0 else 0
             row.flags = record.flags & 255
-            row.syndrome = record.length >> 24 if record.shape & ROLE == ACK else 0
+            row.syndrome = record.length >> 24 if record.shape & Shape.ROLE == Role.ACK else 0
             done += 1
     return done

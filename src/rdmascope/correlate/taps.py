@@ -11,11 +11,12 @@ from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
 from rdmascope.errors import CaptureError, RdmascopeError
 from rdmascope.files.source import FileSource
+from rdmascope.identify.address import Family
 from rdmascope.kernel.rows import Table
 from rdmascope.reading import Decoding, decode_ahead
 from rdmascope.threads import read_ahead
-from rdmascope.transports.bth.marks import Family, Flag
-from rdmascope.transports.bth.records import RECORD, Recorder
+from rdmascope.transports.bth.marks import Flag
+from rdmascope.transports.bth.records import RECORD, RecordMaker
 from rdmascope.units import printable
 
 BLOCK_ROWS = 1 << 15
@@ -29,7 +30,7 @@ class Route(NamedTuple):
     destination: str
 
 
-class Flows:
+class FlowNumbers:
     """Numbers, the same for every tap, for each source, destination and QPN. Route `n ^ 1` is the way back of `n`."""
 
     def __init__(self) -> None:
@@ -46,7 +47,7 @@ class Flows:
         return np.array(self._route_of, np.int64)
 
     def number(self, key: tuple[int, ...]) -> int:
-        """Of a row of `Recorder.keys`."""
+        """Of a row of `RecordMaker.keys`."""
         family, qpn = Family(key[4] >> 48 & 15), key[4] & 0xFFFFFF
         route = Route(_address(family, *key[:2]), _address(family, *key[2:4]))
         if route not in self._route_numbers:
@@ -84,14 +85,14 @@ def _places_among_repeats(rows: Table) -> Ints:
     return places
 
 
-class Tap:
+class SpooledCapture:
     """Times count from the capture's first packet. Damage after that packet ends the reading, and is `damage`."""
 
-    def __init__(self, source: FileSource, decoding: Decoding, flows: Flows, spool: IO[bytes]) -> None:
+    def __init__(self, source: FileSource, decoding: Decoding, flows: FlowNumbers, spool: IO[bytes]) -> None:
         self.name = str(source.paths[0])
         self.packets = self.rdma_packets = self.origin_ns = self.end = 0
         self.damage: CaptureError | None = None
-        self._flows, self._spool, self._recorder = flows, spool, Recorder()
+        self._flows, self._spool, self._recorder = flows, spool, RecordMaker()
         self._flow_of_key = np.empty(0, np.int64)
         self._key_packets = np.empty(0, np.int64)
         self._last_time = self._set_back = 0

@@ -1,5 +1,7 @@
 from libc.stdint cimport intptr_t, uint32_t
 
+from enums.Check cimport Check
+from enums.Fabric cimport Fabric
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
 

@@ -8,8 +8,6 @@ from cython import address
 from numpy.typing import NDArray
 from zlib_ng import zlib_ng
 
-from rdmascope.wire.fabric import Check, Fabric
-
 if not cython.compiled:
     from rdmascope.kernel.native import (
         ByteArray,
@@ -30,14 +28,12 @@ if not cython.compiled:
         whole,
     )
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable, prefetch_rows
+    from rdmascope.wire.fabric import Check, Fabric
 
     def call_crc32(function: int, crc: int, data: Bytes) -> int:
         return zlib_ng.crc32(data, crc)
 
 
-GOOD: i64 = cython.declare(i64, Check.GOOD)
-BAD: i64 = cython.declare(i64, Check.BAD)
-ROCE_V2: i64 = cython.declare(i64, Fabric.ROCE_V2)
 ONES: i64 = cython.declare(i64, 0xFFFFFFFF)
 
 # zlib-ng's vector code, by its address, as a call through Python would need the GIL. Zero if this build hides it.
@@ -111,7 +107,7 @@ def _mask_headers(packet: Bytes, found: LayersRow, masked: Bytes) -> i64:
             put8(masked, 8, u8(masked, 8) | 0x0F)
             put_be16(masked, 10, 0xFFFF)
             put8(masked, 15, 0xFF)
-        if found.fabric == ROCE_V2:
+        if found.fabric == Fabric.ROCE_V2:
             put_be16(masked, size - 14, 0xFFFF)
     put8(masked, size - 8, 0xFF)
     return size
@@ -129,7 +125,7 @@ def check_icrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, rows
             prefetch_rows(data, frames, layers, rows, at)
             frame: FrameRow = address(frames[rows[at]])
             found: LayersRow = address(layers[rows[at]])
-            if found.fabric > ROCE_V2 or (found.ipv6 >= 0 and found.bth - found.ipv6 + 20 > HEADER_ROOM):
+            if found.fabric > Fabric.ROCE_V2 or (found.ipv6 >= 0 and found.bth - found.ipv6 + 20 > HEADER_ROOM):
                 continue
             packet: Bytes = part(data, frame.offset, frame.captured)
             crc: i64 = _update(CRC32, ONES, part(masked, 0, _mask_headers(packet, found, masked)))
@@ -138,7 +134,7 @@ def check_icrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, rows
                 crc = call_crc32(VECTOR_CRC32, crc ^ ONES, covered)
             else:
                 crc = _update(CRC32, crc, covered) ^ ONES
-            put8(out, rows[at], GOOD if crc == le32(packet, found.icrc) else BAD)
+            put8(out, rows[at], Check.GOOD if crc == le32(packet, found.icrc) else Check.BAD)
 
 
 def check_vcrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, checks: OutArray) -> None:
@@ -153,4 +149,4 @@ def check_vcrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, chec
             if found.vcrc >= 0 and found.vcrc + 2 <= frame.captured:
                 packet: Bytes = part(data, frame.offset, frame.captured)
                 crc: i64 = _update(CRC16, 0xFFFF, part(packet, found.lrh, found.vcrc - found.lrh)) ^ 0xFFFF
-                put8(out, row, GOOD if crc == le16(packet, found.vcrc) else BAD)
+                put8(out, row, Check.GOOD if crc == le16(packet, found.vcrc) else Check.BAD)

@@ -1,5 +1,6 @@
 """Which upper protocol each packet of a batch belongs to, and where its headers stand."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +16,10 @@ INFINIBAND_ONLY = {"ethernet", *(part.name for part in _CARRIED)}  # anchors tha
 
 class Labels(NamedTuple):
     rows: Table  # an `Upper` (rows.pxd) for each packet
-    halves: Table  # the `Half`s (track/upper/halves.pxd) known so far
+    flows: Table  # the `UpperFlow`s (track/upper/flows.pxd) known so far
 
     def take(self, rows: Rows) -> "Labels":
-        return Labels(self.rows.take(rows), self.halves)
+        return Labels(self.rows.take(rows), self.flows)
 
     def starts(self, anchor: str) -> NDArray[np.int64] | None:
         """Where an anchor stands in each packet, or -1. An anchor names a `Part` or an offset in `Upper`."""
@@ -32,3 +33,12 @@ class Labels(NamedTuple):
         else:
             present, offsets = rows["part"] == part, np.zeros(1, np.int32)
         return np.where(present, rows["start"] + offsets, np.int64(-1)) if present.any() else None
+
+
+class Origin(IntEnum):
+    """How a flow's protocol is known."""
+
+    NONE = 0
+    CONTENT = 1
+    HANDSHAKE = 2
+    USER = 3

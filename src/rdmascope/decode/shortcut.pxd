@@ -1,3 +1,8 @@
+from enums.Fabric cimport Fabric
+from enums.LinkType cimport LinkType
+from enums.Note cimport Note
+from enums.Status cimport Status
+from enums.Transport cimport Transport
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
 

@@ -3,12 +3,10 @@
 import cython
 from cython import address
 
-from rdmascope.batch import LinkType
-from rdmascope.wire.fabric import Fabric, Note, Status
-from rdmascope.wire.opcodes import Transport
 from rdmascope.wire.transport import PAYLOAD_OFFSETS
 
 if not cython.compiled:
+    from rdmascope.batch import LinkType
     from rdmascope.kernel.native import (
         Bytes,
         address,
@@ -24,10 +22,9 @@ if not cython.compiled:
         u8,
     )
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
+    from rdmascope.wire.fabric import Fabric, Note, Status
+    from rdmascope.wire.opcodes import Transport
 
-ETHERNET: i64 = cython.declare(i64, LinkType.ETHERNET)
-ROCE_V2: i64 = cython.declare(i64, Fabric.ROCE_V2)
-SNAPPED: i64 = cython.declare(i64, Status.SNAPPED)
 NOTE_WHOLE: i64 = cython.declare(i64, Fabric.ROCE_V2 | Note.HAS_ICRC)
 NOTE_SNAPPED: i64 = cython.declare(i64, Fabric.ROCE_V2 | Note.SNAPPED)
 FIRST_DATAGRAM: i64 = cython.declare(i64, Transport.RD << 5)  # of the opcodes
@@ -41,7 +38,7 @@ def walk_plain(
     while row < frames.shape[0]:
         frame: FrameRow = address(frames[row])
         onward: Bytes = rest(data, frame.offset)  # past the packet's end, so that one check of bounds serves all reads
-        if frame.link != ETHERNET or size_of(onward) < max(80, frame.captured):
+        if frame.link != LinkType.ETHERNET or size_of(onward) < max(80, frame.captured):
             break
         prefetch_bytes(onward, 8 * (frame.captured + 16))
         found: LayersRow = address(layers[row])
@@ -64,7 +61,7 @@ def walk_plain(
             break
         if be16(header, 2) != roce_port or be16(header, 4) > room:
             break
-        found.udp, found.bth, found.fabric = udp, udp + 8, ROCE_V2
+        found.udp, found.bth, found.fabric = udp, udp + 8, Fabric.ROCE_V2
         icrc: i64 = udp + be16(header, 4) - 4
         opcode: i64 = u8(header, 8)
         payload: i64 = udp + 8 + HEADER_SIZES[opcode]
@@ -75,7 +72,7 @@ def walk_plain(
             break
         snapped: cython.bint = icrc + 4 > frame.captured
         found.payload, found.payload_len, found.icrc = payload, length, icrc
-        found.limit, found.status = min(icrc, frame.captured), SNAPPED * snapped
+        found.limit, found.status = min(icrc, frame.captured), Status.SNAPPED * snapped
         put8(opcodes, row, opcode)
         put8(notes, row, NOTE_WHOLE + (NOTE_SNAPPED - NOTE_WHOLE) * snapped)
         row += 1

@@ -1,3 +1,7 @@
+from enums.EtherType cimport EtherType
+from enums.GreType cimport GreType
+from enums.TunnelPort cimport TunnelPort
+from enums.TunnelProtocol cimport TunnelProtocol
 from rdmascope.kernel.native cimport *
 
 cdef i64 shim_bytes(Bytes packet, i64 kind, i64 at) except -1 nogil

@@ -6,47 +6,23 @@ Ethernet; or zero if there is none.
 
 import cython
 
-from rdmascope.wire.link import EtherType
-from rdmascope.wire.tunnel import GreType, TunnelPort, TunnelProtocol
-
 if not cython.compiled:
     from rdmascope.kernel.native import Bytes, be16, i64, size_of, u8
-
-ETHERTYPE_ARISTA: i64 = cython.declare(i64, EtherType.ARISTA)
-ETHERTYPE_CISCO_METADATA: i64 = cython.declare(i64, EtherType.CISCO_METADATA)
-ETHERTYPE_E_TAG: i64 = cython.declare(i64, EtherType.E_TAG)
-ETHERTYPE_IPV4: i64 = cython.declare(i64, EtherType.IPV4)
-ETHERTYPE_IPV6: i64 = cython.declare(i64, EtherType.IPV6)
-ETHERTYPE_MPLS: i64 = cython.declare(i64, EtherType.MPLS)
-ETHERTYPE_VN_TAG: i64 = cython.declare(i64, EtherType.VN_TAG)
-GRETYPE_BRIDGED: i64 = cython.declare(i64, GreType.BRIDGED)
-GRETYPE_ERSPAN: i64 = cython.declare(i64, GreType.ERSPAN)
-GRETYPE_ERSPAN_III: i64 = cython.declare(i64, GreType.ERSPAN_III)
-GRETYPE_NVIDIA_MIRROR: i64 = cython.declare(i64, GreType.NVIDIA_MIRROR)
-TUNNELPORT_GENEVE: i64 = cython.declare(i64, TunnelPort.GENEVE)
-TUNNELPORT_LINUX_VXLAN: i64 = cython.declare(i64, TunnelPort.LINUX_VXLAN)
-TUNNELPORT_MPLS: i64 = cython.declare(i64, TunnelPort.MPLS)
-TUNNELPORT_TZSP: i64 = cython.declare(i64, TunnelPort.TZSP)
-TUNNELPORT_VXLAN: i64 = cython.declare(i64, TunnelPort.VXLAN)
-TUNNELPORT_VXLAN_GPE: i64 = cython.declare(i64, TunnelPort.VXLAN_GPE)
-TUNNELPROTOCOL_ETHERNET: i64 = cython.declare(i64, TunnelProtocol.ETHERNET)
-TUNNELPROTOCOL_GRE: i64 = cython.declare(i64, TunnelProtocol.GRE)
-TUNNELPROTOCOL_IPV4: i64 = cython.declare(i64, TunnelProtocol.IPV4)
-TUNNELPROTOCOL_IPV6: i64 = cython.declare(i64, TunnelProtocol.IPV6)
-TUNNELPROTOCOL_MPLS: i64 = cython.declare(i64, TunnelProtocol.MPLS)
+    from rdmascope.wire.link import EtherType
+    from rdmascope.wire.tunnel import GreType, TunnelPort, TunnelProtocol
 
 
 def shim_bytes(packet: Bytes, kind: i64, at: i64) -> i64:
     """The size of a tag that stands between this EtherType and the next one. Zero if it announces no such tag."""
-    if kind == ETHERTYPE_VN_TAG:
+    if kind == EtherType.VN_TAG:
         return 4
-    if kind == ETHERTYPE_E_TAG:
+    if kind == EtherType.E_TAG:
         return 6
     if at + 4 > size_of(packet):
         return 0
-    if kind == ETHERTYPE_CISCO_METADATA:
+    if kind == EtherType.CISCO_METADATA:
         return 2 + 4 * u8(packet, at + 1)
-    if kind == ETHERTYPE_ARISTA and be16(packet, at) == 1:  # a time stamp, of 64 bits or of 48
+    if kind == EtherType.ARISTA and be16(packet, at) == 1:  # a time stamp, of 64 bits or of 48
         return 10 if u8(packet, at + 3) >> 4 == 2 else 12
     return 0
 
@@ -54,28 +30,28 @@ def shim_bytes(packet: Bytes, kind: i64, at: i64) -> i64:
 def inside_udp(packet: Bytes, port: i64, at: i64) -> i64:
     if at + 8 > size_of(packet):
         return 0
-    if port in (TUNNELPORT_VXLAN, TUNNELPORT_LINUX_VXLAN):
+    if port in (TunnelPort.VXLAN, TunnelPort.LINUX_VXLAN):
         return 2 * (at + 8)
-    if port == TUNNELPORT_VXLAN_GPE:
+    if port == TunnelPort.VXLAN_GPE:
         following: i64 = u8(packet, at + 3) if u8(packet, at) & 4 else 3
         if following == 5:
             return inside_mpls(packet, at + 8)
         return 2 * (at + 8) + (following != 3) if 1 <= following <= 3 else 0
-    if port == TUNNELPORT_GENEVE and not u8(packet, at) >> 6:
+    if port == TunnelPort.GENEVE and not u8(packet, at) >> 6:
         return _by_type(packet, be16(packet, at + 2), at + 8 + 4 * (u8(packet, at) & 63))
-    if port == TUNNELPORT_MPLS:
+    if port == TunnelPort.MPLS:
         return inside_mpls(packet, at)
-    return _inside_tzsp(packet, at) if port == TUNNELPORT_TZSP else 0
+    return _inside_tzsp(packet, at) if port == TunnelPort.TZSP else 0
 
 
 def inside_ip(packet: Bytes, protocol: i64, at: i64) -> i64:
-    if protocol in (TUNNELPROTOCOL_IPV4, TUNNELPROTOCOL_IPV6):
+    if protocol in (TunnelProtocol.IPV4, TunnelProtocol.IPV6):
         return 2 * at + 1
-    if protocol == TUNNELPROTOCOL_ETHERNET:
+    if protocol == TunnelProtocol.ETHERNET:
         return 2 * at
-    if protocol == TUNNELPROTOCOL_MPLS:
+    if protocol == TunnelProtocol.MPLS:
         return inside_mpls(packet, at)
-    return _inside_gre(packet, at) if protocol == TUNNELPROTOCOL_GRE and at + 4 <= size_of(packet) else 0
+    return _inside_gre(packet, at) if protocol == TunnelProtocol.GRE and at + 4 <= size_of(packet) else 0
 
 
 def inside_mpls(packet: Bytes, at: i64) -> i64:
@@ -97,9 +73,9 @@ def inside_mpls(packet: Bytes, at: i64) -> i64:
 @cython.cfunc
 @cython.nogil
 def _by_type(packet: Bytes, kind: i64, at: i64) -> i64:
-    if kind == ETHERTYPE_MPLS:
+    if kind == EtherType.MPLS:
         return inside_mpls(packet, at)
-    return 2 * at + 1 if kind in (ETHERTYPE_IPV4, ETHERTYPE_IPV6) else 2 * at if kind == GRETYPE_BRIDGED else 0
+    return 2 * at + 1 if kind in (EtherType.IPV4, EtherType.IPV6) else 2 * at if kind == GreType.BRIDGED else 0
 
 
 @cython.cfunc
@@ -120,16 +96,16 @@ def _inside_gre(packet: Bytes, gre: i64) -> i64:
     flags: i64 = u8(packet, gre)
     kind: i64 = be16(packet, gre + 2)
     at: i64 = gre + 4 + 4 * ((flags >> 7) + (flags >> 5 & 1) + (flags >> 4 & 1))
-    if kind == GRETYPE_ERSPAN:
+    if kind == GreType.ERSPAN:
         at += 8 if flags & 0x10 else 0  # type I has no sequence number and no header
-    elif kind == GRETYPE_ERSPAN_III and at + 12 <= size_of(packet):
+    elif kind == GreType.ERSPAN_III and at + 12 <= size_of(packet):
         bare_ip: cython.bint = u8(packet, at + 10) >> 2 & 31 == 2
         at += 20 if u8(packet, at + 11) & 1 else 12
         if bare_ip:
             return 2 * at + 1
-    elif kind == GRETYPE_NVIDIA_MIRROR:
+    elif kind == GreType.NVIDIA_MIRROR:
         at += 22
-    elif kind != GRETYPE_BRIDGED:
+    elif kind != GreType.BRIDGED:
         return _by_type(packet, kind, at)
     # Several switch chips put 12 bytes of their own first.
     return 2 * (at + 12 if not _is_frame(packet, at) and _is_frame(packet, at + 12) else at)

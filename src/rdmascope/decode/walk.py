@@ -6,13 +6,12 @@ Each step reads only what tells it the next layer, and stops quietly where the c
 import cython
 from cython import address
 
-from rdmascope.batch import LinkType
-from rdmascope.wire.fabric import HOLDS_DC, HOLDS_MAD, HOLDS_TCP, NO_OPCODE, Fabric, Note, Status
-from rdmascope.wire.link import EtherType
+from rdmascope.wire.fabric import HOLDS_DC, HOLDS_MAD, HOLDS_TCP, NO_OPCODE
 from rdmascope.wire.transport import DC_SHIFTS, PAYLOAD_OFFSETS
-from rdmascope.wire.tunnel import INFINIBAND_MIRROR, TunnelPort, TunnelProtocol
+from rdmascope.wire.tunnel import INFINIBAND_MIRROR
 
 if not cython.compiled:
+    from rdmascope.batch import LinkType
     from rdmascope.decode.shortcut import walk_plain
     from rdmascope.decode.tunnels import inside_ip, inside_mpls, inside_udp, shim_bytes
     from rdmascope.kernel.native import (
@@ -33,44 +32,17 @@ if not cython.compiled:
         whole,
     )
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
+    from rdmascope.wire.fabric import Fabric, Note, Status
+    from rdmascope.wire.link import EtherType
+    from rdmascope.wire.tunnel import TunnelPort, TunnelProtocol
 
-ETHERNET: i64 = cython.declare(i64, LinkType.ETHERNET)
-ERF_ETHERNET: i64 = cython.declare(i64, LinkType.ERF_ETHERNET)
-RAW_IP: i64 = cython.declare(i64, LinkType.RAW_IP)
-RAW_IPV4: i64 = cython.declare(i64, LinkType.IPV4)
-RAW_IPV6: i64 = cython.declare(i64, LinkType.IPV6)
-SLL: i64 = cython.declare(i64, LinkType.SLL)
-SLL2: i64 = cython.declare(i64, LinkType.SLL2)
-IPOIB: i64 = cython.declare(i64, LinkType.IPOIB)
-LINK_INFINIBAND: i64 = cython.declare(i64, LinkType.INFINIBAND)
-LINK_OPA_SNC: i64 = cython.declare(i64, LinkType.OPA_SNC)
-LINK_OPA_9B: i64 = cython.declare(i64, LinkType.OPA_9B)
-
-INFINIBAND: i64 = cython.declare(i64, Fabric.INFINIBAND)
-ROCE_V1: i64 = cython.declare(i64, Fabric.ROCE_V1)
-ROCE_V2: i64 = cython.declare(i64, Fabric.ROCE_V2)
-OPA_9B: i64 = cython.declare(i64, Fabric.OPA_9B)
-OPA_16B: i64 = cython.declare(i64, Fabric.OPA_16B)
 
 HOLDS_ROCE_V2: i64 = cython.declare(i64, 1 << Fabric.ROCE_V2)
 TCP: i64 = cython.declare(i64, HOLDS_TCP)
 MAD: i64 = cython.declare(i64, HOLDS_MAD)
 
-SNAPPED: i64 = cython.declare(i64, Status.SNAPPED)
-SHORT: i64 = cython.declare(i64, Status.SHORT)
-MALFORMED: i64 = cython.declare(i64, Status.MALFORMED)
 
-NOTE_SNAPPED: i64 = cython.declare(i64, Note.SNAPPED)
-HAS_ICRC: i64 = cython.declare(i64, Note.HAS_ICRC)
-FLAWED: i64 = cython.declare(i64, Note.FLAWED)
 DC: i64 = cython.declare(i64, HOLDS_DC)
-MPLS: i64 = cython.declare(i64, EtherType.MPLS)
-MPLS_MULTICAST: i64 = cython.declare(i64, EtherType.MPLS_MULTICAST)
-GENEVE: i64 = cython.declare(i64, TunnelPort.GENEVE)
-VXLAN: i64 = cython.declare(i64, TunnelPort.VXLAN)
-VXLAN_GPE: i64 = cython.declare(i64, TunnelPort.VXLAN_GPE)
-LINUX_VXLAN: i64 = cython.declare(i64, TunnelPort.LINUX_VXLAN)
-GRE: i64 = cython.declare(i64, TunnelProtocol.GRE)
 MIRRORED: i64 = cython.declare(i64, INFINIBAND_MIRROR)
 DC_SHIFT = cython.declare(cython.int[256], DC_SHIFTS)  # type: ignore[misc, valid-type]
 ABSENT: i64 = cython.declare(i64, NO_OPCODE)
@@ -90,7 +62,7 @@ def walk(
     with cython.nogil:
         while row < frames.shape[0]:
             frame: FrameRow = address(frames[row])
-            if frame.link == ETHERNET:
+            if frame.link == LinkType.ETHERNET:
                 first: i64 = row
                 row = walk_plain(data, frames, layers, codes, noted, first, roce_port)
                 contents |= HOLDS_ROCE_V2 if row > first else 0
@@ -116,18 +88,18 @@ def _any_packet(packet: Bytes, found: LayersRow, link: i64, wire: i64, roce_port
     found.payload = found.payload_len = found.icrc = found.vcrc = -1
     found.limit = size_of(packet)
     found.fabric = 0
-    found.status = SNAPPED if size_of(packet) < wire else 0
-    if link in (ETHERNET, ERF_ETHERNET):
+    found.status = Status.SNAPPED if size_of(packet) < wire else 0
+    if link in (LinkType.ETHERNET, LinkType.ERF_ETHERNET):
         _tunnels(packet, found, _ethernet(packet, found, 0, wire, roce_port), roce_port)
-    elif link == LINK_INFINIBAND:
+    elif link == LinkType.INFINIBAND:
         _infiniband(packet, found)
     else:
         _tunnels(packet, found, _other_link(packet, found, link, wire, roce_port), roce_port)
     if not found.fabric:
         return 0
-    note: i64 = found.fabric | NOTE_SNAPPED * (found.status == SNAPPED)
-    note |= HAS_ICRC * (0 <= found.icrc <= size_of(packet) - 4)
-    note |= FLAWED * (found.bth < 0 or not 0 <= found.payload <= found.limit)
+    note: i64 = found.fabric | Note.SNAPPED * (found.status == Status.SNAPPED)
+    note |= Note.HAS_ICRC * (0 <= found.icrc <= size_of(packet) - 4)
+    note |= Note.FLAWED * (found.bth < 0 or not 0 <= found.payload <= found.limit)
     return note  # type: ignore[no-any-return]
 
 
@@ -144,16 +116,16 @@ def _forget_frame(found: LayersRow) -> i64:
 @cython.cfunc
 @cython.nogil
 def _other_link(packet: Bytes, found: LayersRow, link: i64, wire: i64, roce_port: i64) -> i64:
-    if link == LINK_OPA_SNC:
+    if link == LinkType.OPA_SNC:
         return _omni_path(packet, found)
-    if link == LINK_OPA_9B:
+    if link == LinkType.OPA_9B:
         return _opa_9b(packet, found, 0)
-    if link in (RAW_IP, RAW_IPV4, RAW_IPV6):
+    if link in (LinkType.RAW_IP, LinkType.IPV4, LinkType.IPV6):
         return _bare_ip(packet, found, 0, wire, roce_port) if size_of(packet) else 0
-    size: i64 = 16 if link == SLL else 20 if link == SLL2 else 44 if link == IPOIB else 0
+    size: i64 = 16 if link == LinkType.SLL else 20 if link == LinkType.SLL2 else 44 if link == LinkType.IPOIB else 0
     if not 0 < size <= size_of(packet):
         return 0
-    kind: i64 = be16(packet, 14 if link == SLL else 0 if link == SLL2 else 40)
+    kind: i64 = be16(packet, 14 if link == LinkType.SLL else 0 if link == LinkType.SLL2 else 40)
     return _network(packet, found, kind, size, wire, roce_port)
 
 
@@ -199,7 +171,7 @@ def _network(packet: Bytes, found: LayersRow, kind: i64, at: i64, wire: i64, roc
             if found.vlan < 0:
                 found.vlan = at
             found.vlan_tags += 1
-        elif kind in (MPLS, MPLS_MULTICAST):
+        elif kind in (EtherType.MPLS, EtherType.MPLS_MULTICAST):
             inner: i64 = inside_mpls(packet, at)
             if not inner & 1:
                 found.ethertype, found.network = kind, at
@@ -240,7 +212,7 @@ def _network(packet: Bytes, found: LayersRow, kind: i64, at: i64, wire: i64, roc
             at += 8 + 8 * u8(packet, at + 1)
     else:
         if kind == 0x8915:
-            found.fabric = ROCE_V1
+            found.fabric = Fabric.ROCE_V1
             found.grh = at
             if size_of(header) >= 6:
                 _transport(packet, found, at + 40, at + 40 + be16(header, 4), wire)
@@ -252,21 +224,21 @@ def _network(packet: Bytes, found: LayersRow, kind: i64, at: i64, wire: i64, roc
         if size_of(header) < 4:
             return 0
         if be16(header, 2) == roce_port:
-            found.fabric = ROCE_V2
+            found.fabric = Fabric.ROCE_V2
             if size_of(header) >= 6:
                 # A switch that trims a packet mends the IP length and leaves UDP's.
                 _transport(packet, found, at + 8, at + be16(header, 4), min(wire, end) if end > at else wire)
             return 0
         port: i64 = be16(header, 2)
-        if port == GENEVE:
+        if port == TunnelPort.GENEVE:
             found.geneve = at + 8
-        elif port in (VXLAN, VXLAN_GPE, LINUX_VXLAN):
+        elif port in (TunnelPort.VXLAN, TunnelPort.VXLAN_GPE, TunnelPort.LINUX_VXLAN):
             found.vxlan = at + 8
         return inside_udp(packet, port, at + 8)
     if protocol == 6:
         found.tcp = at
         return 0
-    if protocol == GRE and size_of(header) >= 4:
+    if protocol == TunnelProtocol.GRE and size_of(header) >= 4:
         found.gre = at
     return inside_ip(packet, protocol, at)
 
@@ -280,21 +252,21 @@ def _transport(packet: Bytes, found: LayersRow, at: i64, end: i64, wire: i64) ->
     header: Bytes = rest(packet, at)
     opcode: i64 = u8(header, 0) if size_of(header) else ABSENT
     headers: i64 = HEADER_SIZES[opcode]
-    if DC_SHIFT[opcode] and size_of(header) > 12 and u8(header, 12) and found.fabric <= ROCE_V2:
+    if DC_SHIFT[opcode] and size_of(header) > 12 and u8(header, 12) and found.fabric <= Fabric.ROCE_V2:
         found.dc = at + 12
         headers += DC_SHIFT[opcode]
     if end < at + max(headers, 12) + 4:
-        found.status = MALFORMED
+        found.status = Status.MALFORMED
         return 0
-    found.status = SHORT if end > wire else SNAPPED if end > size_of(packet) else 0
+    found.status = Status.SHORT if end > wire else Status.SNAPPED if end > size_of(packet) else 0
     found.limit = min(size_of(packet), end - 4)
     if end <= wire:
         found.icrc = end - 4
     if not headers or size_of(header) < 2:
         return 0
-    length: i64 = end - 4 - at - headers - (u8(header, 1) >> 4 & (7 if found.fabric == OPA_16B else 3))
+    length: i64 = end - 4 - at - headers - (u8(header, 1) >> 4 & (7 if found.fabric == Fabric.OPA_16B else 3))
     if length < 0:
-        found.status = MALFORMED
+        found.status = Status.MALFORMED
         return 0
     found.payload = at + headers
     found.payload_len = length
@@ -315,7 +287,7 @@ def _is_management(bth: Bytes) -> cython.bint:
 @cython.cfunc
 @cython.nogil
 def _infiniband(packet: Bytes, found: LayersRow) -> i64:
-    found.fabric = INFINIBAND
+    found.fabric = Fabric.INFINIBAND
     at: i64 = 0
     if size_of(packet) > 16 and u8(packet, 1) & 3 == 0 and be16(packet, 10) == MIRRORED:
         at = 16
@@ -342,7 +314,7 @@ def _after_lrh(packet: Bytes, found: LayersRow, at: i64, end: i64) -> i64:
         found.ipv6 = at + 8
     found.payload = at + (8 if following else 12)
     found.payload_len = max(end - found.payload, -1)
-    found.status = MALFORMED if end < found.payload else SNAPPED if end > size_of(packet) else 0
+    found.status = Status.MALFORMED if end < found.payload else Status.SNAPPED if end > size_of(packet) else 0
     return 0
 
 
@@ -350,7 +322,7 @@ def _after_lrh(packet: Bytes, found: LayersRow, at: i64, end: i64) -> i64:
 @cython.nogil
 def _omni_path(packet: Bytes, found: LayersRow) -> i64:
     """After the snoop-and-capture header, whose PBC (outbound) or RHF (inbound) marks a bypass packet."""
-    found.fabric = OPA_9B
+    found.fabric = Fabric.OPA_9B
     if size_of(packet) < 16:
         return 0
     word: i64 = le32(packet, 8)
@@ -363,7 +335,7 @@ def _omni_path(packet: Bytes, found: LayersRow) -> i64:
 @cython.cfunc
 @cython.nogil
 def _opa_9b(packet: Bytes, found: LayersRow, at: i64) -> i64:
-    found.fabric = OPA_9B
+    found.fabric = Fabric.OPA_9B
     found.lrh = at
     if at + 6 > size_of(packet) or not u8(packet, at + 1) & 2:
         return 0
@@ -373,7 +345,7 @@ def _opa_9b(packet: Bytes, found: LayersRow, at: i64) -> i64:
 @cython.cfunc
 @cython.nogil
 def _opa_16b(packet: Bytes, found: LayersRow, at: i64) -> i64:
-    found.fabric = OPA_16B
+    found.fabric = Fabric.OPA_16B
     if at + 8 > size_of(packet) or u8(packet, at + 7) >> 5 & 3 != 2:  # 8B and 10B have other layouts
         return 0
     found.l16b = at

@@ -16,23 +16,23 @@ from rdmascope.topics.omni_path.tracker import OmniPathTracker
 from rdmascope.topics.priority import conversations as priorities
 from rdmascope.topics.priority.bursts import BurstTracker
 from rdmascope.transports.bth.congestion import CongestionTracker
-from rdmascope.transports.bth.flow import Half
+from rdmascope.transports.bth.flow import FlowState
 from rdmascope.transports.bth.follower import ConnectionTracker
-from rdmascope.transports.bth.pairing.connection import Connection, End, Flow
+from rdmascope.transports.bth.pairing.connection import Connection, End, RequestStream
 from rdmascope.units import printable
 from rdmascope.wire.opcodes import Transport
 
 
 class Case(NamedTuple):
-    """Evidence from one flow's sequence, whose requester is the `sender`; or from the packets of one half."""
+    """Evidence from one flow's sequence, whose requester is the `sender`; or from the packets of one flow."""
 
     what: Seen
     evidence: Evidence
     connection: Connection | None
     sender: End
     receiver: End
-    flow: Flow | None = None
-    half: Half | None = None
+    stream: RequestStream | None = None
+    flow: FlowState | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +52,13 @@ class Facts:
         return self.transport.connections()
 
     @cached_property
-    def troubled_flows(self) -> list[tuple[Connection, Flow]]:
+    def troubled_streams(self) -> list[tuple[Connection, RequestStream]]:
         """Those that saw a NAK or a resend."""
         return [
-            (connection, flow) for connection in self.connections for flow in connection.flows if flow.sequence.episodes
+            (connection, stream)
+            for connection in self.connections
+            for stream in connection.streams
+            if stream.sequence.resend_causes
         ]
 
     @cached_property
@@ -98,15 +101,15 @@ class Facts:
     def _cases(self) -> dict[Seen, list[Case]]:
         cases = defaultdict(list)
         for connection in self.connections:
-            for flow in connection.flows:
-                for what, evidence in flow.sequence.ledger.items():
+            for stream in connection.streams:
+                for what, evidence in stream.sequence.events.items():
                     # A DC initiator spends its PSNs on many targets, so a gap towards one says nothing.
                     if connection.transport == Transport.DC and what in (Seen.MISSED, Seen.PROBABLY_MISSED):
                         continue
-                    cases[what].append(Case(what, evidence, connection, flow.requester, flow.responder, flow))
-        for half in self.transport.halves:
-            for what, evidence in half.ledger.items():
-                sender = End(half.name.source, half.peer.name.qpn if half.peer else half.name.source_qpn)
-                receiver = End(half.name.destination, half.name.qpn)
-                cases[what].append(Case(what, evidence, half.connection, sender, receiver, half=half))
+                    cases[what].append(Case(what, evidence, connection, stream.requester, stream.responder, stream))
+        for flow in self.transport.flows:
+            for what, evidence in flow.events.items():
+                sender = End(flow.name.source, flow.peer.name.qpn if flow.peer else flow.name.source_qpn)
+                receiver = End(flow.name.destination, flow.name.qpn)
+                cases[what].append(Case(what, evidence, flow.connection, sender, receiver, flow=flow))
         return cases

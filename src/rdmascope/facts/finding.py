@@ -14,7 +14,7 @@ MAX_FRAMES = 12
 
 
 class Severity(StrEnum):
-    """From the gravest down."""
+    """From the most severe down."""
 
     ERROR = "error"  # work failed
     WARNING = "warning"  # work was slowed, a setting is wrong, or the capture misses what matters

@@ -7,11 +7,12 @@ it filled and where it stopped. The framer that called it works out why.
 import cython
 from cython import address
 
-from rdmascope.batch import ERF_BASE, LinkType
+from rdmascope.batch import ERF_BASE
 from rdmascope.formats.framer import MAX_PACKET_BYTES
 from rdmascope.wire.tunnel import INFINIBAND_MIRROR
 
 if not cython.compiled:
+    from rdmascope.batch import LinkType
     from rdmascope.kernel.native import (
         ByteArray,
         Bytes,
@@ -42,12 +43,6 @@ LARGEST: i64 = cython.declare(i64, MAX_PACKET_BYTES)
 MIRRORED: i64 = cython.declare(i64, INFINIBAND_MIRROR)
 SECOND: i64 = cython.declare(i64, 1_000_000_000)
 INT32_MAX: i64 = cython.declare(i64, 0x7FFFFFFF)
-LINK_RAW_IP: i64 = cython.declare(i64, LinkType.RAW_IP)
-LINK_ERF: i64 = cython.declare(i64, LinkType.ERF)
-LINK_INFINIBAND: i64 = cython.declare(i64, LinkType.INFINIBAND)
-LINK_ERF_ETHERNET: i64 = cython.declare(i64, LinkType.ERF_ETHERNET)
-LINK_OPA_SNC: i64 = cython.declare(i64, LinkType.OPA_SNC)
-LINK_OPA_9B: i64 = cython.declare(i64, LinkType.OPA_9B)
 LINK_ERF_BASE: i64 = cython.declare(i64, ERF_BASE)
 
 
@@ -176,7 +171,7 @@ def index_erf(buffer: ByteArray, at: i64, frames: FrameTable) -> tuple[int, int]
                 frame.time_ns = frame.interface = 0
                 frame.offset = at
                 frame.captured = frame.wire = length
-                frame.link = LINK_ERF
+                frame.link = LinkType.ERF
                 count += 1
             at += length
     return count, at
@@ -221,7 +216,7 @@ def unwrap_erf(
     with cython.nogil:
         for row in range(frames.shape[0]):
             frame: FrameRow = address(frames[row])
-            if frame.link != LINK_ERF or frame.captured < 16:
+            if frame.link != LinkType.ERF or frame.captured < 16:
                 continue
             record: Bytes = part(data, frame.offset, frame.captured)
             kind: i64 = u8(record, 8) & 0x7F
@@ -236,21 +231,21 @@ def unwrap_erf(
 
             link: i64 = LINK_ERF_BASE + kind
             if kind in (2, 11, 16, 20):  # Ethernet, plain and coloured
-                link = LINK_ERF_ETHERNET
+                link = LinkType.ERF_ETHERNET
                 at = min(at + 2, size_of(record))
             elif kind == 21:
-                link = LINK_INFINIBAND
+                link = LinkType.INFINIBAND
             elif kind in (22, 23):  # IPv4 and IPv6
-                link = LINK_RAW_IP
+                link = LinkType.RAW_IP
             elif kind == 26:  # opapacketcapture's number before 10.0.1
-                link = LINK_OPA_SNC
+                link = LinkType.OPA_SNC
             if kind not in (10, 11, 15, 16, 17, 19, 20, 27):  # those keep a colour in the loss counter's place
                 lost += be16(record, 12)
 
             seconds: i64 = le32(record, 4)
             fraction: i64 = le32(record, 0)
             time_ns: i64 = _erf_time(seconds, fraction)
-            if link in (LINK_OPA_SNC, LINK_OPA_9B):
+            if link in (LinkType.OPA_SNC, LinkType.OPA_9B):
                 # Old versions put plain nanoseconds here, the same number as in one of pcap's two time fields.
                 copied: cython.bint = old_magic and (
                     frame.time_ns == fraction * SECOND + seconds * 1000
@@ -274,7 +269,7 @@ def unwrap_erf(
             if kind == 21 and size_of(packet) >= 8:
                 # An Ethernet address may pass for the right length, but no transport header passes for an EtherType.
                 if _looks_like_ethernet(packet) and (u8(packet, 1) & 3 or be16(packet, 10) != MIRRORED):
-                    link = LINK_ERF_ETHERNET
+                    link = LinkType.ERF_ETHERNET
                     mislabelled += 1
                 elif not 0 <= wire - 4 * (be16(packet, 4) & 0x7FF) <= 2:
                     stale += 1

@@ -3,9 +3,10 @@
 import cython
 from cython import address
 
-from rdmascope.batch import ERF_BASE, LinkType
+from rdmascope.batch import ERF_BASE
 
 if not cython.compiled:
+    from rdmascope.batch import LinkType
     from rdmascope.kernel.native import (
         ByteArray,
         Bytes,
@@ -22,8 +23,6 @@ if not cython.compiled:
 
 MOST_BYTES_ADDED = 32 + 18 + 3  # a block's frame, an ERF header and padding
 
-LINK_ETHERNET: i64 = cython.declare(i64, LinkType.ETHERNET)
-LINK_INFINIBAND: i64 = cython.declare(i64, LinkType.INFINIBAND)
 LINK_ERF_BASE: i64 = cython.declare(i64, ERF_BASE)
 
 
@@ -44,11 +43,11 @@ def _nanoseconds(time_ns: i64) -> i64:
 @cython.nogil
 def _erf_type(link: i64, always: cython.bint) -> i64:
     """Zero for a packet that is written bare."""
-    if link == LINK_INFINIBAND:
+    if link == LinkType.INFINIBAND:
         return 21
     if link > LINK_ERF_BASE:
         return link - LINK_ERF_BASE
-    return 2 if always and link == LINK_ETHERNET else 0
+    return 2 if always and link == LinkType.ETHERNET else 0
 
 
 @cython.cfunc

@@ -45,8 +45,8 @@ cdef struct Layers:
 # What a packet holds of an upper protocol; zero where it holds nothing. track/upper fills it in.
 cdef struct Upper:
     int32_t service  # a Service
-    int32_t half  # a row in the table of halves
-    int32_t peer  # the half that runs the other way
+    int32_t flow  # a row in the table of flows
+    int32_t peer  # the flow that runs the other way
     int32_t part  # the Part that opens the message
     int32_t start  # where it does; the offsets below count from here
     int32_t inner_part

@@ -2,8 +2,6 @@
 
 import cython
 
-from rdmascope.layout import Kind
-
 if not cython.compiled:
     from rdmascope.kernel.native import (
         ByteArray,
@@ -19,23 +17,18 @@ if not cython.compiled:
         u8,
         whole,
     )
+    from rdmascope.layout import Kind
     from rdmascope.present.glyphs import put_decimal, put_hex, put_ipv4, put_ipv6, put_mac, put_seconds
-
-IPV4: i64 = cython.declare(i64, Kind.IPV4)
-MAC: i64 = cython.declare(i64, Kind.MAC)
-TIME: i64 = cython.declare(i64, Kind.TIME)
-IPV6: i64 = cython.declare(i64, Kind.IPV6)
-PATH: i64 = cython.declare(i64, Kind.PATH)
 
 
 @cython.cfunc
 @cython.nogil
 def _put_span(out: Bytes, at: i64, kind: i64, raw: Bytes) -> i64:
-    if kind == IPV6:
+    if kind == Kind.IPV6:
         return put_ipv6(out, at, raw)
     byte: i64
     for byte in range(size_of(raw)):
-        if kind == PATH:
+        if kind == Kind.PATH:
             at = put_decimal(out, put8(out, at, ord(",")) if byte else at, u8(raw, byte))
         else:
             at = put_hex(out, at, u8(raw, byte), 2)
@@ -63,7 +56,7 @@ def write_cells(
     quote: Bytes = whole(marks[0])
     brackets: Bytes = whole(marks[1])
     null: Bytes = whole(marks[2])
-    bracket_from: i64 = 1 << 30 if not marks[1] else 2 if marks[1] == b'""' and kind != PATH else 1
+    bracket_from: i64 = 1 << 30 if not marks[1] else 2 if marks[1] == b'""' and kind != Kind.PATH else 1
     row: i64
     element: i64
     ends[0] = at
@@ -78,13 +71,13 @@ def write_cells(
                 if element > bounds[row]:
                     at = put8(out, at, ord(","))
                 at = put_bytes(out, at, quote, 0, size_of(quote))
-                if kind < IPV4:
+                if kind < Kind.IPV4:
                     at = put_decimal(out, at, values[element])
-                elif kind == IPV4:
+                elif kind == Kind.IPV4:
                     at = put_ipv4(out, at, values[element])
-                elif kind == MAC:
+                elif kind == Kind.MAC:
                     at = put_mac(out, at, values[element])
-                elif kind == TIME:
+                elif kind == Kind.TIME:
                     at = put_seconds(out, at, values[element])
                 else:
                     at = _put_span(out, at, kind, part(data, values[element], lengths[element]))

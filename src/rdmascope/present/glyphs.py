@@ -39,9 +39,9 @@ def put_decimal(out: Bytes, at: i64, value: i64) -> i64:
     """The 64 bits as an unsigned number."""
     if value >= 0:
         return put_digits(out, at, value, digit_count(value))
-    half: i64 = value >> 1 & NO_SIGN
-    at = put_decimal(out, at, half // 5)
-    return put8(out, at, ord("0") + half % 5 * 2 + (value & 1))
+    flow: i64 = value >> 1 & NO_SIGN
+    at = put_decimal(out, at, flow // 5)
+    return put8(out, at, ord("0") + flow % 5 * 2 + (value & 1))
 
 
 def put_hex(out: Bytes, at: i64, value: i64, width: i64) -> i64:

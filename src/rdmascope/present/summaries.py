@@ -5,9 +5,8 @@ import numpy as np
 from cython import address
 from numpy.typing import NDArray
 
-from rdmascope.wire.fabric import Check, Fabric, Status
 from rdmascope.wire.opa import vendor_opcode_words
-from rdmascope.wire.opcodes import OPCODES, Role, opcode_words
+from rdmascope.wire.opcodes import OPCODES, opcode_words
 from rdmascope.wire.transport import DC_SHIFTS, header_offsets, syndrome_words
 
 if not cython.compiled:
@@ -32,6 +31,8 @@ if not cython.compiled:
     )
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
     from rdmascope.present.glyphs import digit_count, put_decimal, put_hex, put_ipv4, put_ipv6, put_mac, put_seconds
+    from rdmascope.wire.fabric import Check, Fabric, Status
+    from rdmascope.wire.opcodes import Role
 
 LONGEST_LINE = 448  # without its note
 
@@ -104,10 +105,6 @@ _SHIFTS = bytes(DC_SHIFTS)
 DC_SHIFT: Bytes = cython.declare(Bytes, whole(_SHIFTS))
 IS_ACK: Bytes = cython.declare(Bytes, whole(_ACKS))
 
-OPA_9B: i64 = cython.declare(i64, Fabric.OPA_9B)
-BAD: i64 = cython.declare(i64, Check.BAD)
-SNAPPED: i64 = cython.declare(i64, Status.SNAPPED)
-
 
 @cython.cfunc
 @cython.nogil
@@ -157,7 +154,7 @@ def _place(offsets: Bytes, opcode: i64, shift: i64) -> i64:
 def _put_transport(out: Bytes, at: i64, headers: Bytes, found: LayersRow) -> i64:
     """`headers` runs from the BTH to the last byte that a header may take."""
     opcode: i64 = u8(headers, 0)
-    omni_path: cython.bint = found.fabric >= OPA_9B
+    omni_path: cython.bint = found.fabric >= Fabric.OPA_9B
     shift: i64 = u8(DC_SHIFT, opcode) if found.dc >= 0 else 0
     at = _say(out, at, (OPA_OPERATIONS if omni_path else DC_OPERATIONS if shift else OPERATIONS) + opcode)
     aeth: i64 = _place(AETH_AT, opcode, shift)
@@ -191,7 +188,7 @@ def _put_transport(out: Bytes, at: i64, headers: Bytes, found: LayersRow) -> i64
 def _put_other(out: Bytes, at: i64, packet: Bytes, found: LayersRow) -> i64:
     ports: i64 = max(found.tcp, found.udp)
     if found.fabric:
-        return _say(out, at, CUT if found.bth >= 0 or found.status == SNAPPED else RAW)
+        return _say(out, at, CUT if found.bth >= 0 or found.status == Status.SNAPPED else RAW)
     if 0 <= ports <= size_of(packet) - 4:
         at = put_decimal(out, _say(out, at, TCP if ports == found.tcp else UDP), be16(packet, ports))
         return put_decimal(out, _say(out, at, ARROW), be16(packet, ports + 2))
@@ -268,9 +265,9 @@ def write_lines(
             at = put_bytes(out, at, noted, note_ends[row], note)
             if found.fabric:
                 at = _put_marks(out, at, packet, found)
-            if u8(icrc_checks, row) == BAD:
+            if u8(icrc_checks, row) == Check.BAD:
                 at = _say(out, at, BAD_ICRC)
-            if u8(vcrc_checks, row) == BAD:
+            if u8(vcrc_checks, row) == Check.BAD:
                 at = _say(out, at, BAD_VCRC)
             at = put8(out, at, ord("\n"))
     return at

@@ -53,7 +53,7 @@ def _connections(reports: Sequence[_Report]) -> dict[_Ends, _Figures]:
         for row in report["connections"]:
             ends = _ends(row)
             if len(known := [end for end in ends if end[1] is not None]) == 1:
-                ends = whole.get((_pair(ends), known[0]), ends)  # another capture may have paired this half
+                ends = whole.get((_pair(ends), known[0]), ends)  # another capture may have paired this flow
             figures = seen[ends]
             figures.update(faults[row["id"]], packets=row["packets"], rnr_naks=row["rnr_naks"])
             figures.update({f"not ready {way['source']}": way["rnr_naks"] for way in row["directions"]})

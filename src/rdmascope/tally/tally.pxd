@@ -27,7 +27,7 @@ cdef inline i64 add_to(Evidence evidence, i64 frame, i64 time_ns, i64 psn, i64 a
 
 @cython.final
 @cython.no_gc
-cdef class Ledger:
+cdef class EventCounts:
     cdef list _evidence  # by Seen
 
     cdef i64 add(self, i64 what, i64 frame, i64 time_ns, i64 psn, i64 amount, i64 example) except -1 nogil

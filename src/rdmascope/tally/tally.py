@@ -72,7 +72,7 @@ if not cython.compiled:
     add_to = Evidence.add
 
 
-class Ledger:
+class EventCounts:
     """Reads as a mapping from `Seen` to its evidence, with only what has happened."""
 
     def __init__(self) -> None:

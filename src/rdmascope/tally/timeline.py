@@ -14,7 +14,7 @@ SHORTEST_STEP_NS = 1000
 
 class Series(NamedTuple):
     kind: str
-    half: int | None = None  # a serial number
+    flow: int | None = None  # a serial number
     source: str | None = None  # of pause frames
     priority: int | None = None
 

@@ -1,3 +1,5 @@
+from enums.Origin cimport Origin
+from enums.Service cimport Service
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
 from rdmascope.decode.upper.flows cimport *
@@ -5,7 +7,7 @@ from rdmascope.decode.upper.shapes cimport *
 from rdmascope.decode.upper.verdicts cimport *
 
 
-cdef class Survey(Verdicts):
+cdef class ProtocolDetector(Verdicts):
     cdef bint _roce
     cdef UpperTable _scratch
     cdef IntTable _rules

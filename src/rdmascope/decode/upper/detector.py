@@ -1,22 +1,22 @@
-"""Kernel: read handshakes, the user's rules and messages for evidence of what each half carries."""
+"""Kernel: read handshakes, the user's rules and messages for evidence of what each flow carries."""
 
 import cython
 import numpy as np
 from cython import address
 
 from rdmascope.decode.extract import rows_where
-from rdmascope.decode.upper.flows import OPENS_A_MESSAGE, Origin
+from rdmascope.decode.upper.flows import OPENS_A_MESSAGE
 from rdmascope.kernel.rows import UPPER
-from rdmascope.wire.upper.services import Service
 
 if not cython.compiled:
+    from rdmascope.decode.labels import Origin
     from rdmascope.decode.upper.flows import (
         DATAGRAM,
         FIRST,
         LAST,
         RESPONSE,
         SEND,
-        HalfRow,
+        UpperFlowRow,
         exchange,
         payload_of,
         traits,
@@ -46,6 +46,7 @@ if not cython.compiled:
         whole,
     )
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable, UpperRow, prefetch_rows
+    from rdmascope.wire.upper.services import Service
 
 BY_QPN, BY_PORT = 0, 1  # a rule is a row of: one of these, an address key or zero, the number, a Service
 
@@ -56,16 +57,8 @@ AS_PSN: i64 = cython.declare(i64, 1 << 40)
 AS_XID: i64 = cython.declare(i64, 1 << 41)
 NVME_HOST: i64 = cython.declare(i64, 1 << 58)  # in a QPN's place: this source sends commands to this destination
 
-NVME: i64 = cython.declare(i64, Service.NVME)
-RPC: i64 = cython.declare(i64, Service.RPC)
-SRP: i64 = cython.declare(i64, Service.SRP)
-IPOIB: i64 = cython.declare(i64, Service.IPOIB)
-CONTENT: i64 = cython.declare(i64, Origin.CONTENT)
-HANDSHAKE: i64 = cython.declare(i64, Origin.HANDSHAKE)
-USER: i64 = cython.declare(i64, Origin.USER)
 
-
-class Survey(Verdicts):
+class ProtocolDetector(Verdicts):
     def __init__(self, rules: IntTable, roce: bool) -> None:
         Verdicts.__init__(self)
         self._roce = roce
@@ -74,7 +67,7 @@ class Survey(Verdicts):
 
     def observe(self, buffer: ByteArray, frames: FrameTable, layers: LayersTable, opcodes: ByteArray) -> None:
         data: Bytes = whole(buffer)
-        known: cython.bint = self.halves.count > 0 or self._rules.shape[0] > 0
+        known: cython.bint = self.flows.count > 0 or self._rules.shape[0] > 0
         first: i64 = 0 if known else self._skip_plain(data, frames, layers, opcodes)
         row: i64
         for row in range(first, frames.shape[0]):
@@ -97,7 +90,7 @@ class Survey(Verdicts):
                 self._send(qpn, kind)
             else:
                 psn: i64 = be32(packet, found.bth + 8) & 0xFFFFFF
-                self._vote(self.halves.find(self._source, self._destination, qpn), qpn, AS_PSN | psn, 2)
+                self._vote(self.flows.find(self._source, self._destination, qpn), qpn, AS_PSN | psn, 2)
 
     def _skip_plain(self, data: Bytes, frames: FrameTable, layers: LayersTable, opcodes: ByteArray) -> i64:
         """The first row that could matter while nothing is known. Most captures have none, and pay only for this."""
@@ -138,38 +131,38 @@ class Survey(Verdicts):
         elif be16(mad, 16) == 0x13:
             self._reply(body)
         elif be16(mad, 16) == 0x15:
-            half: HalfRow = self.halves.at(self.halves.find(self._source, self._destination, be32(body, 8) >> 8))
-            if half.service and half.peer and not half.closed_ns:
-                half.closed_ns = self.halves.at(half.peer).closed_ns = self.clock_ns
-                half.hung_up = 1
+            flow: UpperFlowRow = self.flows.at(self.flows.find(self._source, self._destination, be32(body, 8) >> 8))
+            if flow.service and flow.peer and not flow.closed_ns:
+                flow.closed_ns = self.flows.at(flow.peer).closed_ns = self.clock_ns
+                flow.hung_up = 1
         return 0
 
     def _request(self, body: Bytes) -> i64:
         qpn: i64 = be32(body, 32) >> 8
         name: i64 = exchange(be32(body, 0))
-        old: i64 = self.halves.find(self._destination, self._source, qpn)
-        if old and self.halves.at(old).exchange == name and not self.halves.at(old).closed_ns:
+        old: i64 = self.flows.find(self._destination, self._source, qpn)
+        if old and self.flows.at(old).exchange == name and not self.flows.at(old).closed_ns:
             return 0
         by_port: cython.bint = be32(body, 8) == 0 and u8(body, 12) == 1
         ruled: i64 = self._ruled(PORT_RULE, self._destination, be16(body, 14)) if by_port else 0
         service: i64 = ruled - 1 if ruled else requested_service(body, self._found.lrh >= 0 or self._found.l16b >= 0)
         login: cython.bint = not ruled and not service and is_srp_login(body)
         self._remember(self._destination, self._source, name, qpn)
-        if not (service or ruled or login or old or self.halves.find(self._destination, self._source, name)):
+        if not (service or ruled or login or old or self.flows.find(self._destination, self._source, name)):
             return 0
-        # A REP or a REJ names no QP of the requester, so the exchange gets a row that leads to the half.
+        # A REP or a REJ names no QP of the requester, so the exchange gets a row that leads to the flow.
         index: i64 = self._add(0, False, qpn, self.frame)
         alias: i64 = self._add(0, False, name, self.frame)
         if not alias:
             return 0
-        self.halves.at(alias).peer = index
-        half: HalfRow = self.halves.at(index)
-        half.exchange, half.service = name, service
-        half.origin = USER if ruled else HANDSHAKE if service else 0
-        if service == NVME and size_of(body) >= 180:
-            half.queue = le16(body, 178) + 1
+        self.flows.at(alias).peer = index
+        flow: UpperFlowRow = self.flows.at(index)
+        flow.exchange, flow.service = name, service
+        flow.origin = Origin.USER if ruled else Origin.HANDSHAKE if service else 0
+        if service == Service.NVME and size_of(body) >= 180:
+            flow.queue = le16(body, 178) + 1
         if login:
-            self._count(index, SRP, ENOUGH_MESSAGES - 1)
+            self._count(index, Service.SRP, ENOUGH_MESSAGES - 1)
         return 0
 
     def _reply(self, body: Bytes) -> i64:
@@ -179,21 +172,21 @@ class Survey(Verdicts):
         if asker_qpn:
             self._remember(self._source, self._destination, asker_qpn, qpn)
             self._remember(self._destination, self._source, qpn, asker_qpn)
-        asker: i64 = self.halves.at(self.halves.find(self._source, self._destination, name)).peer
-        other: HalfRow = self.halves.at(asker)
-        if other.peer or not (asker or self.halves.find(self._destination, self._source, qpn)):
+        asker: i64 = self.flows.at(self.flows.find(self._source, self._destination, name)).peer
+        other: UpperFlowRow = self.flows.at(asker)
+        if other.peer or not (asker or self.flows.find(self._destination, self._source, qpn)):
             return 0
         index: i64 = self._add(0, False, qpn, other.born if asker else self.frame)
         if not index or not asker:
             return 0
-        half: HalfRow = self.halves.at(index)
-        half.service, half.origin, half.queue = other.service, other.origin, other.queue
-        half.known_from = half.paired_from = other.paired_from = self.frame
-        half.peer, other.peer = asker, index
-        if other.guess == SRP and size_of(body) >= 40 and be32(body, 36) >> 24 == 0xC0:
-            self._count(index, SRP, 1)
-            if half.service:
-                half.origin = other.origin = HANDSHAKE
+        flow: UpperFlowRow = self.flows.at(index)
+        flow.service, flow.origin, flow.queue = other.service, other.origin, other.queue
+        flow.known_from = flow.paired_from = other.paired_from = self.frame
+        flow.peer, other.peer = asker, index
+        if other.guess == Service.SRP and size_of(body) >= 40 and be32(body, 36) >> 24 == 0xC0:
+            self._count(index, Service.SRP, 1)
+            if flow.service:
+                flow.origin = other.origin = Origin.HANDSHAKE
         return 0
 
     def _datagram(self, qpn: i64) -> i64:
@@ -202,40 +195,40 @@ class Survey(Verdicts):
         if found.lrh < 0 and found.l16b < 0:
             return 0
         source_qp: i64 = be32(self._packet, found.bth + 16) & 0xFFFFFF
-        sender: i64 = self._obey(self.halves.find(0, self._source, source_qp), 0, True, source_qp)
-        receiver: i64 = self._obey(self.halves.find(0, self._destination, qpn), 1, True, qpn)
-        if not self.halves.at(sender).origin:
+        sender: i64 = self._obey(self.flows.find(0, self._source, source_qp), 0, True, source_qp)
+        receiver: i64 = self._obey(self.flows.find(0, self._destination, qpn), 1, True, qpn)
+        if not self.flows.at(sender).origin:
             shape: i64 = datagram_shape(payload_of(self._packet, found), found.payload_len, address(self._scratch[0]))
             if 0 < shape < UNCLEAR and not sender:
                 sender = self._add(0, True, source_qp, 0)
             # The address of an IPoIB multicast group says what it is (RFC 4391).
             group: i64 = be32(self._packet, found.grh + 24) if found.grh >= 0 else 0
-            vouched: cython.bint = shape == IPOIB and group >> 24 == 0xFF and group & 0xFFFF in (0x401B, 0x601B)
-            self._count(sender, shape, ENOUGH_MESSAGES if vouched or shape == self.halves.at(receiver).service else 1)
-        if self.halves.at(sender).service and not self.halves.at(receiver).origin:
+            vouched: cython.bint = shape == Service.IPOIB and group >> 24 == 0xFF and group & 0xFFFF in (0x401B, 0x601B)
+            self._count(sender, shape, ENOUGH_MESSAGES if vouched or shape == self.flows.at(receiver).service else 1)
+        if self.flows.at(sender).service and not self.flows.at(receiver).origin:
             receiver = receiver or self._add(1, True, qpn, 0)
-            self._count(receiver, self.halves.at(sender).service, ENOUGH_MESSAGES)
+            self._count(receiver, self.flows.at(sender).service, ENOUGH_MESSAGES)
         return 0
 
     def _send(self, qpn: i64, kind: i64) -> i64:
-        index: i64 = self._obey(self.halves.find(self._source, self._destination, qpn), 1, False, qpn)
+        index: i64 = self._obey(self.flows.find(self._source, self._destination, qpn), 1, False, qpn)
         psn: i64 = be32(self._packet, self._found.bth + 8) & 0xFFFFFF
-        latest: i64 = self.halves.at(index).message_psn
+        latest: i64 = self.flows.at(index).message_psn
         # A message that is sent again is no more evidence.
         if kind & FIRST and not (latest and (latest - 1 - psn) & 0xFFFFFF < 1024):
             index = self._message(index, qpn, kind)
-            self.halves.at(index).message_psn = psn + 1 if index else 0
-        half: HalfRow = self.halves.at(index)
-        if not half.peer and (half.service or half.guess):
+            self.flows.at(index).message_psn = psn + 1 if index else 0
+        flow: UpperFlowRow = self.flows.at(index)
+        if not flow.peer and (flow.service or flow.guess):
             self._join_by_handshake(index, qpn)
         return self._hint(index, AS_PSN | psn)
 
     def _message(self, index: i64, qpn: i64, kind: i64) -> i64:
-        """Returns the half, which may be new."""
+        """Returns the flow, which may be new."""
         found: LayersRow = self._found
         message: Bytes = payload_of(self._packet, found)
-        half: HalfRow = self.halves.at(index)
-        if half.origin == USER and not half.service:
+        flow: UpperFlowRow = self.flows.at(index)
+        if flow.origin == Origin.USER and not flow.service:
             return index
         infiniband: cython.bint = found.lrh >= 0 or found.l16b >= 0
         shape: i64 = message_shape(message, found.payload_len, kind & LAST > 0, infiniband, address(self._scratch[0]))
@@ -243,31 +236,37 @@ class Survey(Verdicts):
         if not shape and found.payload_len == 16:
             known: i64 = self._recall(self._destination, self._source, NVME_HOST)
             index = self._vote(index, qpn, le16(message, 12), 1 + known)
-            half = self.halves.at(index)
-            shape = NVME if half.peer and (half.service or half.guess) == NVME else UNCLEAR if half.suitor else 0
+            flow = self.flows.at(index)
+            shape = (
+                Service.NVME
+                if flow.peer and (flow.service or flow.guess) == Service.NVME
+                else UNCLEAR
+                if flow.likely_peer
+                else 0
+            )
         elif 0 < shape < UNCLEAR and not index:
             index = self._add(1, False, qpn, 0)
-            half = self.halves.at(index)
+            flow = self.flows.at(index)
         if not index or shape == UNCLEAR:
             return index
 
-        if not half.origin:
+        if not flow.origin:
             # A host has a queue for each core, and a short capture may hold one command of each.
-            usual: cython.bint = shape == NVME and self._recall(self._source, self._destination, NVME_HOST) > 0
-            self._count(index, shape, ENOUGH_MESSAGES if usual and not half.born else 1)  # else a handshake made it
-        elif half.origin == CONTENT and half.service in (NVME, RPC):
-            half.failures = 0 if shape == half.service else half.failures + 1
-            if half.failures == ENOUGH_MESSAGES:  # the QP has a new use, and the capture lacks that handshake
+            usual: cython.bint = shape == Service.NVME and self._recall(self._source, self._destination, NVME_HOST) > 0
+            self._count(index, shape, ENOUGH_MESSAGES if usual and not flow.born else 1)  # else a handshake made it
+        elif flow.origin == Origin.CONTENT and flow.service in (Service.NVME, Service.RPC):
+            flow.failures = 0 if shape == flow.service else flow.failures + 1
+            if flow.failures == ENOUGH_MESSAGES:  # the QP has a new use, and the capture lacks that handshake
                 return self._add(1, False, qpn, self.frame)
-        if shape == RPC:
+        if shape == Service.RPC:
             self._vote(index, qpn, AS_XID | be32(message, 0), 2)
             self._hint(index, AS_XID | be32(message, 0))
-        elif shape == NVME and found.payload_len > 16:
+        elif shape == Service.NVME and found.payload_len > 16:
             self._hint(index, le16(message, 2))
-            if half.service == NVME:
+            if flow.service == Service.NVME:
                 self._remember(self._source, self._destination, NVME_HOST, 1)
-            if not half.admin_from and is_admin_command(message):
-                half.admin_from = self.frame
+            if not flow.admin_from and is_admin_command(message):
+                flow.admin_from = self.frame
         return index
 
     def _ruled(self, selector: i64, host: i64, number: i64) -> i64:
@@ -284,15 +283,15 @@ class Survey(Verdicts):
         return ruled
 
     def _obey(self, index: i64, to: i64, datagram: cython.bint, qpn: i64) -> i64:
-        """Returns the half, which is new if a rule says otherwise than the table."""
+        """Returns the flow, which is new if a rule says otherwise than the table."""
         ruled: i64 = self._ruled(QPN_RULE, self._destination if to else self._source, qpn)
-        half: HalfRow = self.halves.at(index)
-        if not ruled or (half.origin and half.service == ruled - 1):
+        flow: UpperFlowRow = self.flows.at(index)
+        if not ruled or (flow.origin and flow.service == ruled - 1):
             return index
-        if not index or half.origin:
+        if not index or flow.origin:
             index = self._add(to, datagram, qpn, self.frame if index else 0)
-            half = self.halves.at(index)
+            flow = self.flows.at(index)
         if index:
-            half.service, half.origin, half.known_from = ruled - 1, USER, self.frame
+            flow.service, flow.origin, flow.known_from = ruled - 1, Origin.USER, self.frame
             self._conclude(index)
         return index

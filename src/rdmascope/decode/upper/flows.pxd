@@ -1,10 +1,13 @@
 from libc.stdint cimport int32_t, int64_t
 
+from enums.Fabric cimport Fabric
+from enums.Role cimport Role
+from enums.Transport cimport Transport
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
 
 # One source, destination and destination QP. A datagram QP has no source; `exchange` names a CM exchange instead.
-cdef struct Half:
+cdef struct UpperFlow:
     int64_t source
     int64_t destination
     int64_t qpn
@@ -31,11 +34,11 @@ cdef struct Half:
     int32_t passes
     int32_t message_psn  # of the latest, plus one
     int32_t failures
-    int32_t suitor  # the likeliest peer
+    int32_t likely_peer  # the likeliest peer
     int32_t votes
 
-ctypedef Half[::1] HalfTable
-ctypedef Half* HalfRow
+ctypedef UpperFlow[::1] UpperFlowTable
+ctypedef UpperFlow* UpperFlowRow
 ctypedef int32_t[::1] Index
 
 cdef i64 SEND, WRITE, READ, RESPONSE, FIRST, LAST, DATAGRAM
@@ -47,13 +50,13 @@ cdef i64 exchange(i64 communication_id) except -1
 cdef i64 mix(i64 source, i64 destination, i64 value) except -1
 
 
-cdef class Halves:
+cdef class UpperFlows:
     cdef readonly object table
     cdef readonly i64 count, refused
-    cdef HalfTable _rows
+    cdef UpperFlowTable _rows
     cdef Index _index
 
-    cdef HalfRow at(self, i64 half) except NULL
+    cdef UpperFlowRow at(self, i64 flow) except NULL
     cdef i64 find(self, i64 source, i64 destination, i64 qpn) except -1
     cdef i64 find_at(self, i64 source, i64 destination, i64 qpn, i64 frame) except -1
     cdef i64 add(self, Bytes packet, LayersRow found, i64 to, bint datagram, i64 qpn, i64 frame) except -1

@@ -1,11 +1,10 @@
-"""Kernel: the table of halves that carry, or may carry, an upper protocol.
+"""Kernel: the table of flows that carry, or may carry, an upper protocol.
 
 A key that is used again gets a new row, and each verdict names the frame that it holds from. So the table answers for
 any frame, in any order. Row 0 stands for none.
 """
 
 import ipaddress
-from enum import IntEnum
 from typing import Any, TypeAlias
 
 import cython
@@ -14,26 +13,18 @@ from cython import address
 
 from rdmascope.kernel.rows import Table, struct_type
 from rdmascope.layout import address_text
-from rdmascope.wire.fabric import Fabric
-from rdmascope.wire.opcodes import OPCODES, RESPONSE_ROLES, Role, Transport
+from rdmascope.wire.opcodes import OPCODES, RESPONSE_ROLES
 
 if not cython.compiled:
     from rdmascope.kernel.native import Bytes, address, be16, be32, be64, i64, le32, part, u8, whole
     from rdmascope.kernel.rows import LayersRow
+    from rdmascope.wire.fabric import Fabric
+    from rdmascope.wire.opcodes import Role, Transport
 
-    HalfRow: TypeAlias = Any
+    UpperFlowRow: TypeAlias = Any
 
-MAX_HALVES = 131_072
-HALF = struct_type(__file__, "Half")
-
-
-class Origin(IntEnum):
-    """How a half's protocol is known."""
-
-    NONE = 0
-    CONTENT = 1
-    HANDSHAKE = 2
-    USER = 3
+MAX_FLOWS = 131_072
+UPPER_FLOW = struct_type(__file__, "UpperFlow")
 
 
 SEND, WRITE, READ, RESPONSE, FIRST, LAST, DATAGRAM = 1, 2, 4, 8, 16, 32, 64
@@ -53,7 +44,7 @@ TRAITS: Bytes = cython.declare(Bytes, whole(_TRAITS))
 OPENS_A_MESSAGE = np.array([kind & SEND and kind & FIRST for kind in _TRAITS], np.uint8)  # by opcode
 NO_SIGN: i64 = cython.declare(i64, 2**63 - 1)
 SPREAD: i64 = cython.declare(i64, 0x2545F4914F6CDD1D)
-SLOTS: i64 = cython.declare(i64, 2 * MAX_HALVES)
+SLOTS: i64 = cython.declare(i64, 2 * MAX_FLOWS)
 
 
 def traits(packet: Bytes, found: LayersRow) -> i64:
@@ -92,12 +83,12 @@ def key_of(text: str) -> int:
     return ((number >> 64) * int(SPREAD) + number) & int(NO_SIGN)
 
 
-def address_of(half: Any, end: str) -> str:
+def address_of(flow: Any, end: str) -> str:
     """A row's "source" or "destination", as reports write it."""
-    high, low = int(half[f"{end}_high"]), int(half[f"{end}_low"])
-    if half["fabric"] not in (Fabric.ROCE_V1, Fabric.ROCE_V2):
+    high, low = int(flow[f"{end}_high"]), int(flow[f"{end}_low"])
+    if flow["fabric"] not in (Fabric.ROCE_V1, Fabric.ROCE_V2):
         return str(low)
-    if half["fabric"] == Fabric.ROCE_V2 and not high and not low >> 32:
+    if flow["fabric"] == Fabric.ROCE_V2 and not high and not low >> 32:
         return str(ipaddress.IPv4Address(low))
     return address_text(high.to_bytes(8, "big", signed=True) + low.to_bytes(8, "big", signed=True))
 
@@ -114,52 +105,52 @@ def mix(source: i64, destination: i64, value: i64) -> i64:
     return mixed ^ mixed >> 23
 
 
-class Halves:
+class UpperFlows:
     def __init__(self) -> None:
-        self.table: Table = np.zeros(MAX_HALVES, HALF)  # the system gives pages only as they are used
+        self.table: Table = np.zeros(MAX_FLOWS, UPPER_FLOW)  # the system gives pages only as they are used
         self._rows = self.table
         self._index = np.zeros(SLOTS, np.int32)
         self.count = 0
         self.refused = 0
 
-    def at(self, half: i64) -> HalfRow:
-        return address(self._rows[half])
+    def at(self, flow: i64) -> UpperFlowRow:
+        return address(self._rows[flow])
 
     def find(self, source: i64, destination: i64, qpn: i64) -> i64:
         return int(self._index[self._slot(source, destination, qpn)]) if self.count else 0
 
     def find_at(self, source: i64, destination: i64, qpn: i64, frame: i64) -> i64:
-        half: i64 = self.find(source, destination, qpn)
-        while half and self.at(half).born > frame:
-            half = self.at(half).previous
-        return half
+        flow: i64 = self.find(source, destination, qpn)
+        while flow and self.at(flow).born > frame:
+            flow = self.at(flow).previous
+        return flow
 
     def add(self, packet: Bytes, found: LayersRow, to: i64, datagram: cython.bint, qpn: i64, frame: i64) -> i64:
-        """A half towards the packet's destination (`to` is 1) or source (0). Zero if the table is full."""
+        """A flow towards the packet's destination (`to` is 1) or source (0). Zero if the table is full."""
         if self.count + 1 == self._rows.shape[0]:
             self.refused += 1
             return 0
         self.count += 1
-        half: HalfRow = self.at(self.count)
-        half.source = 0 if datagram else address_key(packet, found, 1 - to)
-        half.destination = address_key(packet, found, to)
-        half.qpn = qpn
-        half.source_high = _address_word(packet, found, 1 - to, 0)
-        half.source_low = _address_word(packet, found, 1 - to, 1)
-        half.destination_high = _address_word(packet, found, to, 0)
-        half.destination_low = _address_word(packet, found, to, 1)
-        half.fabric = found.fabric
-        half.born = frame
-        slot: i64 = self._slot(half.source, half.destination, qpn)
-        half.previous = self._index[slot]
+        flow: UpperFlowRow = self.at(self.count)
+        flow.source = 0 if datagram else address_key(packet, found, 1 - to)
+        flow.destination = address_key(packet, found, to)
+        flow.qpn = qpn
+        flow.source_high = _address_word(packet, found, 1 - to, 0)
+        flow.source_low = _address_word(packet, found, 1 - to, 1)
+        flow.destination_high = _address_word(packet, found, to, 0)
+        flow.destination_low = _address_word(packet, found, to, 1)
+        flow.fabric = found.fabric
+        flow.born = frame
+        slot: i64 = self._slot(flow.source, flow.destination, qpn)
+        flow.previous = self._index[slot]
         self._index[slot] = self.count
         return self.count
 
     def _slot(self, source: i64, destination: i64, qpn: i64) -> i64:
         slot: i64 = mix(source, destination, qpn) & SLOTS - 1
         while self._index[slot]:
-            half: HalfRow = self.at(self._index[slot])
-            if half.qpn == qpn and half.destination == destination and half.source == source:
+            flow: UpperFlowRow = self.at(self._index[slot])
+            if flow.qpn == qpn and flow.destination == destination and flow.source == source:
                 break
             slot = slot + 1 & SLOTS - 1
         return slot

@@ -1,17 +1,17 @@
-"""Kernel: give each packet its half, its protocol and the places of that protocol's headers."""
+"""Kernel: give each packet its flow, its protocol and the places of that protocol's headers."""
 
 import cython
 from cython import address
 
-from rdmascope.wire.upper.services import Part, Service
+from rdmascope.wire.upper.services import OPENING_PARTS
 
 if not cython.compiled:
     from rdmascope.decode.upper.flows import (
         DATAGRAM,
         FIRST,
         SEND,
-        HalfRow,
-        Halves,
+        UpperFlowRow,
+        UpperFlows,
         address_key,
         exchange,
         payload_of,
@@ -21,30 +21,13 @@ if not cython.compiled:
     from rdmascope.decode.upper.shapes import has_rpc_private_data, private_start, smb_part
     from rdmascope.kernel.native import ByteArray, Bytes, address, be16, be32, i64, part, size_of, u8, whole
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable, UpperRow, UpperTable
-
-NVME: i64 = cython.declare(i64, Service.NVME)
-RPC: i64 = cython.declare(i64, Service.RPC)
-SMB_DIRECT: i64 = cython.declare(i64, Service.SMB_DIRECT)
-SRP: i64 = cython.declare(i64, Service.SRP)
-SDP: i64 = cython.declare(i64, Service.SDP)
-IPOIB: i64 = cython.declare(i64, Service.IPOIB)
-EOIB: i64 = cython.declare(i64, Service.EOIB)
-
-NVME_REQUEST: i64 = cython.declare(i64, Part.NVME_REQUEST)
-NVME_ACCEPT: i64 = cython.declare(i64, Part.NVME_ACCEPT)
-NVME_REJECT: i64 = cython.declare(i64, Part.NVME_REJECT)
-NVME_ADMIN: i64 = cython.declare(i64, Part.NVME_ADMIN)
-NVME_IO: i64 = cython.declare(i64, Part.NVME_IO)
-NVME_FABRICS: i64 = cython.declare(i64, Part.NVME_FABRICS)
-NVME_COMPLETION: i64 = cython.declare(i64, Part.NVME_COMPLETION)
-RPC_PRIVATE: i64 = cython.declare(i64, Part.RPC_PRIVATE)
-
-# The Part that opens every message of a Service, where there is only one.
-_OPENINGS = bytes([Part.RPC_TRANSPORT if one == Service.RPC else Part.__members__.get(one.name, 0) for one in Service])
-OPENINGS: Bytes = cython.declare(Bytes, whole(_OPENINGS))
+    from rdmascope.wire.upper.services import Part, Service
 
 
-def label(halves: Halves, buffer: ByteArray, frames: FrameTable, layers: LayersTable, labels: UpperTable) -> int:
+OPENINGS: Bytes = cython.declare(Bytes, whole(OPENING_PARTS))
+
+
+def label(flows: UpperFlows, buffer: ByteArray, frames: FrameTable, layers: LayersTable, labels: UpperTable) -> int:
     """Fills rows of zeros in, and returns how many."""
     data: Bytes = whole(buffer)
     labelled: i64 = 0
@@ -61,19 +44,19 @@ def label(halves: Halves, buffer: ByteArray, frames: FrameTable, layers: LayersT
         destination: i64 = address_key(packet, found, 1)
         qpn: i64 = be32(packet, found.bth + 4) & 0xFFFFFF
         if found.mad >= 0:
-            _label_handshake(halves, payload_of(packet, found), source, destination, frame.number, row)
+            _label_handshake(flows, payload_of(packet, found), source, destination, frame.number, row)
             row.start += found.payload
         else:
-            own: i64 = halves.find_at(0 if kind & DATAGRAM else source, destination, qpn, frame.number)
-            if kind & DATAGRAM and not (halves.at(own).origin and halves.at(own).known_from <= frame.number):
-                own = halves.find_at(0, source, be32(packet, found.bth + 16) & 0xFFFFFF, frame.number)
-            half: HalfRow = halves.at(own)
-            if not half.service or frame.number < half.known_from:
+            own: i64 = flows.find_at(0 if kind & DATAGRAM else source, destination, qpn, frame.number)
+            if kind & DATAGRAM and not (flows.at(own).origin and flows.at(own).known_from <= frame.number):
+                own = flows.find_at(0, source, be32(packet, found.bth + 16) & 0xFFFFFF, frame.number)
+            flow: UpperFlowRow = flows.at(own)
+            if not flow.service or frame.number < flow.known_from:
                 continue
-            row.service, row.half, row.start = half.service, own, found.payload
-            row.peer = half.peer if frame.number >= half.paired_from else 0
+            row.service, row.flow, row.start = flow.service, own, found.payload
+            row.peer = flow.peer if frame.number >= flow.paired_from else 0
             if kind & SEND and kind & FIRST and found.payload_len:
-                admin: cython.bint = half.queue == 1 if half.queue else 0 < half.admin_from <= frame.number
+                admin: cython.bint = flow.queue == 1 if flow.queue else 0 < flow.admin_from <= frame.number
                 _label_message(payload_of(packet, found), found.payload_len, admin, row)
         labelled += row.service != 0
     return labelled
@@ -82,24 +65,24 @@ def label(halves: Halves, buffer: ByteArray, frames: FrameTable, layers: LayersT
 @cython.cfunc
 def _label_message(message: Bytes, length: i64, admin: cython.bint, row: UpperRow) -> i64:
     row.part = u8(OPENINGS, row.service)
-    if row.service == NVME:
+    if row.service == Service.NVME:
         if length == 16:
-            row.part = NVME_COMPLETION
+            row.part = Part.NVME_COMPLETION
         elif length >= 64 and size_of(message):
-            row.part = NVME_FABRICS if u8(message, 0) == 0x7F else NVME_ADMIN if admin else NVME_IO
-    elif row.service == RPC:
+            row.part = Part.NVME_FABRICS if u8(message, 0) == 0x7F else Part.NVME_ADMIN if admin else Part.NVME_IO
+    elif row.service == Service.RPC:
         locate_rpc(message, row)
-    elif row.service == SMB_DIRECT:
+    elif row.service == Service.SMB_DIRECT:
         row.part = smb_part(message, length)
-    elif row.service == IPOIB and size_of(message) >= 4:
+    elif row.service == Service.IPOIB and size_of(message) >= 4:
         locate_network(message, be16(message, 0), 4, row)
-    elif row.service == EOIB:
+    elif row.service == Service.EOIB:
         locate_ethernet(message, row)
     return 0
 
 
 @cython.cfunc
-def _label_handshake(halves: Halves, mad: Bytes, source: i64, destination: i64, frame: i64, row: UpperRow) -> i64:
+def _label_handshake(flows: UpperFlows, mad: Bytes, source: i64, destination: i64, frame: i64, row: UpperRow) -> i64:
     """The private data of a REQ, a REP, or a REJ from the application."""
     body: Bytes = part(mad, 24, size_of(mad) - 24)
     if size_of(body) < 36 or u8(mad, 1) != 0x07 or be16(mad, 16) not in (0x10, 0x12, 0x13):
@@ -108,21 +91,23 @@ def _label_handshake(halves: Halves, mad: Bytes, source: i64, destination: i64, 
     accept: cython.bint = be16(mad, 16) == 0x13
     alias: i64
     if request:
-        alias = halves.find_at(destination, source, exchange(be32(body, 0)), frame)
+        alias = flows.find_at(destination, source, exchange(be32(body, 0)), frame)
     else:
-        alias = halves.find_at(source, destination, exchange(be32(body, 4)), frame)
-    half: HalfRow = halves.at(halves.at(alias).peer)
-    if not half.service or frame < half.known_from:
+        alias = flows.find_at(source, destination, exchange(be32(body, 4)), frame)
+    flow: UpperFlowRow = flows.at(flows.at(alias).peer)
+    if not flow.service or frame < flow.known_from:
         return 0
-    row.service = half.service
+    row.service = flow.service
     if not (request or accept or be16(body, 10) == 28):
         return 0
     start: i64 = private_start(body) if request else 36 if accept else 84
     row.start = 24 + start
-    if half.service == NVME:
-        row.part = NVME_REQUEST if request else NVME_ACCEPT if accept else NVME_REJECT
-    elif half.service == RPC and has_rpc_private_data(body, start):
-        row.part = RPC_PRIVATE
-    elif half.service == SDP or (half.service == SRP and start != 176):  # SRP's login has another form under RDMA-CM
-        row.part = u8(OPENINGS, half.service)
+    if flow.service == Service.NVME:
+        row.part = Part.NVME_REQUEST if request else Part.NVME_ACCEPT if accept else Part.NVME_REJECT
+    elif flow.service == Service.RPC and has_rpc_private_data(body, start):
+        row.part = Part.RPC_PRIVATE
+    elif flow.service == Service.SDP or (
+        flow.service == Service.SRP and start != 176
+    ):  # SRP's login has another form under RDMA-CM
+        row.part = u8(OPENINGS, flow.service)
     return 0

@@ -1,3 +1,4 @@
+from enums.Part cimport Part
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
 

@@ -3,25 +3,16 @@
 import cython
 
 from rdmascope.wire.upper import nfs
-from rdmascope.wire.upper.services import Part
 
 if not cython.compiled:
     from rdmascope.kernel.native import Bytes, be16, be32, i64, size_of, u8
     from rdmascope.kernel.rows import UpperRow
+    from rdmascope.wire.upper.services import Part
 
 ABSENT = 2**32  # no word has this value, and an offset that adds it is past any message
 SEALED = 2**24
 
 NFS: i64 = cython.declare(i64, nfs.PROGRAM)
-RPC_CALL: i64 = cython.declare(i64, Part.RPC_CALL)
-RPC_REPLY: i64 = cython.declare(i64, Part.RPC_REPLY)
-RPC_ACCEPTED: i64 = cython.declare(i64, Part.RPC_ACCEPTED)
-NFS4_OPERATION: i64 = cython.declare(i64, Part.NFS4_OPERATION)
-IPV4: i64 = cython.declare(i64, Part.IPV4)
-IPV6: i64 = cython.declare(i64, Part.IPV6)
-ARP: i64 = cython.declare(i64, Part.ARP)
-TCP: i64 = cython.declare(i64, Part.TCP)
-UDP: i64 = cython.declare(i64, Part.UDP)
 
 
 def word(message: Bytes, at: i64) -> i64:
@@ -69,15 +60,15 @@ def locate_rpc_body(message: Bytes, at: i64, row: UpperRow) -> i64:
     direction: i64 = word(message, at + 4)
     if direction > 1:
         return 0
-    row.inner, row.inner_part = at, RPC_REPLY if direction else RPC_CALL
+    row.inner, row.inner_part = at, Part.RPC_REPLY if direction else Part.RPC_CALL
     body: i64 = ABSENT
     kind: i64 = 0
     if direction == 0:
         body = past_opaque(message, past_opaque(message, at + 28) + 4) + wrapping(message, at)
         if word(message, at + 12) == NFS and word(message, at + 16) == 4 and word(message, at + 20) == 1:
-            body, kind = _main_operation(message, body), NFS4_OPERATION
+            body, kind = _main_operation(message, body), Part.NFS4_OPERATION
     elif word(message, at + 8) == 0:
-        body, kind = past_opaque(message, at + 16), RPC_ACCEPTED
+        body, kind = past_opaque(message, at + 16), Part.RPC_ACCEPTED
     if body + 4 <= size_of(message):
         row.body, row.body_part = body, kind
     return 0
@@ -115,7 +106,7 @@ def _main_operation(message: Bytes, compound: i64) -> i64:
 def locate_network(message: Bytes, kind: i64, at: i64, row: UpperRow) -> i64:
     """What an EtherType announces."""
     row.inner = at
-    row.inner_part = IPV4 if kind == 0x0800 else IPV6 if kind == 0x86DD else ARP if kind == 0x0806 else 0
+    row.inner_part = Part.IPV4 if kind == 0x0800 else Part.IPV6 if kind == 0x86DD else Part.ARP if kind == 0x0806 else 0
     protocol: i64 = 0
     if kind == 0x0800 and at + 10 <= size_of(message):
         if 0x45 <= u8(message, at) <= 0x4F and not be16(message, at + 6) & 0x1FFF:
@@ -128,7 +119,7 @@ def locate_network(message: Bytes, kind: i64, at: i64, row: UpperRow) -> i64:
             protocol = u8(message, at)
             at += 8 + 8 * u8(message, at + 1)
     row.body = at
-    row.body_part = TCP if protocol == 6 else UDP if protocol == 17 else 0
+    row.body_part = Part.TCP if protocol == 6 else Part.UDP if protocol == 17 else 0
     return 0
 
 

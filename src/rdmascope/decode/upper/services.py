@@ -8,9 +8,7 @@ import numpy as np
 
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.labels import Labels
-from rdmascope.decode.upper import detector as survey
-from rdmascope.decode.upper import flows as halves
-from rdmascope.decode.upper import label
+from rdmascope.decode.upper import detector, flows, label
 from rdmascope.decode.upper.verdicts import REACH_FRAMES, REACH_NS
 from rdmascope.errors import RdmascopeError
 from rdmascope.kernel.rows import UPPER
@@ -37,7 +35,7 @@ class DecodeAs(NamedTuple):
         try:
             value = int(digits, 16 if digits.startswith("0x") else 10)
             if address:
-                halves.key_of(address)
+                flows.key_of(address)
         except ValueError:
             raise RdmascopeError(
                 f"cannot read {text!r}: write it like 360=nvme, 192.0.2.2/360=nvme or port:4421=nvme"
@@ -55,15 +53,15 @@ class Services:
     def __init__(self, rules: Iterable[DecodeAs] = (), *, roce: bool = True) -> None:
         """Without `roce`, only InfiniBand and Omni-Path packets are looked at."""
         rows = [
-            (survey.BY_PORT if rule.by_port else survey.BY_QPN, halves.key_of(rule.address or "0"), rule.number,
+            (detector.BY_PORT if rule.by_port else detector.BY_QPN, flows.key_of(rule.address or "0"), rule.number,
              rule.service)
             for rule in rules
         ]  # fmt: skip
-        self._survey = survey.Survey(np.array(rows, np.int64).reshape(-1, 4), roce)
+        self._detector = detector.ProtocolDetector(np.array(rows, np.int64).reshape(-1, 4), roce)
 
     def label(self, decoded: Decoded) -> Decoded:
         """Sets `decoded.upper`. Call it before any field is read."""
-        known = self._survey.halves
+        known = self._detector.flows
         if known.count and known.table["service"][: known.count + 1].any():
             rows = np.zeros(len(decoded), UPPER)
             if label.label(known, decoded.batch.data, decoded.batch.frames, decoded.layers, rows):
@@ -75,7 +73,7 @@ class Services:
         held: deque[Decoded] = deque()
         try:
             for decoded in batches:
-                self._survey.observe(decoded.batch.data, decoded.batch.frames, decoded.layers, decoded.opcodes)
+                self._detector.observe(decoded.batch.data, decoded.batch.frames, decoded.layers, decoded.opcodes)
                 held.append(decoded)
                 open_from = self._open_from()
                 while held and (open_from is None or not _reaches(held[0], open_from)):
@@ -86,10 +84,10 @@ class Services:
         yield from map(self.label, held)
 
     def _open_from(self) -> int | None:
-        now = self._survey
-        if not now.halves.count:
+        now = self._detector
+        if not now.flows.count:
             return None
-        rows = now.halves.table[1 : now.halves.count + 1]
+        rows = now.flows.table[1 : now.flows.count + 1]
         rows = rows[rows["since"] >= max(1, now.frame - REACH_FRAMES)]
         undecided = (rows["service"] == 0) | ((rows["peer"] == 0) & (rows["source"] != 0))
         frames = rows["since"][undecided & (rows["since_ns"] >= now.clock_ns - REACH_NS)]

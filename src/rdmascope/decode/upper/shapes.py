@@ -3,29 +3,15 @@
 import cython
 
 from rdmascope.wire.upper.gateways import FRAME_ENDS, FRAME_STARTS
-from rdmascope.wire.upper.services import Part, Service
 
 if not cython.compiled:
     from rdmascope.decode.upper.messages import ABSENT, locate_ethernet, locate_network, locate_rpc, word
     from rdmascope.kernel.native import Bytes, be16, be32, i64, le16, le32, size_of, u8, whole
     from rdmascope.kernel.rows import UpperRow
+    from rdmascope.wire.upper.services import Part, Service
 
 UNCLEAR = 255  # too little was captured to tell
 
-NVME: i64 = cython.declare(i64, Service.NVME)
-RPC: i64 = cython.declare(i64, Service.RPC)
-SMB_DIRECT: i64 = cython.declare(i64, Service.SMB_DIRECT)
-ISER: i64 = cython.declare(i64, Service.ISER)
-SRP: i64 = cython.declare(i64, Service.SRP)
-SDP: i64 = cython.declare(i64, Service.SDP)
-IPOIB: i64 = cython.declare(i64, Service.IPOIB)
-EOIB: i64 = cython.declare(i64, Service.EOIB)
-FCOIB: i64 = cython.declare(i64, Service.FCOIB)
-IPV4: i64 = cython.declare(i64, Part.IPV4)
-IPV6: i64 = cython.declare(i64, Part.IPV6)
-SMB_REQUEST: i64 = cython.declare(i64, Part.SMB_REQUEST)
-SMB_RESPONSE: i64 = cython.declare(i64, Part.SMB_RESPONSE)
-SMB_DATA: i64 = cython.declare(i64, Part.SMB_DATA)
 RPC_MAGIC: i64 = cython.declare(i64, 0xF6AB0E18)
 
 _DELIMITERS = bytes([1 if code in FRAME_STARTS else 2 if code in FRAME_ENDS else 0 for code in range(256)])
@@ -41,20 +27,20 @@ def message_shape(
     if length < 16:
         return 0
     if _is_nvme_command(message, length, complete):
-        return NVME
+        return Service.NVME
     if be32(message, 4) == 1 and 0 < be32(message, 8) <= 0xFFFF:
         shape: i64 = _rpc_shape(message, length, complete, scratch)
         if shape:
             return shape
     if _is_smb_direct(message, length, complete):
-        return SMB_DIRECT
+        return Service.SMB_DIRECT
     if _is_iser(message, length):
-        return ISER
+        return Service.ISER
     if _is_srp(message, length):
-        return SRP
+        return Service.SRP
     if _is_sdp(message, length, complete):
-        return SDP
-    return IPOIB if infiniband and _is_ipoib(message, length if complete else 0x10004, scratch) else 0
+        return Service.SDP
+    return Service.IPOIB if infiniband and _is_ipoib(message, length if complete else 0x10004, scratch) else 0
 
 
 def datagram_shape(message: Bytes, length: i64, scratch: UpperRow) -> i64:
@@ -63,15 +49,19 @@ def datagram_shape(message: Bytes, length: i64, scratch: UpperRow) -> i64:
     if length < 32:
         return 0
     if _is_ipoib(message, length, scratch):
-        return IPOIB
+        return Service.IPOIB
     if u8(message, 0) >> 4 == 0xC:
         locate_ethernet(message, scratch)
-        return EOIB if _is_network_header(message, length, scratch) else 0 if scratch.inner_part else UNCLEAR
+        return Service.EOIB if _is_network_header(message, length, scratch) else 0 if scratch.inner_part else UNCLEAR
     if u8(message, 0) >> 6 != 1 or u8(message, 2) >> 4 or length < 48 or u8(DELIMITERS, u8(message, 15)) != 1:
         return 0
     if size_of(message) < length:
         return UNCLEAR
-    return FCOIB if u8(DELIMITERS, u8(message, length - 4)) == 2 and not be32(message, length - 4) & 0xFFFFFF else 0
+    return (
+        Service.FCOIB
+        if u8(DELIMITERS, u8(message, length - 4)) == 2 and not be32(message, length - 4) & 0xFFFFFF
+        else 0
+    )
 
 
 @cython.cfunc
@@ -92,14 +82,14 @@ def _is_nvme_command(message: Bytes, length: i64, complete: cython.bint) -> cyth
 def _rpc_shape(message: Bytes, length: i64, complete: cython.bint, scratch: UpperRow) -> i64:
     kind: i64 = be32(message, 12)
     if kind > 1:
-        return RPC if kind == 4 and length in (20, 28) and 1 <= be32(message, 16) <= 2 else 0
+        return Service.RPC if kind == 4 and length in (20, 28) and 1 <= be32(message, 16) <= 2 else 0
     end: i64 = locate_rpc(message, scratch)
     if kind == 1 and end == length and (scratch.reads or scratch.reply_chunk):
-        return RPC
+        return Service.RPC
     if scratch.inner_part and word(message, end) == be32(message, 0):
         third: i64 = word(message, end + 8)  # a reply's status, or a call's version
         if (third <= 1) if word(message, end + 4) else (third == 2):
-            return RPC
+            return Service.RPC
     cut: cython.bint = size_of(message) < length or not complete
     return UNCLEAR if cut and (not end or word(message, end + 8) == ABSENT) else 0
 
@@ -107,8 +97,8 @@ def _rpc_shape(message: Bytes, length: i64, complete: cython.bint, scratch: Uppe
 def smb_part(message: Bytes, length: i64) -> i64:
     negotiating: cython.bint = word(message, 0) == 0x00010001
     if negotiating and length == 32 and size_of(message) >= 6 and le16(message, 4) == 0x0100:
-        return SMB_RESPONSE
-    return SMB_REQUEST if negotiating and length == 20 and 0 < word(message, 16) < ABSENT else SMB_DATA
+        return Part.SMB_RESPONSE
+    return Part.SMB_REQUEST if negotiating and length == 20 and 0 < word(message, 16) < ABSENT else Part.SMB_DATA
 
 
 @cython.cfunc
@@ -116,7 +106,7 @@ def smb_part(message: Bytes, length: i64) -> i64:
 def _is_smb_direct(message: Bytes, length: i64, complete: cython.bint) -> cython.bint:
     if length < 20:
         return False
-    if smb_part(message, length) != SMB_DATA:
+    if smb_part(message, length) != Part.SMB_DATA:
         return le32(message, length - 4) >= 131_072 and le32(message, length - 8) >= 128
     if not le16(message, 0) or le32(message, 4) > 1:
         return False
@@ -175,9 +165,9 @@ def _is_network_header(message: Bytes, room: i64, row: UpperRow) -> cython.bint:
     at: i64 = row.inner
     if not row.inner_part or at + 20 > size_of(message):
         return False
-    if row.inner_part == IPV6:
+    if row.inner_part == Part.IPV6:
         return u8(message, at) >> 4 == 6 and 0 < be16(message, at + 4) <= room - at - 40
-    if row.inner_part != IPV4:
+    if row.inner_part != Part.IPV4:
         return be32(message, at) in (0x00200800, 0x00010800) and be16(message, at + 4) in (0x1404, 0x0604)
     end: i64 = at + 4 * (u8(message, at) & 15)
     if u8(message, at) >> 4 != 4 or not at + 20 <= end <= size_of(message) or at + be16(message, at + 2) > room:
@@ -224,17 +214,17 @@ def requested_service(request: Bytes, infiniband: cython.bint) -> i64:
     port: i64 = be16(request, 14)
     # RFC 4755 gives IPoIB the first byte 0x01, and Linux uses 0x10. The QPN of the interface follows.
     if infiniband and high in (0x10000000, 0x01000000) and space <= 0xFF:
-        return IPOIB
+        return Service.IPOIB
     if high or space not in (0x0001, 0x0106):
         return 0
     if space == 0x0001:
-        return SDP
+        return Service.SDP
     if port == 20049 or has_rpc_private_data(request, 176):
-        return RPC
+        return Service.RPC
     if port == 4420:
         # Any program may listen there; NVMe's states a queue size.
-        return NVME if size_of(request) < 184 or be32(request, 180) else 0
-    return ISER if port == 3260 else SMB_DIRECT if port in (445, 5445) else 0
+        return Service.NVME if size_of(request) < 184 or be32(request, 180) else 0
+    return Service.ISER if port == 3260 else Service.SMB_DIRECT if port in (445, 5445) else 0
 
 
 def is_srp_login(request: Bytes) -> cython.bint:

@@ -1,3 +1,4 @@
+from enums.Origin cimport Origin
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
 from rdmascope.decode.upper.flows cimport *
@@ -7,7 +8,7 @@ cdef i64 FRAMES, ENOUGH_MESSAGES
 
 
 cdef class Verdicts:
-    cdef readonly Halves halves
+    cdef readonly UpperFlows flows
     cdef readonly i64 frame, clock_ns
     cdef i64 _last_hint, _source, _destination
     cdef Bytes _packet
@@ -17,7 +18,7 @@ cdef class Verdicts:
     cdef i64 _take(self, Bytes packet, LayersRow found) except -1
     cdef i64 _add(self, i64 to, bint datagram, i64 qpn, i64 born) except -1
     cdef i64 _count(self, i64 index, i64 shape, i64 weight) except -1
-    cdef i64 _renew(self, HalfRow half) except -1
+    cdef i64 _renew(self, UpperFlowRow flow) except -1
     cdef i64 _conclude(self, i64 index) except -1
     cdef i64 _hint(self, i64 index, i64 value) except -1
     cdef i64 _vote(self, i64 index, i64 qpn, i64 value, i64 weight) except -1

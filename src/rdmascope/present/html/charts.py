@@ -9,10 +9,10 @@ import numpy as np
 from rdmascope import units
 from rdmascope.analysis.report import Report
 from rdmascope.facts.facts import Facts
+from rdmascope.facts.traces import PointKind, Sum
 from rdmascope.tally.tally import Histogram
 from rdmascope.topics.congestion.series import congestion_data
-from rdmascope.transports.bth.pairing.connection import Connection, Flow
-from rdmascope.transports.bth.sampling import Kind, Sum
+from rdmascope.transports.bth.pairing.connection import Connection, RequestStream
 from rdmascope.transports.bth.traces import Traces
 from rdmascope.wire.transport import PSN_MASK
 
@@ -58,8 +58,8 @@ def throughput(report: Report, traces: Traces) -> Chart | None:
     }
 
 
-def _flow_chart(facts: Facts, flow: Flow, traces: Traces) -> Chart | None:
-    requests, responses = traces.lane(flow.requests, responses=False), traces.lane(flow.responses, responses=True)
+def _stream_chart(facts: Facts, stream: RequestStream, traces: Traces) -> Chart | None:
+    requests, responses = traces.lane(stream.requests, responses=False), traces.lane(stream.responses, responses=True)
     if len(requests.points) and len(responses.points):
         # Each lane unwraps from its own first packet, and those may lie on either side of a wrap.
         first = responses.points[0]
@@ -70,10 +70,10 @@ def _flow_chart(facts: Facts, flow: Flow, traces: Traces) -> Chart | None:
         return None
     points = points[np.lexsort((points["frame"], points["time_ns"]))]
     return {
-        "title": f"{facts.end(flow.requester)} to {facts.end(flow.responder)}",
+        "title": f"{facts.end(stream.requester)} to {facts.end(stream.responder)}",
         "packets": requests.packets + responses.packets,
-        "troubled": bool((points["kind"] >= Kind.RESENT.value).any()),
-        "names": [kind.name.lower() for kind in Kind],
+        "troubled": bool((points["kind"] >= PointKind.RESENT.value).any()),
+        "names": [kind.name.lower() for kind in PointKind],
         "kinds": points["kind"].tolist(),
         "times": (points["time_ns"] - facts.quality.first_ns).tolist(),
         "psns": points["psn"].tolist(),
@@ -83,7 +83,7 @@ def _flow_chart(facts: Facts, flow: Flow, traces: Traces) -> Chart | None:
 
 def sequences(facts: Facts, connection: Connection, traces: Traces) -> list[Chart]:
     """One for each direction of requests."""
-    return [chart for flow in connection.flows if (chart := _flow_chart(facts, flow, traces))]
+    return [chart for stream in connection.streams if (chart := _stream_chart(facts, stream, traces))]
 
 
 def _distribution(title: str, histograms: list[Histogram]) -> Chart:
@@ -105,7 +105,7 @@ def _distribution(title: str, histograms: list[Histogram]) -> Chart:
 
 
 def latencies(facts: Facts) -> Iterator[Chart]:
-    halves = [half for connection in facts.connections for half in connection.halves]
+    flows = [flow for connection in facts.connections for flow in connection.flows]
     for name, title in _LATENCIES.items():
-        if histograms := [found for half in halves if (found := getattr(half.sequence, name)).count]:
+        if histograms := [found for flow in flows if (found := getattr(flow.sequence, name)).count]:
             yield _distribution(title, histograms)

@@ -11,7 +11,7 @@ from rdmascope.topics.priority import conversations as priorities
 from rdmascope.topics.priority import rules as priority
 from rdmascope.topics.setup import rules as establishment
 from rdmascope.transports.bth.marks import Priority
-from rdmascope.transports.bth.pairing.exchanges import Exchange, Sighted
+from rdmascope.transports.bth.pairing.exchanges import Exchange, CmMessage
 from rdmascope.wire.mad.cm import Message, service_words
 from rdmascope.wire.mad.rejection import rejection_words, sidr_words
 
@@ -54,7 +54,7 @@ def _refusal(exchange: Exchange, kind: Message) -> str:
     return sidr_words(status, exchange.service) if status else ""
 
 
-def _fault(exchange: Exchange, message: Sighted) -> str:
+def _fault(exchange: Exchange, message: CmMessage) -> str:
     first = next(seen for seen in exchange.of(message.kind) if seen.from_active == message.from_active)
     return _refusal(exchange, message.kind) or ("" if first is message else "sent again")
 

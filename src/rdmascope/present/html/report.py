@@ -31,7 +31,7 @@ _SECTION_OF_CODE = {
 
 
 @dataclass(frozen=True)
-class Evidence:
+class FindingLinks:
     """Where the page, and the capture, prove a finding."""
 
     files: Sequence[str]
@@ -60,7 +60,7 @@ class Evidence:
 
 
 def _groups(report: Report) -> list[list[Finding]]:
-    """By code, the gravest first, and of those the causes before what followed."""
+    """By code, the most severe first, and of those the causes before what followed."""
     grouped = defaultdict(list)
     for finding in report.findings:
         grouped[finding.code].append(finding)
@@ -69,21 +69,21 @@ def _groups(report: Report) -> list[list[Finding]]:
 
 def _ranked(report: Report, groups: list[list[Finding]]) -> tuple[list[ConnectionRow], int]:
     """The worst of each fault, then the rest from the worst to the idlest; and how many are troubled."""
-    gravest: dict[int | None, int] = {}
+    worst_rank: dict[int | None, int] = {}
     for finding in report.findings:
-        gravest.setdefault(finding.connection, finding.severity.rank)
+        worst_rank.setdefault(finding.connection, finding.severity.rank)
     examples = {group[0].connection for group in groups if group[0].severity != Severity.NOTE}
     rows = sorted(
         report.connections,
         key=lambda row: (
             row.id not in examples,
-            gravest.get(row.id, len(Severity)),
+            worst_rank.get(row.id, len(Severity)),
             -row.time_lost_ns,
             -row.retransmitted_packets,
             -row.payload_bytes,
         ),
     )
-    return rows, sum(row.id in gravest for row in rows)
+    return rows, sum(row.id in worst_rank for row in rows)
 
 
 def _is_worth_a_chart(row: ConnectionRow) -> bool:
@@ -137,7 +137,7 @@ def report_page(report: Report, traces: Traces, files: Sequence[str]) -> str:
         groups=groups,
         findings_a_code=FINDINGS_A_CODE,
         rules=RULES,
-        evidence=Evidence(files, titles, charted, {row.id for row in rows[:MAX_ROWS]}, drawn),
+        evidence=FindingLinks(files, titles, charted, {row.id for row in rows[:MAX_ROWS]}, drawn),
         throughput=throughput,
         pauses=tables.pauses(facts),
         worst=worst,

@@ -10,18 +10,19 @@ from numpy.typing import NDArray
 from rdmascope.batch import Mask
 from rdmascope.decode.upper.flows import address_of
 from rdmascope.kernel.rows import Table
-from rdmascope.topics.calls.records import NVME_MARK, Layer, State
+from rdmascope.topics.calls.records import NVME_MARK
+from rdmascope.topics.calls.states import CallState, Layer
 from rdmascope.wire.upper import nfs, nvme, rpc
 from rdmascope.wire.upper.services import Part, Service
 
 Columns = dict[str, list[Any]]
 
 STATE_WORDS = {
-    State.ANSWERED: "answered",
-    State.OPEN: "unanswered",
-    State.UNSURE: "reply-not-captured",
-    State.ONE_WAY: "one-way",
-    State.UNTRACKED: "untracked",
+    CallState.ANSWERED: "answered",
+    CallState.OPEN: "unanswered",
+    CallState.UNSURE: "reply-not-captured",
+    CallState.ONE_WAY: "one-way",
+    CallState.UNTRACKED: "untracked",
 }
 _NVME_ABORTED = (0x007, 0x008, 0x371)  # on request, as its queue was deleted, and by the host
 _RPC_STATUSES = {Layer.ACCEPT: rpc.REFUSALS, Layer.DENIAL: rpc.DENIALS, Layer.TRANSPORT: rpc.TRANSPORT_ERRORS}
@@ -79,7 +80,7 @@ def have_failed(calls: Table) -> Mask:
 
 
 def are_unanswered(calls: Table) -> Mask:
-    unanswered: Mask = (calls["state"] == State.OPEN) & ~_are_waiting(calls)
+    unanswered: Mask = (calls["state"] == CallState.OPEN) & ~_are_waiting(calls)
     return unanswered
 
 
@@ -104,9 +105,9 @@ def _nullable(values: NDArray[Any], known: Mask) -> list[Any]:
     return listed
 
 
-def columns(calls: Table, halves: Table) -> Columns:
+def columns(calls: Table, flows: Table) -> Columns:
     """The keys of `calls --json`, each with a value for every call."""
-    operations, ends = _each(calls["operation"]), _each(calls["half"])
+    operations, ends = _each(calls["operation"]), _each(calls["flow"])
     is_nvme, placed, waited = calls["operation"] & NVME_MARK != 0, calls["position"] != -1, latencies(calls)
     statuses = _nullable(np.full(len(calls), "success", object), calls["status"] == 0)
     for row in np.flatnonzero(calls["status"] > 0).tolist():
@@ -124,11 +125,11 @@ def columns(calls: Table, halves: Table) -> Columns:
         "status": statuses,
         "status_code": _nullable(calls["status"] & 0xFFFFFFFF, calls["status"] >= 0),
         "latency_ns": _nullable(waited, waited >= 0),
-        "state": _each(calls["state"])(lambda state: STATE_WORDS[State(state)]),
+        "state": _each(calls["state"])(lambda state: STATE_WORDS[CallState(state)]),
         "time_ns": calls["request_ns"].tolist(),
-        "client": ends(lambda half: address_of(halves[half], "source")),
-        "server": ends(lambda half: address_of(halves[half], "destination")),
-        "qpn": halves["qpn"][calls["half"]].tolist(),
+        "client": ends(lambda flow: address_of(flows[flow], "source")),
+        "server": ends(lambda flow: address_of(flows[flow], "destination")),
+        "qpn": flows["qpn"][calls["flow"]].tolist(),
         "id": calls["identifier"].tolist(),
         "namespace": from_zero("namespace"),
         "lba": _nullable(calls["position"].view(np.uint64), placed & is_nvme),

@@ -4,7 +4,7 @@ from rdmascope.kernel.native cimport *
 
 # A reply that matched no call.
 cdef struct Early:
-    int64_t caller  # the half that would carry the call; 0 once it is taken
+    int64_t caller  # the flow that would carry the call; 0 once it is taken
     int64_t identifier
     int64_t acked  # as the caller's Stream had it then
     int64_t frame

@@ -55,7 +55,7 @@ class CallLog:
             order = order[np.argsort(-calls.latencies(table)[order], kind="stable")]
         order = order[:limit]
         for start in range(0, len(order), CALLS_AT_ONCE):
-            yield calls.columns(table.take(order[start : start + CALLS_AT_ONCE]), self.tracker.halves)
+            yield calls.columns(table.take(order[start : start + CALLS_AT_ONCE]), self.tracker.flows)
 
     def _keep(self, ended: Table) -> None:
         with naming_scratch_failures():

@@ -1,3 +1,8 @@
+from enums.CallState cimport CallState
+from enums.Check cimport Check
+from enums.Layer cimport Layer
+from enums.Part cimport Part
+from enums.Service cimport Service
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
 from rdmascope.topics.calls.early cimport *
@@ -13,7 +18,7 @@ cdef class Matcher:
     cdef object _table
     cdef CallTable _pool, _done
     cdef UpperTable _scratch
-    cdef i64 _used, _free, _finished, _frame, _time_ns, _half, _peer, _psn
+    cdef i64 _used, _free, _finished, _frame, _time_ns, _flow, _peer, _psn
     cdef EarlyReplies _early
     cdef bint _damaged
     cdef IntTable _regions
@@ -29,7 +34,7 @@ cdef class Matcher:
     cdef i64 _transfer(self, Bytes packet, LayersRow found, i64 kind, i64 psn) except -1
     cdef i64 _long_call(self, Bytes message, i64 psn) except -1
     cdef CallRow _call(self, i64 index) except NULL
-    cdef i64 _find(self, i64 half, i64 identifier) except -1
+    cdef i64 _find(self, i64 flow, i64 identifier) except -1
     cdef i64 _open(self, i64 identifier) except -1
     cdef i64 _answer(self, CallRow call) except -1
     cdef i64 _close(self, i64 index, i64 state) except -1

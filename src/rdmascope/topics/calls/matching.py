@@ -5,9 +5,7 @@ import numpy as np
 from cython import address
 
 from rdmascope.kernel.rows import UPPER, Table
-from rdmascope.topics.calls.records import CALL, Layer, State
-from rdmascope.wire.fabric import Check
-from rdmascope.wire.upper.services import Part, Service
+from rdmascope.topics.calls.records import CALL
 
 if not cython.compiled:
     from rdmascope.decode.upper.flows import DATAGRAM, FIRST, LAST, READ, RESPONSE, SEND, WRITE, payload_of, traits
@@ -16,27 +14,17 @@ if not cython.compiled:
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable, UpperRow, UpperTable
     from rdmascope.topics.calls.early import EarlyReplies, EarlyRow
     from rdmascope.topics.calls.records import CallRow, clear, layered, read_command, read_rpc_call, read_rpc_reply
+    from rdmascope.topics.calls.states import CallState, Layer
     from rdmascope.topics.calls.streams import StreamRow, Streams
+    from rdmascope.wire.fabric import Check
+    from rdmascope.wire.upper.services import Part, Service
 
     CallTable = Table
 
 MAX_OPEN: i64 = cython.declare(i64, 131_072)
-MAX_OPEN_A_HALF: i64 = cython.declare(i64, 4096)
+MAX_OPEN_A_FLOW: i64 = cython.declare(i64, 4096)
 MAX_REGIONS: i64 = cython.declare(i64, 32)
 ADDRESS_BITS: i64 = cython.declare(i64, 2**62 - 1)  # so that an address plus a length cannot overflow
-
-NVME: i64 = cython.declare(i64, Service.NVME)
-RPC: i64 = cython.declare(i64, Service.RPC)
-NVME_COMPLETION: i64 = cython.declare(i64, Part.NVME_COMPLETION)
-RPC_CALL: i64 = cython.declare(i64, Part.RPC_CALL)
-RPC_REPLY: i64 = cython.declare(i64, Part.RPC_REPLY)
-TRANSPORT: i64 = cython.declare(i64, Layer.TRANSPORT)
-OPEN: i64 = cython.declare(i64, State.OPEN)
-UNSURE: i64 = cython.declare(i64, State.UNSURE)
-ONE_WAY: i64 = cython.declare(i64, State.ONE_WAY)
-UNTRACKED: i64 = cython.declare(i64, State.UNTRACKED)
-GOOD: i64 = cython.declare(i64, Check.GOOD)
-BAD: i64 = cython.declare(i64, Check.BAD)
 
 
 @cython.cfunc
@@ -65,16 +53,16 @@ class Matcher:
         index: i64
         for index in range(frames.shape[0]):
             row: UpperRow = address(labels[index])
-            if not row.half or row.service not in (NVME, RPC):
+            if not row.flow or row.service not in (Service.NVME, Service.RPC):
                 continue
             frame: FrameRow = address(frames[index])
             found: LayersRow = address(layers[index])
-            stream: StreamRow = self._streams.at(row.half)
-            self._damaged = u8(checks, index) == BAD
+            stream: StreamRow = self._streams.at(row.flow)
+            self._damaged = u8(checks, index) == Check.BAD
             # The receiver drops a damaged packet, and it comes again. Where none is good, the capture altered them.
-            stream.has_good_icrc |= u8(checks, index) == GOOD
+            stream.has_good_icrc |= u8(checks, index) == Check.GOOD
             if not (self._damaged and stream.has_good_icrc):
-                self._frame, self._time_ns, self._half, self._peer = frame.number, frame.time_ns, row.half, row.peer
+                self._frame, self._time_ns, self._flow, self._peer = frame.number, frame.time_ns, row.flow, row.peer
                 packet: Bytes = part(data, frame.offset, frame.captured)
                 self._packet(packet, found, row, traits(packet, found))
         ended: Table = done[: self._finished].copy()
@@ -82,7 +70,7 @@ class Matcher:
 
     def open_calls(self) -> Table:
         used = self._table[1 : self._used + 1]
-        calls: Table = used[used["half"] != 0]
+        calls: Table = used[used["flow"] != 0]
         rows: CallTable = calls
         index: i64
         for index in range(rows.shape[0]):
@@ -90,16 +78,16 @@ class Matcher:
             if call.response_frame:
                 call.state = 0
             elif not self._streams.at(call.peer).has_sent:
-                call.state = ONE_WAY
+                call.state = CallState.ONE_WAY
             elif call.doubtful or self._streams.misses_packets(call.peer, call.request_frame):
-                call.state = UNSURE
+                call.state = CallState.UNSURE
             else:
-                call.state = OPEN
+                call.state = CallState.OPEN
         return calls
 
     def _packet(self, packet: Bytes, found: LayersRow, row: UpperRow, kind: i64) -> i64:
         psn: i64 = be32(packet, found.bth + 8) & 0xFFFFFF
-        stream: StreamRow = self._streams.at(self._half)
+        stream: StreamRow = self._streams.at(self._flow)
         payload: Bytes = payload_of(packet, found)
         if kind & DATAGRAM:
             return 0
@@ -110,10 +98,10 @@ class Matcher:
             return self._long_call(payload, psn) if stream.long_calls and size_of(payload) else 0
         if kind & READ or (kind & WRITE and kind & FIRST):
             return self._transfer(packet, found, kind, psn)
-        new: cython.bint = self._streams.is_new(self._half, psn, self._frame)
+        new: cython.bint = self._streams.is_new(self._flow, psn, self._frame)
         if not kind & SEND or (kind & FIRST and not new):
             return 0
-        if row.service == NVME:
+        if row.service == Service.NVME:
             return self._nvme(payload, int(row.part)) if row.part else 0
 
         more: cython.bint = not kind & LAST and size_of(payload) == found.payload_len
@@ -124,13 +112,13 @@ class Matcher:
         else:
             return 0
         # Each packet adds to what is known at once, since the rest of the message may never come.
-        self._rpc(self._streams.gather(self._half, payload) if more or stream.gathered else payload, more)
+        self._rpc(self._streams.gather(self._flow, payload) if more or stream.gathered else payload, more)
         stream.gather_psn = psn + 1 & 0xFFFFFF if more else -1
         return 0
 
     def _nvme(self, message: Bytes, part_kind: i64) -> i64:
         index: i64
-        if part_kind == NVME_COMPLETION:
+        if part_kind == Part.NVME_COMPLETION:
             index = self._find(self._peer, le16(message, 12)) if size_of(message) >= 14 else 0
             if not index:
                 self.strays += 1
@@ -141,7 +129,7 @@ class Matcher:
         if size_of(message) < 8:
             return 0
         # A host uses an ID again only after its completion, so the capture missed that.
-        self._close(self._find(self._half, le16(message, 2)), UNSURE)
+        self._close(self._find(self._flow, le16(message, 2)), CallState.UNSURE)
         index = self._open(le16(message, 2))
         read_command(self._call(index), message, part_kind)
         if size_of(message) >= 40 and u8(message, 39) >> 4 == 4:
@@ -158,47 +146,49 @@ class Matcher:
     def _opened(self, index: i64, is_nvme: cython.bint) -> i64:
         """An adapter's sniffer stores the host's own packets late, so the call's reply may have passed already."""
         if not self._peer or index > MAX_OPEN:
-            return self._close(index, UNTRACKED if self._peer else ONE_WAY)
-        stream: StreamRow = self._streams.at(self._half)
+            return self._close(index, CallState.UNTRACKED if self._peer else CallState.ONE_WAY)
+        stream: StreamRow = self._streams.at(self._flow)
         call: CallRow = self._call(index)
         if not stream.early_frame or not self._early.is_recent(stream.early_ns, self._time_ns):
             return 0
-        place: i64 = self._early.find(self._half, call.identifier, self._psn, self._time_ns)
+        place: i64 = self._early.find(self._flow, call.identifier, self._psn, self._time_ns)
         if place < 0:  # but an ACK that was held back may have passed between the two
             acked: cython.bint = self._early.covers(stream.acked, self._psn)
-            call.doubtful = acked and self._early.find(self._half, call.identifier, -1, self._time_ns) >= 0
+            call.doubtful = acked and self._early.find(self._flow, call.identifier, -1, self._time_ns) >= 0
             return 0
         reply: EarlyRow = self._early.at(place)
-        self._half, self._peer, self._frame, self._time_ns = self._peer, self._half, reply.frame, reply.time_ns
+        self._flow, self._peer, self._frame, self._time_ns = self._peer, self._flow, reply.frame, reply.time_ns
         self.strays -= 1
         message: Bytes = self._early.take(place)
-        return self._nvme(message, NVME_COMPLETION) if is_nvme else self._rpc(message, False)
+        return self._nvme(message, Part.NVME_COMPLETION) if is_nvme else self._rpc(message, False)
 
     def _rpc(self, message: Bytes, more: cython.bint) -> i64:
         row: UpperRow = address(self._scratch[0])
-        stream: StreamRow = self._streams.at(self._half)
+        stream: StreamRow = self._streams.at(self._flow)
         xid: i64 = word(message, 0)
         kind: i64 = word(message, 12)
         if kind not in (0, 1, 4):
             return 0
         locate_rpc(message, row)
-        index: i64 = self._find(self._peer, xid) if row.inner_part != RPC_CALL and not row.reads else 0
+        index: i64 = self._find(self._peer, xid) if row.inner_part != Part.RPC_CALL and not row.reads else 0
         call: CallRow = self._call(index)
         if index:
             self._answer(call)
             call.credits = word(message, 8)
             if kind == 4:
-                call.status = layered(TRANSPORT, word(message, 16) & ABSENT - 1)
-            elif row.inner_part == RPC_REPLY:
+                call.status = layered(Layer.TRANSPORT, word(message, 16) & ABSENT - 1)
+            elif row.inner_part == Part.RPC_REPLY:
                 read_rpc_reply(call, message, row)
             return 0 if more and call.status < 0 else self._close(index, 0)
         # A message that was cut before its direction is taken for a call if it comes from a caller.
-        if not (row.inner_part == RPC_CALL or row.reads or (kind == 0 and not row.inner_part and stream.has_called)):
+        if not (
+            row.inner_part == Part.RPC_CALL or row.reads or (kind == 0 and not row.inner_part and stream.has_called)
+        ):
             if more or stream.gathered:
                 return 0
             self.strays += 1
             return self._stray(message, xid)
-        index = self._find(self._half, xid)
+        index = self._find(self._flow, xid)
         if index and self._call(index).request_frame != self._frame:  # RPC itself sent it again
             return 0
         if not self._peer and more:  # it would be closed, and opened again by its next packet
@@ -215,7 +205,7 @@ class Matcher:
         call.regions = 0
         if row.reads and word(message, 12) == 1 and word(message, 20) == 0 and not call.call_region:
             call.call_region = 1
-            self._streams.at(self._half).long_calls += 1
+            self._streams.at(self._flow).long_calls += 1
         entry: i64
         for entry in range(row.reads):
             self._offer_segment(index, message, 24 + 24 * entry)
@@ -249,9 +239,9 @@ class Matcher:
         key: i64 = be32(packet, found.bth + 20)
         length: i64 = be32(packet, found.bth + 24)
         if kind & READ:
-            if not self._streams.is_new_read(self._half, psn, self._frame, key, start, length):
+            if not self._streams.is_new_read(self._flow, psn, self._frame, key, start, length):
                 return 0
-        elif not self._streams.is_new(self._half, psn, self._frame):
+        elif not self._streams.is_new(self._flow, psn, self._frame):
             return 0
         # Newest first: an older call that names the same memory has lost its reply to the capture.
         index: i64 = self._streams.at(self._peer).newest
@@ -271,7 +261,7 @@ class Matcher:
                 elif not offset and kind & WRITE and region + 1 == call.reply_region:
                     row: UpperRow = address(self._scratch[0])
                     locate_rpc_body(payload_of(packet, found), 0, row)
-                    if row.inner_part == RPC_REPLY:
+                    if row.inner_part == Part.RPC_REPLY:
                         read_rpc_reply(call, payload_of(packet, found), row)
                 return 0
             index = call.older
@@ -279,30 +269,30 @@ class Matcher:
 
     def _long_call(self, message: Bytes, psn: i64) -> i64:
         """The first READ response of an RPC call that travels in a chunk."""
-        index: i64 = self._streams.at(self._half).newest
+        index: i64 = self._streams.at(self._flow).newest
         while index and self._call(index).call_psn != psn + 1:
             index = self._call(index).older
         if index:
             row: UpperRow = address(self._scratch[0])
             locate_rpc_body(message, 0, row)
-            if row.inner_part == RPC_CALL:
+            if row.inner_part == Part.RPC_CALL:
                 read_rpc_call(self._call(index), message, row)
         return 0
 
     def _call(self, index: i64) -> CallRow:
         return address(self._pool[index])
 
-    def _find(self, half: i64, identifier: i64) -> i64:
-        index: i64 = self._streams.at(half).oldest
+    def _find(self, flow: i64, identifier: i64) -> i64:
+        index: i64 = self._streams.at(flow).oldest
         while index and self._call(index).identifier != identifier:
             index = self._call(index).newer
         return index
 
     def _open(self, identifier: i64) -> i64:
         """Past the limit, it gives the pool's spare row, which the caller must close at once."""
-        stream: StreamRow = self._streams.at(self._half)
-        if stream.open_calls == MAX_OPEN_A_HALF:
-            self._close(stream.oldest, UNTRACKED)
+        stream: StreamRow = self._streams.at(self._flow)
+        if stream.open_calls == MAX_OPEN_A_FLOW:
+            self._close(stream.oldest, CallState.UNTRACKED)
         index: i64 = self._free
         if index:
             self._free = self._call(index).newer
@@ -312,7 +302,7 @@ class Matcher:
             index = MAX_OPEN + 1
         call: CallRow = self._call(index)
         clear(call)
-        call.identifier, call.half, call.peer, call.damaged = identifier, self._half, self._peer, self._damaged
+        call.identifier, call.flow, call.peer, call.damaged = identifier, self._flow, self._peer, self._damaged
         call.request_frame, call.request_ns = self._frame, self._time_ns
         call.older, call.newer = stream.newest, 0
         if stream.newest:
@@ -330,7 +320,7 @@ class Matcher:
         if not index:
             return 0
         call: CallRow = self._call(index)
-        stream: StreamRow = self._streams.at(call.half)
+        stream: StreamRow = self._streams.at(call.flow)
         if call.older:
             self._call(call.older).newer = call.newer
         else:
@@ -344,7 +334,7 @@ class Matcher:
         call.state = 0 if call.response_frame else state
         self._done[self._finished] = self._pool[index]
         self._finished += 1
-        call.half = 0
+        call.flow = 0
         if index <= MAX_OPEN:
             call.newer, self._free = self._free, index
         return 0

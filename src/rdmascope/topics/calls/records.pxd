@@ -1,5 +1,7 @@
 from libc.stdint cimport int32_t, int64_t
 
+from enums.Layer cimport Layer
+from enums.Part cimport Part
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
 from rdmascope.decode.upper.messages cimport *
@@ -23,9 +25,9 @@ cdef struct Call:
     int64_t last_data_frame
     int32_t reads
     int32_t writes
-    int32_t half
+    int32_t flow
     int32_t peer
-    int32_t state  # a State
+    int32_t state  # a CallState
     int32_t damaged
     int32_t doubtful  # a reply just before it may have been its own
     int32_t older  # the rest matter only while the call is open

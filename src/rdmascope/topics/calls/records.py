@@ -1,18 +1,18 @@
 """Kernel: what a request and its reply say, read into a `Call` (records.pxd)."""
 
-from enum import IntEnum
 from typing import Any, TypeAlias
 
 import cython
 
 from rdmascope.kernel.rows import struct_type
 from rdmascope.wire.upper import nfs, nvme
-from rdmascope.wire.upper.services import Part
 
 if not cython.compiled:
     from rdmascope.decode.upper.messages import ABSENT, past_opaque, word, wrapping
     from rdmascope.kernel.native import Bytes, i64, le16, le32, size_of, u8, whole, wrapped
     from rdmascope.kernel.rows import UpperRow
+    from rdmascope.topics.calls.states import Layer
+    from rdmascope.wire.upper.services import Part
 
     CallRow: TypeAlias = Any
 
@@ -23,30 +23,8 @@ CALL = struct_type(__file__, "Call")
 NVME_MARK = 1 << 60
 
 
-class State(IntEnum):
-    ANSWERED = 0
-    OPEN = 1  # no reply, though the capture seems to hold all that came the other way
-    UNSURE = 2  # no reply, but the capture lacks packets that could have been it
-    ONE_WAY = 3  # the half that would carry the reply is unknown
-    UNTRACKED = 4  # too many calls were open
-
-
-class Layer(IntEnum):
-    """Whose status a call has."""
-
-    APPLICATION = 0  # NVMe's or NFS's; also any success
-    ACCEPT = 1
-    DENIAL = 2
-    TRANSPORT = 3
-
-
 AS_NVME: i64 = cython.declare(i64, NVME_MARK)
 NFS: i64 = cython.declare(i64, nfs.PROGRAM)
-NVME_IO: i64 = cython.declare(i64, Part.NVME_IO)
-NVME_FABRICS: i64 = cython.declare(i64, Part.NVME_FABRICS)
-NFS4_OPERATION: i64 = cython.declare(i64, Part.NFS4_OPERATION)
-ACCEPT: i64 = cython.declare(i64, Layer.ACCEPT)
-DENIAL: i64 = cython.declare(i64, Layer.DENIAL)
 _NAMES_BLOCKS = bytes([code in nvme.BLOCK_OPCODES for code in range(256)])
 NAMES_BLOCKS: Bytes = cython.declare(Bytes, whole(_NAMES_BLOCKS))
 
@@ -65,13 +43,13 @@ def layered(layer: i64, code: i64) -> i64:
 
 def read_command(call: CallRow, command: Bytes, kind: i64) -> i64:
     """Its first eight bytes were captured."""
-    opcode: i64 = u8(command, 4 if kind == NVME_FABRICS else 0)
+    opcode: i64 = u8(command, 4 if kind == Part.NVME_FABRICS else 0)
     call.operation = AS_NVME | opcode << 36 | kind
-    if kind != NVME_FABRICS:
+    if kind != Part.NVME_FABRICS:
         call.namespace = le32(command, 4)
     if size_of(command) >= 36:
         call.size = le32(command, 32) & 0xFFFFFF
-    if kind == NVME_IO and u8(NAMES_BLOCKS, opcode) and size_of(command) >= 50:
+    if kind == Part.NVME_IO and u8(NAMES_BLOCKS, opcode) and size_of(command) >= 50:
         call.position = wrapped(le32(command, 44) << 32 | le32(command, 40))
         call.blocks = le16(command, 48) + 1
     return 0
@@ -83,7 +61,7 @@ def read_rpc_call(call: CallRow, message: Bytes, row: UpperRow) -> i64:
     procedure: i64 = word(message, row.inner + 20)
     if procedure == ABSENT:
         return 0
-    main: i64 = word(message, row.body) if row.body_part == NFS4_OPERATION else 0
+    main: i64 = word(message, row.body) if row.body_part == Part.NFS4_OPERATION else 0
     call.operation = (
         (main if main <= 0xFF else 0) << 52 | min(procedure, 0xFFFF) << 36 | min(version, 15) << 32 | program
     )
@@ -104,9 +82,9 @@ def read_rpc_call(call: CallRow, message: Bytes, row: UpperRow) -> i64:
 
 def read_rpc_reply(call: CallRow, message: Bytes, row: UpperRow) -> i64:
     outcome: i64 = word(message, row.body) if row.body else ABSENT
-    layer: i64 = ACCEPT if outcome else 0
+    layer: i64 = Layer.ACCEPT if outcome else 0
     if word(message, row.inner + 8) == 1:
-        layer, outcome = DENIAL, word(message, row.inner + 12)
+        layer, outcome = Layer.DENIAL, word(message, row.inner + 12)
     elif not outcome and not call.operation:
         outcome = ABSENT
     elif not outcome and call.operation & ABSENT - 1 == NFS and call.operation >> 36 & 0xFFFF:

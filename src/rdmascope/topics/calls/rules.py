@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from rdmascope.decode.upper.flows import MAX_HALVES, address_of
+from rdmascope.decode.upper.flows import MAX_FLOWS, address_of
 from rdmascope.facts.finding import MAX_FRAMES, Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
 from rdmascope.kernel.rows import Table
 from rdmascope.topics.calls import calls
-from rdmascope.topics.calls.records import State
+from rdmascope.topics.calls.states import CallState
 from rdmascope.topics.calls.summary import SLOWEST_KEPT, Failure
 from rdmascope.transports.bth.pairing.connection import Connection
 from rdmascope.units import counted, duration
@@ -40,24 +40,24 @@ _STALL_WORDS = {"resend": "a resend", "timeout": "a resend after a timeout", "rn
 
 
 def _by_connection(facts: "Facts", items: Iterable[tuple[int, int, _Item]]) -> dict[Connection | None, list[_Item]]:
-    """Each item comes after its row in the table of halves and a frame."""
+    """Each item comes after its row in the table of flows and a frame."""
     grouped: dict[Connection | None, list[_Item]] = defaultdict(list)
     if not (items := list(items)):
         return grouped
     uses = defaultdict(list)
     for connection in facts.connections:
-        for half in connection.halves:
-            uses[half.name.source, half.name.destination, half.name.qpn].append(connection)
+        for flow in connection.flows:
+            uses[flow.name.source, flow.name.destination, flow.name.qpn].append(connection)
     for index, frame, item in items:
-        row = facts.upper.halves[index]
+        row = facts.upper.flows[index]
         named = uses[address_of(row, "source"), address_of(row, "destination"), int(row["qpn"])]
         grouped[next((use for use in reversed(named) if use.first_frame <= frame), None)].append(item)
     return grouped
 
 
 def _calls_by_connection(facts: "Facts", table: Table, **more: list[Any]) -> dict[Connection | None, list[_Call]]:
-    listed = calls.records(calls.columns(table, facts.upper.halves) | more)
-    return _by_connection(facts, zip(table["half"].tolist(), table["request_frame"].tolist(), listed, strict=True))
+    listed = calls.records(calls.columns(table, facts.upper.flows) | more)
+    return _by_connection(facts, zip(table["flow"].tolist(), table["request_frame"].tolist(), listed, strict=True))
 
 
 def _call_words(call: _Call) -> str:
@@ -69,7 +69,7 @@ def _frames(listed: list[_Call]) -> list[int]:
     return [call[end] or 0 for call in listed for end in ("request_frame", "response_frame")][:MAX_FRAMES]
 
 
-def _gravity(failure: Failure) -> Severity:
+def _severity(failure: Failure) -> Severity:
     operation, status = calls.operation_of(failure.operation), failure.status
     if operation.service == Service.NVME:
         if status in _NVME_ROUTINE or (operation.part == Part.NVME_ADMIN and status in _NVME_ADMIN_ROUTINE):
@@ -87,21 +87,21 @@ def _failure_details(failure: Failure) -> dict[str, Any]:
 
 def failed(facts: "Facts") -> Iterator[Finding]:
     every = facts.upper.summary().failures.values()
-    for connection, failures in _by_connection(facts, ((f.half, f.frames[0], f) for f in every)).items():
-        severity = min(map(_gravity, failures), key=lambda gravity: gravity.rank)
-        failures.sort(key=lambda failure: (_gravity(failure).rank, -failure.count))
-        gravest = [failure for failure in failures if _gravity(failure) == severity]
-        count = sum(failure.count for failure in gravest)
-        cases = [f"{case['count']:,} {case['operation']}: {case['status']}" for case in map(_failure_details, gravest)]
-        server = facts.host(address_of(facts.upper.halves[gravest[0].half], "destination"))
+    for connection, failures in _by_connection(facts, ((f.flow, f.frames[0], f) for f in every)).items():
+        severity = min(map(_severity, failures), key=lambda severity: severity.rank)
+        failures.sort(key=lambda failure: (_severity(failure).rank, -failure.count))
+        severest = [failure for failure in failures if _severity(failure) == severity]
+        count = sum(failure.count for failure in severest)
+        cases = [f"{case['count']:,} {case['operation']}: {case['status']}" for case in map(_failure_details, severest)]
+        server = facts.host(address_of(facts.upper.flows[severest[0].flow], "destination"))
         routine = severity == Severity.NOTE
         yield Finding(
             code="call-failed",
             severity=severity,
-            confidence=Confidence.LIKELY if any(failure.damaged for failure in gravest) else Confidence.PROVED,
+            confidence=Confidence.LIKELY if any(failure.damaged for failure in severest) else Confidence.PROVED,
             connection=connection.id if connection else None,
             count=count,
-            frames=[frame for failure in gravest for frame in failure.frames][:MAX_FRAMES],
+            frames=[frame for failure in severest for frame in failure.frames][:MAX_FRAMES],
             summary=f"{server} answered {counted(count, 'call')} with {'a routine' if routine else 'an'} error "
             f"({'; '.join(cases[:NAMED])}{'; and others' if len(cases) > NAMED else ''}).",
             advice="Healthy clients get such answers too. `rdmascope calls --failed` lists them."
@@ -113,7 +113,7 @@ def failed(facts: "Facts") -> Iterator[Finding]:
 
 def _waits(facts: "Facts", table: Table) -> tuple[list[int], list[bool]]:
     """How long each open call was watched, and whether a disconnect ended that."""
-    ends = facts.upper.halves["closed_ns"][table["half"]].tolist()
+    ends = facts.upper.flows["closed_ns"][table["flow"]].tolist()
     starts = table["request_ns"].tolist()
     return [(end or facts.upper.end_ns) - start for end, start in zip(ends, starts, strict=True)], list(map(bool, ends))
 
@@ -121,9 +121,13 @@ def _waits(facts: "Facts", table: Table) -> tuple[list[int], list[bool]]:
 def unanswered(facts: "Facts") -> Iterator[Finding]:
     table = facts.upper.open_calls()
     expected = [not calls.operation_of(packed).waits for packed in table["operation"].tolist()]
-    table = table[((table["state"] == State.OPEN) | (table["state"] == State.UNSURE)) & expected] if expected else table
+    table = (
+        table[((table["state"] == CallState.OPEN) | (table["state"] == CallState.UNSURE)) & expected]
+        if expected
+        else table
+    )
     waits, closings = _waits(facts, table)
-    hung_up = (facts.upper.halves["hung_up"][table["peer"]] != 0).tolist()
+    hung_up = (facts.upper.flows["hung_up"][table["peer"]] != 0).tolist()
     by_connection = _calls_by_connection(facts, table, waited_ns=waits, closed=closings, hung_up=hung_up)
     for connection, listed in by_connection.items():
         late = [call for call in listed if call["waited_ns"] >= (0 if call["hung_up"] else facts.settings[PATIENCE])]
@@ -228,7 +232,7 @@ def undecoded(facts: "Facts") -> Iterator[Finding]:
     if facts.upper.iwarp_frames and facts.connections:  # without RDMA, capture-no-rdma says so
         reasons.append("The capture also holds iWARP, which rdmascope does not decode.")
     if facts.upper.is_full:
-        reasons.append(f"Upper protocols were followed on {MAX_HALVES:,} halves, and not on those that came later.")
+        reasons.append(f"Upper protocols were followed on {MAX_FLOWS:,} halves, and not on those that came later.")
     if reasons:
         yield Finding(
             code="upper-undecoded",

@@ -2,7 +2,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from rdmascope.kernel.native cimport *
 
-# The requests of one half.
+# The requests of one flow.
 cdef struct Stream:
     int64_t next_psn  # one past the highest seen; zero before the first
     int64_t read_key  # the highest request, if it is a READ
@@ -37,10 +37,10 @@ cdef class Streams:
     cdef Bytes _memory
     cdef i64 _taken
 
-    cdef StreamRow at(self, i64 half) except NULL
-    cdef bint is_new(self, i64 half, i64 psn, i64 frame) except -1
-    cdef bint is_new_read(self, i64 half, i64 psn, i64 frame, i64 key, i64 start, i64 length) except -1
-    cdef i64 acknowledge(self, i64 half, i64 psn, i64 frame) except -1
-    cdef bint misses_packets(self, i64 half, i64 since_frame) except -1
-    cdef Bytes gather(self, i64 half, Bytes payload)
-    cdef Bytes _memory_for(self, i64 half)
+    cdef StreamRow at(self, i64 flow) except NULL
+    cdef bint is_new(self, i64 flow, i64 psn, i64 frame) except -1
+    cdef bint is_new_read(self, i64 flow, i64 psn, i64 frame, i64 key, i64 start, i64 length) except -1
+    cdef i64 acknowledge(self, i64 flow, i64 psn, i64 frame) except -1
+    cdef bint misses_packets(self, i64 flow, i64 since_frame) except -1
+    cdef Bytes gather(self, i64 flow, Bytes payload)
+    cdef Bytes _memory_for(self, i64 flow)

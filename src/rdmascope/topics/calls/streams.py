@@ -1,4 +1,4 @@
-"""Kernel: which of a half's request packets are new, which are missing, and a message that spans several."""
+"""Kernel: which of a flow's request packets are new, which are missing, and a message that spans several."""
 
 from typing import Any, TypeAlias
 
@@ -6,7 +6,7 @@ import cython
 import numpy as np
 from cython import address
 
-from rdmascope.decode.upper.flows import MAX_HALVES
+from rdmascope.decode.upper.flows import MAX_FLOWS
 from rdmascope.kernel.rows import struct_type
 
 if not cython.compiled:
@@ -40,17 +40,17 @@ def _is_span(length: i64, psns: i64) -> cython.bint:
 
 class Streams:
     def __init__(self) -> None:
-        self._rows = np.zeros(MAX_HALVES, STREAM)
+        self._rows = np.zeros(MAX_FLOWS, STREAM)
         self._storage = np.zeros(0, np.uint8)
         self._memory = whole(self._storage)
         self._taken = 0
 
-    def at(self, half: i64) -> StreamRow:
-        return address(self._rows[half])
+    def at(self, flow: i64) -> StreamRow:
+        return address(self._rows[flow])
 
-    def is_new(self, half: i64, psn: i64, frame: i64) -> cython.bint:
-        stream: StreamRow = self.at(half)
-        seen: Bytes = self._memory_for(half)
+    def is_new(self, flow: i64, psn: i64, frame: i64) -> cython.bint:
+        stream: StreamRow = self.at(flow)
+        seen: Bytes = self._memory_for(flow)
         ahead: i64 = unwrap_psn(psn, stream.next_psn) - stream.next_psn if stream.next_psn else 0
         if -REMEMBERED_PSNS <= ahead < 0:
             if _mark(seen, psn, 1):
@@ -70,40 +70,40 @@ class Streams:
         stream.next_psn, stream.read_length, stream.ahead_frame = psn + 1, 0, 0
         return True
 
-    def is_new_read(self, half: i64, psn: i64, frame: i64, key: i64, start: i64, length: i64) -> cython.bint:
-        stream: StreamRow = self.at(half)
+    def is_new_read(self, flow: i64, psn: i64, frame: i64, key: i64, start: i64, length: i64) -> cython.bint:
+        stream: StreamRow = self.at(flow)
         # A READ that is asked again may start inside its own span, at a PSN that no request has used.
         rest: cython.bint = start > stream.read_start and start + length == stream.read_start + stream.read_length
-        if (rest and key == stream.read_key) or not self.is_new(half, psn, frame):
+        if (rest and key == stream.read_key) or not self.is_new(flow, psn, frame):
             return False
         if stream.next_psn == psn + 1:
             stream.read_key, stream.read_start, stream.read_length = key, start, length
         return True
 
-    def acknowledge(self, half: i64, psn: i64, frame: i64) -> i64:
-        stream: StreamRow = self.at(half)
+    def acknowledge(self, flow: i64, psn: i64, frame: i64) -> i64:
+        stream: StreamRow = self.at(flow)
         stream.acked = psn + 1
         ahead: i64 = (psn - stream.next_psn) & 0xFFFFFF
         if stream.next_psn and ahead < 0x800000 and not _is_span(stream.read_length, ahead + 2):
             stream.ahead_frame = frame
         return 0
 
-    def misses_packets(self, half: i64, since_frame: i64) -> cython.bint:
-        stream: StreamRow = self.at(half)
+    def misses_packets(self, flow: i64, since_frame: i64) -> cython.bint:
+        stream: StreamRow = self.at(flow)
         latest: i64 = max(stream.ahead_frame, stream.last_hole_frame if stream.holes else 0)
         return latest > since_frame
 
-    def gather(self, half: i64, payload: Bytes) -> Bytes:
-        """Adds to the half's message, and returns the message so far."""
-        stream: StreamRow = self.at(half)
-        message: Bytes = part(self._memory_for(half), REMEMBERED_PSNS // 8, MESSAGE_BYTES)
+    def gather(self, flow: i64, payload: Bytes) -> Bytes:
+        """Adds to the flow's message, and returns the message so far."""
+        stream: StreamRow = self.at(flow)
+        message: Bytes = part(self._memory_for(flow), REMEMBERED_PSNS // 8, MESSAGE_BYTES)
         count: i64 = min(size_of(payload), MESSAGE_BYTES - stream.gathered)
         stream.gathered = put_bytes(message, stream.gathered, payload, 0, count)
         return part(message, 0, stream.gathered)
 
-    def _memory_for(self, half: i64) -> Bytes:
+    def _memory_for(self, flow: i64) -> Bytes:
         """A bit for each recent PSN, then the message."""
-        stream: StreamRow = self.at(half)
+        stream: StreamRow = self.at(flow)
         size: i64 = REMEMBERED_PSNS // 8 + MESSAGE_BYTES
         if not stream.memory_end:
             stream.memory_end = self._taken = self._taken + size

@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 from rdmascope.kernel.rows import Table
 from rdmascope.topics.calls.calls import have_failed, latencies, operation_of
-from rdmascope.topics.calls.records import CALL, State
+from rdmascope.topics.calls.records import CALL
+from rdmascope.topics.calls.states import CallState
 from rdmascope.wire.upper.services import Service
 
 MAX_OPERATIONS = 1024  # any more are counted as "other"
 MAX_FAILURE_KINDS = 65_536
 FAILURE_EXAMPLES = 6
-SLOWEST_KEPT = 32  # for each operation of each half
+SLOWEST_KEPT = 32  # for each operation of each flow
 PERCENTILES = (50, 90, 99)
 
 _DECADES = 10 ** np.arange(4, 19)
@@ -54,9 +55,9 @@ class Figures:
 
 @dataclass(eq=False)
 class Failure:
-    """The calls of one half and operation that ended with one status."""
+    """The calls of one flow and operation that ended with one status."""
 
-    half: int
+    flow: int
     operation: int
     status: int
     count: int = 0
@@ -88,16 +89,16 @@ class Summary:
             figures.size += int(np.maximum(calls["size"][rows], 0).sum())
             figures.add_latencies(waits[answered])
             if not operation_of(packed).waits:
-                figures.unanswered += int(np.count_nonzero(calls["state"][rows] == State.OPEN))
-                contenders.append(calls[answered[_slowest_of_each(waits[answered], calls["half"][answered])]])
+                figures.unanswered += int(np.count_nonzero(calls["state"][rows] == CallState.OPEN))
+                contenders.append(calls[answered[_slowest_of_each(waits[answered], calls["flow"][answered])]])
         kept = np.concatenate(contenders)
-        self.slowest = kept[_slowest_of_each(latencies(kept), kept["half"], kept["operation"])]
+        self.slowest = kept[_slowest_of_each(latencies(kept), kept["flow"], kept["operation"])]
         self._add_failures(calls[failed])
 
     def _add_failures(self, calls: Table) -> None:
-        names = ["half", "operation", "status", "damaged", "request_frame", "response_frame"]
-        for half, operation, status, damaged, *frames in calls[names].tolist():
-            key = half, operation, status
+        names = ["flow", "operation", "status", "damaged", "request_frame", "response_frame"]
+        for flow, operation, status, damaged, *frames in calls[names].tolist():
+            key = flow, operation, status
             if key not in self.failures and len(self.failures) >= MAX_FAILURE_KINDS:
                 continue
             failure = self.failures.setdefault(key, Failure(*key))

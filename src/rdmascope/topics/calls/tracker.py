@@ -1,4 +1,4 @@
-"""The upper protocols of a capture: which half carries which, and the calls."""
+"""The upper protocols of a capture: which flow carries which, and the calls."""
 
 import copy
 from collections import defaultdict
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rdmascope.decode.decoded import Decoded
-from rdmascope.decode.upper.flows import HALF, MAX_HALVES, address_of
+from rdmascope.decode.upper.flows import MAX_FLOWS, UPPER_FLOW, address_of
 from rdmascope.facts.settings import Settings
 from rdmascope.kernel.rows import Table
 from rdmascope.topics.calls import calls
@@ -30,7 +30,7 @@ class UpperTracker:
     def __init__(self, settings: Settings, sink: Callable[[Table], None] | None = None) -> None:
         """`sink` gets every call once, in tables of `Call`s; the tracker itself keeps only a summary."""
         self.iwarp_frames: list[int] = []  # the first few frames that prove iWARP
-        self.halves: Table = np.zeros(1, HALF)
+        self.flows: Table = np.zeros(1, UPPER_FLOW)
         self.end_ns = 0
         self._sink = sink
         self._matcher: Matcher | None = None
@@ -47,7 +47,7 @@ class UpperTracker:
         if decoded.contents & HOLDS_TCP and len(self.iwarp_frames) < IWARP_FRAMES:
             self._watch_iwarp(decoded)
         if decoded.upper:
-            self.halves = decoded.upper.halves
+            self.flows = decoded.upper.flows
             self._match(decoded, decoded.upper.rows)
         if self._matcher and len(batch):
             self.end_ns = int(batch.frames["time_ns"][-1])
@@ -58,24 +58,24 @@ class UpperTracker:
             self._sink(self.open_calls())
 
     def protocol(self, source: str, destination: str, qpn: int, frame: int) -> str | None:
-        """What the half with these addresses and this destination QPN carries, from this frame on."""
-        while self._named_count + 1 < len(self.halves) and (half := self.halves[self._named_count + 1])["fabric"]:
+        """What the flow with these addresses and this destination QPN carries, from this frame on."""
+        while self._named_count + 1 < len(self.flows) and (flow := self.flows[self._named_count + 1])["fabric"]:
             self._named_count += 1
             key = (
-                address_of(half, "source") if half["source"] else "",
-                address_of(half, "destination"),
-                int(half["qpn"]),
+                address_of(flow, "source") if flow["source"] else "",
+                address_of(flow, "destination"),
+                int(flow["qpn"]),
             )
-            self._named[key].append((int(half["born"]), self._named_count))
+            self._named[key].append((int(flow["born"]), self._named_count))
         rows = self._named.get((source, destination, qpn)) or self._named.get(("", destination, qpn), [])
         current = [row for born, row in rows if born <= frame]
-        service = Service(self.halves["service"][current[-1] if current else 0])
+        service = Service(self.flows["service"][current[-1] if current else 0])
         return service.word if service else None
 
     @property
     def is_full(self) -> bool:
-        """Whether the table of halves ran out, so that later connections were not decoded."""
-        return len(self.halves) == MAX_HALVES and bool(self.halves["fabric"][-1])
+        """Whether the table of flows ran out, so that later connections were not decoded."""
+        return len(self.flows) == MAX_FLOWS and bool(self.flows["fabric"][-1])
 
     @property
     def strays(self) -> int:
@@ -101,7 +101,7 @@ class UpperTracker:
         """As in `calls --json`. Exact for a `count` up to SLOWEST_KEPT."""
         kept = self.summary().slowest
         order = np.lexsort((kept["request_frame"], -calls.latencies(kept)))
-        return calls.records(calls.columns(kept[order[:count]], self.halves))
+        return calls.records(calls.columns(kept[order[:count]], self.flows))
 
     def _match(self, decoded: Decoded, labels: Table) -> None:
         if not self._matcher:

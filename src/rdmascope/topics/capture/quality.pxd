@@ -1,8 +1,11 @@
 cimport cython
 
+from enums.Check cimport Check
+from enums.Note cimport Note
+from enums.Status cimport Status
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
-from rdmascope.tally.tally cimport Evidence, Ledger, add_to
+from rdmascope.tally.tally cimport Evidence, EventCounts, add_to
 
 
 @cython.final
@@ -12,7 +15,7 @@ cdef class QualityTracker:
     cdef readonly Evidence unreadable  # snapped inside their transport headers
     cdef readonly Evidence backwards  # its total is the longest step
     cdef readonly object stray_udp_ports  # where datagrams look like RoCE, while no RDMA has been seen
-    cdef Ledger _unjudged
+    cdef EventCounts _unjudged
     cdef public object dropped, quirks  # told by the source
     cdef i64 _previous_ns
     cdef i64 _fabrics  # a bit for each

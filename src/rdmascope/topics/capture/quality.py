@@ -7,20 +7,16 @@ import numpy as np
 from cython import address
 
 from rdmascope.decode.decoded import Decoded
+from rdmascope.facts.capture import Unjudged
 from rdmascope.formats.framer import Quirk
 from rdmascope.topics.capture import unjudged
-from rdmascope.wire.fabric import Check, Fabric, Note, Status
+from rdmascope.wire.fabric import Fabric
 
 if not cython.compiled:
     from rdmascope.kernel.native import ByteArray, Bytes, address, i64, u8, whole
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
-    from rdmascope.tally.tally import Evidence, Ledger, add_to
-
-FABRIC: i64 = cython.declare(i64, Note.FABRIC)
-NOTE_SNAPPED: i64 = cython.declare(i64, Note.SNAPPED)
-FLAWED: i64 = cython.declare(i64, Note.FLAWED)
-SNAPPED: i64 = cython.declare(i64, Status.SNAPPED)
-MALFORMED: i64 = cython.declare(i64, Status.MALFORMED)
+    from rdmascope.tally.tally import EventCounts, Evidence, add_to
+    from rdmascope.wire.fabric import Check, Note, Status
 
 
 class QualityTracker:
@@ -31,7 +27,7 @@ class QualityTracker:
         self.good_icrcs = self.bad_icrcs = self.mads_without_bth = self._fabrics = 0
         self.snapped, self.malformed, self.unreadable, self.backwards = Evidence(), Evidence(), Evidence(), Evidence()
         self.stray_udp_ports: Counter[int] = Counter()
-        self._unjudged = Ledger()
+        self._unjudged = EventCounts()
         self.dropped: int | None = None
         self.quirks: list[Quirk] = []
 
@@ -40,12 +36,12 @@ class QualityTracker:
         return [fabric for fabric in Fabric if fabric and self._fabrics >> fabric & 1]
 
     @property
-    def unjudged(self) -> dict[unjudged.Unjudged, Evidence]:
-        return {unjudged.Unjudged(reason): evidence for reason, evidence in self._unjudged.items()}
+    def unjudged(self) -> dict[Unjudged, Evidence]:
+        return {Unjudged(reason): evidence for reason, evidence in self._unjudged.items()}
 
     @property
     def ultra_ethernet(self) -> int:
-        evidence = self._unjudged.get(unjudged.Unjudged.ULTRA_ETHERNET)
+        evidence = self._unjudged.get(Unjudged.ULTRA_ETHERNET)
         return evidence.count if evidence else 0
 
     def observe(self, decoded: Decoded) -> None:
@@ -53,7 +49,7 @@ class QualityTracker:
         unjudged.count(batch.data, batch.frames, decoded.layers, decoded.opcodes, decoded.notes, self._unjudged)
         self._count(decoded.batch.frames, decoded.layers, decoded.notes)
         checked = int(np.count_nonzero(decoded.icrc))
-        bad = int(np.count_nonzero(decoded.icrc == Check.BAD.value))
+        bad = int(np.count_nonzero(decoded.icrc == Check.BAD))
         self.good_icrcs += checked - bad
         self.bad_icrcs += bad
         self.rdma_packets += int(np.count_nonzero(decoded.notes))
@@ -78,10 +74,10 @@ class QualityTracker:
                     self._step_back(frame, previous_ns)
                 previous_ns = frame.time_ns
                 note: i64 = u8(noted, row)
-                fabrics |= 1 << (note & FABRIC)
-                if note & NOTE_SNAPPED:
+                fabrics |= 1 << (note & Note.FABRIC)
+                if note & Note.SNAPPED:
                     add_to(self.snapped, frame.number, frame.time_ns, 0, 0)
-                if note & FLAWED:
+                if note & Note.FLAWED:
                     self._count_flaws(frame, address(layers[row]))
         self.wire_bytes += wire_bytes
         self._fabrics |= fabrics
@@ -96,9 +92,9 @@ class QualityTracker:
 
     def _count_flaws(self, frame: FrameRow, found: LayersRow) -> i64:
         self.mads_without_bth += found.bth < 0 <= found.mad
-        if found.status == MALFORMED:
+        if found.status == Status.MALFORMED:
             self.malformed.add(frame.number, frame.time_ns, 0, 0)
-        elif found.status == SNAPPED and (found.payload > found.limit or not 0 <= found.bth <= found.limit - 12):
+        elif found.status == Status.SNAPPED and (found.payload > found.limit or not 0 <= found.bth <= found.limit - 12):
             self.unreadable.add(frame.number, frame.time_ns, 0, 0)
         return 0
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from rdmascope import units
+from rdmascope.facts.capture import Unjudged
 from rdmascope.facts.cases import count_of, frames_of, total_of
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.formats.framer import Quirk
 from rdmascope.tally.seen import Seen
-from rdmascope.topics.capture.unjudged import Unjudged
 from rdmascope.transports.bth.pairing.connection import Connection
 from rdmascope.units import counted
 from rdmascope.wire.opcodes import Transport
@@ -131,25 +131,25 @@ def duplicate(facts: Facts) -> Iterator[Finding]:
         )
 
 
-def _lacks_its_other_half(connection: Connection) -> bool:
+def _lacks_its_other_flow(connection: Connection) -> bool:
     active = connection.active
     if len(active) != 1 or connection.tied or connection.transport not in (Transport.RC, Transport.XRC, Transport.DC):
         return False
     sequence = active[0].sequence
-    stuck = sequence.episodes and sequence.episodes.stuck
+    stuck = sequence.resend_causes and sequence.resend_causes.stuck
     return active[0].responses > 0 or (sequence.messages > 1 and not (stuck and stuck.psn == sequence.first_psn))
 
 
 def one_way(facts: Facts) -> Iterator[Finding]:
-    if halves := [connection.active[0] for connection in facts.connections if _lacks_its_other_half(connection)]:
-        name = halves[0].name
+    if flows := [connection.active[0] for connection in facts.connections if _lacks_its_other_flow(connection)]:
+        name = flows[0].name
         yield Finding(
             code="capture-one-way",
             severity=Severity.NOTE,
             confidence=Confidence.LIKELY,
-            count=len(halves),
-            frames=[half.first_frame for half in halves],
-            summary=f"Only one direction of {counted(len(halves), 'connection')} is in the capture, first from "
+            count=len(flows),
+            frames=[flow.first_frame for flow in flows],
+            summary=f"Only one direction of {counted(len(flows), 'connection')} is in the capture, first from "
             f"{facts.host(name.source)} to {facts.host(name.destination)}. Their latency and NAKs cannot be judged.",
             advice="Mirror both directions, or capture the other bond member or the ECMP return path too.",
         )
@@ -180,13 +180,13 @@ def clock(facts: Facts) -> Iterator[Finding]:
         longest = units.duration(backwards.total)
         sentences.append(f"Time runs backwards at {counted(backwards.count, 'packet')}, by up to {longest}.")
     too_fast = [
-        half
-        for half in (facts.transport.halves if speed else ())
-        if half.packets >= 100 and half.wire_bytes * 8e9 > 1.1 * (speed or 0) * (half.last_ns - half.first_ns)
+        flow
+        for flow in (facts.transport.flows if speed else ())
+        if flow.packets >= 100 and flow.wire_bytes * 8e9 > 1.1 * (speed or 0) * (flow.last_ns - flow.first_ns)
     ]
     if too_fast and speed:
         sentences.append(f"By the time stamps, {facts.host(too_fast[0].name.source)} sends over {units.speed(speed)}.")
-        frames += [half.first_frame for half in too_fast]
+        frames += [flow.first_frame for flow in too_fast]
     if sentences:
         yield Finding(
             code="capture-clock",

@@ -9,7 +9,7 @@ from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
 from rdmascope.topics.congestion.pauses import STORM_WINDOW, Pauses, Stopped
 from rdmascope.topics.recovery.rules import LOSSES
-from rdmascope.transports.bth.flow import Half
+from rdmascope.transports.bth.flow import FlowState
 from rdmascope.transports.bth.marks import Priority
 from rdmascope.units import counted, duration
 from rdmascope.wire.pause import Control
@@ -31,9 +31,9 @@ def pause_row(facts: Facts, stopped: Stopped, pauses: Pauses) -> dict[str, Any]:
     return stopped._asdict() | figures | {"paused_ns": pauses.paused_ns if facts.settings.link_speed else None}
 
 
-def _queues(half: Half) -> set[int]:
+def _queues(flow: FlowState) -> set[int]:
     """The priorities that a switch may have given its packets: by their tag, or by the usual map from DSCP."""
-    marks = [Priority.unpack(packed) for _, packed in half.priorities]
+    marks = [Priority.unpack(packed) for _, packed in flow.priorities]
     return {mark.pcp for mark in marks if mark.pcp is not None} | {m.dscp >> 3 for m in marks if m.dscp is not None}
 
 
@@ -109,8 +109,8 @@ def not_paused(facts: Facts) -> Iterator[Finding]:
     if not named or facts.pauses.untracked:
         return
     for cases in facts.cases_by_connection(*LOSSES).values():
-        half = cases[0].flow and cases[0].flow.requests
-        if half and (queues := _queues(half)) and not queues & named:
+        flow = cases[0].stream and cases[0].stream.requests
+        if flow and (queues := _queues(flow)) and not queues & named:
             yield finding_from(
                 "priority-not-paused",
                 cases,

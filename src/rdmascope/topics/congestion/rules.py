@@ -11,7 +11,7 @@ from rdmascope.facts.settings import Threshold
 from rdmascope.tally.seen import Seen
 from rdmascope.topics.congestion import pausing
 from rdmascope.topics.recovery.rules import LOSSES
-from rdmascope.transports.bth.flow import Half
+from rdmascope.transports.bth.flow import FlowState
 from rdmascope.units import counted
 from rdmascope.wire.fabric import Fabric
 
@@ -38,9 +38,9 @@ def congestion(facts: Facts) -> Iterator[Finding]:
         other_becns = max(0, count_of(becns) - count_of(cnps))  # a CNP has the bit too
         sentences = []
         if marks:
-            worst, half = marks[0], marks[0].half
-            name = "FECN" if half and half.packets and half.fabric != Fabric.ROCE_V2 else "CE"
-            whole = f" of {half.packets:,}" if half and half.packets >= worst.evidence.count else ""
+            worst, flow = marks[0], marks[0].flow
+            name = "FECN" if flow and flow.packets and flow.fabric != Fabric.ROCE_V2 else "CE"
+            whole = f" of {flow.packets:,}" if flow and flow.packets >= worst.evidence.count else ""
             rest = count_of(marks[1:])
             sentences.append(
                 f"A switch marked {worst.evidence.count:,}{whole} packets from {facts.end(worst.sender)} to "
@@ -79,13 +79,13 @@ def no_cnp(facts: Facts) -> Iterator[Finding]:
     notifiers = {case.sender.address for case in facts.cases(Seen.CNP, Seen.BECN)}
 
     def unanswered(case: Case) -> bool:
-        half = case.half
+        flow = case.flow
         return bool(
-            half
-            and half.peer
-            and half.fabric == Fabric.ROCE_V2
-            and (half.sequence.payload_bytes or half.response_bytes)
-            and half.peer.last_frame > case.evidence.frames[0]
+            flow
+            and flow.peer
+            and flow.fabric == Fabric.ROCE_V2
+            and (flow.sequence.payload_bytes or flow.response_bytes)
+            and flow.peer.last_frame > case.evidence.frames[0]
             and facts.quality.last_ns - case.evidence.first_ns >= facts.settings[CNP_PATIENCE]
             and case.receiver.address not in notifiers
         )
@@ -107,14 +107,14 @@ def no_cnp(facts: Facts) -> Iterator[Finding]:
 def not_capable(facts: Facts) -> Iterator[Finding]:
     lossy = facts.cases_by_connection(*LOSSES)
     for connection in facts.connections if pausing.paused(facts) else filter(None, lossy):
-        if halves := [half for half in connection.halves if half.not_ect]:
-            count = sum(half.not_ect for half in halves)
+        if flows := [flow for flow in connection.flows if flow.not_ect]:
+            count = sum(flow.not_ect for flow in flows)
             yield Finding(
                 code="ecn-not-capable",
                 severity=Severity.NOTE,
                 connection=connection.id,
                 count=count,
-                frames=[half.first_frame for half in halves],
+                frames=[flow.first_frame for flow in flows],
                 summary=f"{counted(count, 'data packet')} did not allow ECN marks (Not-ECT), while "
                 f"{'packets were lost' if connection in lossy else 'the link was paused'}.",
                 advice="If congestion is the cause, enable ECN on the hosts, so that switches can mark early.",
@@ -129,23 +129,23 @@ def _beyond_chance(sharing: int, connections: int) -> bool:
 
 
 def low_entropy(facts: Facts) -> Iterator[Finding]:
-    by_route: dict[tuple[str, str], list[Half]] = defaultdict(list)
-    for half in facts.transport.halves:
-        if half.packets and half.fabric == Fabric.ROCE_V2 and half.name.source_qpn is None:
-            by_route[half.name.source, half.name.destination].append(half)
+    by_route: dict[tuple[str, str], list[FlowState]] = defaultdict(list)
+    for flow in facts.transport.flows:
+        if flow.packets and flow.fabric == Fabric.ROCE_V2 and flow.name.source_qpn is None:
+            by_route[flow.name.source, flow.name.destination].append(flow)
     on_route: dict[tuple[str, str], int] = {}
-    sharing: list[list[Half]] = []
-    for route, halves in by_route.items():
-        distinct = {(half.port, half.name.qpn): half for half in halves}  # the reuse of a QPN adds no path
+    sharing: list[list[FlowState]] = []
+    for route, flows in by_route.items():
+        distinct = {(flow.port, flow.name.qpn): flow for flow in flows}  # the reuse of a QPN adds no path
         on_route[route], by_port = len(distinct), defaultdict(list)
-        for half in distinct.values():
-            by_port[half.port].append(half)
+        for flow in distinct.values():
+            by_port[flow.port].append(flow)
         sharing += [some for some in by_port.values() if len(some) >= facts.settings[SHARING]]
-    crowds: dict[tuple[frozenset[str], int], list[Half]] = {}
-    for halves in sorted(sharing, key=lambda some: (-len(some), some[0].serial)):
-        route = halves[0].name.source, halves[0].name.destination
-        if _beyond_chance(len(halves), on_route[route]):
-            crowds.setdefault((frozenset(route), halves[0].port), halves)
+    crowds: dict[tuple[frozenset[str], int], list[FlowState]] = {}
+    for flows in sorted(sharing, key=lambda some: (-len(some), some[0].serial)):
+        route = flows[0].name.source, flows[0].name.destination
+        if _beyond_chance(len(flows), on_route[route]):
+            crowds.setdefault((frozenset(route), flows[0].port), flows)
     if crowds:
         worst, *others = crowds.values()
         name, more = (
@@ -157,7 +157,7 @@ def low_entropy(facts: Facts) -> Iterator[Finding]:
             severity=Severity.WARNING,
             confidence=Confidence.LIKELY,
             count=len(crowds),
-            frames=[half.first_frame for half in worst],
+            frames=[flow.first_frame for flow in worst],
             summary=f"{len(worst):,} of {on_route[name.source, name.destination]:,} connections from {name.source} to "
             f"{name.destination} use UDP source port {worst[0].port}, so ECMP and bonds put them on one path.{more}",
             advice="Give each QP its own flow label or source port, or have the switches hash the QPN too.",

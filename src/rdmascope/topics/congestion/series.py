@@ -13,11 +13,11 @@ def congestion_data(facts: Facts) -> dict[str, Any]:
     ids = {}
     if timeline.sums:
         timeline.cover(facts.quality.first_ns, facts.quality.last_ns)
-        ids = {half.serial: connection.id for connection in facts.connections for half in connection.halves}
+        ids = {flow.serial: connection.id for connection in facts.connections for flow in connection.flows}
     merged: dict[tuple[str, int | None, str | None, int | None], Counter[int]] = defaultdict(Counter)
     for series, sums in timeline.sums.items():
-        if series.half is None or series.half in ids:
-            merged[series.kind, ids.get(series.half or 0), series.source, series.priority].update(sums)
+        if series.flow is None or series.flow in ids:
+            merged[series.kind, ids.get(series.flow or 0), series.source, series.priority].update(sums)
     order = sorted(merged, key=lambda key: (key[1] or 0, key[0], key[2] or "", -1 if key[3] is None else key[3]))
     return {
         "start_ns": timeline.steps.start * timeline.step_ns if merged else None,

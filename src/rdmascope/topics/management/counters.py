@@ -10,7 +10,7 @@ from rdmascope.layout import Header
 from rdmascope.topics.management import keep
 from rdmascope.topics.management.numbering import Numbering, with_room
 from rdmascope.topics.management.places import Places, lid_of, place_words
-from rdmascope.topics.management.tables import Picks, Topic
+from rdmascope.topics.management.tables import Picks, Subject
 from rdmascope.wire.mad.general import DATA_OFFSETS
 from rdmascope.wire.mad.names import Class
 from rdmascope.wire.mad.performance import COUNTER_NAMES, FAULT_COUNTERS, PORT_COUNTERS, PORT_COUNTERS_EXTENDED
@@ -22,10 +22,13 @@ _DATA = DATA_OFFSETS[Class.PERFORMANCE]
 class PortCounters:
     def __init__(self, places: Places) -> None:
         self._places = places
-        self._polls = {Topic.COUNTERS: _Polls(PORT_COUNTERS), Topic.EXTENDED_COUNTERS: _Polls(PORT_COUNTERS_EXTENDED)}
+        self._polls = {
+            Subject.COUNTERS: _Polls(PORT_COUNTERS),
+            Subject.EXTENDED_COUNTERS: _Polls(PORT_COUNTERS_EXTENDED),
+        }
 
-    def add(self, topic: Topic, buffer: NDArray[np.uint8], answers: Picks) -> None:
-        self._polls[topic].add(buffer, answers)
+    def add(self, subject: Subject, buffer: NDArray[np.uint8], answers: Picks) -> None:
+        self._polls[subject].add(buffer, answers)
 
     @property
     def overflowed(self) -> bool:

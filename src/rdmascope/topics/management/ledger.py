@@ -16,7 +16,7 @@ from rdmascope.wire.mad.general import RMPP_STATUSES, RmppType
 from rdmascope.wire.mad.names import Method
 
 WINDOW = 100_000  # a transaction is settled when this many later ones have begun
-STEP = 15_000  # the most MADs that `Ledger.add` takes at once
+STEP = 15_000  # the most MADs that `OpenTransactions.add` takes at once
 _RING = 1 << 17  # holds the window and two steps
 _MEMBERS = TRANSACTION_ROW.names or ()
 
@@ -78,7 +78,7 @@ def stop_words(stop: int) -> str:
     return f"RMPP {RmppType(kind).name}: {RMPP_STATUSES.get(status, f'status {status}')}"
 
 
-class Ledger:
+class OpenTransactions:
     def __init__(self, places: Places, timeout_ns: float) -> None:
         self._places, self._timeout_ns = places, timeout_ns
         self._rows: Table = np.zeros(_RING, TRANSACTION_ROW)

@@ -7,21 +7,17 @@ more than `window` behind the newest is out of reach.
 import cython
 from cython import address
 
-from rdmascope.topics.management.tables import Effect, Role
+from rdmascope.topics.management.tables import Effect
 
 if not cython.compiled:
     from rdmascope.kernel.native import IntArray, IntTable, address, i64, prefetch, wrapped
-    from rdmascope.topics.management.tables import MadRow, MadTable, TransactionRow, TransactionTable
+    from rdmascope.topics.management.tables import MadRole, MadRow, MadTable, TransactionRow, TransactionTable
 
 INDEXES = 3
 LOOSE: i64 = cython.declare(i64, 0)
 EXACT: i64 = cython.declare(i64, 1)
 CONTENT: i64 = cython.declare(i64, 2)
 
-REQUEST: i64 = cython.declare(i64, Role.REQUEST)
-RESPONSE: i64 = cython.declare(i64, Role.RESPONSE)
-FURTHER: i64 = cython.declare(i64, Role.FURTHER)
-STOP: i64 = cython.declare(i64, Role.STOP)
 OPENED: i64 = cython.declare(i64, Effect.OPENED)
 ANSWERED: i64 = cython.declare(i64, Effect.ANSWERED)
 ADDED: i64 = cython.declare(i64, Effect.ADDED)
@@ -64,7 +60,7 @@ def match(
             mad.requester, mad.target = ends[2 * row], ends[2 * row + 1]
             oldest: i64 = max(count - window, 0)
             found: i64 = _find(mad, EXACT, mad.exact, ring, heads, links, keys, oldest) - 1
-            if found < 0 and mad.role != REQUEST:
+            if found < 0 and mad.role != MadRole.REQUEST:
                 found = _find(mad, LOOSE, mad.loose, ring, heads, links, keys, oldest) - 1
             mad.effect = 0
             mad.transaction = found
@@ -74,12 +70,12 @@ def match(
                     ring[earlier & last_slot].retry_answer_frame = mad.frame
                     earlier = ring[earlier & last_slot].earlier
                 continue
-            if mad.role != REQUEST and mad.role != RESPONSE:
+            if mad.role != MadRole.REQUEST and mad.role != MadRole.RESPONSE:
                 continue
 
             slot: i64 = count & last_slot
             _open(mad, address(ring[slot]))
-            if mad.role == REQUEST:
+            if mad.role == MadRole.REQUEST:
                 found = _find(mad, CONTENT, mad.content, ring, heads, links, keys, oldest) - 1
                 if found >= 0 and _timed_out(address(ring[found & last_slot]), mad.time_ns):
                     ring[slot].earlier = found
@@ -134,13 +130,13 @@ def _find(
 @cython.cfunc
 @cython.nogil
 def _suits(mad: MadRow, known: TransactionRow, content: i64, is_newest: cython.bint) -> cython.bint:
-    if mad.role == REQUEST:
+    if mad.role == MadRole.REQUEST:
         return not known.response_frame and content == mad.content
     if not known.response_frame:
         return True
     # A later segment or a copy must not answer an older request that has the same ID.
     return is_newest and (
-        mad.segment > 1 or mad.role == STOP or _near(mad.time_ns, known.response_ns, ANSWERED_COPY_NS)
+        mad.segment > 1 or mad.role == MadRole.STOP or _near(mad.time_ns, known.response_ns, ANSWERED_COPY_NS)
     )
 
 
@@ -160,9 +156,9 @@ def _timed_out(known: TransactionRow, now: i64) -> cython.bint:
 @cython.nogil
 def _joins(mad: MadRow, known: TransactionRow, content: i64) -> cython.bint:
     """Adds the MAD to a transaction. False if it starts another under the same ID."""
-    if mad.role == REQUEST:
+    if mad.role == MadRole.REQUEST:
         return _asks_again(mad, known, content)
-    if mad.role == RESPONSE:
+    if mad.role == MadRole.RESPONSE:
         if not known.response_frame:
             _answer(mad, known)
         elif mad.exact != known.response_key:
@@ -171,9 +167,9 @@ def _joins(mad: MadRow, known: TransactionRow, content: i64) -> cython.bint:
             _add_segment(mad, known)
         else:
             return known.retries > 0 or _near(mad.time_ns, known.response_ns, COPY_NS)
-    elif mad.role == FURTHER and not known.response_frame:
+    elif mad.role == MadRole.FURTHER and not known.response_frame:
         _add_segment(mad, known)
-    elif mad.role == STOP and not known.stop_frame:
+    elif mad.role == MadRole.STOP and not known.stop_frame:
         known.stop_frame, known.stop = mad.frame, mad.status
     return True
 
@@ -202,13 +198,13 @@ def _asks_again(mad: MadRow, known: TransactionRow, content: i64) -> cython.bint
 @cython.cfunc
 @cython.nogil
 def _open(mad: MadRow, new: TransactionRow) -> i64:
-    new.request_frame = new.last_try_frame = mad.frame if mad.role == REQUEST else 0
+    new.request_frame = new.last_try_frame = mad.frame if mad.role == MadRole.REQUEST else 0
     new.request_ns = new.last_try_ns = mad.time_ns
     new.retries = new.retry_answer_frame = new.response_frame = new.response_ns = new.status = 0
     new.stop_frame = new.stop = 0
     new.earlier = -1
     _name(mad, new)
-    return _answer(mad, new) if mad.role == RESPONSE else _start_data(mad, new)
+    return _answer(mad, new) if mad.role == MadRole.RESPONSE else _start_data(mad, new)
 
 
 @cython.cfunc

@@ -44,7 +44,7 @@ def _times(count: int) -> str:
 
 
 def _frames(examples: Iterable[Example]) -> list[int]:
-    """Of the gravest cases, which need not be the earliest."""
+    """Of the most severe cases, which need not be the earliest."""
     return [frame for example in examples for frame in example.frames][:MAX_FRAMES]
 
 

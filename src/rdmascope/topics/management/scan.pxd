@@ -1,3 +1,4 @@
+from enums.MadRole cimport MadRole
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
 from rdmascope.topics.management.tables cimport *

@@ -3,7 +3,6 @@
 import cython
 from cython import address
 
-from rdmascope.topics.management.tables import Role
 from rdmascope.wire.mad.general import DATA_OFFSETS, RMPP_CLASSES
 
 if not cython.compiled:
@@ -28,13 +27,8 @@ if not cython.compiled:
         wrapped,
     )
     from rdmascope.kernel.rows import FrameTable, LayersRow, LayersTable
-    from rdmascope.topics.management.tables import MadRow, MadTable
+    from rdmascope.topics.management.tables import MadRole, MadRow, MadTable
 
-REQUEST: i64 = cython.declare(i64, Role.REQUEST)
-RESPONSE: i64 = cython.declare(i64, Role.RESPONSE)
-FURTHER: i64 = cython.declare(i64, Role.FURTHER)
-STOP: i64 = cython.declare(i64, Role.STOP)
-ACK: i64 = cython.declare(i64, Role.ACK)
 COMPARED: i64 = cython.declare(i64, 128)  # bytes that tell two requests apart: all of an SMP or a PathRecord query
 NO_SIGN: i64 = cython.declare(i64, 2**63 - 1)
 MIXER: i64 = cython.declare(i64, 0x2545F4914F6CDD1D)
@@ -94,7 +88,7 @@ def _read_common(mad: MadRow, raw: Bytes) -> i64:
     # Baseboard management uses Send both ways, and marks the response in the modifier.
     sent_back: cython.bint = u8(raw, 1) == 0x05 and mad.method == 0x03 and mad.modifier & 1
     mad.is_reply = mad.method >= 0x80 or mad.method == 0x07 or sent_back
-    mad.role = RESPONSE if mad.is_reply else REQUEST
+    mad.role = MadRole.RESPONSE if mad.is_reply else MadRole.REQUEST
     mad.segment = mad.is_last = mad.size = mad.promised = 0
     mad.stride = 8 * be16(raw, 44) if u8(raw, 1) == 0x03 and size_of(raw) >= 46 else 0
     return 0
@@ -111,11 +105,11 @@ def _read_rmpp(mad: MadRow, raw: Bytes, length: i64) -> i64:
         # RMPP's lengths include the class's own header, which each segment repeats.
         mad.size = max((min(be32(raw, 32), length - 36) if mad.is_last else room) + 36 - u8(RMPP_DATA, u8(raw, 1)), 0)
         if mad.segment > 1 and not mad.is_reply:
-            mad.role = FURTHER
+            mad.role = MadRole.FURTHER
     elif kind == 2:
-        mad.role = ACK
+        mad.role = MadRole.ACK
     elif kind in (3, 4):
-        mad.role, mad.status = STOP, kind << 8 | u8(raw, 27)
+        mad.role, mad.status = MadRole.STOP, kind << 8 | u8(raw, 27)
     return 0
 
 

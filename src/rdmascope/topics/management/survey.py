@@ -62,7 +62,7 @@ class _Latest:
         return zip(self.numbering.keys, self.frames.tolist(), data, strict=False)
 
 
-class Survey:
+class SubnetAnswers:
     def __init__(self, places: Places) -> None:
         self._places = places
         self._smps, self._records = _Latest(SMP_DATA), _Latest(max(_RECORD_BYTES.values()))

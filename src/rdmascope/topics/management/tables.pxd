@@ -16,7 +16,7 @@ cdef struct Mad:
     int64_t is_reply  # sent by the target
     int64_t frame
     int64_t time_ns
-    int64_t role  # a Role
+    int64_t role  # a MadRole
     int64_t loose  # class, transaction ID and requester
     int64_t exact  # ...and target, attribute and modifier
     int64_t content  # all that a request asks, without its transaction ID

@@ -15,7 +15,7 @@ MAD_ROW = struct_type(__file__, "Mad")
 TRANSACTION_ROW = struct_type(__file__, "Transaction")
 
 
-class Role(IntEnum):
+class MadRole(IntEnum):
     REQUEST = 0
     RESPONSE = 1
     FURTHER = 2  # a request's RMPP segment after the first
@@ -29,7 +29,7 @@ class Effect(IntFlag):
     ADDED = 4  # its data had not been seen
 
 
-class Topic(IntEnum):
+class Subject(IntEnum):
     """What a MAD tells, and the bytes of its key from the most significant."""
 
     SMP = 1  # the target's number; the route's first entry port; the attribute; the port; for port 0, the local port
@@ -41,7 +41,7 @@ class Topic(IntEnum):
 
 
 class Picks(NamedTuple):
-    """The MADs of one `Topic`."""
+    """The MADs of one `Subject`."""
 
     indexes: Ints  # in the table of MADs
     keys: Ints

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rdmascope.layout import Kind, View, plain_value
-from rdmascope.topics.management.survey import Answer, Route, Survey
+from rdmascope.topics.management.survey import Answer, Route, SubnetAnswers
 from rdmascope.wire.mad.administration import LINK_RECORD, NODE_RECORD, PORT_INFO_RECORD, Record
 from rdmascope.wire.mad.subnet import (
     DOWN,
@@ -74,7 +74,7 @@ def _text(raw: bytes) -> str:
 class Topology:
     """The fabric as it last answered: a later answer replaces an earlier one."""
 
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: SubnetAnswers) -> None:
         self._nodes: dict[int, Node] = {}
         self._peers: dict[End, End] = {}
         self._complete = not survey.overflowed
@@ -97,7 +97,7 @@ class Topology:
         port.guid, port.lid = info["portguid"], lid or port.lid
         return node
 
-    def _read_records(self, survey: Survey) -> Iterator[tuple[int, End, End]]:
+    def _read_records(self, survey: SubnetAnswers) -> Iterator[tuple[int, End, End]]:
         by_lid = {}
         for _, raw in survey.records(Record.NODE):
             lid = NODE_RECORD.view(raw)["lid"]

@@ -12,11 +12,11 @@ from rdmascope.facts.settings import Settings, Threshold
 from rdmascope.kernel.rows import Table
 from rdmascope.topics.management import ledger, scan, sift
 from rdmascope.topics.management.counters import PortCounters
-from rdmascope.topics.management.ledger import Ledger, Settled
+from rdmascope.topics.management.ledger import OpenTransactions, Settled
 from rdmascope.topics.management.places import PLACE_BYTES, Places
 from rdmascope.topics.management.reassembly import Transfer, Transfers
-from rdmascope.topics.management.survey import SURVEYED_RECORDS, Survey
-from rdmascope.topics.management.tables import MAD_ROW, Effect, Picks, Topic
+from rdmascope.topics.management.survey import SURVEYED_RECORDS, SubnetAnswers
+from rdmascope.topics.management.tables import MAD_ROW, Effect, Picks, Subject
 from rdmascope.topics.management.tally import Tally
 from rdmascope.topics.management.traps import Traps
 from rdmascope.wire.fabric import HOLDS_MAD
@@ -55,9 +55,9 @@ class ManagementTracker:
 
     def __init__(self, settings: Settings, listener: Listener | None = None, *, keep_data: bool = False) -> None:
         self._timeout_ns, self._listener, self._keep_data = settings[TIMEOUT], listener, keep_data
-        self._ledger: Ledger | None = None  # it is large, and most captures never need it
+        self._ledger: OpenTransactions | None = None  # it is large, and most captures never need it
         self.places = Places()
-        self._tally, self._survey = Tally(), Survey(self.places)
+        self._tally, self._survey = Tally(), SubnetAnswers(self.places)
         self._end_ns = 0
         self._topology: Topology | None = None
         self.transfers, self.counters, self.traps = Transfers(), PortCounters(self.places), Traps()
@@ -119,19 +119,19 @@ class ManagementTracker:
         return self._topology
 
     def _match(self, decoded: Decoded, mads: Table, ends: Ints) -> None:
-        self._ledger = self._ledger or Ledger(self.places, self._timeout_ns)
+        self._ledger = self._ledger or OpenTransactions(self.places, self._timeout_ns)
         self._topology = None
         settled = self._ledger.add(mads, ends, self._end_ns)
         buffer = decoded.batch.data
-        for topic, picks in _sifted(decoded, mads):
-            if topic == Topic.SMP:
+        for subject, picks in _sifted(decoded, mads):
+            if subject == Subject.SMP:
                 self._survey.add_smps(buffer, picks)
-            elif topic == Topic.RECORD:
+            elif subject == Subject.RECORD:
                 self._survey.add_records(buffer, picks)
-            elif topic == Topic.TRAP:
+            elif subject == Subject.TRAP:
                 self.traps.add(decoded, mads.take(picks.indexes))
-            elif topic != Topic.TABLE:
-                self.counters.add(topic, buffer, picks)
+            elif subject != Subject.TABLE:
+                self.counters.add(subject, buffer, picks)
             elif not self._keep_data:
                 self._keep(decoded, mads.take(picks.indexes))
         if self._keep_data:  # but not the echo of a notice in place of the notice
@@ -161,12 +161,12 @@ class ManagementTracker:
             self._listener(settled, data)
 
 
-def _sifted(decoded: Decoded, mads: Table) -> Iterator[tuple[Topic, Picks]]:
-    topics, picks = np.empty(len(mads), np.uint8), np.empty((len(Picks._fields), len(mads)), np.int64)
-    topics = topics[: sift.sift(decoded.batch.data, mads, topics, picks)]
-    for topic in Topic:
-        if len(chosen := np.flatnonzero(topics == topic.value)):
-            yield topic, Picks(*picks.take(chosen, axis=1))
+def _sifted(decoded: Decoded, mads: Table) -> Iterator[tuple[Subject, Picks]]:
+    subjects, picks = np.empty(len(mads), np.uint8), np.empty((len(Picks._fields), len(mads)), np.int64)
+    subjects = subjects[: sift.sift(decoded.batch.data, mads, subjects, picks)]
+    for subject in Subject:
+        if len(chosen := np.flatnonzero(subjects == subject.value)):
+            yield subject, Picks(*picks.take(chosen, axis=1))
 
 
 def _describes_fabric(transfer: Transfer) -> bool:

@@ -44,9 +44,9 @@ class Traps:
         numbers, issuers, ports, generic, classes = (
             column.values.view(np.int64) * column.valid for column in map(decoded.column, wanted)
         )
-        grave = np.isin(numbers, (*LINK_TRAPS, *KEY_TRAPS)) & np.isin(classes, SUBNET_CLASSES) & (generic > 0)
+        severe = np.isin(numbers, (*LINK_TRAPS, *KEY_TRAPS)) & np.isin(classes, SUBNET_CLASSES) & (generic > 0)
         table = np.stack([np.arange(len(mads)), numbers, issuers, ports, mads["method"], mads["frame"]], axis=1)
-        for row, number, issuer, port, method, frame in table[grave].tolist():
+        for row, number, issuer, port, method, frame in table[severe].tolist():
             trap = self.groups.get((number, issuer, port))
             if trap is None:
                 if len(self.groups) >= MAX_GROUPS:

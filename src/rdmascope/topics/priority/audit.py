@@ -94,7 +94,7 @@ def between_directions(conversation: Conversation) -> Iterator[Difference]:
 def over_time(conversation: Conversation) -> Iterator[Difference]:
     connection = conversation.connection
     # A burst may hold several QPs, and a capture with copies may see each packet on both sides of a re-marking.
-    if connection and not any(half.doubled for half in connection.halves):
+    if connection and not any(flow.doubled for flow in connection.flows):
         for first, *later in _streams(conversation):
             yield from (
                 Difference(use, first.priority, first) for use in later if differing(use.priority, first.priority)

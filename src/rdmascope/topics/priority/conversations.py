@@ -62,23 +62,23 @@ def of_exchange(exchange: Exchange) -> Conversation:
 
 def of_connection(connection: Connection) -> Conversation:
     uses = _cm_uses(connection.exchange) if connection.exchange else []
-    for half in connection.halves:
+    for flow in connection.flows:
         seen: list[tuple[PacketRole, int, Evidence]] = [
             ("response" if response else "data", packed, evidence)
-            for (response, packed), evidence in half.priorities.items()
+            for (response, packed), evidence in flow.priorities.items()
         ]
-        if cnps := half.ledger.get(Seen.CNP):
+        if cnps := flow.events.get(Seen.CNP):
             seen.append(("cnp", cnps.example, cnps))
         uses += [
-            Use(role, half.name.source, Priority.unpack(packed), evidence.count, evidence.frames, evidence.last_frame)
+            Use(role, flow.name.source, Priority.unpack(packed), evidence.count, evidence.frames, evidence.last_frame)
             for role, packed, evidence in seen
         ]
     uses.sort(key=lambda use: use.frames[0])
-    name = connection.halves[0].name
+    name = connection.flows[0].name
     return Conversation((name.source, name.destination), uses, connection, connection.exchange)
 
 
 def may_differ(connection: Connection) -> bool:
     """A quick test that spares most connections a closer look."""
-    marks = {packed for half in connection.halves for _, packed in half.priorities}
+    marks = {packed for flow in connection.flows for _, packed in flow.priorities}
     return len(marks) > 1 or bool(marks and connection.exchange)

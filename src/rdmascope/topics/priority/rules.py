@@ -157,11 +157,11 @@ def path_mismatch(facts: Facts) -> Iterator[Finding]:
 
 def _looks_like_nccl(facts: Facts, connection: Connection | None) -> bool:
     """Set up without CM, with bulk data one way and only small requests of NCCL's sizes the other."""
-    if not connection or connection.exchange or len(connection.halves) < 2:
+    if not connection or connection.exchange or len(connection.flows) < 2:
         return False
-    light, heavy = sorted((half.sequence.sizes for half in connection.halves), key=lambda sizes: sizes.most)
+    light, heavy = sorted((flow.sequence.sizes for flow in connection.flows), key=lambda sizes: sizes.most)
     whole_units = light.least and not (light.least % _CONTROL_UNIT or light.most % _CONTROL_UNIT)
-    one_class_each = all(len({packed for _, packed in half.priorities}) == 1 for half in connection.halves)
+    one_class_each = all(len({packed for _, packed in flow.priorities}) == 1 for flow in connection.flows)
     return bool(whole_units and one_class_each and light.most <= facts.settings[CONTROL_BYTES] < heavy.most)
 
 

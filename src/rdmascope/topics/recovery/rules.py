@@ -183,8 +183,8 @@ def uc_loss(facts: Facts) -> Iterator[Finding]:
 def ack_slow(facts: Facts) -> Iterator[Finding]:
     settings = facts.settings
     for connection in facts.connections:
-        for half in sorted(connection.halves, key=lambda half: -half.sequence.ack_latency.most):
-            latency = half.sequence.ack_latency
+        for flow in sorted(connection.flows, key=lambda flow: -flow.sequence.ack_latency.most):
+            latency = flow.sequence.ack_latency
             if latency.count < settings[SLOW_SAMPLES] or latency.most <= settings[SLOW_FLOOR]:
                 continue
             (median,) = latency.quantiles(0.5)
@@ -197,7 +197,7 @@ def ack_slow(facts: Facts) -> Iterator[Finding]:
                     connection=connection.id,
                     count=slow,
                     frames=[latency.most_frame],
-                    summary=f"{counted(slow, 'ACK')} from {facts.host(half.name.destination)} took over "
+                    summary=f"{counted(slow, 'ACK')} from {facts.host(flow.name.destination)} took over "
                     f"{duration(bound)}, the slowest {duration(latency.most)}; the median is {duration(median)}.",
                     advice="Look for pause frames or CNPs at that time, and at the load on that host.",
                     details={"median_ns": median, "max_ns": latency.most},

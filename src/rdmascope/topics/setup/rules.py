@@ -9,7 +9,7 @@ from rdmascope.facts.cases import times
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
-from rdmascope.transports.bth.pairing.exchanges import Exchange, Sighted
+from rdmascope.transports.bth.pairing.exchanges import CmMessage, Exchange
 from rdmascope.units import counted, duration
 from rdmascope.wire.mad.cm import Message, service_words
 from rdmascope.wire.mad.rejection import (
@@ -38,7 +38,7 @@ class _Trouble(NamedTuple):
 
     summary: str
     advice: str
-    messages: list[Sighted]
+    messages: list[CmMessage]
     severity: Severity
     confidence: Confidence = Confidence.PROVED
     time_lost_ns: int = 0
@@ -96,8 +96,8 @@ def _for_service(exchange: Exchange) -> str:
     return f" for {service_words(exchange.service)}" if exchange.service else ""
 
 
-def _sends(facts: Facts, exchange: Exchange, kind: Message, from_active: bool) -> list[Sighted]:
-    sends: list[Sighted] = []
+def _sends(facts: Facts, exchange: Exchange, kind: Message, from_active: bool) -> list[CmMessage]:
+    sends: list[CmMessage] = []
     for message in exchange.messages:
         spaced = not sends or message.time_ns - sends[-1].time_ns >= facts.settings[RETRY_GAP]
         if message.kind == kind and message.from_active == from_active and spaced:

@@ -7,9 +7,9 @@ from rdmascope.facts.cases import count_of, direction, finding_from, psn_filter,
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
+from rdmascope.identify.address import Family
 from rdmascope.tally.seen import Seen
-from rdmascope.transports.bth.marks import Family
-from rdmascope.transports.bth.pairing.connection import Connection, Flow, plain_address
+from rdmascope.transports.bth.pairing.connection import Connection, RequestStream, plain_address
 from rdmascope.transports.bth.sequence.resends import Stuck
 from rdmascope.units import counted, duration
 from rdmascope.wire.fabric import FABRIC_TITLES, Fabric
@@ -21,22 +21,22 @@ UNLIMITED_RETRIES = 7
 _HEADER_BYTES = {Family.IPV4: 64, Family.IPV6: 84}
 
 
-def _still_stuck(flow: Flow) -> Stuck | None:
-    sequence = flow.sequence
-    stuck = sequence.episodes.stuck if sequence.episodes else None
+def _still_stuck(stream: RequestStream) -> Stuck | None:
+    sequence = stream.sequence
+    stuck = sequence.resend_causes.stuck if sequence.resend_causes else None
     return stuck if stuck and stuck.progress_ns == sequence.progress_ns else None
 
 
-def _silences(facts: Facts) -> dict[Connection, tuple[Flow, Stuck]]:
-    found: dict[Connection, tuple[Flow, Stuck]] = {}
-    for connection, flow in facts.troubled_flows:
-        stuck, sequence = _still_stuck(flow), flow.sequence
+def _silences(facts: Facts) -> dict[Connection, tuple[RequestStream, Stuck]]:
+    found: dict[Connection, tuple[RequestStream, Stuck]] = {}
+    for connection, stream in facts.troubled_streams:
+        stuck, sequence = _still_stuck(stream), stream.sequence
         if not stuck or connection.tied or stuck.responses != sequence.responses:
             continue
         # With no response in the capture, progress shows that the responses take another path.
         one_way = not sequence.responses and (stuck.psn > sequence.first_psn or sequence.last_new_ns > stuck.last_ns)
         if stuck.silent_rewinds + 1 >= facts.settings[SILENT_SENDS] and not one_way:
-            found.setdefault(connection, (flow, stuck))
+            found.setdefault(connection, (stream, stuck))
     return found
 
 
@@ -54,12 +54,12 @@ def _stuck_finding(code: str, connection: Connection, stuck: Stuck, summary: str
 
 
 def peer_silent(facts: Facts) -> Iterator[Finding]:
-    for connection, (flow, stuck) in _silences(facts).items():
+    for connection, (stream, stuck) in _silences(facts).items():
         sends = stuck.silent_rewinds + 1
         since = stuck.request.time_ns if stuck.request else stuck.first_ns
         summary = (
-            f"{facts.end(flow.responder)} {'stopped answering' if flow.sequence.responses else 'never answered'}: "
-            f"{facts.end(flow.requester)} sent PSN {wire_psn(stuck.psn, connection)} {times(sends)} "
+            f"{facts.end(stream.responder)} {'stopped answering' if stream.sequence.responses else 'never answered'}: "
+            f"{facts.end(stream.requester)} sent PSN {wire_psn(stuck.psn, connection)} {times(sends)} "
             f"in {duration(stuck.last_ns - since)}."
         )
         retries = connection.exchange.value(Message.REQ, "retrcount") if connection.exchange else None
@@ -71,10 +71,10 @@ def peer_silent(facts: Facts) -> Iterator[Finding]:
             connection,
             stuck,
             summary,
-            f"Check that the QP on {facts.host(flow.responder.address)} still exists and is ready to receive; then the "
+            f"Check that the QP on {facts.host(stream.responder.address)} still exists and is ready to receive; then the "
             "GID index, route, VLAN and partition key at both ends.",
         )
-        finding.confidence = Confidence.PROVED if flow.sequence.responses else Confidence.LIKELY
+        finding.confidence = Confidence.PROVED if stream.sequence.responses else Confidence.LIKELY
         finding.details = {"sends": sends, "time_lost_ns": stuck.last_ns - since}
         yield finding
 
@@ -82,7 +82,9 @@ def peer_silent(facts: Facts) -> Iterator[Finding]:
 def livelock(facts: Facts) -> Iterator[Finding]:
     for connection, cases in facts.cases_by_connection(Seen.LIVELOCK).items():
         stuck: Stuck = cases[0].evidence.example
-        endless = any(case.flow and (now := _still_stuck(case.flow)) and now.answered_rewinds >= 3 for case in cases)
+        endless = any(
+            case.stream and (now := _still_stuck(case.stream)) and now.answered_rewinds >= 3 for case in cases
+        )
         yield finding_from(
             "retransmit-livelock",
             cases,
@@ -97,28 +99,28 @@ def livelock(facts: Facts) -> Iterator[Finding]:
 
 def mtu_blackhole(facts: Facts) -> Iterator[Finding]:
     stalled = _silences(facts)
-    for connection, flow in facts.troubled_flows:
-        if (stuck := _still_stuck(flow)) and stuck.answered_rewinds >= 3:
-            stalled.setdefault(connection, (flow, stuck))
+    for connection, stream in facts.troubled_streams:
+        if (stuck := _still_stuck(stream)) and stuck.answered_rewinds >= 3:
+            stalled.setdefault(connection, (stream, stuck))
     passed: dict[tuple[str, str], int] = {}
-    for half in facts.transport.halves if stalled else ():
-        path = half.name.source, half.name.destination
-        read = half.answers.mtu if half.response_bytes >= half.answers.mtu and half.connection not in stalled else 0
-        passed[path] = max(passed.get(path, -1), half.sequence.largest_acked, read or -1)
-    for connection, (flow, stuck) in stalled.items():
-        largest = passed[flow.requester.address, flow.responder.address]
-        size = stuck.request.payload if stuck.request and stuck.psn > flow.sequence.acked else 0
+    for flow in facts.transport.flows if stalled else ():
+        path = flow.name.source, flow.name.destination
+        read = flow.answers.mtu if flow.response_bytes >= flow.answers.mtu and flow.connection not in stalled else 0
+        passed[path] = max(passed.get(path, -1), flow.sequence.largest_acked, read or -1)
+    for connection, (stream, stuck) in stalled.items():
+        largest = passed[stream.requester.address, stream.responder.address]
+        size = stuck.request.payload if stuck.request and stuck.psn > stream.sequence.acked else 0
         if stuck.follower_bytes is not None:
             largest = max(largest, stuck.follower_bytes)
         if not 0 <= largest < size or (size <= facts.settings[LARGE_PAYLOAD] and stuck.follower_bytes is None):
             continue
-        headers = _HEADER_BYTES.get(connection.halves[0].name.family)
+        headers = _HEADER_BYTES.get(connection.flows[0].name.family)
         need = f"an IP MTU of at least {size + -size % 4 + headers:,}" if headers else f"{size:,}-byte payloads"
         finding = _stuck_finding(
             "mtu-blackhole",
             connection,
             stuck,
-            f"Payloads of up to {largest} bytes from {facts.end(flow.requester)} to {facts.end(flow.responder)} get "
+            f"Payloads of up to {largest} bytes from {facts.end(stream.requester)} to {facts.end(stream.responder)} get "
             f"through, but one of {size} bytes never does. Some hop probably drops large frames.",
             f"Check that every hop allows {need}, or lower the QP's path MTU.",
         )
@@ -133,14 +135,14 @@ def _is_link_local(address: str) -> bool:
 def address_mismatch(facts: Facts) -> Iterator[Finding]:
     silences = _silences(facts)
     versions: dict[tuple[str, str], set[int]] = {}
-    for half in facts.transport.halves if silences else ():
-        if half.packets:
-            path = plain_address(half.name.source), plain_address(half.name.destination)
-            versions.setdefault(path, set()).add(half.fabric)
-    for connection, (flow, stuck) in silences.items():
-        source, destination = flow.requester.address, flow.responder.address
+    for flow in facts.transport.flows if silences else ():
+        if flow.packets:
+            path = plain_address(flow.name.source), plain_address(flow.name.destination)
+            versions.setdefault(path, set()).add(flow.fabric)
+    for connection, (stream, stuck) in silences.items():
+        source, destination = stream.requester.address, stream.responder.address
         back = versions.get((plain_address(destination), plain_address(source)), set())
-        if flow.sequence.responses or connection.fabric not in (Fabric.ROCE_V1, Fabric.ROCE_V2):
+        if stream.sequence.responses or connection.fabric not in (Fabric.ROCE_V1, Fabric.ROCE_V2):
             continue
         if back and connection.fabric not in back:
             other = FABRIC_TITLES[Fabric(min(back))]
@@ -172,16 +174,16 @@ def rnr_nak(facts: Facts) -> Iterator[Finding]:
 
 def rnr_exhausted(facts: Facts) -> Iterator[Finding]:
     judged = set()
-    for connection, flow in facts.troubled_flows:
-        rnr = flow.sequence.episodes.rnr if flow.sequence.episodes else None
-        if not rnr or rnr.resent or flow.sequence.acked >= rnr.psn or connection in judged:
+    for connection, stream in facts.troubled_streams:
+        rnr = stream.sequence.resend_causes.rnr if stream.sequence.resend_causes else None
+        if not rnr or rnr.resent or stream.sequence.acked >= rnr.psn or connection in judged:
             continue
         allowed = None
         if exchange := connection.exchange:  # each side obeys the count in its peer's message
-            active = flow.requests is connection.halves[0]
+            active = stream.requests is connection.flows[0]
             allowed = exchange.value(Message.REP if active else Message.REQ, "rnrretrcount")
         if allowed is None:
-            gave_up = flow.sequence.requests > 0 and facts.quality.last_ns - rnr.last_ns > 4 * rnr.wait_ns + 10**7
+            gave_up = stream.sequence.requests > 0 and facts.quality.last_ns - rnr.last_ns > 4 * rnr.wait_ns + 10**7
             gave_up &= rnr.count <= UNLIMITED_RETRIES
         else:
             gave_up = allowed < rnr.count and allowed != UNLIMITED_RETRIES
@@ -196,8 +198,8 @@ def rnr_exhausted(facts: Facts) -> Iterator[Finding]:
                 confidence=Confidence.LIKELY if allowed is None else Confidence.PROVED,
                 connection=connection.id,
                 frames=rnr.frames,
-                summary=f"{facts.end(flow.requester)} gave up after {counted(rnr.count, 'RNR NAK')} from "
-                f"{facts.end(flow.responder)}{rule}. The application got completion status 13.",
+                summary=f"{facts.end(stream.requester)} gave up after {counted(rnr.count, 'RNR NAK')} from "
+                f"{facts.end(stream.responder)}{rule}. The application got completion status 13.",
                 advice="Post receives before the peer may send, or set rnr_retry to 7, which is unlimited.",
                 filter=psn_filter(connection, [rnr.psn]),
                 details={"rnr_naks": rnr.count, "retries_allowed": allowed},

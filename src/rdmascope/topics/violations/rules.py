@@ -57,15 +57,15 @@ def icrc_bad(facts: Facts) -> Iterator[Finding]:
             count_of(accepted.get(connection, [])),
             count_of(refused.get(connection, [])),
         )
-        sender, half = facts.host(cases[0].sender.address), cases[0].half
-        resent = connection is not None and any(flow.sequence.resent for flow in connection.flows)
+        sender, flow = facts.host(cases[0].sender.address), cases[0].flow
+        resent = connection is not None and any(stream.sequence.resent for stream in connection.streams)
         harmless = acked > 0 and not naked and (acked >= count or not resent)
         summary = f"A bad ICRC shows in {counted(count, 'packet')} {direction(facts, cases)}."
         advice = f"Look at FCS and symbol errors between {sender} and the tap. If they are clean, suspect a switch."
         if harmless:
             summary += " The peer accepted what was sent, so the bytes changed only on the way into the capture."
             advice = "Look for what rewrites the mirrored copy, such as the IP identification or an address."
-        elif half and 3 <= half.packets <= cases[0].evidence.count:
+        elif flow and 3 <= flow.packets <= cases[0].evidence.count:
             summary += f" Every packet from {sender} is bad, so the cause is systematic."
             advice = "Look for NAT or a rewritten IP identification on the path, then at the sender's implementation."
         elif naked:
@@ -107,7 +107,7 @@ def overlap(facts: Facts) -> Iterator[Finding]:
 
 def stray_ack(facts: Facts) -> Iterator[Finding]:
     for connection, cases in facts.cases_by_connection(Seen.STRAY_ACK).items():
-        if connection and (cases := [case for case in cases if case.flow and case.flow.sequence.requests]):
+        if connection and (cases := [case for case in cases if case.stream and case.stream.sequence.requests]):
             evidence = cases[0].evidence
             yield finding_from(
                 "ack-out-of-window",

@@ -7,10 +7,10 @@ import numpy as np
 
 from rdmascope.decode.decoded import Decoded
 from rdmascope.kernel.rows import Table
-from rdmascope.transports.bth.records import RECORD, Recorder
+from rdmascope.transports.bth.records import RECORD, RecordMaker
 
 BLOCK_RECORDS = 16_384
-# With fewer packets than this, a half is taken to be doubled if its two hosts' traffic as a whole is.
+# With fewer packets than this, a flow is taken to be doubled if its two hosts' traffic as a whole is.
 DOUBLING_SAMPLE = 32
 MAD_BYTES = 256
 
@@ -30,7 +30,7 @@ class Block(NamedTuple):
 
 class Blocks:
     def __init__(self) -> None:
-        self._recorder = Recorder()
+        self._maker = RecordMaker()
         self._waiting, self._filling, self._filled = np.empty(0, RECORD), np.empty(BLOCK_RECORDS, RECORD), 0
         self._waiting_handshakes: HandshakeBytes = {}
         self._handshakes: HandshakeBytes = {}
@@ -41,7 +41,7 @@ class Blocks:
         batch, row = decoded.batch, 0
         while row < len(batch):
             handshakes: list[int] = []
-            row, written = self._recorder.record(
+            row, written = self._maker.record(
                 batch.data, batch.frames, decoded.layers, decoded.icrc, row, self._filling[self._filled :], handshakes
             )
             for found in handshakes:
@@ -56,7 +56,7 @@ class Blocks:
         yield from self._advance()
 
     def forget(self, keys: list[int]) -> None:
-        self._recorder.forget(keys)
+        self._maker.forget(keys)
 
     def _keep(self, decoded: Decoded, row: int) -> None:
         layers, packet = decoded.layers[row], decoded.batch.packet(row)
@@ -65,7 +65,7 @@ class Blocks:
         self._handshakes[int(decoded.batch.frames["number"][row])] = packet[start:end], int(layers["tcp"]) - start
 
     def _advance(self) -> Iterator[Block]:
-        filled, keys, added = self._filling[: self._filled], self._recorder.keys, self._recorder.added
+        filled, keys, added = self._filling[: self._filled], self._maker.keys, self._maker.added
         if len(self._waiting):
             if added > self._keys_before[0]:
                 self._doubled = _doubled(keys)

@@ -1,18 +1,25 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
+from enums.AckKind cimport AckKind
+from enums.Disposition cimport Disposition
+from enums.Flag cimport Flag
+from enums.Role cimport Role
+from enums.Seen cimport Seen
+from enums.Shape cimport Shape
+from enums.Transport cimport Transport
 from rdmascope.kernel.native cimport *
 from rdmascope.transports.bth.records cimport Record, RecordRow, RecordTable
 from rdmascope.transports.bth.sequence.sequence cimport Sequence
-from rdmascope.tally.tally cimport Evidence, Ledger, add_to
-from rdmascope.transports.bth.sequence.window cimport Allowance, entry_at
+from rdmascope.tally.tally cimport Evidence, EventCounts, add_to
+from rdmascope.transports.bth.sequence.window cimport WindowBudget, entry_at
 
 
 @cython.final
-cdef class Half:
+cdef class FlowState:
     cdef public Sequence sequence  # of its own requests
     cdef public Sequence answers  # that its responses echo: the peer's, or a stand-in until it pairs
-    cdef public Half peer
+    cdef public FlowState peer
     cdef public bint doubled  # the capture holds its packets twice
     cdef public i64 next_pairing  # the count of responses at which to try again
     cdef readonly i64 serial, packets, wire_bytes, last_frame, last_ns, not_ect
@@ -29,8 +36,8 @@ cdef class Half:
     cdef public object connection
     cdef public i64 port
     cdef readonly i64 first_frame, first_ns, fabric, transport
-    cdef readonly Ledger ledger
-    cdef tuple _marks  # Evidence for each priority of its requests, and of its responses
+    cdef readonly EventCounts events
+    cdef tuple _by_priority  # Evidence for each priority of its requests, and of its responses
 
     cdef inline i64 take(self, RecordRow packet, i64 asked) except -1 nogil
     cdef inline i64 _count(self, RecordRow packet) except -1 nogil
@@ -42,38 +49,38 @@ cdef class Half:
     cdef bint _fill_hole(self, RecordRow packet, i64 psn) except -1 with gil
 
 
-# With hundreds of connections, a half's state has left the cache by its next packet. So each key has a row of
+# With hundreds of connections, a flow's state has left the cache by its next packet. So each key has a row of
 # addresses to prefetch. They are only hints: a stale one does no harm.
 
-cdef inline void leave_trail(IntTable trails, i64 key, Half half, bint response) noexcept nogil:
-    if <uint64_t> key >= <uint64_t> trails.shape[0]:
+cdef inline void leave_prefetch_hint(IntTable hints, i64 key, FlowState flow, bint response) noexcept nogil:
+    if <uint64_t> key >= <uint64_t> hints.shape[0]:
         return
-    cdef void** trail = <void**> &trails[key, 0]
-    trail[0] = <void*> half
+    cdef void** hint = <void**> &hints[key, 0]
+    hint[0] = <void*> flow
     if response:
-        trail[1], trail[2], trail[3] = <void*> half._response_marks, <void*> half.answers, <void*> half.answers._window
-        trail[4] = entry_at(half.answers._window, half.answers._open)
+        hint[1], hint[2], hint[3] = <void*> flow._response_marks, <void*> flow.answers, <void*> flow.answers._window
+        hint[4] = entry_at(flow.answers._window, flow.answers._open)
     else:
-        trail[1], trail[2], trail[3] = <void*> half._request_marks, <void*> half.sequence, <void*> half.sequence._window
-        trail[4] = entry_at(half.sequence._window, half.sequence._window.tail)
+        hint[1], hint[2], hint[3] = <void*> flow._request_marks, <void*> flow.sequence, <void*> flow.sequence._window
+        hint[4] = entry_at(flow.sequence._window, flow.sequence._window.tail)
 
-cdef inline void follow_trail(IntTable trails, i64 key) noexcept nogil:
-    if <uint64_t> key >= <uint64_t> trails.shape[0]:
+cdef inline void follow_prefetch_hint(IntTable hints, i64 key) noexcept nogil:
+    if <uint64_t> key >= <uint64_t> hints.shape[0]:
         return
-    cdef char** trail = <char**> &trails[key, 0]
+    cdef char** hint = <char**> &hints[key, 0]
     # The cache lines, past each object's header, of the members that every packet uses.
-    prefetch(trail[0] + 24)
-    prefetch(trail[0] + 88)
-    prefetch(trail[0] + 152)
-    prefetch(trail[1] + 24)
-    prefetch(trail[2] + 16)
-    prefetch(trail[2] + 80)
-    prefetch(trail[2] + 144)
-    prefetch(trail[2] + 208)
-    prefetch(trail[2] + 272)
-    prefetch(trail[2] + 336)
-    prefetch(trail[3] + 40)
-    prefetch(trail[4])
-    prefetch(trail[4] + 64)
-    prefetch(trail[4] + 128)
-    prefetch(trail[4] + 192)
+    prefetch(hint[0] + 24)
+    prefetch(hint[0] + 88)
+    prefetch(hint[0] + 152)
+    prefetch(hint[1] + 24)
+    prefetch(hint[2] + 16)
+    prefetch(hint[2] + 80)
+    prefetch(hint[2] + 144)
+    prefetch(hint[2] + 208)
+    prefetch(hint[2] + 272)
+    prefetch(hint[2] + 336)
+    prefetch(hint[3] + 40)
+    prefetch(hint[4])
+    prefetch(hint[4] + 64)
+    prefetch(hint[4] + 128)
+    prefetch(hint[4] + 192)

@@ -1,75 +1,43 @@
-"""Kernel: hand each record to its half: one source, destination and destination QP."""
+"""Kernel: hand each record to its flow: one source, destination and destination QP."""
 
 from typing import Any, NamedTuple
 
 import cython
 from cython import address
 
-from rdmascope.tally.seen import Seen
-from rdmascope.transports.bth.marks import RARE_FLAGS, Family, Fate, Flag, Shape
-from rdmascope.wire.opcodes import Role, Transport
-from rdmascope.wire.transport import AckKind
+from rdmascope.identify.address import Family
+from rdmascope.transports.bth.marks import RARE_FLAGS
 
 if not cython.compiled:
     from rdmascope.kernel.native import IntTable, address, borrowed, i64, is_none, prefetch_onward, unwrap_psn
-    from rdmascope.tally.tally import Evidence, Ledger, add_to
+    from rdmascope.tally.seen import Seen
+    from rdmascope.tally.tally import EventCounts, Evidence, add_to
+    from rdmascope.transports.bth.marks import Disposition, Flag, Shape
     from rdmascope.transports.bth.records import RecordRow, RecordTable
     from rdmascope.transports.bth.sequence.sequence import Sequence
-    from rdmascope.transports.bth.sequence.window import Allowance
+    from rdmascope.transports.bth.sequence.window import WindowBudget
+    from rdmascope.wire.opcodes import Role, Transport
+    from rdmascope.wire.transport import AckKind
 
-    def leave_trail(trails: IntTable, key: int, half: "Half", response: bool) -> None:
+    def leave_prefetch_hint(hints: IntTable, key: int, flow: "FlowState", response: bool) -> None:
         """Notes what to prefetch for this key."""
 
-    def follow_trail(trails: IntTable, key: int) -> None:
+    def follow_prefetch_hint(hints: IntTable, key: int) -> None:
         """Prefetches it."""
 
 
-TRAIL_WORDS = 5
+HINT_WORDS = 5
 
 MAX_HOLES: i64 = cython.declare(i64, 256)
 MAX_PRIORITIES: i64 = cython.declare(i64, 32)
 IDLE_NS: i64 = cython.declare(i64, 1_000_000)
 
-FIRST: i64 = cython.declare(i64, Shape.FIRST)
-LAST: i64 = cython.declare(i64, Shape.LAST)
-ATOMIC: i64 = cython.declare(i64, Role.ATOMIC)
-READ_RESPONSE: i64 = cython.declare(i64, Role.READ_RESPONSE)
-ACK: i64 = cython.declare(i64, Role.ACK)
-CNP: i64 = cython.declare(i64, Role.CNP)
-RD: i64 = cython.declare(i64, Transport.RD)
-UD: i64 = cython.declare(i64, Transport.UD)
-TRANSPORT_DC: i64 = cython.declare(i64, Transport.DC)
-DC: i64 = cython.declare(i64, Flag.DC)
-NAK: i64 = cython.declare(i64, AckKind.NAK)
-RNR_NAK: i64 = cython.declare(i64, AckKind.RNR_NAK)
-RESENT: i64 = cython.declare(i64, Fate.RESENT)
-COPY: i64 = cython.declare(i64, Fate.COPY)
-UNTRACKED: i64 = cython.declare(i64, Fate.UNTRACKED)
-NEW_USE: i64 = cython.declare(i64, Fate.NEW_USE)
 RARE: i64 = cython.declare(i64, RARE_FLAGS)
 UNUSUAL: i64 = cython.declare(i64, RARE_FLAGS | Flag.REPEAT | Flag.MAD)
 LAST_RC_REQUEST: i64 = cython.declare(i64, 0x0C)  # of those that come first: sends, writes and READ
-REPEAT: i64 = cython.declare(i64, Flag.REPEAT)
-NOT_ECT: i64 = cython.declare(i64, Flag.NOT_ECT)
-MAD: i64 = cython.declare(i64, Flag.MAD)
-HANDSHAKE: i64 = cython.declare(i64, Flag.HANDSHAKE)
-PARTIAL: i64 = cython.declare(i64, Flag.PARTIAL)
-SHORT: i64 = cython.declare(i64, Flag.SHORT)
-TRIMMED: i64 = cython.declare(i64, Flag.TRIMMED)
-WRITE: i64 = cython.declare(i64, Role.WRITE)
 
-BAD_ICRC: i64 = cython.declare(i64, Flag.BAD_ICRC)
-CE: i64 = cython.declare(i64, Flag.CE)
-BECN: i64 = cython.declare(i64, Flag.BECN)
-SEEN_BAD_ICRC: i64 = cython.declare(i64, Seen.BAD_ICRC)
-SEEN_SHORT: i64 = cython.declare(i64, Seen.SHORT)
-SEEN_TRIMMED: i64 = cython.declare(i64, Seen.TRIMMED)
-SEEN_CE: i64 = cython.declare(i64, Seen.CE)
-SEEN_BECN: i64 = cython.declare(i64, Seen.BECN)
-SEEN_CNP: i64 = cython.declare(i64, Seen.CNP)
-SEEN_COPY: i64 = cython.declare(i64, Seen.COPY)
 
-# What a half may ask of the tracker before it takes a packet. For each packet it asks in this order, and once.
+# What a flow may ask of the tracker before it takes a packet. For each packet it asks in this order, and once.
 TAKEN: i64 = cython.declare(i64, 0)
 NEW_KEY: i64 = cython.declare(i64, 1)
 CM_MESSAGE: i64 = cython.declare(i64, 2)
@@ -97,60 +65,60 @@ class HalfName(NamedTuple):
     source_qpn: int | None = None  # only UD and DC name it
 
 
-class Half:
-    """half.pxd describes the attributes."""
+class FlowState:
+    """flow.pxd describes the attributes."""
 
-    def __init__(self, name: HalfName, serial: i64, allowance: Allowance) -> None:
+    def __init__(self, name: HalfName, serial: i64, budget: WindowBudget) -> None:
         self.name, self.serial = name, serial
         self.connection: Any = None
-        self.peer: Half | None = None
-        self.sequence: Sequence = Sequence(allowance)
+        self.peer: FlowState | None = None
+        self.sequence: Sequence = Sequence(budget)
         self.answers: Sequence = self.sequence  # until its first response, or its pairing, brings the real one
         self.doubled = self._mid_response = False
         self.next_pairing = self.packets = self.wire_bytes = self.first_frame = self.first_ns = 0
         self.last_frame = self.last_ns = self.port = self.fabric = self.not_ect = 0
         self.responses = self.naks = self.rnr_naks = self.response_bytes = self._holes_end = self._forgotten_end = 0
         self.transport = self._request_priority = self._response_priority = self._next_response = -1
-        self.ledger = Ledger()
-        self._marks: tuple[Evidence, ...] = ()
+        self.events = EventCounts()
+        self._by_priority: tuple[Evidence, ...] = ()
         self._holes: list[tuple[int, int]] = _NO_HOLES
 
     @property
     def priorities(self) -> dict[tuple[bool, int], Evidence]:
         """By whether they are responses, and their packed priority."""
-        return {(marks.example < 0, abs(marks.example) - 1): marks for marks in self._marks}
+        return {(marks.example < 0, abs(marks.example) - 1): marks for marks in self._by_priority}
 
     def take(self, packet: RecordRow, asked: i64) -> i64:
         """Returns TAKEN, or what the tracker must do first. `asked` is what it last did for this packet."""
-        role: i64 = packet.shape & 15
-        packet.half = self.serial
+        role: i64 = packet.shape & Shape.ROLE
+        packet.flow = self.serial
         plain: cython.bint = packet.opcode <= LAST_RC_REQUEST and not packet.flags & UNUSUAL
         if plain and packet.priority == self._request_priority:
-            packet.fate = self.sequence.request(packet)  # a shortcut through all that follows
-            return REUSE if packet.fate == NEW_USE else self._count(packet)
-        if self.doubled and packet.flags & REPEAT:
-            packet.fate = COPY
-            return self._note(SEEN_COPY, packet)
-        if packet.flags & MAD:
-            if packet.flags & HANDSHAKE and asked < CM_MESSAGE:
+            packet.disposition = self.sequence.request(packet)  # a shortcut through all that follows
+            return REUSE if packet.disposition == Disposition.NEW_USE else self._count(packet)
+        if self.doubled and packet.flags & Flag.REPEAT:
+            packet.disposition = Disposition.COPY
+            return self._note(Seen.COPY, packet)
+        if packet.flags & Flag.MAD:
+            if packet.flags & Flag.HANDSHAKE and asked < CM_MESSAGE:
                 return CM_MESSAGE
-        elif role == CNP:
-            self._note(SEEN_CNP, packet)
-        elif 0 < role <= ACK:
+        elif role == Role.CNP:
+            self._note(Seen.CNP, packet)
+        elif 0 < role <= Role.ACK:
             if not self.packets and asked < FIRST_PACKET:
                 return FIRST_PACKET
-            if packet.opcode >> 5 == UD or (
-                packet.opcode >> 5 == RD and not packet.flags & DC
+            if packet.opcode >> 5 == Transport.UD or (
+                packet.opcode >> 5 == Transport.RD and not packet.flags & Flag.DC
             ):  # their PSNs are not followed
-                if role <= ATOMIC:
+                if role <= Role.ATOMIC:
                     self.sequence.count_new(packet)
-                elif role == READ_RESPONSE:
+                elif role == Role.READ_RESPONSE:
                     self.response_bytes += packet.payload
-            elif role <= ATOMIC:
+            elif role <= Role.ATOMIC:
                 if packet.priority != self._request_priority:
                     self._check_trimming(packet, self._request_priority, self.sequence.mtu)
-                packet.fate = self.sequence.request(packet)
-                if packet.fate == NEW_USE:
+                packet.disposition = self.sequence.request(packet)
+                if packet.disposition == Disposition.NEW_USE:
                     return REUSE
             elif self.peer is None and self.responses >= self.next_pairing and asked < UNPAIRED_RESPONSE:
                 return UNPAIRED_RESPONSE
@@ -166,18 +134,18 @@ class Half:
                 self._respond(packet)
             self._count(packet)
         if packet.flags & RARE:
-            if packet.flags & BAD_ICRC:
-                self._note(SEEN_BAD_ICRC, packet)
-            if packet.flags & (SHORT | TRIMMED):
-                self._note(SEEN_SHORT if packet.flags & SHORT else SEEN_TRIMMED, packet)
-            if packet.flags & CE:
-                self._note(SEEN_CE, packet)
-            if packet.flags & BECN:
-                self._note(SEEN_BECN, packet)
+            if packet.flags & Flag.BAD_ICRC:
+                self._note(Seen.BAD_ICRC, packet)
+            if packet.flags & (Flag.SHORT | Flag.TRIMMED):
+                self._note(Seen.SHORT if packet.flags & Flag.SHORT else Seen.TRIMMED, packet)
+            if packet.flags & Flag.CE:
+                self._note(Seen.CE, packet)
+            if packet.flags & Flag.BECN:
+                self._note(Seen.BECN, packet)
         return TAKEN
 
     def _note(self, what: i64, packet: RecordRow) -> i64:
-        return self.ledger.add(what, packet.frame, packet.time_ns, packet.psn, 0, packet.priority)
+        return self.events.add(what, packet.frame, packet.time_ns, packet.psn, 0, packet.priority)
 
     def _count(self, packet: RecordRow) -> i64:
         """A packet of a connection: a request or a response."""
@@ -185,15 +153,15 @@ class Half:
             self.first_frame = packet.frame
             self.first_ns = packet.time_ns
             self.fabric = packet.fabric
-            self.transport = TRANSPORT_DC if packet.flags & DC else packet.opcode >> 5
+            self.transport = Transport.DC if packet.flags & Flag.DC else packet.opcode >> 5
         self.packets += 1
         self.wire_bytes += packet.wire
         self.last_frame = packet.frame
         self.last_ns = packet.time_ns
-        self.not_ect += (packet.flags & NOT_ECT != 0) & (packet.payload != 0)
-        if packet.flags & TRIMMED:
+        self.not_ect += (packet.flags & Flag.NOT_ECT != 0) & (packet.payload != 0)
+        if packet.flags & Flag.TRIMMED:
             return 0
-        if packet.shape & 15 > ATOMIC:
+        if packet.shape & Shape.ROLE > Role.ATOMIC:
             if packet.priority != self._response_priority:
                 self._change_marks(True, packet.priority)
             return add_to(self._response_marks, packet.frame, packet.time_ns, packet.psn, packet.payload)
@@ -203,9 +171,9 @@ class Half:
 
     def _change_marks(self, response: cython.bint, priority: i64) -> i64:
         marks = self.priorities.get((response, priority)) or Evidence()
-        if not marks.count and len(self._marks) < MAX_PRIORITIES:
+        if not marks.count and len(self._by_priority) < MAX_PRIORITIES:
             marks.example = -1 - priority if response else 1 + priority  # a tuple would cost more memory
-            self._marks += (marks,)
+            self._by_priority += (marks,)
         if response:
             self._response_priority, self._response_marks = priority, marks
         else:
@@ -216,20 +184,20 @@ class Half:
         """A switch that trims a packet also gives it another DSCP, and may or may not mend its length fields."""
         if usual_priority < 0 or not (packet.priority ^ usual_priority) >> 4 & 127:
             return 0
-        whole_write: cython.bint = packet.shape == WRITE | FIRST | LAST
-        if packet.flags & SHORT or packet.payload < (
-            packet.length if whole_write else 0 if packet.shape & LAST else mtu
+        whole_write: cython.bint = packet.shape == Role.WRITE | Shape.FIRST | Shape.LAST
+        if packet.flags & Flag.SHORT or packet.payload < (
+            packet.length if whole_write else 0 if packet.shape & Shape.LAST else mtu
         ):
-            packet.flags = packet.flags & ~SHORT | TRIMMED
+            packet.flags = packet.flags & ~Flag.SHORT | Flag.TRIMMED
         return 0
 
     def _respond(self, packet: RecordRow) -> i64:
         self.responses += 1
         kind: i64 = packet.length >> 29 & 3
-        self.naks += kind == NAK
-        self.rnr_naks += kind == RNR_NAK
-        if packet.shape & 15 == ACK:
-            return 0 if packet.flags & PARTIAL else self.answers.answer(packet, False)  # a cut ACK may be a NAK
+        self.naks += kind == AckKind.NAK
+        self.rnr_naks += kind == AckKind.RNR_NAK
+        if packet.shape & Shape.ROLE == Role.ACK:
+            return 0 if packet.flags & Flag.PARTIAL else self.answers.answer(packet, False)  # a cut ACK may be a NAK
         if packet.priority != self._response_priority:
             self._check_trimming(packet, self._response_priority, self.answers.mtu)
         if packet.payload != self.answers.mtu or not packet.payload:
@@ -237,19 +205,21 @@ class Half:
         psn: i64 = packet.psn + (1 << 24)
         if self._next_response >= 0:
             psn = unwrap_psn(packet.psn, self._next_response)
-        fresh: cython.bint = not packet.flags & TRIMMED and (
+        fresh: cython.bint = not packet.flags & Flag.TRIMMED and (
             psn >= self._next_response or (psn < self._holes_end and self._fill_hole(packet, psn))
         )
         self.answers.answer(packet, fresh)
         if fresh and psn >= self._next_response:
-            skipped: cython.bint = self.answers.skipped_a_response() or self._mid_response or not packet.shape & FIRST
+            skipped: cython.bint = (
+                self.answers.skipped_a_response() or self._mid_response or not packet.shape & Shape.FIRST
+            )
             if skipped and psn > self._next_response:
                 self._add_hole(psn)
             self._next_response = psn + 1
-            self._mid_response = not packet.shape & LAST
+            self._mid_response = not packet.shape & Shape.LAST
         if not fresh:
-            packet.fate = RESENT
-        elif packet.shape & 15 == READ_RESPONSE:
+            packet.disposition = Disposition.RESENT
+        elif packet.shape & Shape.ROLE == Role.READ_RESPONSE:
             self.response_bytes += packet.payload
         return 0
 
@@ -272,18 +242,18 @@ class Half:
             if psn >= end:
                 break
         if psn < self._forgotten_end:
-            self.ledger.note(Seen.BEYOND_MEMORY, packet.frame, packet.time_ns, psn)
+            self.events.note(Seen.BEYOND_MEMORY, packet.frame, packet.time_ns, psn)
         return False
 
 
-def follow(records: RecordTable, halves: list[Half | None], trails: IntTable, tracker: Any) -> tuple[int, bool]:
-    """`halves` and `trails` are indexed by key. `tracker`, a `ConnectionTracker`, handles all that is rare.
+def follow(records: RecordTable, flows: list[FlowState | None], hints: IntTable, tracker: Any) -> tuple[int, bool]:
+    """`flows` and `hints` are indexed by key. `tracker`, a `ConnectionTracker`, handles all that is rare.
 
     Returns how many MADs there were, and whether there was a congestion mark or a CNP.
     """
     mads: i64 = 0
     marked: i64 = 0
-    keys: i64 = len(halves)
+    keys: i64 = len(flows)
     last: i64 = records.shape[0] - 1
     row: i64
     with cython.nogil:
@@ -291,31 +261,33 @@ def follow(records: RecordTable, halves: list[Half | None], trails: IntTable, tr
             packet: RecordRow = address(records[row])
             prefetch_onward(packet)
             ahead: RecordRow = address(records[min(row + 6, last)])
-            follow_trail(trails, ahead.key)
+            follow_prefetch_hint(hints, ahead.key)
             need: i64 = NEW_KEY
-            half: cython.p_void = borrowed(halves, packet.key if 0 <= packet.key < keys else 0)
-            if not is_none(half):
-                need = cython.cast(Half, half).take(packet, TAKEN)
-                leave_trail(trails, packet.key, cython.cast(Half, half), packet.shape & 15 > ATOMIC)
+            flow: cython.p_void = borrowed(flows, packet.key if 0 <= packet.key < keys else 0)
+            if not is_none(flow):
+                need = cython.cast(FlowState, flow).take(packet, TAKEN)
+                leave_prefetch_hint(
+                    hints, packet.key, cython.cast(FlowState, flow), packet.shape & Shape.ROLE > Role.ATOMIC
+                )
             if need:
                 with cython.gil:
-                    _take_with_help(packet, row, need, halves, tracker)
-            if packet.flags & MAD and packet.fate != COPY:
+                    _take_with_help(packet, row, need, flows, tracker)
+            if packet.flags & Flag.MAD and packet.disposition != Disposition.COPY:
                 mads += 1
-            marked |= packet.flags & (CE | BECN) | (packet.shape & 15 == CNP)
+            marked |= packet.flags & (Flag.CE | Flag.BECN) | (packet.shape & Shape.ROLE == Role.CNP)
     return mads, marked != 0
 
 
 @cython.cfunc
-def _take_with_help(packet: RecordRow, row: i64, need: i64, halves: list[Any], tracker: Any) -> i64:
+def _take_with_help(packet: RecordRow, row: i64, need: i64, flows: list[Any], tracker: Any) -> i64:
     if not packet.key:
-        packet.fate = UNTRACKED
+        packet.disposition = Disposition.UNTRACKED
         tracker.keyless(row)
         return 0
     while need:
         if need != NEW_KEY:
-            getattr(tracker, _TRACKER_METHODS[need])(row, halves[packet.key])
-        # The tracker may have ended this half, and left its key to a new one.
-        half: Half = halves[packet.key] or tracker.new_key(row)
-        need = half.take(packet, need)
+            getattr(tracker, _TRACKER_METHODS[need])(row, flows[packet.key])
+        # The tracker may have ended this flow, and left its key to a new one.
+        flow: FlowState = flows[packet.key] or tracker.new_key(row)
+        need = flow.take(packet, need)
     return 0

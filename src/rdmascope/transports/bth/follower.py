@@ -8,12 +8,13 @@ from functools import lru_cache
 import numpy as np
 
 from rdmascope.facts.settings import Settings
+from rdmascope.identify.address import Family
 from rdmascope.kernel.rows import Table
 from rdmascope.layout import address_text
 from rdmascope.tally.tally import Evidence
 from rdmascope.transports.bth.blocks import Block
-from rdmascope.transports.bth.flow import TRAIL_WORDS, Half, HalfName, follow
-from rdmascope.transports.bth.marks import ROLE_BITS, Family, Flag
+from rdmascope.transports.bth.flow import HINT_WORDS, FlowState, HalfName, follow
+from rdmascope.transports.bth.marks import Flag, Shape
 from rdmascope.transports.bth.pairing import weighing as pairing
 from rdmascope.transports.bth.pairing.connection import Connection
 from rdmascope.transports.bth.pairing.exchanges import Exchanges
@@ -23,7 +24,7 @@ from rdmascope.transports.bth.records import RECORD
 from rdmascope.wire.opcodes import Role
 from rdmascope.wire.transport import PSN_MASK
 
-# Gets each block of records after tracking has set `half` and `fate`.
+# Gets each block of records after tracking has set `flow` and `disposition`.
 Watcher = Callable[[Table], None]
 
 _PLACES = {name: place for place, name in enumerate(RECORD.names or ())}
@@ -43,28 +44,28 @@ class ConnectionTracker:
         """`on_marks` gets only the blocks with a congestion mark or a CNP."""
         self.exchanges = Exchanges()
         self.mads = 0  # with a BTH, and without the capture's copies
-        self.untracked = Evidence()  # packets of halves past the limit
+        self.untracked = Evidence()  # packets of flows past the limit
         self._on_marks, self._watchers = on_marks, list(watchers)
         self._registry = Registry(settings)
         self._handshakes = Handshakes()
         self._block: Block
         self._lookahead: pairing.Lookahead
-        self._trails: Table
+        self._hints: Table
         self._latest_ns = 0
 
     @property
-    def halves(self) -> list[Half]:
+    def flows(self) -> list[FlowState]:
         """Also those of no connection: MADs, lone CNPs and unknown opcodes."""
-        return self._registry.halves
+        return self._registry.flows
 
     def connections(self) -> list[Connection]:
         """Numbered in the order of their first frames."""
         self._registry.mark_ties()
         connections = sorted(self._registry.connections, key=lambda connection: connection.first_frame)
-        uses = Counter(half.name for half in self.halves)
+        uses = Counter(flow.name for flow in self.flows)
         for number, connection in enumerate(connections, 1):
             connection.id = number
-            connection.shares_qpns = any(uses[half.name] > 1 for half in connection.halves)
+            connection.shares_qpns = any(uses[flow.name] > 1 for flow in connection.flows)
         return connections
 
     def follow(self, block: Block) -> None:
@@ -72,8 +73,8 @@ class ConnectionTracker:
         by_key = self._registry.by_key
         if len(by_key) < len(block.keys):
             by_key += [None] * (len(block.keys) - len(by_key))
-            self._trails = np.zeros((len(by_key), TRAIL_WORDS), np.int64)
-        mads, marked = follow(block.records, by_key, self._trails, self)
+            self._hints = np.zeros((len(by_key), HINT_WORDS), np.int64)
+        mads, marked = follow(block.records, by_key, self._hints, self)
         self.mads += mads
         self._latest_ns = int(block.records["time_ns"][-1])
         if marked:
@@ -110,62 +111,62 @@ class ConnectionTracker:
         if announced := self._handshakes.add(packet[tcp:], source, destination, length - tcp):
             self._registry.announce(*announced)
 
-    def new_key(self, row: int) -> Half:
+    def new_key(self, row: int) -> FlowState:
         (key,) = self._values(row, "key")
         name = self._name(key)
-        half = self._registry.by_key[key] = self._registry.half(name)
+        flow = self._registry.by_key[key] = self._registry.flow(name)
         self._registry.key_of[name] = key
-        half.doubled = bool(self._block.doubled[key])
-        return half
+        flow.doubled = bool(self._block.doubled[key])
+        return flow
 
-    def first_packet(self, row: int, half: Half) -> None:
+    def first_packet(self, row: int, flow: FlowState) -> None:
         psn, shape, opcode, port = self._values(row, "psn", "shape", "opcode", "port")
-        self._registry.open(half, opcode >> 5, port, psn if shape & ROLE_BITS <= Role.ATOMIC else None)
+        self._registry.open(flow, opcode >> 5, port, psn if shape & Shape.ROLE.value <= Role.ATOMIC else None)
 
-    def cm_message(self, row: int, half: Half) -> None:
+    def cm_message(self, row: int, flow: FlowState) -> None:
         frame, time_ns, priority, fabric = self._values(row, "frame", "time_ns", "priority", "fabric")
-        if news := self.exchanges.add(self._block.handshakes[frame][0], half.name, frame, time_ns, priority, fabric):
+        if news := self.exchanges.add(self._block.handshakes[frame][0], flow.name, frame, time_ns, priority, fabric):
             self._registry.follow_exchange(*news, time_ns)
 
-    def reuse(self, row: int, old: Half) -> None:
+    def reuse(self, row: int, old: FlowState) -> None:
         self._registry.end(old, *self._values(row, "time_ns"))
         self.first_packet(row, self.new_key(row))
 
-    def unexpected_response(self, row: int, half: Half) -> None:
+    def unexpected_response(self, row: int, flow: FlowState) -> None:
         """After a silence: its QPN is in new use if a requester that began since then has sent that PSN."""
-        requesters = self._registry.requesters_of(half, *self._values(row, "psn", "port"))
-        since = half.connection.last_frame
+        requesters = self._registry.requesters_of(flow, *self._values(row, "psn", "port"))
+        since = flow.connection.last_frame
         if any(found.first_frame > since for found in requesters):
-            self.reuse(row, half)
+            self.reuse(row, flow)
 
-    def unpaired_response(self, row: int, half: Half) -> None:
+    def unpaired_response(self, row: int, flow: FlowState) -> None:
         registry = self._registry
         frame, psn, key, port = self._values(row, "frame", "psn", "key", "port")
-        requesters = registry.requesters_of(half, psn, port)
+        requesters = registry.requesters_of(flow, psn, port)
         keyed = {found: registry.key_of[found.name] for found in requesters}
         requester = requesters[0] if requesters else None
-        if requesters and frame <= pairing.OPENING_FRAMES and self._has_a_rival(half, psn, keyed):
+        if requesters and frame <= pairing.OPENING_FRAMES and self._has_a_rival(flow, psn, keyed):
             requester = None
         elif len(requesters) > 1:
             requester = pairing.best_requester(keyed, key, row, self._lookahead)
         if requester:
-            registry.pair(requester, half, "psn")
+            registry.pair(requester, flow, "psn")
         else:
-            registry.stand_in(half)
-            half.next_pairing = half.responses + 1 + half.responses // 2
+            registry.unseen_requester(flow)
+            flow.next_pairing = flow.responses + 1 + flow.responses // 2
 
     def _values(self, row: int, *names: str) -> list[int]:
         record = self._block.records.item(row)
         return [record[_PLACES[name]] for name in names]
 
-    def _has_a_rival(self, half: Half, psn: int, candidates: dict[Half, int]) -> bool:
+    def _has_a_rival(self, flow: FlowState, psn: int, candidates: dict[FlowState, int]) -> bool:
         """Whether another requester may have sent this PSN just before the capture began."""
         openings, by_key = self._lookahead.openings, self._registry.by_key
         just_after = (openings["psn"] - psn - 1) & PSN_MASK < pairing.REQUESTS_WEIGHED
         for key in openings["key"][just_after][: pairing.REQUESTS_WEIGHED].tolist():
             rival = by_key[key]
             free = rival is None or (rival.peer is None and rival not in candidates)
-            if free and route_of(self._name(key)) == way_back(half.name):
+            if free and route_of(self._name(key)) == way_back(flow.name):
                 return True
         return False
 

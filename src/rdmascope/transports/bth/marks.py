@@ -15,7 +15,7 @@ class Flag(IntEnum):
     MAD = 1 << 7
     HANDSHAKE = 1 << 8  # a CM message, or TCP text that may name a QP
     PARTIAL = 1 << 9  # its extension headers are cut off, or its length is impossible
-    TRIMMED = 1 << 10  # set by tracking: short, and in another class than its half's other packets
+    TRIMMED = 1 << 10  # set by tracking: short, and in another class than its flow's other packets
     DC = 1 << 11  # its opcode is RD's
 
 
@@ -24,16 +24,14 @@ DOUBTFUL_FLAGS = Flag.BAD_ICRC | Flag.TRIMMED | Flag.PARTIAL  # such a packet's 
 
 
 class Shape(IntEnum):
-    """A packet's place in its message. The bits below these hold its `Role`."""
+    """The bits that hold a packet's `Role`, and those for its place in its message."""
 
+    ROLE = 15
     FIRST = 16
     LAST = 32
 
 
-ROLE_BITS = 15
-
-
-class Fate(IntEnum):
+class Disposition(IntEnum):
     """What tracking made of a packet."""
 
     NEW = 0
@@ -41,15 +39,6 @@ class Fate(IntEnum):
     COPY = 2  # the capture made it
     UNTRACKED = 3
     NEW_USE = 4  # never stored: the packet opens a new connection on an old QPN
-
-
-class Family(IntEnum):
-    """The kind of a key's addresses."""
-
-    LID = 0
-    GID = 1
-    IPV4 = 2
-    IPV6 = 3
 
 
 class Priority(NamedTuple):
@@ -66,3 +55,11 @@ class Priority(NamedTuple):
         return cls(
             tag > 1 if tag else None, tag - 2 if tag > 1 else None, dscp - 1 if dscp else None, sl - 1 if sl else None
         )
+
+
+class SentState(IntEnum):
+    DAMAGED = 1  # its last copy had a bad ICRC, or was cut short
+    SKIPPED = 2  # the latest resend passed over it
+    DISORDERED = 4  # it came late, or overtook one that did
+    UNWATCHED = 8  # responses to it may have passed unmatched
+    ASKS_FOR_ACK = 16

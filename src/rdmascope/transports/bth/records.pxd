@@ -1,6 +1,13 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
+from enums.Check cimport Check
+from enums.Fabric cimport Fabric
+from enums.Family cimport Family
+from enums.Flag cimport Flag
+from enums.Role cimport Role
+from enums.Shape cimport Shape
+from enums.Status cimport Status
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
 
@@ -16,13 +23,13 @@ cdef struct Record:
     int32_t payload
     int32_t wire
     int32_t priority  # packed; see Priority in marks.py
-    int32_t half  # set by tracking: the serial number of its Half
+    int32_t flow  # set by tracking: the serial number of its FlowState
     uint16_t port  # UDP source
     uint16_t flags  # of Flag
     uint8_t opcode
     uint8_t shape  # a Role, with Shape's bits
     uint8_t fabric
-    uint8_t fate  # set by tracking: a Fate
+    uint8_t disposition  # set by tracking: a Disposition
 
 # One source, destination and destination QP, with a tally that tells whether the capture doubles its packets.
 cdef struct Key:
@@ -36,7 +43,7 @@ cdef struct Key:
     int64_t last_identity
 
 # A recent packet, kept to recognise its copies.
-cdef struct Sighting:
+cdef struct RecentPacket:
     int64_t digest
     int64_t time_ns
     int64_t frame
@@ -46,18 +53,18 @@ ctypedef Record[::1] RecordTable
 ctypedef Record* RecordRow
 ctypedef Key[::1] KeyTable
 ctypedef Key* KeyRow
-ctypedef Sighting[::1] SightingTable
-ctypedef Sighting* SightingRow
+ctypedef RecentPacket[::1] RecentPacketTable
+ctypedef RecentPacket* RecentPacketRow
 
 
 @cython.final
-cdef class Recorder:
+cdef class RecordMaker:
     cdef readonly i64 added  # keys, ever
     cdef object _rows
     cdef KeyTable _keys  # the same rows
     cdef IntArray _slots  # a hash table of them
     cdef IntArray _spare  # the unused ones, as a stack
-    cdef SightingTable _sightings
+    cdef RecentPacketTable _recent
     cdef i64 _spare_count, _last_nak
 
     cdef inline i64 _fill(self, Bytes packet, FrameRow frame, LayersRow found, i64 icrc, RecordRow record) except -1 nogil

@@ -7,13 +7,12 @@ import numpy as np
 from cython import address
 
 from rdmascope.kernel.rows import Table, struct_type
-from rdmascope.transports.bth.marks import Family, Flag, Shape
-from rdmascope.wire.fabric import Check, Fabric, Status
 from rdmascope.wire.mad.common import CM_CLASS
-from rdmascope.wire.opcodes import OPCODES, Role
+from rdmascope.wire.opcodes import OPCODES
 from rdmascope.wire.transport import DC_SHIFTS, header_offsets
 
 if not cython.compiled:
+    from rdmascope.identify.address import Family
     from rdmascope.kernel.native import (
         ByteArray,
         Bytes,
@@ -34,47 +33,32 @@ if not cython.compiled:
         wrapped,
     )
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
+    from rdmascope.transports.bth.marks import Flag, Shape
+    from rdmascope.wire.fabric import Check, Fabric, Status
+    from rdmascope.wire.opcodes import Role
 
     RecordTable: TypeAlias = Table
     KeyTable: TypeAlias = Table
-    SightingTable: TypeAlias = Table
+    RecentPacketTable: TypeAlias = Table
     RecordRow: TypeAlias = Any
     KeyRow: TypeAlias = Any
-    SightingRow: TypeAlias = Any
+    RecentPacketRow: TypeAlias = Any
 
 RECORD = struct_type(__file__, "Record")
 KEY = struct_type(__file__, "Key")
-SIGHTING = struct_type(__file__, "Sighting")
+RECENT_PACKET = struct_type(__file__, "RecentPacket")
 
 MAX_KEYS: i64 = cython.declare(i64, 1 << 19)
 # After this many packets of a key with hardly a copy, the search for copies is not worth its time.
 SAMPLE: i64 = cython.declare(i64, 256)
-SIGHTINGS: i64 = cython.declare(i64, 4096)
+RECENT_PACKETS: i64 = cython.declare(i64, 4096)
 # A copy this close, with no NAK between, is evidence that the capture doubles packets...
 COPY_NS: i64 = cython.declare(i64, 50_000)
 # ...and where it does, a busy host may store the copy this late.
 LATE_COPY_NS: i64 = cython.declare(i64, 5_000_000)
 MIXER: i64 = cython.declare(i64, 0x2545F4914F6CDD1D)
 
-ACK_REQUEST: i64 = cython.declare(i64, Flag.ACK_REQUEST)
-BAD_ICRC: i64 = cython.declare(i64, Flag.BAD_ICRC)
-SHORT: i64 = cython.declare(i64, Flag.SHORT)
-CE: i64 = cython.declare(i64, Flag.CE)
-BECN: i64 = cython.declare(i64, Flag.BECN)
-NOT_ECT: i64 = cython.declare(i64, Flag.NOT_ECT)
-REPEAT: i64 = cython.declare(i64, Flag.REPEAT)
-MAD: i64 = cython.declare(i64, Flag.MAD)
-HANDSHAKE: i64 = cython.declare(i64, Flag.HANDSHAKE)
-PARTIAL: i64 = cython.declare(i64, Flag.PARTIAL)
 
-DC: i64 = cython.declare(i64, Flag.DC)
-BAD_CHECK: i64 = cython.declare(i64, Check.BAD)
-SHORT_STATUS: i64 = cython.declare(i64, Status.SHORT)
-ROCE_V2: i64 = cython.declare(i64, Fabric.ROCE_V2)
-GID: i64 = cython.declare(i64, Family.GID)
-IPV4: i64 = cython.declare(i64, Family.IPV4)
-IPV6: i64 = cython.declare(i64, Family.IPV6)
-CNP: i64 = cython.declare(i64, Role.CNP)
 CM: i64 = cython.declare(i64, CM_CLASS)
 
 
@@ -117,7 +101,7 @@ def _read_route(packet: Bytes, found: LayersRow, record: RecordRow, key: KeyRow)
         header = rest(packet, found.ip)
         key.destination_low = be32(header, 16)  # the last first, so that one check of bounds serves all
         key.source_low = be32(header, 12)
-        key.queue = IPV4 << 48
+        key.queue = Family.IPV4 << 48
         identification = be16(header, 4)
         service = u8(header, 1)
     else:
@@ -126,12 +110,12 @@ def _read_route(packet: Bytes, found: LayersRow, record: RecordRow, key: KeyRow)
         key.destination_high = be64(header, 24)
         key.source_low = be64(header, 16)
         key.source_high = be64(header, 8)
-        key.queue = (GID if found.grh >= 0 else IPV6) << 48
+        key.queue = (Family.GID if found.grh >= 0 else Family.IPV6) << 48
         service = be16(header, 0) >> 4 & 255
     tag: i64 = max(found.vlan, found.service_vlan)
     pcp: i64 = u8(packet, max(tag, 0)) >> 5
     record.priority = (1 + (service >> 2)) << 4 | (found.eth & tag >= 0) + (tag >= 0) * (1 + pcp)
-    if found.fabric == ROCE_V2:
+    if found.fabric == Fabric.ROCE_V2:
         record.port = be16(packet, found.udp)
         record.flags |= ECN_FLAGS[service & 3]
     return identification
@@ -151,7 +135,7 @@ def _read_local_route(packet: Bytes, found: LayersRow, record: RecordRow, key: K
     key.source_low = le32(header, 0) & 0xFFFFF | (high & 15) << 20
     key.destination_low = le32(header, 4) & 0xFFFFF | (high >> 4) << 20
     record.priority = 0
-    record.flags |= CE * (u8(header, 7) >> 4 & 1) | BECN * (u8(header, 3) >> 7)
+    record.flags |= Flag.CE * (u8(header, 7) >> 4 & 1) | Flag.BECN * (u8(header, 3) >> 7)
     return 0
 
 
@@ -164,22 +148,22 @@ def _read_transport(packet: Bytes, header: Bytes, found: LayersRow, record: Reco
     queue: i64 = be32(header, 4)
     opcode: i64 = u8(header, 0)
     layout: i64 = OPCODE_WORDS[opcode]
-    record.psn = sequence & (0x7FFFFFFF if found.fabric > ROCE_V2 else 0xFFFFFF)
+    record.psn = sequence & (0x7FFFFFFF if found.fabric > Fabric.ROCE_V2 else 0xFFFFFF)
     record.payload = max(found.payload_len, 0)
-    record.flags |= ACK_REQUEST * (sequence >> 31)
+    record.flags |= Flag.ACK_REQUEST * (sequence >> 31)
     record.shape = layout & 255
     record.opcode = opcode
     if queue >> 30 and found.l16b < 0:
-        record.flags |= CE * (queue >> 31) | BECN * (queue >> 30 & 1)
+        record.flags |= Flag.CE * (queue >> 31) | Flag.BECN * (queue >> 30 & 1)
     queue &= 0xFFFFFF
     if found.dc >= 0:
         if not 0 <= found.payload <= size_of(packet):  # not followed, as it may lack its source QP
             return queue
-        record.flags |= DC
+        record.flags |= Flag.DC
         queue |= (be32(header, 12) & 0xFFFFFF | 1 << 28) << 24
         header = rest(header, DC_SHIFT[opcode])
     elif not 0 <= found.payload <= size_of(packet):
-        record.flags |= PARTIAL
+        record.flags |= Flag.PARTIAL
         if not 0 < layout >> 8 & 255 <= size_of(header) - 16:
             return queue
     if layout < 256:
@@ -218,11 +202,11 @@ def _may_name_a_qp(packet: Bytes, tcp: i64) -> cython.bint:
     return text + 18 <= size_of(packet) and u8(packet, text + 4) == 58 and 48 <= u8(packet, text) <= 102
 
 
-class Recorder:
-    """Row 0 of `keys` is scratch, and a record with that key belongs to no half."""
+class RecordMaker:
+    """Row 0 of `keys` is scratch, and a record with that key belongs to no flow."""
 
     def __init__(self) -> None:
-        self._sightings: SightingTable = np.zeros(SIGHTINGS, SIGHTING)
+        self._recent: RecentPacketTable = np.zeros(RECENT_PACKETS, RECENT_PACKET)
         self._last_nak = self.added = 0
         self._rebuild(np.zeros(256, KEY))
 
@@ -273,7 +257,7 @@ class Recorder:
                 packet: Bytes = part(data, frame.offset, frame.captured)
                 if self._fill(packet, frame, address(layers[row]), u8(checks, row), record):
                     written += 1
-                    if record.flags & HANDSHAKE:
+                    if record.flags & Flag.HANDSHAKE:
                         with cython.gil:
                             handshakes.append(row)
                 row += 1
@@ -282,34 +266,34 @@ class Recorder:
     def _fill(self, packet: Bytes, frame: FrameRow, found: LayersRow, icrc: i64, record: RecordRow) -> i64:
         record.frame = frame.number
         record.time_ns = frame.time_ns
-        record.address = record.rkey = record.length = record.key = record.half = record.fate = 0
+        record.address = record.rkey = record.length = record.key = record.flow = record.disposition = 0
         record.fabric = found.fabric
         bth: Bytes = rest(packet, found.bth)
         if size_of(bth) < 12:
-            record.flags = HANDSHAKE
+            record.flags = Flag.HANDSHAKE
             record.shape = 0
             return 1 if found.tcp >= 0 and _may_name_a_qp(packet, found.tcp) else 0
         record.wire = frame.wire
-        record.flags = (BAD_ICRC if icrc == BAD_CHECK else 0) | (SHORT if found.status == SHORT_STATUS else 0)
+        record.flags = (Flag.BAD_ICRC if icrc == Check.BAD else 0) | (Flag.SHORT if found.status == Status.SHORT else 0)
         wanted: KeyRow = address(self._keys[0])
         # The IP identification tells a copy from a resend, where the sender counts it up.
         identity: i64 = _read_route(packet, found, record, wanted)
         wanted.queue |= _read_transport(packet, bth, found, record)
         if found.mad >= 0:
-            record.flags |= MAD
+            record.flags |= Flag.MAD
             if found.mad + 24 <= size_of(packet) and u8(packet, found.mad + 1) == CM:
-                record.flags |= HANDSHAKE
+                record.flags |= Flag.HANDSHAKE
         slot: i64 = self._slot_of(wanted)
         record.key = self._slots[slot] or self._add_key(slot)
         if not record.key:
             return 1
         key: KeyRow = address(self._keys[record.key])
         identity = (identity << 8 | record.opcode) << 32 | record.psn
-        refusal: cython.bint = record.length >> 29 & 3 != 0 and record.shape & 15 > 4
+        refusal: cython.bint = record.length >> 29 & 3 != 0 and record.shape & Shape.ROLE > 4
         if key.originals <= SAMPLE or 8 * key.repeated >= key.originals:
             self._look_for_copy(record, key, _digest(packet, found, record, identity), refusal)
         elif identity == key.last_identity:
-            record.flags |= REPEAT
+            record.flags |= Flag.REPEAT
         key.last_identity = identity
         if refusal:
             self._last_nak = record.frame
@@ -346,11 +330,11 @@ class Recorder:
 
     def _look_for_copy(self, record: RecordRow, key: KeyRow, digest: i64, refusal: cython.bint) -> i64:
         # Each digest has four places, and takes that of the oldest packet.
-        first: i64 = digest & SIGHTINGS - 4
-        seen: SightingRow = address(self._sightings[first])
+        first: i64 = digest & RECENT_PACKETS - 4
+        seen: RecentPacketRow = address(self._recent[first])
         place: i64
         for place in range(first, first + 4):
-            other: SightingRow = address(self._sightings[place])
+            other: RecentPacketRow = address(self._recent[place])
             if other.digest == digest:
                 seen = other
                 break
@@ -358,9 +342,9 @@ class Recorder:
                 seen = other
         age: i64 = max(record.time_ns - seen.time_ns, seen.time_ns - record.time_ns)
         # NAKs and CNPs repeat unchanged by design, and so does a packet that a NAK asked for.
-        unprompted: cython.bint = self._last_nak < seen.frame and not refusal and record.shape & 15 != CNP
+        unprompted: cython.bint = self._last_nak < seen.frame and not refusal and record.shape & Shape.ROLE != Role.CNP
         if seen.digest == digest and age <= LATE_COPY_NS and (not seen.copies or (unprompted and age <= 20 * COPY_NS)):
-            record.flags |= REPEAT
+            record.flags |= Flag.REPEAT
             if unprompted and age <= COPY_NS and not seen.copies:
                 key.repeated += 1
             seen.copies += 1

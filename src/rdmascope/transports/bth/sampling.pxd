@@ -1,6 +1,14 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
+from enums.AckKind cimport AckKind
+from enums.Disposition cimport Disposition
+from enums.Flag cimport Flag
+from enums.PointKind cimport PointKind
+from enums.Reason cimport Reason
+from enums.Role cimport Role
+from enums.Shape cimport Shape
+from enums.Sum cimport Sum
 from rdmascope.kernel.native cimport *
 from rdmascope.transports.bth.records cimport RecordRow, RecordTable
 
@@ -11,7 +19,7 @@ cdef struct Point:
     int64_t psn  # unwrapped
     int64_t ordinal  # among those that its lane kept for the same reason
     int32_t lane
-    uint8_t kind  # a Kind
+    uint8_t kind  # a PointKind
     uint8_t reason  # a Reason
 
 ctypedef Point[::1] PointTable

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rdmascope.decode.found import Ints
+from rdmascope.facts.traces import Reason, Sum
 from rdmascope.kernel.rows import Table
 from rdmascope.tally.timeline import SHORTEST_STEP_NS
-from rdmascope.transports.bth.flow import Half
-from rdmascope.transports.bth.sampling import MAX_HALVES, POINT, RECENT_POINTS, Reason, Sampler, Sum
+from rdmascope.transports.bth.flow import FlowState
+from rdmascope.transports.bth.sampling import MAX_FLOWS, POINT, RECENT_POINTS, Sampler
 
 MAX_STEPS = 4096
 QUOTA = 1024  # points for each reason in each lane, while the pool has room
@@ -55,11 +56,11 @@ class Traces:
             np.add.at(sums, steps, self.sums[used])
             self.start_ns, self.step_ns, self.sums = start_ns, step_ns, sums
 
-    def lane(self, half: Half | None, *, responses: bool) -> Lane:
-        """Empty for a half past MAX_HALVES."""
-        if half is None or half.serial >= MAX_HALVES:
+    def lane(self, flow: FlowState | None, *, responses: bool) -> Lane:
+        """Empty for a flow past MAX_HALVES."""
+        if flow is None or flow.serial >= MAX_FLOWS:
             return Lane(np.empty(0, POINT), 0)
-        sampler, lane = self._sampler, 2 * half.serial + responses
+        sampler, lane = self._sampler, 2 * flow.serial + responses
         packets, pool = int(sampler.lanes[lane, Reason.ROUTINE]), sampler.pool[: sampler.filled]
         latest = sampler.recent[lane * RECENT_POINTS :][: min(packets, RECENT_POINTS)]
         if self._pool_lanes is None:

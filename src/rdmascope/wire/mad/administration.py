@@ -229,7 +229,7 @@ def component_words(mask: int, key: int) -> str | None:
     record = key - record_key(0)
     if record not in RECORDS:
         return None
-    components = ["serviceid"] if record == Record.PATH else []  # its two halves have a bit each
+    components = ["serviceid"] if record == Record.PATH else []  # its two flows have a bit each
     for member in (member for header in RECORDS[record] for member in header.fields if not member.part):
         name = member.name or "reserved"
         components += [name] if member.count == 1 else [f"{name}[{index}]" for index in range(member.count)]

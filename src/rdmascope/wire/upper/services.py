@@ -68,3 +68,9 @@ class Part(IntEnum):
     NFS4_OPERATION = auto()
     TCP = auto()
     UDP = auto()
+
+
+# The Part that opens every message of a Service, where there is only one.
+OPENING_PARTS = bytes(
+    Part.RPC_TRANSPORT if one == Service.RPC else Part.__members__.get(one.name, 0) for one in Service
+)

@@ -1,10 +1,10 @@
-"""A connection: one or two halves, seen as two ends and the flows of requests between them."""
+"""A connection: one or two flows, seen as two ends and the flows of requests between them."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from rdmascope.transports.bth.flow import Half, HalfName
-from rdmascope.transports.bth.marks import Family
+from rdmascope.identify.address import Family
+from rdmascope.transports.bth.flow import FlowState, HalfName
 from rdmascope.transports.bth.sequence.naks import Stall
 from rdmascope.transports.bth.sequence.sequence import Sequence
 from rdmascope.wire.fabric import Fabric
@@ -28,14 +28,14 @@ class End(NamedTuple):
     qpn: int | None
 
 
-class Flow(NamedTuple):
-    """The requests of one end, and the other's responses. Either half may be missing from the capture."""
+class RequestStream(NamedTuple):
+    """The requests of one end, and the other's responses. Either flow may be missing from the capture."""
 
     requester: End
     responder: End
     sequence: Sequence
-    requests: Half | None
-    responses: Half | None
+    requests: FlowState | None
+    responses: FlowState | None
 
 
 def plain_address(address: str) -> str:
@@ -43,7 +43,7 @@ def plain_address(address: str) -> str:
     return address.removeprefix("::ffff:") if "." in address else address
 
 
-def half_filter(name: HalfName) -> str:
+def flow_filter(name: HalfName) -> str:
     source, destination = _ADDRESS_FIELDS[name.family]
     text = f"{source} == {name.source} and {destination} == {name.destination} and bth.destqp == {name.qpn}"
     return text if name.source_qpn is None else f"{text} and deth.srcqp == {name.source_qpn}"
@@ -51,27 +51,27 @@ def half_filter(name: HalfName) -> str:
 
 @dataclass(eq=False, slots=True)
 class Connection:
-    halves: list[Half]  # the opener's first
+    flows: list[FlowState]  # the opener's first
     paired_by: PairedBy | None = None
     exchange: "Exchange | None" = None  # the CM messages that set it up
     id: int = 0  # follows first frames; set when facts are gathered
     # Whether responses that might be its own were left unmatched, as several connections fit them equally.
     tied: bool = False
-    # Sequences that took a half's responses while it had no peer.
-    stand_ins: list[tuple[Half, Sequence]] = field(default_factory=list)
+    # Sequences that took a flow's responses while it had no peer.
+    unseen_requesters: list[tuple[FlowState, Sequence]] = field(default_factory=list)
     shares_qpns: bool = False  # with an earlier or later connection
     finished: bool = False
 
     @property
     def ends(self) -> tuple[End, End]:
-        name = self.halves[0].name
-        own_qpn = self.halves[1].name.qpn if len(self.halves) > 1 else name.source_qpn
+        name = self.flows[0].name
+        own_qpn = self.flows[1].name.qpn if len(self.flows) > 1 else name.source_qpn
         return End(name.source, own_qpn), End(name.destination, name.qpn)
 
     @property
-    def active(self) -> list[Half]:
-        """A handshake may name a half that never sends."""
-        return [half for half in self.halves if half.packets]
+    def active(self) -> list[FlowState]:
+        """A handshake may name a flow that never sends."""
+        return [flow for flow in self.flows if flow.packets]
 
     @property
     def transport(self) -> Transport:
@@ -87,52 +87,54 @@ class Connection:
 
     @property
     def payload_bytes(self) -> int:
-        return sum(half.sequence.payload_bytes + half.response_bytes for half in self.halves)
+        return sum(flow.sequence.payload_bytes + flow.response_bytes for flow in self.flows)
 
     @property
     def first_frame(self) -> int:
-        frames = [half.first_frame for half in self.halves if half.packets]
+        frames = [flow.first_frame for flow in self.flows if flow.packets]
         return min([*frames, self.exchange.messages[0].frame] if self.exchange else frames)
 
     @property
     def last_frame(self) -> int:
-        frames = [half.last_frame for half in self.halves]
+        frames = [flow.last_frame for flow in self.flows]
         return max([*frames, self.exchange.messages[-1].frame] if self.exchange else frames)
 
     @property
-    def flows(self) -> list[Flow]:
+    def streams(self) -> list[RequestStream]:
         """Those with any packet."""
         opener, other = self.ends
-        flows = []
-        for half in self.halves:
-            ends = (opener, other) if half is self.halves[0] else (other, opener)
-            if half.sequence.requests or half.sequence.responses or half.sequence.messages:
-                flows.append(Flow(*ends, half.sequence, half, half.peer))
-        for half, sequence in self.stand_ins:
-            ends = (other, opener) if half is self.halves[0] else (opener, other)
-            flows.append(Flow(*ends, sequence, None, half))
-        return flows
+        streams = []
+        for flow in self.flows:
+            ends = (opener, other) if flow is self.flows[0] else (other, opener)
+            if flow.sequence.requests or flow.sequence.responses or flow.sequence.messages:
+                streams.append(RequestStream(*ends, flow.sequence, flow, flow.peer))
+        for flow, sequence in self.unseen_requesters:
+            ends = (other, opener) if flow is self.flows[0] else (opener, other)
+            streams.append(RequestStream(*ends, sequence, None, flow))
+        return streams
 
     @property
     def stalls(self) -> list[Stall]:
         """The first few hundred of each flow; `stalls_complete` says whether those are all."""
-        stalls = (flow.sequence.episodes.stalls for flow in self.flows if flow.sequence.episodes)
+        stalls = (stream.sequence.resend_causes.stalls for stream in self.streams if stream.sequence.resend_causes)
         return sorted((stall for some in stalls for stall in some), key=lambda stall: stall.start_ns)
 
     @property
     def stalls_complete(self) -> bool:
-        return all(flow.sequence.episodes.stalls_complete for flow in self.flows if flow.sequence.episodes)
+        return all(
+            stream.sequence.resend_causes.stalls_complete for stream in self.streams if stream.sequence.resend_causes
+        )
 
     @property
     def filter(self) -> str:
         """Its packets, without CM messages. A frame range tells it from another use of the same QPNs."""
-        text = half_filter(self.halves[0].name)
-        if len(self.halves) > 1:
-            text = f"({text} or {half_filter(self.halves[1].name)})"
+        text = flow_filter(self.flows[0].name)
+        if len(self.flows) > 1:
+            text = f"({text} or {flow_filter(self.flows[1].name)})"
         return f"{text} and frame.number in {{{self.first_frame}..{self.last_frame}}}" if self.shares_qpns else text
 
     def finish(self, end_ns: int) -> None:
         if not self.finished:
             self.finished = True
-            for sequence in (*(half.sequence for half in self.halves), *(pair[1] for pair in self.stand_ins)):
+            for sequence in (*(flow.sequence for flow in self.flows), *(pair[1] for pair in self.unseen_requesters)):
                 sequence.finish(end_ns)

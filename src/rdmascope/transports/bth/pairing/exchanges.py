@@ -24,7 +24,7 @@ _KEPT_WHOLE = (*_OPENERS, *_FROM_PASSIVE_SIDE)
 _TRANSPORTS = (Transport.RC, Transport.UC, Transport.RD, Transport.XRC)
 
 
-class Sighted(NamedTuple):
+class CmMessage(NamedTuple):
     """One CM message."""
 
     kind: Message
@@ -38,11 +38,11 @@ class Sighted(NamedTuple):
 class Exchange:
     route: HalfName  # from the active side to the passive one
     fabric: Fabric
-    messages: list[Sighted] = field(default_factory=list)
+    messages: list[CmMessage] = field(default_factory=list)
     bodies: dict[Message, View] = field(default_factory=dict)  # the first of each kind that says more than its IDs
     connection: "Connection | None" = None
 
-    def of(self, *kinds: Message) -> list[Sighted]:
+    def of(self, *kinds: Message) -> list[CmMessage]:
         return [message for message in self.messages if message.kind in kinds]
 
     def value(self, kind: Message, name: str) -> int | None:
@@ -101,7 +101,9 @@ class Exchanges:
 
         from_active = route.source == exchange.route.source and kind not in (Message.REP, Message.SIDR_REP)
         repeated = any(seen.kind == kind and seen.from_active == from_active for seen in exchange.messages)
-        exchange.messages[MAX_MESSAGES - 1 :] = [Sighted(kind, frame, time_ns, from_active, Priority.unpack(priority))]
+        exchange.messages[MAX_MESSAGES - 1 :] = [
+            CmMessage(kind, frame, time_ns, from_active, Priority.unpack(priority))
+        ]
         if kind in _KEPT_WHOLE:
             exchange.bodies.setdefault(kind, body)
         return None if repeated else (exchange, kind)

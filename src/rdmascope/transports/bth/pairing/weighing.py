@@ -1,4 +1,4 @@
-"""Evidence that two halves are one connection, where no handshake says so."""
+"""Evidence that two flows are one connection, where no handshake says so."""
 
 from functools import cached_property
 from itertools import pairwise
@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rdmascope.kernel.rows import Table
-from rdmascope.transports.bth.flow import Half
-from rdmascope.transports.bth.marks import ROLE_BITS, Flag, Shape
-from rdmascope.transports.bth.sequence.window import State
+from rdmascope.transports.bth.flow import FlowState
+from rdmascope.transports.bth.marks import Flag, SentState, Shape
 from rdmascope.wire.opcodes import OPCODES, Role
 from rdmascope.wire.transport import PSN_MASK
 
@@ -56,7 +55,7 @@ class Lookahead:
         """The first record of each key that opens with a request."""
         order, keys = self._by_key
         firsts = self._records[order[np.flatnonzero(np.diff(keys, prepend=0))]]
-        opened: Table = firsts[firsts["shape"] & ROLE_BITS <= Role.ATOMIC]
+        opened: Table = firsts[firsts["shape"] & Shape.ROLE.value <= Role.ATOMIC]
         return opened
 
     def coming(self, key: int, row: int, *, responses: bool, limit: int) -> Table:
@@ -64,30 +63,32 @@ class Lookahead:
         order, keys = self._by_key
         rows = order[slice(*np.searchsorted(keys, (key, key + 1)))]
         records = self._records[rows[np.searchsorted(rows, row) :][: 4 * REQUESTS_WEIGHED]]
-        roles = records["shape"] & ROLE_BITS
+        roles = records["shape"] & Shape.ROLE.value
         wanted = (roles > Role.ATOMIC) & (roles <= Role.ACK) if responses else (roles > 0) & (roles <= Role.ATOMIC)
         found: Table = records[wanted & (records["flags"] & Flag.REPEAT == 0)][:limit]
         return found
 
 
-def best_requester(candidates: dict[Half, int], key: int, row: int, lookahead: Lookahead) -> Half | None:
+def best_requester(candidates: dict[FlowState, int], key: int, row: int, lookahead: Lookahead) -> FlowState | None:
     """The one candidate (given with its key) that fits the coming responses of `key` best; None if they tie."""
     coming = lookahead.coming(key, row, responses=True, limit=RESPONSES_WEIGHED)
     responses = coming[["frame", "psn", "shape", "length"]].tolist()
-    misfits = {half: _misfit(_asked(half, own, row, lookahead), responses) for half, own in candidates.items()}
+    misfits = {flow: _misfit(_asked(flow, own, row, lookahead), responses) for flow, own in candidates.items()}
     best, *others = sorted(misfits, key=misfits.__getitem__)
     tied = others and misfits[others[0]] == misfits[best]
     return None if tied or misfits[best] > len(responses) else best
 
 
-def _asked(half: Half, key: int, row: int, lookahead: Lookahead) -> dict[int, _Asked]:
+def _asked(flow: FlowState, key: int, row: int, lookahead: Lookahead) -> dict[int, _Asked]:
     asked = {}
     coming = lookahead.coming(key, row, responses=False, limit=REQUESTS_WEIGHED)
     for frame, psn, shape, flags in reversed(coming[["frame", "psn", "shape", "flags"]].tolist()):
-        asked[psn & PSN_MASK] = _Asked(frame, shape & ROLE_BITS, shape & Shape.LAST, flags & Flag.ACK_REQUEST)
-    for sent in half.sequence.recent():
+        asked[psn & PSN_MASK] = _Asked(frame, shape & Shape.ROLE.value, shape & Shape.LAST, flags & Flag.ACK_REQUEST)
+    for sent in flow.sequence.recent():
         opcode = OPCODES[sent.opcode]
-        asked[sent.psn & PSN_MASK] = _Asked(sent.frame, opcode.role, opcode.last, bool(sent.state & State.ASKS_FOR_ACK))
+        asked[sent.psn & PSN_MASK] = _Asked(
+            sent.frame, opcode.role, opcode.last, bool(sent.state & SentState.ASKS_FOR_ACK)
+        )
     return asked
 
 
@@ -96,7 +97,7 @@ def _misfit(asked: dict[int, _Asked], responses: list[tuple[int, int, int, int]]
     misfit = 0
     acks = []
     for frame, psn, shape, aeth in responses:
-        request, role = asked.get(psn & PSN_MASK), shape & ROLE_BITS
+        request, role = asked.get(psn & PSN_MASK), shape & Shape.ROLE.value
         if request is None:
             continue
         if request.frame > frame:

@@ -1,8 +1,13 @@
+from enums.Flag cimport Flag
+from enums.Role cimport Role
+from enums.Seen cimport Seen
+from enums.SentState cimport SentState
+from enums.Shape cimport Shape
 from rdmascope.kernel.native cimport *
 from rdmascope.transports.bth.sequence.messages cimport Messages
 from rdmascope.transports.bth.records cimport Record, RecordRow
 from rdmascope.tally.tally cimport Histogram
-from rdmascope.transports.bth.sequence.window cimport Allowance, Sent, SentRow, Window, entry_at
+from rdmascope.transports.bth.sequence.window cimport WindowBudget, Sent, SentRow, Window, entry_at
 
 
 cdef class History(Messages):
@@ -21,7 +26,7 @@ cdef class History(Messages):
     cdef i64 _cursor  # after the latest packet of the current pass
 
     cdef Window _window
-    cdef Allowance _allowance
+    cdef WindowBudget _budget
     cdef i64 _open  # the position of the oldest unacknowledged entry
     cdef i64 _greatest_mtu
     cdef bint _forgot_open  # an open gap had to leave the window

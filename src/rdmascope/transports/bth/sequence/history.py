@@ -4,18 +4,18 @@ from typing import Any
 
 import cython
 
-from rdmascope.tally.seen import Seen
 from rdmascope.tally.tally import EMPTY
-from rdmascope.transports.bth.marks import Flag, Shape
-from rdmascope.transports.bth.sequence.window import FIRST_SIZE, Request, State
-from rdmascope.wire.opcodes import Role
+from rdmascope.transports.bth.sequence.window import FIRST_SIZE, Request
 
 if not cython.compiled:
     from rdmascope.kernel.native import i64, prefetch, unwrap_psn
+    from rdmascope.tally.seen import Seen
     from rdmascope.tally.tally import Histogram
+    from rdmascope.transports.bth.marks import Flag, SentState, Shape
     from rdmascope.transports.bth.records import RecordRow
     from rdmascope.transports.bth.sequence.messages import Messages
-    from rdmascope.transports.bth.sequence.window import Allowance, SentRow, Window, entry_at
+    from rdmascope.transports.bth.sequence.window import SentRow, Window, WindowBudget, entry_at
+    from rdmascope.wire.opcodes import Role
 
 MAX_WINDOW: i64 = cython.declare(i64, 1 << 15)
 MAX_UNANSWERED_WINDOW: i64 = cython.declare(i64, 512)
@@ -24,24 +24,14 @@ PATIENCE: i64 = cython.declare(i64, 64)
 PATIENCE_NS: i64 = cython.declare(i64, 5_000_000)
 STILL_RUNNING: i64 = cython.declare(i64, -1)
 
-LAST: i64 = cython.declare(i64, Shape.LAST)
-READ: i64 = cython.declare(i64, Role.READ)
-ACK_REQUEST: i64 = cython.declare(i64, Flag.ACK_REQUEST)
 HARMED: i64 = cython.declare(i64, Flag.BAD_ICRC | Flag.TRIMMED)
-DAMAGED: i64 = cython.declare(i64, State.DAMAGED)
-UNWATCHED: i64 = cython.declare(i64, State.UNWATCHED)
-ASKS_FOR_ACK: i64 = cython.declare(i64, State.ASKS_FOR_ACK)
-MISSED: i64 = cython.declare(i64, Seen.MISSED)
-PROBABLY_MISSED: i64 = cython.declare(i64, Seen.PROBABLY_MISSED)
-UC_GAP: i64 = cython.declare(i64, Seen.UC_GAP)
-DAMAGE_ACKED: i64 = cython.declare(i64, Seen.DAMAGE_ACKED)
 
 
 @cython.cfunc
 @cython.nogil
 @cython.inline
 def _psns_of(packet: RecordRow, mtu: i64) -> i64:
-    return max(1, cython.cdiv(packet.length + mtu - 1, mtu)) if packet.shape & 15 == READ else 1
+    return max(1, cython.cdiv(packet.length + mtu - 1, mtu)) if packet.shape & Shape.ROLE == Role.READ else 1
 
 
 @cython.cfunc
@@ -61,22 +51,22 @@ def _copy(packet: RecordRow, entry: SentRow, psn: i64, span: i64, unwatched: cyt
     entry.sends = 1
     entry.opcode = packet.opcode
     entry.shape = packet.shape
-    entry.state = ASKS_FOR_ACK * (flags & ACK_REQUEST != 0)
+    entry.state = SentState.ASKS_FOR_ACK * (flags & Flag.ACK_REQUEST != 0)
     if flags & HARMED or unwatched:
-        entry.state |= DAMAGED * (flags & HARMED != 0) | UNWATCHED * unwatched
+        entry.state |= SentState.DAMAGED * (flags & HARMED != 0) | SentState.UNWATCHED * unwatched
     return 0
 
 
 class History(Messages):
     """history.pxd describes the attributes."""
 
-    def __init__(self, allowance: Allowance) -> None:
+    def __init__(self, budget: WindowBudget) -> None:
         super().__init__()
         self.requests = self.responses = self.acked_bytes = self._open = 0
         self.ack_latency = self.read_first_latency = self.read_latency = EMPTY
         self.last_ns = self.last_frame = self.last_new_ns = self.progress_ns = 0
         self.first_psn = self.next_psn = self.acked = self._floor = self._cursor = 0
-        self._window, self._allowance = Window(), allowance
+        self._window, self._budget = Window(), budget
         self.reliable = self._response_skipped = True
         self._forgot_open = self.watched_from_start = False
         self.largest_acked, self._greatest_mtu = -1, 4096
@@ -101,7 +91,7 @@ class History(Messages):
             return 0
         entry: SentRow = entry_at(self._window, self._window.tail - 1)
         mtu: i64 = 256
-        while entry.shape & 15 == READ and mtu <= self._greatest_mtu:
+        while entry.shape & Shape.ROLE == Role.READ and mtu <= self._greatest_mtu:
             if self._least_mtu <= mtu and entry.psn + cython.cdiv(entry.length + mtu - 1, mtu) == psn:
                 entry.span = psn - entry.psn
                 self.next_psn = self._cursor = psn
@@ -114,7 +104,7 @@ class History(Messages):
         position: i64
         for position in range(self._window.head, self._window.tail):
             entry: SentRow = entry_at(self._window, position)
-            if entry.shape & 15 != READ:
+            if entry.shape & Shape.ROLE != Role.READ:
                 continue
             entry.span = max(1, (entry.length + mtu - 1) // mtu)
             if position + 1 == self._window.tail:
@@ -126,15 +116,15 @@ class History(Messages):
             if following.psn < entry.psn + entry.span:
                 if self._differs(entry, following.shape, following.address):
                     clash = following.opcode, _request(entry), following.psn
-                    self.ledger.note(Seen.OVERLAP, following.frame, following.time_ns, following.psn, 0, clash)
+                    self.events.note(Seen.OVERLAP, following.frame, following.time_ns, following.psn, 0, clash)
                 entry.span = following.psn - entry.psn
         return 0
 
     def _differs(self, entry: SentRow, shape: i64, address: i64) -> cython.bint:
         """Whether a packet is another request, and not this one again. A READ may be asked again from inside."""
-        if shape & 15 != entry.shape & 15:
+        if shape & Shape.ROLE != entry.shape & Shape.ROLE:
             return True
-        return shape & 15 == READ and not 0 <= address - entry.address <= entry.length
+        return shape & Shape.ROLE == Role.READ and not 0 <= address - entry.address <= entry.length
 
     # Entering and leaving the window
 
@@ -142,7 +132,7 @@ class History(Messages):
         """A request with the highest PSN so far."""
         if self._window.tail - self._window.head == self._window.size:
             oldest: SentRow = entry_at(self._window, self._window.head)
-            owed: i64 = oldest.span * (oldest.shape & 15 >= READ)
+            owed: i64 = oldest.span * (oldest.shape & Shape.ROLE >= Role.READ)
             settled: cython.bint = oldest.psn == self._floor and oldest.answered >= owed
             if settled and PATIENCE <= self._window.size <= 2 * (self._open - self._window.head):
                 self._floor += oldest.span  # all that `_make_room` would do
@@ -167,14 +157,14 @@ class History(Messages):
         span: i64 = self._span(packet)
         if position + 1 < self._window.tail:
             room: i64 = entry_at(self._window, position + 1).psn - psn
-            span = room if packet.shape & 15 == READ and not self.mtu else min(span, room)
+            span = room if packet.shape & Shape.ROLE == Role.READ and not self.mtu else min(span, room)
         _copy(packet, entry_at(self._window, position), psn, span, psn <= self.acked)
         if position < self._open:
             self._open += 1
         return 0
 
     def _make_room(self) -> i64:
-        """Half of the window is kept for acknowledged packets, as a resend or a late packet may reach back."""
+        """FlowState of the window is kept for acknowledged packets, as a resend or a late packet may reach back."""
         size: i64 = self._window.size
         if self._window.tail - self._window.head < size:
             return 0
@@ -182,9 +172,9 @@ class History(Messages):
         if not size or (
             (2 * acknowledged < size or size < PATIENCE)
             and size < (MAX_WINDOW if self.responses else MAX_UNANSWERED_WINDOW)
-            and self._allowance.slots >= size + (self._allowance.reserve if acknowledged else 0)
+            and self._budget.slots >= size + (self._budget.reserve if acknowledged else 0)
         ):
-            self._allowance.slots -= size
+            self._budget.slots -= size
             return self._window.grow()
         return self._release_oldest(STILL_RUNNING)
 
@@ -195,23 +185,23 @@ class History(Messages):
         missing: i64 = entry.psn - self._floor
         if missing > 0:
             if not self.reliable:
-                self.ledger.add(UC_GAP, entry.frame, entry.time_ns, entry.psn, missing, 0)
+                self.events.add(Seen.UC_GAP, entry.frame, entry.time_ns, entry.psn, missing, 0)
             elif entry.psn - 1 <= self.acked and self.responses:
-                self.ledger.add(MISSED, entry.frame, entry.time_ns, entry.psn, missing, 0)
+                self.events.add(Seen.MISSED, entry.frame, entry.time_ns, entry.psn, missing, 0)
             elif not self.responses and entry.sends == 1 and (outlived or self.last_ns - entry.time_ns > PATIENCE_NS):
-                self.ledger.add(PROBABLY_MISSED, entry.frame, entry.time_ns, entry.psn, missing, 0)
+                self.events.add(Seen.PROBABLY_MISSED, entry.frame, entry.time_ns, entry.psn, missing, 0)
             elif end_ns == STILL_RUNNING:
                 self._forgot_open = True
         if self._window.head == self._open:
             self._open += 1
         elif (
-            entry.shape & 15 >= READ
+            entry.shape & Shape.ROLE >= Role.READ
             and entry.answered < entry.span
-            and not entry.state & UNWATCHED
+            and not entry.state & SentState.UNWATCHED
             and entry.sends == 1
             and (outlived or end_ns - entry.acked_ns > min(PATIENCE_NS, 2 * self.read_latency.most))
         ):
-            self.ledger.add(MISSED, entry.frame, entry.time_ns, entry.psn, entry.span - entry.answered, 0)
+            self.events.add(Seen.MISSED, entry.frame, entry.time_ns, entry.psn, entry.span - entry.answered, 0)
         self._floor = max(self._floor, entry.psn + entry.span)
         self._window.head += 1
         return 0
@@ -221,7 +211,7 @@ class History(Messages):
             self._release_oldest(end_ns)
 
     def free_window(self) -> None:
-        self._allowance.slots += max(0, self._window.size - FIRST_SIZE)
+        self._budget.slots += max(0, self._window.size - FIRST_SIZE)
         self._window = Window()
         self._open = 0
 
@@ -240,10 +230,10 @@ class History(Messages):
         entry: SentRow = entry_at(self._window, position)
         entry.answered += 1
         self.progress_ns = packet.time_ns
-        if entry.sends == 1 and entry.shape & 15 == READ:
+        if entry.sends == 1 and entry.shape & Shape.ROLE == Role.READ:
             if psn == entry.psn:
                 self.read_first_latency.add(packet.time_ns - entry.time_ns, packet.frame)
-            if packet.shape & LAST:
+            if packet.shape & Shape.LAST:
                 self.read_latency.add(packet.time_ns - entry.time_ns, packet.frame)
         return 0
 
@@ -258,16 +248,21 @@ class History(Messages):
             entry: SentRow = entry_at(self._window, self._open)
             if entry.psn + entry.span - 1 > psn:
                 break
-            if entry.psn > expected or (entry.shape & 15 >= READ and entry.answered < entry.span):
+            if entry.psn > expected or (entry.shape & Shape.ROLE >= Role.READ and entry.answered < entry.span):
                 self._response_skipped = True
             expected = entry.psn + entry.span
             entry.acked_ns = packet.time_ns
             self.acked_bytes += entry.payload
             self.largest_acked = max(self.largest_acked, entry.payload)
-            if entry.psn == psn and entry.sends == 1 and entry.shape & 15 != READ and not packet.length >> 29 & 3:
+            if (
+                entry.psn == psn
+                and entry.sends == 1
+                and entry.shape & Shape.ROLE != Role.READ
+                and not packet.length >> 29 & 3
+            ):
                 self.ack_latency.add(packet.time_ns - entry.time_ns, packet.frame)
-            if entry.state & DAMAGED:
-                self.ledger.add(DAMAGE_ACKED, entry.frame, entry.time_ns, entry.psn, 0, 0)
+            if entry.state & SentState.DAMAGED:
+                self.events.add(Seen.DAMAGE_ACKED, entry.frame, entry.time_ns, entry.psn, 0, 0)
             self._open += 1
         if expected < psn:
             self._response_skipped = True
@@ -291,7 +286,7 @@ class History(Messages):
         if psn < self.next_psn or self._window.head == self._window.tail:
             return self.requests > 0 and self.first_psn <= psn < self.next_psn
         entry: SentRow = entry_at(self._window, self._window.tail - 1)
-        return not self.mtu and entry.shape & 15 == READ and psn <= entry.psn + entry.length // 256
+        return not self.mtu and entry.shape & Shape.ROLE == Role.READ and psn <= entry.psn + entry.length // 256
 
     def sent(self, psn: i64) -> Request | None:
         """The request that uses this unwrapped PSN, if the window holds it."""
@@ -303,7 +298,7 @@ class History(Messages):
 
     def missed_responses_so_far(self) -> None:
         """It is being paired late, so some of its responses went unmatched."""
-        self._window.mark(self._floor, self.next_psn, UNWATCHED)
+        self._window.mark(self._floor, self.next_psn, SentState.UNWATCHED)
 
 
 def senders_of(histories: dict[Any, Any], wire_psn: i64, limit: i64) -> list[Any]:

@@ -1,15 +1,18 @@
 cimport cython
 
+from enums.Role cimport Role
+from enums.Seen cimport Seen
+from enums.Shape cimport Shape
 from rdmascope.kernel.native cimport *
 from rdmascope.transports.bth.records cimport Record, RecordRow
-from rdmascope.tally.tally cimport Histogram, Ledger
+from rdmascope.tally.tally cimport Histogram, EventCounts
 
 
 cdef class Messages:
     cdef readonly i64 messages, payload_bytes
     cdef readonly i64 mtu  # 0 until known
     cdef readonly Histogram sizes
-    cdef readonly Ledger ledger
+    cdef readonly EventCounts events
     cdef i64 _least_mtu
 
     # The message under way. The role is 0 between messages, and -1 after a gap.

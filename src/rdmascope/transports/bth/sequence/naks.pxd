@@ -1,5 +1,7 @@
 from libc.stdint cimport int32_t, int64_t
 
+from enums.Seen cimport Seen
+from enums.SentState cimport SentState
 from rdmascope.kernel.native cimport *
 from rdmascope.transports.bth.sequence.history cimport History
 from rdmascope.transports.bth.sequence.window cimport SentRow, entry_at
@@ -20,8 +22,8 @@ cdef inline NakRow naks_in(bytearray storage):
     return <NakRow> <char*> storage
 
 
-cdef class Rewinds:
-    cdef public object rnr, timeouts  # None unless `Episodes` is following such a thing
+cdef class NakMatcher:
+    cdef public object rnr, timeouts  # None unless `ResendCauses` is following such a thing
     cdef readonly bint stalls_complete
     cdef readonly i64 owed  # one resend may serve several NAKs, or each may draw its own
     cdef readonly bint naked
@@ -35,7 +37,7 @@ cdef class Rewinds:
     cdef Bytes _stalls
     cdef i64 _stalls_end
 
-    # The latest rewind. It is `_untold` if it is the first to its PSN, and `Episodes` has not been told of it.
+    # The latest rewind. It is `_untold` if it is the first to its PSN, and `ResendCauses` has not been told of it.
     cdef i64 _rewind_psn, _rewind_progress_ns, _rewind_frame, _rewind_ns, _rewind_responses
     cdef bint _untold
 

@@ -1,4 +1,4 @@
-"""Kernel: match sequence NAKs with their resends. It is the part of `Episodes` that a lossy link runs most."""
+"""Kernel: match sequence NAKs with their resends. It is the part of `ResendCauses` that a lossy link runs most."""
 
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -7,11 +7,11 @@ import numpy as np
 from cython import address
 
 from rdmascope.kernel.rows import struct_type
-from rdmascope.tally.seen import Seen
-from rdmascope.transports.bth.sequence.window import State
 
 if not cython.compiled:
     from rdmascope.kernel.native import address, i64, put_le64, size_of, whole
+    from rdmascope.tally.seen import Seen
+    from rdmascope.transports.bth.marks import SentState
     from rdmascope.transports.bth.sequence.history import History
     from rdmascope.transports.bth.sequence.window import SentRow, entry_at
 
@@ -29,15 +29,6 @@ MAX_OPEN_NAKS: i64 = cython.declare(i64, 64)
 STALL_BYTES: i64 = cython.declare(i64, 32)
 ALL_STALL_BYTES: i64 = cython.declare(i64, STALL_BYTES * MAX_STALLS)
 
-DAMAGED: i64 = cython.declare(i64, State.DAMAGED)
-SKIPPED: i64 = cython.declare(i64, State.SKIPPED)
-DISORDERED: i64 = cython.declare(i64, State.DISORDERED)
-LOST_BEFORE_TAP: i64 = cython.declare(i64, Seen.LOST_BEFORE_TAP)
-LOST_AFTER_TAP: i64 = cython.declare(i64, Seen.LOST_AFTER_TAP)
-LOST_SOMEWHERE: i64 = cython.declare(i64, Seen.LOST_SOMEWHERE)
-DAMAGE_NAKED: i64 = cython.declare(i64, Seen.DAMAGE_NAKED)
-LATE_NAKED: i64 = cython.declare(i64, Seen.LATE_NAKED)
-
 
 class Stall(NamedTuple):
     """A time in which the connection made no progress."""
@@ -48,7 +39,7 @@ class Stall(NamedTuple):
     frame: int
 
 
-class Rewinds:
+class NakMatcher:
     """rewinds.pxd describes the attributes."""
 
     def __init__(self, history: History) -> None:
@@ -109,13 +100,13 @@ class Rewinds:
         if position < 0:
             watched: cython.bint = psn >= self._history.first_psn or self._history.watched_from_start
             inside: cython.bint = self._history.requests > 0 and psn < self._history.next_psn
-            return LOST_BEFORE_TAP if watched and inside else LOST_SOMEWHERE
+            return Seen.LOST_BEFORE_TAP if watched and inside else Seen.LOST_SOMEWHERE
         entry: SentRow = entry_at(self._history._window, position)
-        if entry.state & DISORDERED:
-            return LATE_NAKED
-        if entry.state & SKIPPED:
-            return LOST_BEFORE_TAP
-        return DAMAGE_NAKED if entry.state & DAMAGED else LOST_AFTER_TAP
+        if entry.state & SentState.DISORDERED:
+            return Seen.LATE_NAKED
+        if entry.state & SentState.SKIPPED:
+            return Seen.LOST_BEFORE_TAP
+        return Seen.DAMAGE_NAKED if entry.state & SentState.DAMAGED else Seen.LOST_AFTER_TAP
 
     def claims_late(self, first: i64, end: i64, time_ns: i64) -> cython.bint:
         """Whether packets that filled a gap, with no resend after them, are what an open NAK asked for."""
@@ -159,7 +150,9 @@ class Rewinds:
 
     def _judge(self, nak: NakRow, overtaken: cython.bint, end_ns: i64) -> i64:
         lost_ns: i64 = max(0, end_ns - nak.time_ns)
-        self._history.ledger.add(LATE_NAKED if overtaken else nak.cause, nak.frame, nak.time_ns, nak.psn, lost_ns, 0)
+        self._history.events.add(
+            Seen.LATE_NAKED if overtaken else nak.cause, nak.frame, nak.time_ns, nak.psn, lost_ns, 0
+        )
         return self._stall(0, nak.time_ns, nak.time_ns + lost_ns, nak.frame)
 
     # Resends
@@ -180,7 +173,7 @@ class Rewinds:
         return True
 
     def take_plain_resend(self, psn: i64, frame: i64, time_ns: i64) -> cython.bint:
-        """True if a NAK explains it, and nothing else is going on. Otherwise it is for `Episodes.resend_began`."""
+        """True if a NAK explains it, and nothing else is going on. Otherwise it is for `ResendCauses.resend_began`."""
         again: cython.bint = psn == self._rewind_psn and self._history.progress_ns == self._rewind_progress_ns
         if again or self.rnr is not None or self.timeouts is not None or not self._history.reliable:
             return False
@@ -216,7 +209,7 @@ class Rewinds:
         rows = np.frombuffer(self._stall_storage[: self._stalls_end], "<i8").reshape(-1, 4).tolist()
         return [Stall._make((STALL_KINDS[row[0]], *row[1:])) for row in rows]
 
-    # For `Episodes`
+    # For `ResendCauses`
 
     def stall(self, kind: Literal["resend", "timeout", "rnr"], start_ns: i64, end_ns: i64, frame: i64) -> None:
         self._stall(STALL_KINDS.index(kind), start_ns, end_ns, frame)

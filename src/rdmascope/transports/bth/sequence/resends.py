@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rdmascope.kernel.native import wrapped
 from rdmascope.tally.seen import Seen
-from rdmascope.transports.bth.sequence.naks import MAX_STALLS, Rewinds
+from rdmascope.transports.bth.sequence.naks import MAX_STALLS, NakMatcher
 from rdmascope.transports.bth.sequence.window import Request
 from rdmascope.wire.opcodes import OPCODES, Role
 from rdmascope.wire.transport import AckKind, NakCode, rnr_wait_ns
@@ -51,7 +51,7 @@ class Rnr:
 
 @dataclass(slots=True, eq=False)
 class Stuck:
-    """Rewinds to one PSN with no progress between them."""
+    """NakMatcher to one PSN with no progress between them."""
 
     psn: int
     request: Request | None
@@ -80,14 +80,14 @@ def _wants_a_response(request: Request | None) -> bool:
     return request is not None and OPCODES[request.opcode].role in (Role.READ, Role.ATOMIC)
 
 
-class Episodes(Rewinds):
+class ResendCauses(NakMatcher):
     rnr: Rnr | None
     timeouts: _Timeouts | None
 
     def __init__(self, sequence: "Sequence") -> None:
         super().__init__(sequence)
         self._sequence = sequence
-        self._note = sequence.ledger.note
+        self._note = sequence.events.note
         self._stuck: Stuck | None = None
         self._unexplained = (0, 0, 0, 0)  # frame, time, PSN and age of a resend with no visible trigger
 
@@ -147,7 +147,7 @@ class Episodes(Rewinds):
             self._close_timeouts(Seen.TIMEOUT)
         if self.rnr and not self.rnr.resent and sequence.acked < self.rnr.psn:
             self.rnr.resent = True
-            waits = sequence.ledger[Seen.RNR]
+            waits = sequence.events[Seen.RNR]
             waits.total = wrapped(waits.total + max(0, time_ns - self.rnr.last_ns))  # damaged times may be far apart
             self.stall("rnr", self.rnr.last_ns, time_ns, self.rnr.frames[-1])
             self.close_naks(time_ns)

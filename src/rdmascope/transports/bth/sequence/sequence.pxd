@@ -1,10 +1,20 @@
 cimport cython
 
+from enums.AckKind cimport AckKind
+from enums.Disposition cimport Disposition
+from enums.Fabric cimport Fabric
+from enums.Flag cimport Flag
+from enums.NakCode cimport NakCode
+from enums.Role cimport Role
+from enums.Seen cimport Seen
+from enums.SentState cimport SentState
+from enums.Shape cimport Shape
+from enums.Transport cimport Transport
 from rdmascope.kernel.native cimport *
 from rdmascope.transports.bth.sequence.history cimport History
 from rdmascope.transports.bth.records cimport Record, RecordRow
-from rdmascope.transports.bth.sequence.naks cimport Rewinds
-from rdmascope.transports.bth.sequence.window cimport Allowance, Sent, SentRow, entry_at
+from rdmascope.transports.bth.sequence.naks cimport NakMatcher
+from rdmascope.transports.bth.sequence.window cimport WindowBudget, Sent, SentRow, entry_at
 
 
 @cython.final
@@ -12,7 +22,7 @@ cdef class Sequence(History):
     cdef public bint closed  # by a disconnect or a fatal NAK
     cdef public bint wants_repeated_acks
     cdef readonly i64 resent
-    cdef readonly Rewinds episodes  # an Episodes, once there is one
+    cdef readonly NakMatcher resend_causes  # an ResendCauses, once there is one
     cdef i64 _port
     cdef i64 _stray  # the latest PSN that was far from all others, as on the wire; or -1
     cdef bint _unsettled  # late packets or a resend are under way

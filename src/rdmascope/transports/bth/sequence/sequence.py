@@ -1,20 +1,20 @@
-"""Kernel: follow one requester's PSNs when they leave their order. `Episodes` names the causes of its resends."""
+"""Kernel: follow one requester's PSNs when they leave their order. `ResendCauses` names the causes of its resends."""
 
 import cython
 
-from rdmascope.tally.seen import Seen
-from rdmascope.transports.bth.marks import DOUBTFUL_FLAGS, Fate, Flag, Shape
-from rdmascope.transports.bth.sequence.resends import Episodes
-from rdmascope.transports.bth.sequence.window import State
-from rdmascope.wire.fabric import Fabric
-from rdmascope.wire.opcodes import Role, Transport
-from rdmascope.wire.transport import AckKind, NakCode
+from rdmascope.transports.bth.marks import DOUBTFUL_FLAGS
+from rdmascope.transports.bth.sequence.resends import ResendCauses
 
 if not cython.compiled:
     from rdmascope.kernel.native import i64, unwrap_psn
+    from rdmascope.tally.seen import Seen
+    from rdmascope.transports.bth.marks import Disposition, Flag, SentState, Shape
     from rdmascope.transports.bth.records import RecordRow
     from rdmascope.transports.bth.sequence.history import History
-    from rdmascope.transports.bth.sequence.window import Allowance, SentRow, entry_at
+    from rdmascope.transports.bth.sequence.window import SentRow, WindowBudget, entry_at
+    from rdmascope.wire.fabric import Fabric
+    from rdmascope.wire.opcodes import Role, Transport
+    from rdmascope.wire.transport import AckKind, NakCode
 
 # PSNs further than this from the open ones belong to something else.
 FAR: i64 = cython.declare(i64, 1 << 16)
@@ -23,33 +23,18 @@ REUSE_SILENCE_NS: i64 = cython.declare(i64, 1_000_000)
 # The packets of one resend follow each other within this, even on a busy host.
 RESEND_GAP_NS: i64 = cython.declare(i64, 10_000_000)
 
-FIRST: i64 = cython.declare(i64, Shape.FIRST)
-READ: i64 = cython.declare(i64, Role.READ)
-ACK: i64 = cython.declare(i64, Role.ACK)
-UC: i64 = cython.declare(i64, Transport.UC)
-OMNI_PATH: i64 = cython.declare(i64, Fabric.OPA_9B)
 SEQUENCE_NAK: i64 = cython.declare(i64, AckKind.NAK << 5 | NakCode.SEQUENCE)
-NEW: i64 = cython.declare(i64, Fate.NEW)
-RESENT: i64 = cython.declare(i64, Fate.RESENT)
-NEW_USE: i64 = cython.declare(i64, Fate.NEW_USE)
-REPEAT: i64 = cython.declare(i64, Flag.REPEAT)
 HARMED: i64 = cython.declare(i64, Flag.BAD_ICRC | Flag.TRIMMED)
 DOUBTFUL: i64 = cython.declare(i64, DOUBTFUL_FLAGS)
-DAMAGED: i64 = cython.declare(i64, State.DAMAGED)
-SKIPPED: i64 = cython.declare(i64, State.SKIPPED)
-DISORDERED: i64 = cython.declare(i64, State.DISORDERED)
-LATE: i64 = cython.declare(i64, Seen.LATE)
-STRAY_ACK: i64 = cython.declare(i64, Seen.STRAY_ACK)
-BEYOND_MEMORY: i64 = cython.declare(i64, Seen.BEYOND_MEMORY)
 
 
 class Sequence(History):
     """sequence.pxd describes the attributes, and says which methods take the GIL: those that are rare."""
 
-    def __init__(self, allowance: Allowance) -> None:
-        super().__init__(allowance)
+    def __init__(self, budget: WindowBudget) -> None:
+        super().__init__(budget)
         self.closed = self.wants_repeated_acks = self._unsettled = self._run_explained = False
-        self.episodes: Episodes | None = None
+        self.resend_causes: ResendCauses | None = None
         self.resent = self._port = self._run_length = 0
         self._late_count = self._late_psn = self._late_end = self._late_frame = self._late_ns = self._late_quiet = 0
         self._stray = -1
@@ -57,21 +42,21 @@ class Sequence(History):
     # Requests
 
     def request(self, packet: RecordRow) -> i64:
-        """Returns a `Fate`."""
+        """Returns a `Disposition`."""
         if not self.requests:
             self._begin(packet)
-        fate: i64 = NEW
+        disposition: i64 = Disposition.NEW
         if not packet.psn - self.next_psn & 0xFFFFFF and not self._unsettled:
             self._count_next(packet)
             self._append(packet, self.next_psn)
         else:
-            fate = self._out_of_turn(packet, self.unwrapped(packet.psn))
-            if fate == NEW_USE:
-                return fate
+            disposition = self._out_of_turn(packet, self.unwrapped(packet.psn))
+            if disposition == Disposition.NEW_USE:
+                return disposition
         self.requests += 1
         self.last_ns = packet.time_ns
         self.last_frame = packet.frame
-        return fate
+        return disposition
 
     def _begin(self, packet: RecordRow) -> i64:
         psn: i64 = self.unwrapped(packet.psn) if self.responses else packet.psn
@@ -79,8 +64,8 @@ class Sequence(History):
             self.acked = psn - 1
         self.first_psn = self.next_psn = self._floor = self._cursor = psn
         self.last_ns = packet.time_ns
-        self.reliable = packet.opcode >> 5 != UC
-        self._greatest_mtu = 8192 if packet.fabric >= OMNI_PATH else 4096
+        self.reliable = packet.opcode >> 5 != Transport.UC
+        self._greatest_mtu = 8192 if packet.fabric >= Fabric.OPA_9B else 4096
         self._port = packet.port
         return self._open_latencies()
 
@@ -88,7 +73,7 @@ class Sequence(History):
         if psn > self.next_psn and not self.mtu:
             self._fit_read(psn)
         if self._starts_new_use(packet, psn):
-            return NEW_USE
+            return Disposition.NEW_USE
         if self._is_far(psn):
             return self._far_request(packet, psn)
         if psn >= self.next_psn:
@@ -97,7 +82,7 @@ class Sequence(History):
                 self._role = -1
             self._count_next(packet)
             self._append(packet, psn)
-            return NEW
+            return Disposition.NEW
         position: i64 = self._window.covering(psn)
         if position >= 0 or self.first_psn <= psn < self._floor:
             return self._repeat(packet, psn, position)
@@ -108,7 +93,11 @@ class Sequence(History):
         return not lowest - FAR < psn < max(self.next_psn, self.acked) + FAR
 
     def _starts_new_use(self, packet: RecordRow, psn: i64) -> cython.bint:
-        if not packet.shape & FIRST or packet.flags & DOUBTFUL or packet.time_ns - self.last_ns < REUSE_SILENCE_NS:
+        if (
+            not packet.shape & Shape.FIRST
+            or packet.flags & DOUBTFUL
+            or packet.time_ns - self.last_ns < REUSE_SILENCE_NS
+        ):
             return False
         if self._is_far(psn) or (psn < self.next_psn and not self.reliable):
             return True
@@ -131,18 +120,18 @@ class Sequence(History):
         if self._stray < 0 or not 0 < packet.psn - self._stray & 0xFFFFFF < FAR:
             self._stray = packet.psn
             self.count_new(packet)
-            return NEW
+            return Disposition.NEW
         self._settle()
         self.release_all(packet.time_ns)
         if psn > self.next_psn:
-            self.ledger.note(Seen.PROBABLY_MISSED, packet.frame, packet.time_ns, psn, psn - 1 - self.next_psn)
-        self.ledger.retract(STRAY_ACK)  # they answered the packets that the capture missed
+            self.events.note(Seen.PROBABLY_MISSED, packet.frame, packet.time_ns, psn, psn - 1 - self.next_psn)
+        self.events.retract(Seen.STRAY_ACK)  # they answered the packets that the capture missed
         self.first_psn = self.next_psn = self._floor = psn
         self.acked = psn - 1
         self._stray = self._role = -1
         self.count_new(packet)
         self._append(packet, psn)
-        return NEW
+        return Disposition.NEW
 
     def _fill_gap(self, packet: RecordRow, psn: i64) -> i64:
         if self._run_length and psn >= self._cursor:
@@ -152,13 +141,13 @@ class Sequence(History):
         self._make_room()
         self.count_new(packet)
         if psn < self._floor and self._floor > self.first_psn:  # older than all that the window holds
-            return NEW
+            return Disposition.NEW
         if psn < self.first_psn:
             self.first_psn = self._floor = psn
             if not self.responses:
                 self.acked = psn - 1
         self._insert(packet, psn)
-        return NEW
+        return Disposition.NEW
 
     def _repeat(self, packet: RecordRow, psn: i64, position: i64) -> i64:
         """`position` is -1 if the first copy has left the window."""
@@ -168,14 +157,16 @@ class Sequence(History):
         if position >= 0:
             end = entry.psn + entry.span
             state = entry.state
-            if self._differs(entry, packet.shape, packet.address) and not (packet.flags & DOUBTFUL or state & DAMAGED):
+            if self._differs(entry, packet.shape, packet.address) and not (
+                packet.flags & DOUBTFUL or state & SentState.DAMAGED
+            ):
                 return self._overlap(packet, psn)
         elif self._forgot_open:
-            self.ledger.add(BEYOND_MEMORY, packet.frame, packet.time_ns, psn, 0, 0)
+            self.events.add(Seen.BEYOND_MEMORY, packet.frame, packet.time_ns, psn, 0, 0)
         self.resent += 1
 
         soon: cython.bint = packet.time_ns - self.last_ns < REUSE_SILENCE_NS
-        if state & SKIPPED and self.acked < psn < self._cursor and soon and not self._late_count:
+        if state & SentState.SKIPPED and self.acked < psn < self._cursor and soon and not self._late_count:
             self._note_late(packet, psn)
         elif self._run_length and (psn == self._cursor or (psn > self._cursor and self._run_explained)):
             self._settle_late()
@@ -187,24 +178,26 @@ class Sequence(History):
             entry.sends = min(entry.sends + 1, 0xFFFF)
             entry.time_ns = packet.time_ns
             entry.frame = packet.frame
-            entry.state = entry.state & ~(DAMAGED | SKIPPED) | DAMAGED * (packet.flags & HARMED != 0)
-        return RESENT
+            entry.state = entry.state & ~(SentState.DAMAGED | SentState.SKIPPED) | SentState.DAMAGED * (
+                packet.flags & HARMED != 0
+            )
+        return Disposition.RESENT
 
     def _overlap(self, packet: RecordRow, psn: i64) -> i64:
-        self.ledger.note(Seen.OVERLAP, packet.frame, packet.time_ns, psn, 0, (packet.opcode, self.sent(psn), psn))
+        self.events.note(Seen.OVERLAP, packet.frame, packet.time_ns, psn, 0, (packet.opcode, self.sent(psn), psn))
         self.count_new(packet)
         self._role = -1
-        return NEW
+        return Disposition.NEW
 
     def _go_on_resending(self, psn: i64, end: i64) -> i64:
-        self._window.mark(self._cursor, psn, SKIPPED)
+        self._window.mark(self._cursor, psn, SentState.SKIPPED)
         self._run_length += 1
         self._cursor = end
         return 0
 
     def _go_back(self, packet: RecordRow, psn: i64, end: i64) -> i64:
         quiet: i64 = packet.time_ns - self.last_ns
-        same_as_last: cython.bint = packet.flags & REPEAT != 0 and end == self._cursor and not self._late_count
+        same_as_last: cython.bint = packet.flags & Flag.REPEAT != 0 and end == self._cursor and not self._late_count
         if same_as_last and self._is_duplicate(packet, psn, quiet):
             return 0
         frame: i64 = packet.frame
@@ -217,7 +210,9 @@ class Sequence(History):
         self._settle_late()
         if self._run_length and not self._run_explained:
             self._end_unexplained_resend()
-        plain: cython.bint = self.episodes is not None and self.episodes.take_plain_resend(psn, frame, time_ns)
+        plain: cython.bint = self.resend_causes is not None and self.resend_causes.take_plain_resend(
+            psn, frame, time_ns
+        )
         self._run_explained = plain or self._resend_began(psn, frame, time_ns, quiet)
         self._run_length = length
         self._cursor = end
@@ -247,9 +242,11 @@ class Sequence(History):
         """No resend followed the packets that filled gaps."""
         if self._late_count:
             # The responder may NAK them, and then the first packet that overtook them.
-            self._window.mark(self._late_psn, self._late_end + 1, DISORDERED)
-            if self.episodes is None or not self.episodes.claims_late(self._late_psn, self._late_end, self._late_ns):
-                self.ledger.add(LATE, self._late_frame, self._late_ns, self._late_psn, self._late_count, 0)
+            self._window.mark(self._late_psn, self._late_end + 1, SentState.DISORDERED)
+            if self.resend_causes is None or not self.resend_causes.claims_late(
+                self._late_psn, self._late_end, self._late_ns
+            ):
+                self.events.add(Seen.LATE, self._late_frame, self._late_ns, self._late_psn, self._late_count, 0)
             self._late_count = 0
         return 0
 
@@ -257,7 +254,7 @@ class Sequence(History):
         """The requester has gone on to new PSNs."""
         self._settle_late()
         if self._run_length > 1:
-            self._window.mark(self._cursor, self.next_psn, SKIPPED)
+            self._window.mark(self._cursor, self.next_psn, SentState.SKIPPED)
         if self._run_length and not self._run_explained:
             self._end_unexplained_resend()
         self._run_length = 0
@@ -279,7 +276,7 @@ class Sequence(History):
         psn: i64 = unwrap_psn(packet.psn, self.next_psn)
         if self._is_far(psn):
             if self.requests:
-                return self.ledger.add(STRAY_ACK, packet.frame, packet.time_ns, packet.psn, 0, self.next_psn - 1)
+                return self.events.add(Seen.STRAY_ACK, packet.frame, packet.time_ns, packet.psn, 0, self.next_psn - 1)
             self.acked = psn - 1
         self.responses += 1
         if packet.length >> 29 & 3:
@@ -289,7 +286,7 @@ class Sequence(History):
                 self._fit_read(psn + 1)
             self._take_response(packet, psn)
         progress: cython.bint = self._acknowledge(psn, packet) > 0
-        if self.wants_repeated_acks and (progress or packet.shape & 15 == ACK):
+        if self.wants_repeated_acks and (progress or packet.shape & Shape.ROLE == Role.ACK):
             self._after_timeout(packet, progress)
         return 0
 
@@ -298,8 +295,12 @@ class Sequence(History):
             self._after_timeout(packet, True)
         if self._late_psn <= psn <= self._late_end:
             self._settle_late()
-        if packet.length >> 24 & 0x7F == SEQUENCE_NAK and self.episodes is not None and self.episodes.rnr is None:
-            return self.episodes.take_nak(packet.frame, packet.time_ns, psn)
+        if (
+            packet.length >> 24 & 0x7F == SEQUENCE_NAK
+            and self.resend_causes is not None
+            and self.resend_causes.rnr is None
+        ):
+            return self.resend_causes.take_nak(packet.frame, packet.time_ns, psn)
         return self._tell_of_refusal(packet, psn)
 
     def _tell_of_refusal(self, packet: RecordRow, psn: i64) -> i64:
@@ -307,8 +308,8 @@ class Sequence(History):
         return 0
 
     def _after_timeout(self, packet: RecordRow, progress: cython.bint) -> i64:
-        episodes = self._judge()
-        (episodes.acknowledged if progress else episodes.acknowledged_again)(packet.time_ns)
+        resend_causes = self._judge()
+        (resend_causes.acknowledged if progress else resend_causes.acknowledged_again)(packet.time_ns)
         return 0
 
     def awaits(self, wire_psn: i64) -> cython.bint:
@@ -316,14 +317,14 @@ class Sequence(History):
 
     def finish(self, end_ns: i64) -> None:
         self._settle()
-        if self.episodes is not None:
+        if self.resend_causes is not None:
             self._judge().finish()
         self.release_all(end_ns)
         if self.requests and self.acked >= self.next_psn:
-            self.ledger.note(Seen.MISSED, self.last_frame, self.last_ns, self.acked, self.acked + 1 - self.next_psn)
+            self.events.note(Seen.MISSED, self.last_frame, self.last_ns, self.acked, self.acked + 1 - self.next_psn)
         self.free_window()
 
-    def _judge(self) -> Episodes:
-        if self.episodes is None:
-            self.episodes = Episodes(self)
-        return self.episodes
+    def _judge(self) -> ResendCauses:
+        if self.resend_causes is None:
+            self.resend_causes = ResendCauses(self)
+        return self.resend_causes

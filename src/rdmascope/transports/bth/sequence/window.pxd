@@ -18,7 +18,7 @@ cdef struct Sent:
     uint16_t sends
     uint8_t opcode
     uint8_t shape
-    uint8_t state  # of State
+    uint8_t state  # of SentState
 
 ctypedef Sent* SentRow
 
@@ -27,7 +27,7 @@ cdef inline SentRow entries_in(bytearray storage):
 
 
 @cython.final
-cdef class Allowance:
+cdef class WindowBudget:
     cdef public i64 slots, reserve
 
 

@@ -1,6 +1,5 @@
 """Kernel: the recent requests of one requester, in PSN order. A gap is a PSN that no entry covers."""
 
-from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
 import cython
@@ -25,14 +24,6 @@ FIRST_SIZE = 8
 _NO_ENTRIES = bytearray(SENT.itemsize)  # where every position of a window of size 0 leads
 
 
-class State(IntEnum):
-    DAMAGED = 1  # its last copy had a bad ICRC, or was cut short
-    SKIPPED = 2  # the latest resend passed over it
-    DISORDERED = 4  # it came late, or overtook one that did
-    UNWATCHED = 8  # responses to it may have passed unmatched
-    ASKS_FOR_ACK = 16
-
-
 class Request(NamedTuple):
     """A copy of a `Sent` entry."""
 
@@ -51,7 +42,7 @@ class Request(NamedTuple):
     state: int
 
 
-class Allowance:
+class WindowBudget:
     """The slots that all windows together may still add. The `reserve` is only for packets in flight."""
 
     def __init__(self, slots: i64) -> None:
