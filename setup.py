@@ -51,7 +51,8 @@ def declaration(enum: type[IntEnum]) -> str:
     fields, values = " ".join(f"long long m{member};" for member in members), ", ".join(map(str, members.values()))
     return (
         "from libc.stdint cimport int64_t\n\ncdef extern from *:\n"
-        f'    "typedef struct {{ {fields} }} enum_{name}_t; __attribute__((unused)) static const enum_{name}_t enum_{name} = {{ {values} }};"\n'
+        f'    "typedef struct {{ {fields} }} enum_{name}_t; '
+        f'__attribute__((unused)) static const enum_{name}_t enum_{name} = {{ {values} }};"\n'
         f'    ctypedef struct {name}Members "enum_{name}_t":\n'
         + "".join(f'        int64_t {member} "m{member}"\n' for member in members)
         + f'    {name}Members {name} "enum_{name}"\n'

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-from rdmascope.analysis.judging import GROUPS
 from rdmascope.analysis.tuning import threshold_text
 from rdmascope.decode import catalog
 from rdmascope.present.reference import field_type
+from rdmascope.topics.listed import TOPICS
 
 NOTICE = "<!-- Written by docs/generate.py. Edit the code, then run that. -->"
 
@@ -15,7 +15,7 @@ NOTICE = "<!-- Written by docs/generate.py. Edit the code, then run that. -->"
 def findings() -> Iterator[str]:
     yield from (NOTICE, "# Findings", "")
     yield "`rdmascope explain CODE` prints the same. [Analysing](usage.md#findings) explains severity and confidence."
-    for group, rules in GROUPS.items():
+    for group, rules in ((topic.title, topic.rules) for topic in TOPICS):
         yield from ("", f"## {group}")
         for rule in rules:
             yield from ("", f"### {rule.code}", "", f"*{rule.title[0].upper()}{rule.title[1:]}.* {rule.meaning}", "")

@@ -1,5 +1,8 @@
 """The failures that a user can cause. Each reads as one message; anything else is a bug and propagates."""
 
+from collections.abc import Callable
+from typing import Self
+
 
 class RdmascopeError(Exception):
     """Bad input or usage. The text names the cause."""
@@ -24,3 +27,19 @@ class FilterError(RdmascopeError):
         start = max(0, self.position - 60)
         excerpt = "".join(c if c.isprintable() else " " for c in self.text[start : start + 100])
         return f"bad filter: {self.cause}\n  {excerpt}\n  {' ' * (self.position - start)}^"
+
+
+class UntilDamage:
+    """Ends its block at damage to the capture, which is then `damage`. With nothing read by then, it is raised."""
+
+    def __init__(self, has_read: Callable[[], object]) -> None:
+        self.damage: CaptureError | None = None
+        self._has_read = has_read
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, CaptureError) and self._has_read():
+            self.damage = error
+        return self.damage is not None

@@ -6,7 +6,7 @@ import pytest
 
 import packets as p
 from rdmascope.cluster import runners
-from rdmascope.cluster.task import perform
+from rdmascope.runs.task import perform
 from support import LAB
 
 FILES = [LAB / f"{name}.pcap" for name in ("write_loss.a", "atomic_bw", "write_loss.b", "cm_reject")]

@@ -3,30 +3,9 @@
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding
 from rdmascope.formats.framer import Quirk
-from rdmascope.topics.calls import rules as upper
-from rdmascope.topics.capture import rules as capture
-from rdmascope.topics.congestion import rules as congestion
-from rdmascope.topics.management import rules as management
-from rdmascope.topics.omni_path import rules as omni_path
-from rdmascope.topics.priority import rules as priority
-from rdmascope.topics.recovery import rules as recovery
-from rdmascope.topics.setup import rules as establishment
-from rdmascope.topics.stalls import rules as stalls
-from rdmascope.topics.violations import rules as violations
+from rdmascope.topics.listed import TOPICS
 
-GROUPS = {
-    "The capture": capture.RULES,
-    "Setting up": establishment.RULES,
-    "Refusals and damage": violations.RULES,
-    "Stalls": stalls.RULES,
-    "Loss and recovery": recovery.RULES,
-    "Priorities": priority.RULES,
-    "Congestion": congestion.RULES,
-    "Management": management.RULES,
-    "Omni-Path": omni_path.RULES,
-    "Upper protocols": upper.RULES,
-}
-RULES = {rule.code: rule for group in GROUPS.values() for rule in group}
+RULES = {rule.code: rule for topic in TOPICS for rule in topic.rules}
 THRESHOLDS = {threshold.name: threshold for rule in RULES.values() for threshold in rule.thresholds}
 
 
@@ -35,7 +14,7 @@ def judge(facts: Facts) -> list[Finding]:
     findings = [finding for rule in RULES.values() for finding in rule.judge(facts)]
     present = {(finding.code, finding.connection): finding.severity for finding in findings}
     for finding in findings:
-        if RULES[finding.code].counts_resends and Quirk.IBDUMP in facts.quality.quirks:
+        if RULES[finding.code].counts_resends and Quirk.IBDUMP in facts.capture.quirks:
             finding.summary += " ibdump wrote this capture, and may not collect the host's own retransmissions."
             if finding.confidence == Confidence.PROVED:
                 finding.confidence = Confidence.LIKELY

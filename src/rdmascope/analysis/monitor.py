@@ -1,22 +1,27 @@
 """An analysis that never ends: rates since the last look, findings as they appear, and no memory of the idle."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+import numpy as np
 
 from rdmascope.analysis.one_pass import Analysis
 from rdmascope.analysis.report import Report
-from rdmascope.analysis.rows import ConnectionRow
+from rdmascope.analysis.rows import ConnectionRow, connection_row
 from rdmascope.batch import Batch
 from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.found import Ints
 from rdmascope.decode.upper.services import Services
+from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Severity
 from rdmascope.facts.settings import Settings
 from rdmascope.reading import Decoding
-from rdmascope.transports.bth.flow import FlowState
-from rdmascope.transports.bth.pairing.connection import Connection
+from rdmascope.tally.seen import Seen
 
 EVENTS_KEPT = 200
+ACTIVITIES_KEPT = 500
+MOST_HELD = 40_000  # flows and exchanges; past that, the half that has been idle longest is forgotten early
 COUNTED = ("packets", "payload_bytes", "retransmitted_packets", "naks", "rnr_naks", "cnps")
 
 _Subject = tuple[str, int | None]  # a finding's code, and its connection's first frame: ids change with each eviction
@@ -43,8 +48,10 @@ class Look:
     packets: int
     dropped: int | None
     totals: Counter[str]  # of COUNTED, evicted connections included
+    recent: Counter[str]  # how much those grew since the last look
+    connections: int
     evicted: int
-    activities: list[Activity]  # the fastest first
+    activities: list[Activity]  # the fastest few, in order
     events: list[Event]  # the newest first
 
 
@@ -52,10 +59,12 @@ class Monitor:
     def __init__(self, settings: Settings, decoding: Decoding, idle_ns: int) -> None:
         self.packets = 0
         self.latest_ns = 0  # the time of the newest packet
-        self._settings, self._decoding, self._idle_ns = settings, decoding, idle_ns
+        self._settings, self._decoding, self._idle_ns = replace(settings, endless=True), decoding, idle_ns
         self._looked_ns = 0
         self._evicted = 0
         self._totals: Counter[str] = Counter()
+        self._recent: Counter[str] = Counter()
+        self._dropped: int | None = None
         self._events: dict[_Subject, Event] = {}
         self._dropped_before = 0  # this analysis began
         self._renew()
@@ -69,62 +78,90 @@ class Monitor:
         # One batch at a time, so that none is held back for a verdict on its upper protocol.
         for decoded in self._services.labelled([Decoded(batch, self._decoding.roce_port)]):
             self._analysis.feed(decoded)
+        if self._analysis.load > MOST_HELD:
+            self._take_stock(self.latest_ns, self._median_quiet_ns() + 1)
 
     def look(self, now_ns: int, dropped: int | None = None, *, last: bool = False) -> Look:
         """`now_ns` is on the packets' clock. After the `last` look nothing may be fed."""
-        own_drops = dropped and dropped - self._dropped_before
-        report = self._analysis.finish(own_drops) if last else self._analysis.snapshot(own_drops)
-        idle = [
-            connection
-            for connection, row in zip(report.facts.connections, report.connections, strict=True)
-            if not last and _last_ns(connection, row) < now_ns - self._idle_ns
-        ]
-        if idle:  # a peer that fell silent can be judged only now, and must be before it is forgotten
-            for connection in idle:
-                connection.finish(now_ns)
-            report = self._analysis.snapshot(own_drops)
-        activities = self._activities(report)
-        self._note_findings(report, now_ns)
+        self._dropped = dropped
+        facts, recent = self._take_stock(now_ns, None if last else now_ns - self._idle_ns)
+        rates, self._recent = self._recent, Counter()
         elapsed_ns, self._looked_ns = now_ns - self._looked_ns, now_ns
-        self._evicted += len(idle)
-        if self.packets and not last:
-            self._analysis.forget_before(now_ns - self._idle_ns)
-            if report.facts.upper.is_full or report.facts.bursts.untracked:
+        return Look(
+            now_ns,
+            elapsed_ns,
+            self.packets,
+            dropped,
+            self._totals.copy(),
+            rates,
+            len(facts.connections),
+            self._evicted,
+            _activities(facts, recent),
+            list(reversed(self._events.values())),
+        )
+
+    def _median_quiet_ns(self) -> int:
+        held = self._analysis.snapshot().connections
+        times = np.concatenate([held.flows["quiet_ns"], held.exchanges["last_ns"]])
+        return int(np.partition(times, len(times) // 2)[len(times) // 2])
+
+    def _take_stock(self, now_ns: int, idle_before_ns: int | None) -> tuple[Facts, Ints]:
+        """Notes all that is new, and then forgets the idle. Without `idle_before_ns`, the capture has ended."""
+        analysis, own_drops = self._analysis, self._dropped and self._dropped - self._dropped_before
+        if idle_before_ns is None:
+            report = analysis.finish(own_drops)
+        else:  # a peer that fell silent can be judged only now, and must be before it is forgotten
+            analysis.finish_idle(idle_before_ns, now_ns)
+            report = Report(analysis.snapshot(own_drops))
+        facts = report.facts
+        recent = self._count_growth(facts)
+        self._note_findings(report, now_ns)
+        if self.packets and idle_before_ns is not None:
+            connections = facts.connections
+            self._evicted += int(np.count_nonzero(connections.summed(connections.flows["quiet_ns"] < idle_before_ns)))
+            analysis.forget_idle(idle_before_ns)
+            if any(topic.needs_renewal() for topic in facts.topics):
                 self._renew()
-                self._dropped_before = dropped or 0
-        events = list(reversed(self._events.values()))
-        return Look(now_ns, elapsed_ns, self.packets, dropped, self._totals.copy(), self._evicted, activities, events)
+                self._dropped_before = self._dropped or 0
+        return facts, recent
 
     def _renew(self) -> None:
         """Some trackers evict nothing and stop at their caps. A new analysis, as of a new capture, counts again."""
         self._analysis, self._services = Analysis(self._settings), Services(self._decoding.decode_as)
         self._packets_before = self.packets
-        self._figures: dict[FlowState, Counter[str]] = {}
+        self._serials: Ints = np.zeros(0, np.int64)
+        self._figures: Ints = np.zeros((0, len(COUNTED)), np.int64)
         self._counts: dict[_Subject, tuple[int, Severity]] = {}
 
-    def _activities(self, report: Report) -> list[Activity]:
-        """By flows, as two connections become one when their flows pair."""
-        before, self._figures, activities = self._figures, {}, []
-        for connection, row in zip(report.facts.connections, report.connections, strict=True):
-            recent: Counter[str] = Counter()
-            for flow, direction in zip(connection.flows, row.directions, strict=True):
-                self._figures[flow] = Counter({name: getattr(direction, name) for name in COUNTED})
-                recent += self._figures[flow] - before.get(flow, Counter())
-            self._totals += recent
-            activities.append(Activity(row, (report.facts.end(row.ends[0]), report.facts.end(row.ends[1])), recent))
-        return sorted(activities, key=lambda activity: (-activity.recent["payload_bytes"], -activity.recent["packets"]))
+    def _count_growth(self, facts: Facts) -> Ints:
+        """Returns a row of COUNTED for each flow. By flows, as two connections become one when their flows pair."""
+        flows = facts.connections.flows
+        cnps = np.zeros(len(flows), np.int64)
+        for case in facts.cases(Seen.CNP):
+            cnps[np.searchsorted(flows["serial"], case.flow.serial if case.flow else 0)] = case.evidence.count
+        payload_bytes = flows["payload_bytes"] + flows["response_bytes"]
+        figures = np.array([flows["packets"], payload_bytes, flows["resent"], flows["naks"], flows["rnr_naks"], cnps]).T
+        figures[flows["connection"] == 0] = 0
+        recent: Ints = figures.copy()
+        _, now, before = np.intersect1d(flows["serial"], self._serials, assume_unique=True, return_indices=True)
+        recent[now] = np.maximum(0, recent[now] - self._figures[before])
+        self._serials, self._figures = flows["serial"].copy(), figures
+        grown = _counter(recent.sum(axis=0))
+        self._totals += grown
+        self._recent += grown
+        return recent
 
     def _note_findings(self, report: Report, now_ns: int) -> None:
+        facts, first_frames = report.facts, report.facts.connections.rows["first_frame"]
         before, self._counts = self._counts, {}
         for finding in reversed(report.findings):  # so that the most severe counts as the newest
-            row = report.connections[finding.connection - 1] if finding.connection else None
-            key = finding.code, row.first_frame if row else None
+            key = finding.code, int(first_frames[finding.connection - 1]) if finding.connection else None
             self._counts[key] = finding.count, finding.severity
             if self._counts[key] != before.get(key):
                 self._events.pop(key, None)
-                where = " and ".join(map(report.facts.end, row.ends)) if row else ""
-                self._events[key] = Event(now_ns, finding, where)
-        followed = {row.first_frame for row in report.connections}
+                ends = facts.connections.by_id(finding.connection).ends if finding.connection else ()
+                self._events[key] = Event(now_ns, finding, " and ".join(map(facts.end, ends)))
+        followed = set(first_frames.tolist())
         for key in before.keys() - self._counts.keys():
             if key[1] in followed:  # later packets gave it another explanation
                 self._events.pop(key, None)
@@ -132,5 +169,14 @@ class Monitor:
             del self._events[key]
 
 
-def _last_ns(connection: Connection, row: ConnectionRow) -> int:
-    return max(row.start_ns + row.duration_ns, connection.exchange.last_ns if connection.exchange else 0)
+def _counter(figures: Ints) -> Counter[str]:
+    return +Counter(dict(zip(COUNTED, figures.tolist(), strict=True)))
+
+
+def _activities(facts: Facts, recent: Ints) -> list[Activity]:
+    grown = np.array([facts.connections.summed(column) for column in recent.T]).T
+    activities = []
+    for index in np.lexsort((-grown[:, 0], -grown[:, 1]))[:ACTIVITIES_KEPT].tolist():
+        row = connection_row(facts, facts.connections.by_id(index + 1))
+        activities.append(Activity(row, (facts.end(row.ends[0]), facts.end(row.ends[1])), _counter(grown[index])))
+    return activities

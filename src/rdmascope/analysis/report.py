@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from rdmascope.analysis.judging import RULES, judge
 from rdmascope.analysis.rows import ConnectionRow, connection_row
 from rdmascope.facts.cases import count_of
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Severity
 from rdmascope.facts.settings import Pair
+from rdmascope.identify.key import QUEUE_MASK
 from rdmascope.tally.seen import Seen
 from rdmascope.topics.congestion.series import congestion_data
-from rdmascope.transports.bth.pairing.connection import plain_address
 from rdmascope.units import counted
 from rdmascope.wire.fabric import FABRIC_TITLES
 
@@ -39,7 +41,7 @@ class Report:
 
     @cached_property
     def capture(self) -> dict[str, Any]:
-        quality = self.facts.quality
+        quality = self.facts.capture
         good, bad = quality.good_icrcs, quality.bad_icrcs
         return {
             "packets": quality.packets,
@@ -56,24 +58,26 @@ class Report:
 
     @cached_property
     def totals(self) -> dict[str, int]:
-        flows = self.facts.transport.flows  # also those of no connection, as multicast is
+        flows = self.facts.connections.flows  # also those of no connection, as multicast is
         return {
             "connections": len(self.facts.connections),
-            "messages": sum(flow.sequence.messages for flow in flows),
-            "payload_bytes": sum(flow.sequence.payload_bytes + flow.response_bytes for flow in flows),
-            "retransmitted_packets": sum(flow.sequence.resent for flow in flows),
-            "naks": sum(flow.naks for flow in flows),
-            "rnr_naks": sum(flow.rnr_naks for flow in flows),
+            "messages": int(flows["messages"].sum()),
+            "payload_bytes": int(flows["payload_bytes"].sum() + flows["response_bytes"].sum()),
+            "retransmitted_packets": int(flows["resent"].sum()),
+            "naks": int(flows["naks"].sum()),
+            "rnr_naks": int(flows["rnr_naks"].sum()),
             "cnps": count_of(self.facts.cases(Seen.CNP)),
-            "mads": self.facts.transport.mads + self.facts.quality.mads_without_bth,
+            "mads": sum(own.mads for own in self.facts.connections.transports) + self.facts.capture.mads_without_bth,
         }
 
     @cached_property
     def unused_pairs(self) -> list[Pair]:
         """The lines of the user's map that name no QP that was sent to."""
-        names = (flow.name for flow in self.facts.transport.flows if flow.packets and self.facts.settings.pairs)
-        sent = {(plain_address(name.source), (plain_address(name.destination), name.qpn)) for name in names}
-        pairs = self.facts.settings.pairs
+        connections, pairs = self.facts.connections, self.facts.settings.pairs
+        flows = connections.flows
+        named = np.isin(flows["queue"] & QUEUE_MASK, [qpn for pair in pairs for _, qpn in pair])
+        keys = (flow.key for flow in connections.flows_where(named & (flows["packets"] > 0)))
+        sent = {(key.source.unmapped, (key.destination.unmapped, key.queue)) for key in keys}
         return [(one, other) for one, other in pairs if (one[0], other) not in sent and (other[0], one) not in sent]
 
     @cached_property
@@ -95,7 +99,7 @@ class Report:
         faults = [group for group in self.causes if group[0].severity != Severity.NOTE]
         scope = " in the part that could be read" if self.damage else ""
         if not faults and (unjudged := self.facts.unjudged_packets):
-            judged = self.facts.quality.rdma_packets + self.facts.quality.ultra_ethernet - unjudged
+            judged = self.facts.capture.rdma_packets + self.facts.capture.ultra_ethernet - unjudged
             if judged < unjudged:
                 return f"Cannot tell{scope}: {unjudged:,} of {unjudged + judged:,} RDMA packets could not be judged."
             rest = counted(unjudged, "more was", "more were")

@@ -3,11 +3,13 @@
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
+from rdmascope.facts.connection import Connection
 from rdmascope.facts.facts import Facts
+from rdmascope.facts.flows import FlowFacts
+from rdmascope.identify.key import End
+from rdmascope.tally.histogram import Histogram
 from rdmascope.tally.seen import Seen
-from rdmascope.tally.tally import Histogram
-from rdmascope.transports.bth.flow import FlowState
-from rdmascope.transports.bth.pairing.connection import Connection, End
+from rdmascope.topics.calls.facts import CallFacts
 from rdmascope.wire.fabric import FABRIC_TITLES
 
 _WAITS = (
@@ -80,6 +82,7 @@ class ConnectionRow:
 
 
 _NAMES = {kind: [member.name for member in fields(kind)] for kind in (Direction, ConnectionRow)}
+_SUMMED = [name for name in _NAMES[Direction] if name in _NAMES[ConnectionRow] and name != "goodput_bps"]
 
 
 def _plain(row: Direction | ConnectionRow) -> dict[str, Any]:
@@ -98,26 +101,25 @@ def _rate(payload_bytes: int, duration_ns: int) -> int | None:
     return payload_bytes * 8 * 10**9 // duration_ns if duration_ns > 0 else None
 
 
-def _direction(flow: FlowState, duration_ns: int) -> Direction:
-    sequence = flow.sequence
-    payload_bytes = sequence.payload_bytes + flow.response_bytes
+def _direction(flow: FlowFacts, duration_ns: int) -> Direction:
+    requests, payload_bytes = flow.requests, flow.payload_bytes
     return Direction(
-        source=flow.name.source,
-        destination=flow.name.destination,
+        source=flow.key.source,
+        destination=flow.key.destination,
         packets=flow.packets,
-        messages=sequence.messages,
+        messages=requests.messages,
         payload_bytes=payload_bytes,
-        acked_bytes=sequence.acked_bytes,
+        acked_bytes=requests.acked_bytes,
         goodput_bps=_rate(payload_bytes, duration_ns),
-        message_bytes=_spread(sequence.sizes),
-        ack_latency_ns=_spread(sequence.ack_latency),
-        read_first_latency_ns=_spread(sequence.read_first_latency),
-        read_latency_ns=_spread(sequence.read_latency),
-        retransmitted_packets=sequence.resent,
+        message_bytes=_spread(requests.sizes),
+        ack_latency_ns=_spread(requests.ack_latency),
+        read_first_latency_ns=_spread(requests.read_first_latency),
+        read_latency_ns=_spread(requests.read_latency),
+        retransmitted_packets=requests.resent,
         naks=flow.naks,
         rnr_naks=flow.rnr_naks,
         cnps=flow.events[Seen.CNP].count if Seen.CNP in flow.events else 0,
-        time_lost_ns=sum(evidence.total for what, evidence in sequence.events.items() if what in _WAITS),
+        time_lost_ns=sum(evidence.total for what, evidence in requests.events.items() if what in _WAITS),
     )
 
 
@@ -127,29 +129,14 @@ def connection_row(facts: Facts, connection: Connection) -> ConnectionRow:
     start_ns = min((flow.first_ns for flow in active), default=opened_ns)
     duration_ns = max(0, max((flow.last_ns for flow in active), default=start_ns) - start_ns)
     directions = tuple(_direction(flow, duration_ns) for flow in connection.flows)
-    summed = {
-        name: sum(getattr(direction, name) for direction in directions)
-        for name in (
-            "packets",
-            "messages",
-            "payload_bytes",
-            "retransmitted_packets",
-            "naks",
-            "rnr_naks",
-            "cnps",
-            "time_lost_ns",
-        )
-    }
-    protocols = (
-        facts.upper.protocol(flow.name.source, flow.name.destination, flow.name.qpn, flow.first_frame)
-        for flow in active
-    )
+    summed = {name: sum([getattr(direction, name) for direction in directions]) for name in _SUMMED}
+    protocols = map(facts[CallFacts].protocol, active)
     return ConnectionRow(
         id=connection.id,
         transport=connection.transport.name,
         fabric=FABRIC_TITLES[connection.fabric],
         protocol=next(filter(None, protocols), None),
-        paired_by=connection.paired_by,
+        paired_by=connection.paired_by.name.lower() if connection.paired_by else None,
         ends=connection.ends,
         first_frame=connection.first_frame,
         last_frame=connection.last_frame,

@@ -1,6 +1,5 @@
 """What users type to steer an analysis: thresholds, and which QPs belong together."""
 
-import ipaddress
 import math
 import os
 import re
@@ -11,6 +10,7 @@ from rdmascope.analysis.judging import THRESHOLDS
 from rdmascope.errors import RdmascopeError
 from rdmascope.facts.settings import Pair, QueuePair, Threshold
 from rdmascope.formats.detect import user_text
+from rdmascope.identify.address import Address
 
 _SEPARATORS = re.compile(r"""[\s,;/="']+""")
 
@@ -60,11 +60,10 @@ def _number(text: str, what: str) -> int:
 def queue_pair(address: str, qpn: str) -> QueuePair:
     """A GID that holds an IPv4 address is that address."""
     try:
-        host = ipaddress.ip_address(address)
-        address = str(getattr(host, "ipv4_mapped", None) or host)
+        host = Address.parse(address).unmapped
     except ValueError:
-        address = str(_number(address, "an IP address, a GID or a LID"))
-    return address, _number(qpn, "a QPN")
+        host = Address(_number(address, "an IP address, a GID or a LID"))  # which says what is wrong
+    return host, _number(qpn, "a QPN")
 
 
 def read_pairs(path: str | os.PathLike[str]) -> tuple[Pair, ...]:

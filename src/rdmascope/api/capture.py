@@ -126,7 +126,7 @@ class Capture:
                 log.read(self._matches(None, None, may_overlap=False))
             except CaptureError as error:
                 raise PartialReadError(str(error), calls_table(log.pages())) from None
-            if log.tracker.is_full:
+            if log.facts.is_full:
                 warnings.warn("too many connections: the calls of the later ones are missing", stacklevel=2)
             return calls_table(log.pages())
 

@@ -9,10 +9,12 @@ from rdmascope.cli.progress import WatchedFiles
 from rdmascope.cli.streams import reader_may_leave, warn
 from rdmascope.decode.upper.flows import MAX_FLOWS
 from rdmascope.errors import RdmascopeError
+from rdmascope.facts.settings import Settings
 from rdmascope.present import calls as present
 from rdmascope.reading import decode_ahead
+from rdmascope.topics.calls.facts import CallFacts
 from rdmascope.topics.calls.log import CallLog
-from rdmascope.topics.calls.tracker import UpperTracker
+from rdmascope.transports.iwarp.follower import IwarpFollower
 from rdmascope.units import counted
 from rdmascope.wire.upper.services import SERVICE_TITLES, Service
 
@@ -35,23 +37,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    iwarp = IwarpFollower(Settings(), 0)
     with CallLog(listing=not args.summary) as log:
         try:
-            log.read(decode_ahead(WatchedFiles(args.files).batches(), decoding_from(args)))
+            log.read(iwarp.watching(decode_ahead(WatchedFiles(args.files).batches(), decoding_from(args))))
         except RdmascopeError:
-            if log.tracker.operations():  # the calls before a damaged record are still reported
-                _report(log, args)
+            if log.facts.operations():  # the calls before a damaged record are still reported
+                _report(log, iwarp, args)
             raise
-        _report(log, args)
+        _report(log, iwarp, args)
     return DONE
 
 
-def _report(log: CallLog, args: argparse.Namespace) -> None:
-    tracker, operations = log.tracker, log.tracker.operations()
+def _report(log: CallLog, iwarp: IwarpFollower, args: argparse.Namespace) -> None:
+    facts, operations = log.facts, log.facts.operations()
     pages = log.pages(slowest=args.slowest, failed=args.failed, limit=args.limit)
     with reader_may_leave():
         if args.json:
-            rest = {"operations": operations, "unmatched_replies": tracker.strays}
+            rest = {"operations": operations, "unmatched_replies": facts.strays}
             sys.stdout.writelines(present.json_pieces(pages, rest))
         elif operations:
             if not args.summary:
@@ -59,18 +62,18 @@ def _report(log: CallLog, args: argparse.Namespace) -> None:
                 sys.stdout.writelines(present.call_lines(page, log.origin_ns) for page in pages)
                 print()
             sys.stdout.write(present.operation_lines(operations))
-            if tracker.strays:
-                print(f"\nNot counted: {counted(tracker.strays, 'reply', 'replies')} whose request the capture lacks.")
+            if facts.strays:
+                print(f"\nNot counted: {counted(facts.strays, 'reply', 'replies')} whose request the capture lacks.")
         else:
-            print(_why_none(tracker))
-    if tracker.iwarp_frames:
-        warn(f"the capture holds iWARP (frame {tracker.iwarp_frames[0]}), which rdmascope does not decode")
-    if tracker.is_full:
-        warn(f"more than {MAX_FLOWS:,} connection halves; the calls of later connections are missing")
+            print(_why_none(facts))
+    if iwarp.frames:
+        warn(f"the capture holds iWARP (frame {iwarp.frames[0]}), which rdmascope does not decode")
+    if facts.is_full:
+        warn(f"more than {MAX_FLOWS:,} flows; the calls of later connections are missing")
 
 
-def _why_none(tracker: UpperTracker) -> str:
-    carried = [SERVICE_TITLES[Service(code)] for code in sorted(set(tracker.flows["service"].tolist()) - {0})]
+def _why_none(facts: CallFacts) -> str:
+    carried = [SERVICE_TITLES[Service(code)] for code in sorted(set(facts.flows["service"].tolist()) - {0})]
     if carried:
         return f"No calls. The capture holds {', '.join(carried)}; calls are the requests of NVMe-oF and RPC over RDMA."
     return "No calls: no connection was recognised as NVMe-oF or RPC over RDMA. If one is, name it with --decode-as."

@@ -15,13 +15,13 @@ from rdmascope.cli.decoding import decoding_from
 from rdmascope.cli.judging import settings_from
 from rdmascope.cli.streams import complain, reader_may_leave, warn
 from rdmascope.cluster.runners import Finished, on_cores, on_dask
-from rdmascope.cluster.task import Outcome, Task
 from rdmascope.errors import RdmascopeError
 from rdmascope.facts.finding import Severity
 from rdmascope.present.fleet import fleet_lines
 from rdmascope.present.report import print_json, text_lines
 from rdmascope.present.terminal import Terminal
 from rdmascope.runs.fleet import summarize
+from rdmascope.runs.task import Outcome, Task
 from rdmascope.units import counted, printable
 
 _CAPTURE_NAME = re.compile(r"\.(?:p?cap|pcapng|erf)\d*(?:\.(?:gz|zstd?|xz|lz4))?$", re.IGNORECASE)

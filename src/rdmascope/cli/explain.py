@@ -4,13 +4,14 @@ import argparse
 import difflib
 from collections.abc import Iterator
 
-from rdmascope.analysis.judging import GROUPS, RULES
+from rdmascope.analysis.judging import RULES
 from rdmascope.analysis.tuning import threshold_text
 from rdmascope.cli import DONE
 from rdmascope.errors import RdmascopeError
 from rdmascope.facts.finding import Rule
 from rdmascope.present.columns import aligned
 from rdmascope.present.terminal import Terminal
+from rdmascope.topics.listed import TOPICS
 
 EXAMPLES = """
   rdmascope explain packet-loss
@@ -25,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     terminal = Terminal.of_stdout()
     if args.code is None:
-        for group, rules in GROUPS.items():
+        for group, rules in ((topic.title, topic.rules) for topic in TOPICS):
             print(
                 terminal.styled(group, "bold"),
                 *aligned([(" ", rule.code.ljust(24), rule.title) for rule in rules]),

@@ -12,7 +12,6 @@ from rdmascope.cli.progress import WatchedFiles
 from rdmascope.cli.streams import warn
 from rdmascope.facts.finding import Finding, Severity
 from rdmascope.facts.settings import Pair, Settings
-from rdmascope.transports.bth.follower import Watcher
 
 
 def add_pairs(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +44,7 @@ def add_fail_on(parser: argparse.ArgumentParser) -> None:
         type=str.lower,
         choices=[severity.value for severity in Severity],
         metavar="SEVERITY",
-        help="exit with 1 if a finding is this grave or worse: error, warning or note",
+        help="exit with 1 if a finding is this severe or worse: error, warning or note",
     )
 
 
@@ -62,9 +61,9 @@ def settings_from(args: argparse.Namespace) -> Settings:
     return Settings(args.link_speed, args.expect_pcp, args.expect_dscp, pairs_from(args), dict(args.thresholds))
 
 
-def analyze_files(args: argparse.Namespace, settings: Settings, watchers: Iterable[Watcher] = ()) -> Report:
+def analyze_files(args: argparse.Namespace, settings: Settings) -> Report:
     """The caller prints the report, and then raises its `damage`."""
-    report = analyze(WatchedFiles(args.files), decoding_from(args), settings, watchers)
+    report = analyze(WatchedFiles(args.files), decoding_from(args), settings)
     if unused := tuning.unused_pairs_warning(report.unused_pairs):
         warn(unused)
     return report

@@ -12,7 +12,7 @@ from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding, decoding_from
 from rdmascope.cli.progress import WatchedFiles
 from rdmascope.cli.streams import reader_may_leave, warn
-from rdmascope.errors import RdmascopeError
+from rdmascope.errors import RdmascopeError, UntilDamage
 from rdmascope.facts.settings import Settings
 from rdmascope.present import transactions
 from rdmascope.present.columns import Phrases, joined
@@ -90,16 +90,13 @@ class Pipeline:
 
     def settling(self) -> Iterator[_Settling]:
         began = False
-        try:
+        with UntilDamage(lambda: began) as reading:
             for scanned in read_ahead(map(Scanned, self._batches)):
                 began, self.origin_ns = True, scanned.decoded.batch.origin_ns
                 self.tracker.follow(scanned)
                 while self._ready:
                     yield self._ready.popleft()
-        except RdmascopeError as error:
-            if not began:
-                raise
-            self.damage = error
+        self.damage = reading.damage
         self.tracker.finish()
         yield from self._ready
 

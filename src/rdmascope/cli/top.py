@@ -20,7 +20,7 @@ from rdmascope.capture.device import BUFFER_BYTES, Device, Tuning
 from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding, decoding_from
 from rdmascope.cli.judging import add_settings, settings_from
-from rdmascope.errors import CaptureError, RdmascopeError
+from rdmascope.errors import RdmascopeError, UntilDamage
 from rdmascope.formats.framer import MAX_PACKET_BYTES
 from rdmascope.present.live import screen_lines
 from rdmascope.present.terminal import Terminal
@@ -59,17 +59,12 @@ def run(args: argparse.Namespace) -> int:
         raise RdmascopeError("--snaplen and --buffer need --interface")
     monitor = Monitor(settings_from(args), decoding_from(args), args.idle)
     with closing(_open(args)) as device, _stopped_by_signals(device):
-        watch, damage = _Watch(device, monitor), None
-        try:
-            with _full_screen() if _is_screen() else nullcontext() as keys:
-                watch.run(args.interval, args.duration, keys)
-        except CaptureError as error:
-            if not monitor.packets:
-                raise
-            damage = error
+        watch = _Watch(device, monitor)
+        with UntilDamage(lambda: monitor.packets) as reading, _full_screen() if _is_screen() else nullcontext() as keys:
+            watch.run(args.interval, args.duration, keys)
         print(*watch.screen(last=True), sep="\n")  # on the ordinary screen, where it stays
-    if damage:
-        raise damage
+    if reading.damage:
+        raise reading.damage
     return DONE
 
 

@@ -11,8 +11,8 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from rdmascope import __version__
-from rdmascope.cluster.task import Outcome, Task, perform
 from rdmascope.errors import RdmascopeError
+from rdmascope.runs.task import Outcome, Task, perform
 from rdmascope.units import counted, printable
 
 LOCAL = "local"

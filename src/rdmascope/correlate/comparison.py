@@ -13,6 +13,7 @@ from rdmascope.correlate.sightings import CONGESTED
 from rdmascope.correlate.taps import FlowNumbers, SpooledCapture, sampled
 from rdmascope.decode.found import Ints
 from rdmascope.kernel.rows import Table
+from rdmascope.tally.evidence import FRAMES_KEPT
 from rdmascope.threads import read_ahead
 from rdmascope.transports.bth.marks import Flag
 from rdmascope.wire.opcodes import OPCODES, Role
@@ -20,7 +21,6 @@ from rdmascope.wire.opcodes import OPCODES, Role
 TIMED_PACKETS = 1 << 17
 LEAST_TIMED_A_ROUTE = 64
 MOST_IN_A_DEAD_FLOW = 4096  # a QP that is never answered soon stops sending
-EXAMPLES = 12
 
 _IS_CNP = np.array([code in OPCODES and OPCODES[code].role == Role.CNP for code in range(256)])
 
@@ -133,7 +133,7 @@ class Comparison:
         for route in np.unique(routes).tolist():
             own, changes = np.sort(rows[routes == route]), self.changes[route]
             changes.counts[what] += len(own)
-            own = own[: EXAMPLES - len(changes.examples[what])]
+            own = own[: FRAMES_KEPT - len(changes.examples[what])]
             frames = (side["frame"][own].tolist() for side in (settled.first, settled.second))
             changes.examples[what] += zip(*frames, strict=True)
 

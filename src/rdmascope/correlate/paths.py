@@ -123,5 +123,5 @@ def _unshared(taps: list[SpooledCapture], flows: FlowNumbers) -> Iterator[Unshar
     packets, routes = np.stack([tap.flow_packets() for tap in taps]), flows.route_numbers()
     for flow in np.flatnonzero(np.count_nonzero(packets, axis=0) == 1).tolist():
         tap = taps[packets[:, flow].argmax()]
-        source, destination = flows.routes[routes[flow]]
+        _, source, destination = flows.routes[routes[flow]]
         yield Unshared(tap.name, source, destination, flows.qpns[flow], int(packets[:, flow].sum()))

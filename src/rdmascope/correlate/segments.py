@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from rdmascope.batch import Mask
-from rdmascope.correlate.comparison import EXAMPLES, Comparison
+from rdmascope.correlate.comparison import Comparison
 from rdmascope.correlate.result import Delay, Lost, Remark, Segment
 from rdmascope.correlate.sightings import CONGESTED
 from rdmascope.correlate.taps import FlowNumbers, SpooledCapture
+from rdmascope.facts.priority import Priority
 from rdmascope.kernel.rows import Table
-from rdmascope.transports.bth.marks import Priority
+from rdmascope.tally.evidence import FRAMES_KEPT
 
 
 @dataclass
@@ -47,7 +48,7 @@ class Leg:
         changes, ordered_by = comparison.changes[route], comparison.ordered_by[route]
         kinds = {"reordered": "reordered", "corrupted": f"bad at {1 - side}"}
         frames = {name: [pair[1 - side] for pair in changes.examples[kind]] for name, kind in kinds.items()}
-        names, hosts = (self.upstream.name, self.downstream.name), flows.routes[route]
+        names, hosts = (self.upstream.name, self.downstream.name), flows.routes[route][1:]
         segment = Segment(
             *hosts,
             *names,
@@ -61,7 +62,7 @@ class Leg:
             corrupted=changes.counts[kinds["corrupted"]],
             remarked=_remarks(changes.marks, side),
             delay_ns=self._delay(),
-            frames={"duplicated": self.duplicates["frame"][:EXAMPLES].tolist(), **frames},
+            frames={"duplicated": self.duplicates["frame"][:FRAMES_KEPT].tolist(), **frames},
         )
         rows = self.missing[lost][["frame", "flow", "psn", "opcode"]].tolist()
         sure = (self.proved[lost] & (ordered_by != "assumed")).tolist()

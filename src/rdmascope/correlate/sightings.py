@@ -8,7 +8,7 @@ from cython import address
 from rdmascope.kernel.rows import Table, struct_type
 
 if not cython.compiled:
-    from rdmascope.kernel.native import ByteArray, Bytes, IntArray, address, be16, i64, part, u8, whole, wrapped
+    from rdmascope.kernel.native import ByteArray, Bytes, IntArray, address, be16, i64, part, spread, u8, whole, wrapped
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
     from rdmascope.transports.bth.marks import Flag, Shape
     from rdmascope.wire.opcodes import Role
@@ -22,14 +22,13 @@ ROW = struct_type(__file__, "Row")
 CONGESTED = 1 << 20
 
 CONGESTED_MARK: i64 = cython.declare(i64, CONGESTED)
-MIXER: i64 = cython.declare(i64, 0x2545F4914F6CDD1D)
 
 
 @cython.cfunc
 @cython.nogil
 @cython.inline
 def _scrambled(word: i64) -> i64:
-    word = wrapped(word * MIXER)
+    word = spread(word)
     return word ^ (word >> 33 & 0x7FFFFFFF)
 
 

@@ -1,17 +1,16 @@
 """A capture boiled down to one small row a packet, in a temporary file that can be read again and again."""
 
-import ipaddress
 from collections.abc import Iterator
-from typing import IO, NamedTuple
+from typing import IO
 
 import numpy as np
 
 from rdmascope.correlate.sightings import ROW, fill
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
-from rdmascope.errors import CaptureError, RdmascopeError
+from rdmascope.errors import CaptureError, RdmascopeError, UntilDamage
 from rdmascope.files.source import FileSource
-from rdmascope.identify.address import Family
+from rdmascope.identify.key import QUEUE_MASK, Route
 from rdmascope.kernel.rows import Table
 from rdmascope.reading import Decoding, decode_ahead
 from rdmascope.threads import read_ahead
@@ -23,11 +22,6 @@ BLOCK_ROWS = 1 << 15
 LONGEST_NS = 2**61  # allows for a clock that starts in 1970 and is then set; sums of a few such times fit in 64 bits
 CLOCK_STEP_NS = 10_000_000  # time that runs back further than this was set back; less is a capture's own disorder
 DOUBLED = 1.9  # packets stored for each one sent; a storm of resends stays below this
-
-
-class Route(NamedTuple):
-    source: str
-    destination: str
 
 
 class FlowNumbers:
@@ -47,11 +41,10 @@ class FlowNumbers:
         return np.array(self._route_of, np.int64)
 
     def number(self, key: tuple[int, ...]) -> int:
-        """Of a row of `RecordMaker.keys`."""
-        family, qpn = Family(key[4] >> 48 & 15), key[4] & 0xFFFFFF
-        route = Route(_address(family, *key[:2]), _address(family, *key[2:4]))
+        """Of a row of a `KeyTable`."""
+        route, qpn = Route.of_entry(key), key[5] & QUEUE_MASK
         if route not in self._route_numbers:
-            for way in (route, Route(*route[::-1])):
+            for way in (route, route.way_back):
                 self._route_numbers.setdefault(way, len(self.routes))
                 self.routes.append(way)
         name = self._route_numbers[route], qpn
@@ -60,13 +53,6 @@ class FlowNumbers:
             self._route_of.append(name[0])
             self.qpns.append(qpn)
         return self._numbers[name]
-
-
-def _address(family: Family, high: int, low: int) -> str:
-    if family in (Family.LID, Family.IPV4):
-        return str(low if family == Family.LID else ipaddress.IPv4Address(low))
-    address = ipaddress.IPv6Address(high % 2**64 << 64 | low % 2**64)
-    return f"::ffff:{address.ipv4_mapped}" if address.ipv4_mapped else str(address)
 
 
 def sampled(identities: Ints, shares: float | np.ndarray) -> np.ndarray:
@@ -91,25 +77,21 @@ class SpooledCapture:
     def __init__(self, source: FileSource, decoding: Decoding, flows: FlowNumbers, spool: IO[bytes]) -> None:
         self.name = str(source.paths[0])
         self.packets = self.rdma_packets = self.origin_ns = self.end = 0
-        self.damage: CaptureError | None = None
         self._flows, self._spool, self._recorder = flows, spool, RecordMaker()
         self._flow_of_key = np.empty(0, np.int64)
         self._key_packets = np.empty(0, np.int64)
         self._last_time = self._set_back = 0
-        try:
+        with UntilDamage(lambda: self.packets) as reading:
             for decoded, records in read_ahead(map(self._recorded, decode_ahead(source.batches(), decoding, ()))):
                 self._add(decoded, records)
-        except CaptureError as error:
-            if not self.packets:
-                raise
-            self.damage = error
+        self.damage = reading.damage
         self.dropped = source.dropped()
         self._doubled_flows, self._copies = self._doubling()
 
     def _doubling(self) -> tuple[Ints, int]:
         """The flows of the routes on which the capture stores nearly every packet several times, and how many times."""
         used = np.flatnonzero(self._flow_of_key >= 0)
-        flows, keys, packets = self._flow_of_key[used], self._recorder.keys[used], self._key_packets[used]
+        flows, keys, packets = self._flow_of_key[used], self._recorder.keys.rows[used], self._key_packets[used]
         routes = self._flows.route_numbers()[flows]
         stored, originals, at_once = (
             np.bincount(routes, counts)[routes] for counts in (packets, keys["originals"], keys["repeated"])
@@ -137,12 +119,13 @@ class SpooledCapture:
     def _recorded(self, decoded: Decoded) -> tuple[Decoded, Table]:
         batch = decoded.batch
         records = np.empty(len(batch), RECORD)
-        _, written = self._recorder.record(batch.data, batch.frames, decoded.layers, decoded.icrc, 0, records, [])
+        _, written = self._recorder.record(batch.data, batch.frames, decoded.layers, decoded.icrc, 0, records)
+        self._recorder.take_handshakes()  # of no use here
         records = records[:written]
         if not records["key"].all():
             records = records[(records["key"] != 0) | (records["flags"] != Flag.HANDSHAKE.value)]  # not TCP
             if not records["key"].all():
-                most = len(self._recorder.keys) - 1
+                most = len(self._recorder.keys.rows) - 1
                 raise RdmascopeError(
                     f"{printable(self.name)} has more than {most:,} QPs: filter it with `dump -w` first"
                 )
@@ -168,7 +151,7 @@ class SpooledCapture:
         return steady
 
     def _rows(self, decoded: Decoded, times: Ints, records: Table) -> Table:
-        if added := len(self._recorder.keys) - len(self._flow_of_key):
+        if added := len(self._recorder.keys.rows) - len(self._flow_of_key):
             self._flow_of_key = np.pad(self._flow_of_key, (0, added), constant_values=-1)
             self._key_packets = np.pad(self._key_packets, (0, added))
         packets = decoded.batch.data, decoded.batch.frames, decoded.layers, times
@@ -178,4 +161,4 @@ class SpooledCapture:
             if done == len(rows):
                 return rows
             key = records["key"][done]
-            self._flow_of_key[key] = self._flows.number(self._recorder.keys[key].item())
+            self._flow_of_key[key] = self._flows.number(self._recorder.keys.rows[key].item())

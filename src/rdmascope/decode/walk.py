@@ -6,7 +6,7 @@ Each step reads only what tells it the next layer, and stops quietly where the c
 import cython
 from cython import address
 
-from rdmascope.wire.fabric import HOLDS_DC, HOLDS_MAD, HOLDS_TCP, NO_OPCODE
+from rdmascope.wire.fabric import HOLDS_CUT_BTH, HOLDS_DC, HOLDS_MAD, HOLDS_TCP, NO_OPCODE
 from rdmascope.wire.transport import DC_SHIFTS, PAYLOAD_OFFSETS
 from rdmascope.wire.tunnel import INFINIBAND_MIRROR
 
@@ -43,6 +43,7 @@ MAD: i64 = cython.declare(i64, HOLDS_MAD)
 
 
 DC: i64 = cython.declare(i64, HOLDS_DC)
+CUT_BTH: i64 = cython.declare(i64, HOLDS_CUT_BTH)
 MIRRORED: i64 = cython.declare(i64, INFINIBAND_MIRROR)
 DC_SHIFT = cython.declare(cython.int[256], DC_SHIFTS)  # type: ignore[misc, valid-type]
 ABSENT: i64 = cython.declare(i64, NO_OPCODE)
@@ -75,6 +76,7 @@ def walk(
             put8(noted, row, _any_packet(packet, found, frame.link, frame.wire, roce_port))
             put8(codes, row, u8(packet, found.bth) if 0 <= found.bth < found.limit else ABSENT)
             contents |= 1 << found.fabric | TCP * (found.tcp >= 0) | MAD * (found.mad >= 0) | DC * (found.dc >= 0)
+            contents |= CUT_BTH * (found.bth >= 0 and found.bth + 12 > frame.captured)
             row += 1
     return contents
 

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from rdmascope.facts.connection import Connection
 from rdmascope.facts.facts import Case, Facts
-from rdmascope.facts.finding import MAX_FRAMES, Confidence, Finding, Severity
-from rdmascope.transports.bth.pairing.connection import Connection
+from rdmascope.facts.finding import Confidence, Finding, Severity
+from rdmascope.tally.evidence import FRAMES_KEPT
 from rdmascope.units import counted
 from rdmascope.wire.fabric import Fabric
 from rdmascope.wire.transport import PSN_MASK
@@ -39,7 +40,7 @@ def psn_filter(connection: Connection | None, psns: Sequence[int]) -> str:
     if connection is None or connection.fabric >= Fabric.OPA_9B:
         return ""
     listed = ", ".join(map(str, dict.fromkeys(psn & PSN_MASK for psn in psns)))
-    return f"{connection.filter} and bth.psn in {{{listed}}}"
+    return f"{connection.filter} and {connection.flows[0].dialect.sequence} in {{{listed}}}"
 
 
 def direction(facts: Facts, cases: Sequence[Case]) -> str:
@@ -63,7 +64,7 @@ def finding_from(
     """For cases of one connection."""
     connection = cases[0].connection
     first = sorted(pair for case in cases for pair in zip(case.evidence.frames, case.evidence.psns, strict=True))
-    frames, psns = zip(*first[:MAX_FRAMES], strict=True)
+    frames, psns = zip(*first[:FRAMES_KEPT], strict=True)
     return Finding(
         code=code,
         severity=severity,

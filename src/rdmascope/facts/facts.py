@@ -1,30 +1,29 @@
-"""All that the trackers learnt from one capture. Rules read this and nothing else."""
+"""All that one pass learnt from a capture. Rules read this and nothing else."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
+from rdmascope.facts.capture import CaptureFacts
+from rdmascope.facts.connection import Connection, RequestStream
+from rdmascope.facts.connections import Connections
+from rdmascope.facts.flows import FlowFacts
+from rdmascope.facts.followed import Limit
 from rdmascope.facts.settings import Settings
+from rdmascope.identify.address import Address
+from rdmascope.identify.key import End
+from rdmascope.tally.evidence import Evidence
 from rdmascope.tally.seen import Seen
-from rdmascope.tally.tally import Evidence
-from rdmascope.topics.calls.tracker import UpperTracker
-from rdmascope.topics.capture.quality import QualityTracker
-from rdmascope.topics.congestion.pauses import PauseTracker
-from rdmascope.topics.management.tracker import ManagementTracker
-from rdmascope.topics.omni_path.tracker import OmniPathTracker
-from rdmascope.topics.priority import conversations as priorities
-from rdmascope.topics.priority.bursts import BurstTracker
-from rdmascope.transports.bth.congestion import CongestionTracker
-from rdmascope.transports.bth.flow import FlowState
-from rdmascope.transports.bth.follower import ConnectionTracker
-from rdmascope.transports.bth.pairing.connection import Connection, End, RequestStream
 from rdmascope.units import printable
-from rdmascope.wire.opcodes import Transport
+
+_Derived = TypeVar("_Derived")
+_Own = TypeVar("_Own", bound="TopicFacts")
 
 
 class Case(NamedTuple):
-    """Evidence from one flow's sequence, whose requester is the `sender`; or from the packets of one flow."""
+    """Evidence from one stream of requests, whose requester is the `sender`; or from the packets of one flow."""
 
     what: Seen
     evidence: Evidence
@@ -32,50 +31,72 @@ class Case(NamedTuple):
     sender: End
     receiver: End
     stream: RequestStream | None = None
-    flow: FlowState | None = None
+    flow: FlowFacts | None = None
+
+
+class TopicFacts:
+    """What a topic's own tracker learnt. Other topics get only what these methods give."""
+
+    def host_names(self) -> Mapping[str, str]:
+        """By address. They may come from the wire, and hold anything."""
+        return {}
+
+    def limits(self) -> Sequence[Limit]:
+        return ()
+
+    def needs_renewal(self) -> bool:
+        """Whether its tracker has stopped at a limit that an endless capture must not stay at."""
+        return False
 
 
 @dataclass(frozen=True, eq=False)
 class Facts:
     settings: Settings
-    quality: QualityTracker
-    transport: ConnectionTracker
-    management: ManagementTracker
-    omni_path: OmniPathTracker
-    upper: UpperTracker
-    pauses: PauseTracker
-    bursts: BurstTracker
-    congestion: CongestionTracker
+    capture: CaptureFacts
+    connections: Connections
+    topics: Sequence[TopicFacts]
+
+    def __getitem__(self, kind: type[_Own]) -> _Own:
+        return cast(_Own, self._by_type[kind])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the objects that were built on demand."""
+        return {member.name: getattr(self, member.name) for member in fields(self)}
+
+    def derived(self, work_out: Callable[["Facts"], _Derived]) -> _Derived:
+        """Something that several rules need, worked out once."""
+        if work_out not in self._derived:
+            self._derived[work_out] = work_out(self)
+        return cast(_Derived, self._derived[work_out])
 
     @cached_property
-    def connections(self) -> list[Connection]:
-        return self.transport.connections()
+    def _derived(self) -> dict[object, object]:
+        return {}
 
     @cached_property
     def troubled_streams(self) -> list[tuple[Connection, RequestStream]]:
         """Those that saw a NAK or a resend."""
-        return [
-            (connection, stream)
-            for connection in self.connections
-            for stream in connection.streams
-            if stream.sequence.resend_causes
-        ]
+        every = ((connection, stream) for connection in self._troubled.values() for stream in connection.streams)
+        return [(connection, stream) for connection, stream in every if stream.requests.recovery]
 
-    @cached_property
-    def conversations(self) -> list[priorities.Conversation]:
-        """The priorities of every exchange, in the order of their first frames."""
-        found = [*map(priorities.of_connection, self.connections), *self.bursts.bursts]
-        found += [priorities.of_exchange(lone) for lone in self.transport.exchanges.all if not lone.connection]
-        return sorted((some for some in found if some.uses), key=lambda some: some.first_frame)
-
-    @cached_property
-    def mixed_conversations(self) -> list[priorities.Conversation]:
-        """Those that may be at odds with themselves."""
-        return [*map(priorities.of_connection, filter(priorities.may_differ, self.connections)), *self.bursts.bursts]
+    @property
+    def untracked(self) -> list[Evidence]:
+        """Packets of flows past a transport's limit."""
+        return [own.untracked for own in self.connections.transports if own.untracked.count]
 
     @property
     def unjudged_packets(self) -> int:
-        return self.transport.untracked.count + sum(evidence.count for evidence in self.quality.unjudged.values())
+        return sum(evidence.count for evidence in (*self.untracked, *self.capture.unjudged.values()))
+
+    @property
+    def undecoded_frames(self) -> list[int]:
+        """Of iWARP."""
+        return [frame for own in self.connections.transports for frame in own.undecoded]
+
+    @property
+    def limits(self) -> list[Limit]:
+        of_transports = [limit for own in self.connections.transports for limit in own.limits]
+        return of_transports + [limit for topic in self.topics for limit in topic.limits()]
 
     def cases(self, *kinds: Seen) -> list[Case]:
         return [case for kind in kinds for case in self._cases.get(kind, ())]
@@ -88,28 +109,46 @@ class Facts:
         return grouped
 
     def host(self, address: str) -> str:
-        """An address as a sentence has it. A LID gets its node's description, if the capture holds that."""
-        if not address.isdigit():
-            return address
-        name = self.management.names.get(int(address))
-        return f"{printable(name)} (LID {address})" if name else f"LID {address}"
+        """An address as a sentence has it, with its host's name if that is known."""
+        words = f"LID {address}" if Address(address).is_lid else address
+        name = self._host_names.get(address)
+        return f"{printable(name)} ({words})" if name else words
 
     def end(self, end: End) -> str:
         return self.host(end.address) if end.qpn is None else f"{self.host(end.address)} QP {end.qpn}"
 
     @cached_property
+    def _by_type(self) -> dict[type, TopicFacts]:
+        return {type(own): own for own in self.topics}
+
+    @cached_property
+    def _host_names(self) -> dict[str, str]:
+        return {address: name for topic in self.topics for address, name in topic.host_names().items()}
+
+    @cached_property
+    def _troubled(self) -> dict[int, Connection]:
+        return {found.id: found for found in self.connections.with_flows(self.connections.troubled())}
+
+    @cached_property
     def _cases(self) -> dict[Seen, list[Case]]:
         cases = defaultdict(list)
-        for connection in self.connections:
-            for stream in connection.streams:
-                for what, evidence in stream.sequence.events.items():
-                    # A DC initiator spends its PSNs on many targets, so a gap towards one says nothing.
-                    if connection.transport == Transport.DC and what in (Seen.MISSED, Seen.PROBABLY_MISSED):
-                        continue
-                    cases[what].append(Case(what, evidence, connection, stream.requester, stream.responder, stream))
-        for flow in self.transport.flows:
-            for what, evidence in flow.events.items():
-                sender = End(flow.name.source, flow.peer.name.qpn if flow.peer else flow.name.source_qpn)
-                receiver = End(flow.name.destination, flow.name.qpn)
-                cases[what].append(Case(what, evidence, flow.connection, sender, receiver, flow=flow))
+        for case in (*self._stream_cases(), *self._flow_cases()):
+            cases[case.what].append(case)
         return cases
+
+    def _stream_cases(self) -> Iterator[Case]:
+        for connection in self._troubled.values():
+            for stream in connection.streams:
+                for what, evidence in stream.requests.events.items():
+                    yield Case(what, evidence, connection, stream.requester, stream.responder, stream)
+
+    def _flow_cases(self) -> Iterator[Case]:
+        connections = self.connections
+        alone = connections.flows_where(connections.troubled() & (connections.flows["connection"] == 0))
+        flows = [*alone, *(flow for connection in self._troubled.values() for flow in connection.flows if flow.events)]
+        for flow in sorted(flows, key=lambda flow: flow.serial):
+            connection = self._troubled.get(flow.connection)
+            peer = connection and connection.peer_of(flow)
+            sender = End(flow.key.source, peer.key.queue if peer else flow.key.source_queue)
+            for what, evidence in flow.events.items():
+                yield Case(what, evidence, connection, sender, End(flow.key.destination, flow.key.queue), flow=flow)

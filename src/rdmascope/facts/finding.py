@@ -6,11 +6,10 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rdmascope.facts.settings import Threshold
+from rdmascope.tally.evidence import FRAMES_KEPT
 
 if TYPE_CHECKING:
     from rdmascope.facts.facts import Facts
-
-MAX_FRAMES = 12
 
 
 class Severity(StrEnum):
@@ -51,7 +50,7 @@ class Finding:
     caused_by: str | None = None  # the code, on the same connection, that this one follows from
 
     def __post_init__(self) -> None:
-        self.frames = sorted({int(frame) for frame in self.frames if frame > 0})[:MAX_FRAMES]
+        self.frames = sorted({int(frame) for frame in self.frames if frame > 0})[:FRAMES_KEPT]
         if self.frames and not self.filter:
             self.filter = f"frame.number in {{{', '.join(map(str, self.frames))}}}"
 

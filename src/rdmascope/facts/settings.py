@@ -24,6 +24,8 @@ class Settings:
     expect_dscp: int | None = None
     pairs: tuple[Pair, ...] = ()
     thresholds: Mapping[str, float] = field(default_factory=dict)
+    charts: bool = False  # keep the packets that they are drawn from
+    endless: bool = False  # the capture is live, and idle connections will be forgotten
 
     def __getitem__(self, threshold: Threshold) -> float:
         return self.thresholds.get(threshold.name, threshold.default)

@@ -1,6 +1,18 @@
 """The packets and sums that charts are drawn from."""
 
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from rdmascope.decode.found import Ints
+from rdmascope.facts.flows import FlowFacts
+from rdmascope.facts.rows import SERIALS_EACH
+from rdmascope.kernel.rows import Table
+from rdmascope.tally.timeline import SHORTEST_STEP_NS
+
+MAX_STEPS = 4096
 
 
 class PointKind(IntEnum):
@@ -32,3 +44,54 @@ class Sum(IntEnum):
     RNR_NAKS = 4
     CNPS = 5
     MARKS = 6  # CE or FECN
+
+
+@dataclass(frozen=True, eq=False)
+class TimeSums:
+    """Row i covers `step_ns` from `start_ns + i * step_ns`, and has a column for each `Sum`."""
+
+    start_ns: int = 0
+    step_ns: int = SHORTEST_STEP_NS
+    rows: Ints = field(default_factory=lambda: np.zeros((MAX_STEPS, len(Sum)), np.int64))
+    span: tuple[int, int] | None = None
+
+    def covering(self, first_ns: int, last_ns: int) -> "TimeSums":
+        """With the steps doubled until they reach over these times too."""
+        earliest, latest = self.span or (first_ns, last_ns)
+        earliest, latest = span = min(earliest, first_ns), max(latest, last_ns)
+        step_ns = self.step_ns
+        while latest // step_ns - earliest // step_ns >= MAX_STEPS:
+            step_ns *= 2
+        start_ns = earliest // step_ns * step_ns
+        if (start_ns, step_ns) == (self.start_ns, self.step_ns):
+            return replace(self, span=span)
+        used, rows = np.flatnonzero(self.rows.any(axis=1)), np.zeros_like(self.rows)
+        steps = (self.start_ns // self.step_ns + used) // (step_ns // self.step_ns) - start_ns // step_ns
+        np.add.at(rows, steps, self.rows[used])
+        return TimeSums(start_ns, step_ns, rows, span)
+
+
+class Lane(NamedTuple):
+    """The requests, or the responses, of one flow."""
+
+    points: Table  # in the order of their frames
+    packets: int  # that they were picked from
+
+
+@dataclass(frozen=True, eq=False)
+class Traces:
+    sums: TimeSums
+    picked: Table  # of `Point`s
+    picked_lanes: Table  # side by side, which makes each search quick
+    latest: Table  # a row of points for each lane
+    packets: Ints  # by lane
+
+    def lane(self, flow: FlowFacts | None, *, responses: bool) -> Lane:
+        """Empty for a flow past the limit."""
+        if flow is None or (lane := 2 * (flow.serial % SERIALS_EACH) + responses) >= len(self.packets):
+            return Lane(self.picked[:0], 0)
+        packets = int(self.packets[lane])
+        points = np.concatenate(
+            [self.picked.take(np.flatnonzero(self.picked_lanes == lane)), self.latest[lane, :packets]]
+        )
+        return Lane(points[np.unique(points["frame"], return_index=True)[1]], packets)

@@ -1,6 +1,6 @@
 """Tells a file's format from its first bytes, never from its name."""
 
-import codecs
+import json
 import re
 
 from rdmascope.formats import erf, pcap, pcapng
@@ -22,18 +22,13 @@ def by_content(head: bytes) -> Framer | None:
 
 
 def text_encoding(head: bytes) -> str | None:
-    """None if the bytes are not text. Without a byte-order mark, UTF-16 shows by the zero in every other byte."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    else:
-        encoding = "utf-16-be" if head[:1] == b"\0" else "utf-16-le" if head[1:2] == b"\0" else "utf-8"
+    """None if the bytes are not text."""
+    encoding = json.detect_encoding(head)
     sample = head[:TEXT_SNIFF_BYTES].decode(encoding, "replace")
-    is_text = not _CONTROL.search(sample) and (encoding in ("utf-8", "utf-16", "utf-32") or sample[:4].isascii())
-    return encoding if is_text else None
+    is_guess = encoding.endswith(("-be", "-le"))  # from the zeros in the first bytes
+    return None if _CONTROL.search(sample) or (is_guess and not sample[:4].isascii()) else encoding
 
 
 def user_text(raw: bytes) -> str:
     """A small file that a person wrote, such as rules or a map of QPs."""
-    return raw.decode(text_encoding(raw) or "utf-8", "replace").removeprefix("\ufeff")
+    return raw.decode(json.detect_encoding(raw), "replace")

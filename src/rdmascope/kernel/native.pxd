@@ -100,6 +100,9 @@ cdef inline i64 word32(Bytes b, i64 at, bint big) except -1 nogil:
 cdef inline i64 wrapped(i64 value) noexcept nogil:
     return value
 
+cdef inline i64 spread(i64 value) noexcept nogil:
+    return <i64> (<uint64_t> value * <uint64_t> 0x2545F4914F6CDD1D)
+
 cdef inline i64 unwrap_psn(i64 wire_psn, i64 near) noexcept nogil:
     return near + (wire_psn - near + 0x800000 & 0xFFFFFF) - 0x800000
 

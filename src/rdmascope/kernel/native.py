@@ -16,6 +16,8 @@ IntArray: TypeAlias = NDArray[np.int64]
 IntTable: TypeAlias = NDArray[np.int64]
 OffsetTable: TypeAlias = NDArray[np.int32]
 
+SPREAD = 0x2545F4914F6CDD1D
+
 
 class _Pointer:
     """A row of a table. Its members read as plain integers, which widen in arithmetic as C's do."""
@@ -91,6 +93,11 @@ def word32(b: Bytes, at: int, big: bool) -> int:
 def wrapped(value: int) -> int:
     """The result of arithmetic that may overflow 64 bits, as C leaves it."""
     return (int(value) + 2**63) % 2**64 - 2**63
+
+
+def spread(value: int) -> int:
+    """A step of a hash: each bit has a say in all higher ones."""
+    return wrapped(int(value) * SPREAD)
 
 
 def unwrap_psn(wire_psn: int, near: int) -> int:

@@ -23,7 +23,7 @@ def screen_lines(look: Look, source: str, remarks: Sequence[str], terminal: Term
         return terminal.styled(text, style) if style else text
 
     dropped = "unknown" if look.dropped is None else f"{look.dropped:,}"
-    rate = units.speed(_per_second(8 * sum(activity.recent["payload_bytes"] for activity in look.activities), look))
+    rate = units.speed(_per_second(8 * look.recent["payload_bytes"], look))
     troubles = ", ".join(f"{title} {look.totals[name]:,}" for name, title in _TROUBLES.items())
     clock = f"{_clock(look.time_ns)}  " if look.time_ns else ""
     lines = [
@@ -31,7 +31,7 @@ def screen_lines(look: Look, source: str, remarks: Sequence[str], terminal: Term
             f"{clock}{counted(look.packets, 'packet')}, dropped: {dropped}  {source}",
             "warning" if look.dropped else "bold",
         ),
-        line(f"{rate} on {counted(len(look.activities), 'connection')}, {look.evicted:,} evicted; {troubles}"),
+        line(f"{rate} on {counted(look.connections, 'connection')}, {look.evicted:,} evicted; {troubles}"),
         *(line(text, "warning") for remark in remarks for text in terminal.wrapped(remark)),
         "",
     ]

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from rdmascope.facts.facts import Facts
+from rdmascope.facts.priority import Priority
 from rdmascope.present.columns import aligned
 from rdmascope.topics.priority import audit
-from rdmascope.topics.priority.conversations import Conversation, PacketRole, Use
-from rdmascope.transports.bth.marks import Priority
+from rdmascope.topics.priority.conversations import Conversation, PacketRole, Use, every_conversation
 
 _HEADINGS: dict[PacketRole, str] = {"cm": "CM", "data": "Data", "response": "Resp", "cnp": "CNP"}
 
@@ -43,7 +43,7 @@ class Audited(NamedTuple):
 
 def audited(facts: Facts) -> Iterator[Audited]:
     checks = audit.checks(facts.settings)
-    for conversation in facts.conversations:
+    for conversation in facts.derived(every_conversation):
         found = {code: [difference.use for difference in check(conversation)] for code, check in checks.items()}
         yield Audited(conversation, {code: uses for code, uses in found.items() if uses})
 

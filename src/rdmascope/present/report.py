@@ -4,8 +4,10 @@ import json
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from heapq import nlargest, nsmallest
+from heapq import nsmallest
 from typing import Any
+
+import numpy as np
 
 from rdmascope import units
 from rdmascope.analysis.judging import RULES
@@ -103,21 +105,22 @@ def _consequences(report: Report) -> dict[tuple[str, int | None], list[Finding]]
 def _connection_lines(report: Report, terminal: Terminal) -> Iterator[str]:
     connections = report.facts.connections
     if len(connections) <= 2 * SHOWN_CONNECTIONS:
-        groups = {"Connections": connections}
+        groups = {"Connections": list(range(1, len(connections) + 1))}
     else:
         harm: dict[int, tuple[int, int, int]] = {}
         for finding in report.findings:
             if finding.connection and finding.severity != Severity.NOTE:
                 rank, lost_ns, count = harm.get(finding.connection, (finding.severity.rank, 0, 0))
                 harm[finding.connection] = rank, lost_ns - finding.details.get("time_lost_ns", 0), count - finding.count
-        busiest = nlargest(SHOWN_CONNECTIONS, connections, key=lambda connection: connection.payload_bytes)
-        worst = [connections[number - 1] for number in nsmallest(SHOWN_CONNECTIONS, harm, key=harm.__getitem__)]
+        sent = connections.summed(connections.flows["payload_bytes"] + connections.flows["response_bytes"])
+        busiest = (np.argsort(-sent, kind="stable")[:SHOWN_CONNECTIONS] + 1).tolist()
+        worst = nsmallest(SHOWN_CONNECTIONS, harm, key=harm.__getitem__)
         groups = {
             f"Busiest of {len(connections):,} connections": busiest,
             f"Worst of {len(harm):,} with findings": worst,
         }
     for title, some in groups.items():
-        if rows := [connection_row(report.facts, connection) for connection in some]:
+        if rows := [connection_row(report.facts, connections.by_id(number)) for number in some]:
             yield from ("", terminal.styled(title, "bold"))
             yield from (f"  {line}" for line in table_lines(report.facts, rows))
 

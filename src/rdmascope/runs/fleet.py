@@ -5,9 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from rdmascope.cluster.task import Outcome
+from rdmascope.runs.task import Outcome
+from rdmascope.topics.priority.rules import TOPIC as PRIORITY
 
 FAULTS = ("loss", "rnr_naks", "pauses", "priority_faults")
+PRIORITY_CODES = {*PRIORITY.codes, "priority-not-paused"}
 LOSS_CODES = ("packet-loss", "response-loss", "ack-lost", "uc-loss", "retransmit-timeout")
 # What gives a host the chance of each fault. A host is compared with the others for the same amount of it.
 EXPOSURE = {"loss": "packets", "rnr_naks": "packets", "pauses": "captures", "priority_faults": "connections"}
@@ -35,7 +37,7 @@ def _faults(report: _Report) -> defaultdict[int | None, _Figures]:
     for finding in report["findings"]:
         if finding["code"] in LOSS_CODES:
             found[finding["connection"]]["loss"] += finding["count"]
-        elif finding["code"].startswith("priority-") and finding["severity"] != "note":
+        elif finding["code"] in PRIORITY_CODES and finding["severity"] != "note":
             found[finding["connection"]]["priority_faults"] += finding["count"]
     return found
 

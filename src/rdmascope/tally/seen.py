@@ -2,8 +2,6 @@
 
 from enum import IntEnum, auto
 
-FRAMES_KEPT = 12  # as in tally.pxd
-
 
 class Seen(IntEnum):
     """The comments say what `Evidence.total` sums."""
@@ -46,3 +44,6 @@ class Seen(IntEnum):
     REMOTE_ACCESS = auto()
     REMOTE_OPERATION = auto()
     BEYOND_MEMORY = auto()  # a packet older than the window that is kept
+
+
+LOSSES = (Seen.LOST_BEFORE_TAP, Seen.LOST_AFTER_TAP, Seen.LOST_SOMEWHERE, Seen.RESENT_WITHOUT_NAK)

@@ -1,6 +1,5 @@
 """Sums over time in bounded memory: the steps double in length whenever the span outgrows them."""
 
-import threading
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
@@ -25,7 +24,6 @@ class Timeline:
     def __init__(self) -> None:
         self.step_ns = SHORTEST_STEP_NS
         self.sums: defaultdict[Series, Counter[int]] = defaultdict(Counter)  # by time // step_ns
-        self._lock = threading.Lock()  # pauses and marks are tracked in different threads
         self._span: tuple[int, int] | None = None
 
     @property
@@ -43,24 +41,35 @@ class Timeline:
                 for step, amount in sums.items():
                     merged[step // factor] += amount
 
+    def copy(self) -> "Timeline":
+        return self + Timeline()
+
+    def __add__(self, other: "Timeline") -> "Timeline":
+        both = Timeline()
+        for span in filter(None, (self._span, other._span)):
+            both.cover(*span)
+        for one in (self, other):
+            for series, sums in one.sums.items():
+                for step, amount in sums.items():
+                    both.sums[series][step * one.step_ns // both.step_ns] += amount
+        return both
+
     def count(self, series: list[Series], which: Ints, times: Ints) -> None:
         """One event at each time, in the series that `which` indexes."""
         if not len(times):
             return
-        with self._lock:
-            self.cover(int(times.min()), int(times.max()))
-            first = self.steps.start
-            cells, counts = np.unique(which * MAX_STEPS + (times // self.step_ns - first), return_counts=True)
-            for cell, count in zip(cells.tolist(), counts.tolist(), strict=True):
-                self.sums[series[cell // MAX_STEPS]][first + cell % MAX_STEPS] += count
+        self.cover(int(times.min()), int(times.max()))
+        first = self.steps.start
+        cells, counts = np.unique(which * MAX_STEPS + (times // self.step_ns - first), return_counts=True)
+        for cell, count in zip(cells.tolist(), counts.tolist(), strict=True):
+            self.sums[series[cell // MAX_STEPS]][first + cell % MAX_STEPS] += count
 
     def add_intervals(self, series: Series, starts: Ints, ends: Ints) -> None:
         """The nanoseconds of ascending intervals that do not overlap."""
-        with self._lock:
-            self.cover(int(starts[0]), int(ends[-1]))
-            steps = np.arange(starts[0] // self.step_ns, ends[-1] // self.step_ns + 2)
-            amounts = np.diff(covered_before(starts, ends, steps * self.step_ns))
-            self.sums[series].update(dict(zip(steps[:-1].tolist(), amounts.tolist(), strict=True)))
+        self.cover(int(starts[0]), int(ends[-1]))
+        steps = np.arange(starts[0] // self.step_ns, ends[-1] // self.step_ns + 2)
+        amounts = np.diff(covered_before(starts, ends, steps * self.step_ns))
+        self.sums[series].update(dict(zip(steps[:-1].tolist(), amounts.tolist(), strict=True)))
 
 
 def covered_before(starts: Ints, ends: Ints, times: Ints) -> Ints:

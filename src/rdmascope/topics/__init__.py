@@ -1,1 +1,1 @@
-"""One folder a topic."""
+"""What can go wrong, a folder for each topic. listed.py names them all."""

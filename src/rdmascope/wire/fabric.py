@@ -27,6 +27,7 @@ FABRIC_TITLES = {
 HOLDS_TCP = 1 << 8
 HOLDS_MAD = 1 << 9
 HOLDS_DC = 1 << 10
+HOLDS_CUT_BTH = 1 << 11  # a packet that ends before its BTH does
 
 NO_OPCODE = 0xFF  # for a packet without one; as a real opcode it is a maker's own, and has no headers either
 

@@ -1,8 +1,8 @@
 from libc.stdint cimport int32_t, int64_t
 
-from enums.Fabric cimport Fabric
 from enums.Role cimport Role
 from enums.Transport cimport Transport
+from rdmascope.identify.table cimport family_of, host_word
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
 
@@ -25,6 +25,7 @@ cdef struct UpperFlow:
     int64_t exchange
     int32_t hung_up  # its source sent the first DREQ
     int32_t fabric
+    int32_t family
     int32_t previous
     int32_t service
     int32_t origin  # an Origin
@@ -52,7 +53,7 @@ cdef i64 mix(i64 source, i64 destination, i64 value) except -1
 
 cdef class UpperFlows:
     cdef readonly object table
-    cdef readonly i64 count, refused
+    cdef readonly i64 count
     cdef UpperFlowTable _rows
     cdef Index _index
 

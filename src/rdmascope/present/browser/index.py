@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from rdmascope.batch import Batch
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.upper.services import Services
-from rdmascope.errors import CaptureError
+from rdmascope.errors import UntilDamage
 from rdmascope.facts.settings import Settings
 from rdmascope.files.revisit import RevisitableFiles
 from rdmascope.reading import Decoding, decode
@@ -55,9 +55,9 @@ class Index:
     def build(self) -> None:
         from rdmascope.analysis.one_pass import Analysis
 
-        analysis, damage = Analysis(self._settings), None
+        analysis = Analysis(self._settings)
         labelled = decode(self._arrivals(), self._decoding, None, self._services)
-        try:
+        with UntilDamage(lambda: True) as reading:
             while not self.stopping:
                 with self._labelling:
                     decoded = next(labelled, None)
@@ -65,10 +65,8 @@ class Index:
                     break
                 self.settled += 1
                 analysis.feed(decoded)
-        except CaptureError as error:
-            damage = error
         if not self.stopping:
-            self.report = analysis.finish(self.source.dropped(), self.source.quirks(), damage)
+            self.report = analysis.finish(self.source.dropped(), self.source.quirks(), reading.damage)
 
     def _indexed(self) -> Iterator[Batch]:
         for batch, loader in self.source.marked():

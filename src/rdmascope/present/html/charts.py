@@ -8,12 +8,11 @@ import numpy as np
 
 from rdmascope import units
 from rdmascope.analysis.report import Report
+from rdmascope.facts.connection import Connection, RequestStream
 from rdmascope.facts.facts import Facts
-from rdmascope.facts.traces import PointKind, Sum
-from rdmascope.tally.tally import Histogram
+from rdmascope.facts.traces import PointKind, Sum, Traces
+from rdmascope.tally.histogram import Histogram
 from rdmascope.topics.congestion.series import congestion_data
-from rdmascope.transports.bth.pairing.connection import Connection, RequestStream
-from rdmascope.transports.bth.traces import Traces
 from rdmascope.wire.transport import PSN_MASK
 
 Chart = dict[str, Any]
@@ -35,11 +34,15 @@ def _events(kind: str, counts: Any, start_ns: int, step_ns: int) -> Chart:
     return {"kind": kind, "step": step_ns, "times": times, "counts": counts[steps].tolist()}
 
 
-def throughput(report: Report, traces: Traces) -> Chart | None:
-    quality = report.facts.quality
-    traces.cover(quality.first_ns, quality.last_ns)
+def _traces(facts: Facts) -> Traces:
+    return next(own.traces for own in facts.connections.transports if own.traces)
+
+
+def throughput(report: Report) -> Chart | None:
+    quality = report.facts.capture
+    traces = _traces(report.facts).sums.covering(quality.first_ns, quality.last_ns)
     start_ns, steps = traces.start_ns - quality.first_ns, (quality.last_ns - traces.start_ns) // traces.step_ns + 1
-    sums = traces.sums[:steps]
+    sums = traces.rows[:steps]
     events = [_events(kind, sums[:, column], start_ns, traces.step_ns) for kind, column in _EVENTS.items()]
     congestion = congestion_data(report.facts)
     if pauses := [series["values"] for series in congestion["series"] if series["kind"] == "pause_frames"]:
@@ -58,8 +61,9 @@ def throughput(report: Report, traces: Traces) -> Chart | None:
     }
 
 
-def _stream_chart(facts: Facts, stream: RequestStream, traces: Traces) -> Chart | None:
-    requests, responses = traces.lane(stream.requests, responses=False), traces.lane(stream.responses, responses=True)
+def _stream_chart(facts: Facts, stream: RequestStream) -> Chart | None:
+    traces = _traces(facts)
+    requests, responses = traces.lane(stream.forward, responses=False), traces.lane(stream.backward, responses=True)
     if len(requests.points) and len(responses.points):
         # Each lane unwraps from its own first packet, and those may lie on either side of a wrap.
         first = responses.points[0]
@@ -75,15 +79,15 @@ def _stream_chart(facts: Facts, stream: RequestStream, traces: Traces) -> Chart 
         "troubled": bool((points["kind"] >= PointKind.RESENT.value).any()),
         "names": [kind.name.lower() for kind in PointKind],
         "kinds": points["kind"].tolist(),
-        "times": (points["time_ns"] - facts.quality.first_ns).tolist(),
+        "times": (points["time_ns"] - facts.capture.first_ns).tolist(),
         "psns": points["psn"].tolist(),
         "frames": points["frame"].tolist(),
     }
 
 
-def sequences(facts: Facts, connection: Connection, traces: Traces) -> list[Chart]:
+def sequences(facts: Facts, connection: Connection) -> list[Chart]:
     """One for each direction of requests."""
-    return [chart for stream in connection.streams if (chart := _stream_chart(facts, stream, traces))]
+    return [chart for stream in connection.streams if (chart := _stream_chart(facts, stream))]
 
 
 def _distribution(title: str, histograms: list[Histogram]) -> Chart:
@@ -107,5 +111,5 @@ def _distribution(title: str, histograms: list[Histogram]) -> Chart:
 def latencies(facts: Facts) -> Iterator[Chart]:
     flows = [flow for connection in facts.connections for flow in connection.flows]
     for name, title in _LATENCIES.items():
-        if histograms := [found for flow in flows if (found := getattr(flow.sequence, name)).count]:
+        if histograms := [found for flow in flows if (found := getattr(flow.requests, name)).count]:
             yield _distribution(title, histograms)

@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rdmascope import units
+from rdmascope.facts.exchange import CmMessage, Exchange
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding
+from rdmascope.facts.priority import Priority
 from rdmascope.topics.priority import audit
 from rdmascope.topics.priority import conversations as priorities
-from rdmascope.topics.priority import rules as priority
-from rdmascope.topics.setup import rules as establishment
-from rdmascope.transports.bth.marks import Priority
-from rdmascope.transports.bth.pairing.exchanges import Exchange, CmMessage
+from rdmascope.topics.priority.rules import TOPIC as PRIORITY
+from rdmascope.topics.setup.rules import TOPIC as SETUP
 from rdmascope.wire.mad.cm import Message, service_words
 from rdmascope.wire.mad.rejection import rejection_words, sidr_words
 
-CODES = {rule.code for rule in (*establishment.RULES, *priority.RULES)}
+CODES = SETUP.codes | PRIORITY.codes
 _REQUESTS = (Message.REQ, Message.SIDR_REQ)
 _ANSWERS = (Message.REP, Message.SIDR_REP, Message.REJ)
 _ROLES = {"data": "Requests", "response": "Responses"}
@@ -66,7 +66,8 @@ def _ending(exchange: Exchange) -> str:
 
 
 def ladder(facts: Facts, exchange: Exchange, findings: Sequence[Finding]) -> Ladder:
-    connection, start = exchange.connection, exchange.messages[0]
+    start = exchange.messages[0]
+    connection = facts.connections.by_id(exchange.connection) if exchange.connection else None
     conversation = priorities.of_connection(connection) if connection else priorities.of_exchange(exchange)
     causes = {finding.code for finding in findings if not finding.caused_by}
     checks = [check for code, check in audit.checks(facts.settings).items() if code in causes]
@@ -96,7 +97,7 @@ def ladder(facts: Facts, exchange: Exchange, findings: Sequence[Finding]) -> Lad
     ]
     return Ladder(
         f"exchange-{start.frame}",
-        (connection.id or None) if connection else None,
+        exchange.connection,
         (facts.host(exchange.route.source), facts.host(exchange.route.destination)),
         service_words(exchange.service) if exchange.service else "",
         sorted(rungs),
@@ -111,9 +112,9 @@ def troubled_exchanges(facts: Facts, findings: Sequence[Finding]) -> Iterator[tu
     for finding in findings:
         if finding.code in CODES:
             concerned.setdefault(finding.connection, []).append(finding)
-    for exchange in facts.transport.exchanges.all if concerned else ():
+    for exchange in map(facts.connections.exchange, range(len(facts.connections.exchanges))) if concerned else ():
         frames = {message.frame for message in exchange.messages}
-        own = concerned.get(exchange.connection.id, []) if exchange.connection else []
+        own = concerned.get(exchange.connection, []) if exchange.connection else []
         own = own + [finding for finding in concerned.get(None, []) if frames.intersection(finding.frames)]
         failed = _ending(exchange) or any(_refusal(exchange, message.kind) for message in exchange.messages)
         if own or (failed and None in concerned):

@@ -13,10 +13,10 @@ from rdmascope.analysis.rows import ConnectionRow
 from rdmascope.facts.finding import Finding, Severity
 from rdmascope.present.html import charts, fabric, ladders, tables
 from rdmascope.present.html.page import MAX_ROWS, render
-from rdmascope.topics.calls import rules as upper
-from rdmascope.topics.congestion import rules as congestion
-from rdmascope.topics.management import rules as management
-from rdmascope.transports.bth.traces import Traces
+from rdmascope.topics.calls.rules import TOPIC as CALLS
+from rdmascope.topics.congestion.rules import TOPIC as CONGESTION
+from rdmascope.topics.management.rules import TOPIC as MANAGEMENT
+from rdmascope.topics.management.tracker import ManagementFacts
 
 CHARTED_CONNECTIONS = 8
 CHARTED_WHEN_HEALTHY = 2
@@ -24,9 +24,9 @@ FEWEST_CHARTED_PACKETS = 8
 MAX_LADDERS = 100
 FINDINGS_A_CODE = 20
 _SECTION_OF_CODE = {
-    rule.code: section
-    for section, rules in (("throughput", congestion.RULES), ("management", management.RULES), ("calls", upper.RULES))
-    for rule in rules
+    code: section
+    for section, topic in (("throughput", CONGESTION), ("management", MANAGEMENT), ("calls", CALLS))
+    for code in topic.codes
 }
 
 
@@ -97,20 +97,19 @@ def _started(report: Report) -> str:
     return f"{start:%Y-%m-%d %H:%M:%S.%f} UTC"
 
 
-def report_page(report: Report, traces: Traces, files: Sequence[str]) -> str:
+def report_page(report: Report, files: Sequence[str]) -> str:
     facts, groups = report.facts, _groups(report)
     rows, troubled = _ranked(report, groups)
-    by_id = {connection.id: connection for connection in facts.connections}
     worst = list(filter(_is_worth_a_chart, rows[: troubled or CHARTED_WHEN_HEALTHY]))[:CHARTED_CONNECTIONS]
-    charted = {row.id: charts.sequences(facts, by_id[row.id], traces) for row in worst}
+    charted = {row.id: charts.sequences(facts, facts.connections.by_id(row.id)) for row in worst}
     # Those that a finding names come first, so that its link has a target.
     exchanges = sorted(ladders.troubled_exchanges(facts, report.findings), key=lambda pair: not pair[1])
     drawn = [ladders.ladder(facts, *pair) for pair in exchanges[:MAX_LADDERS]]
     codes = defaultdict(list)
     for finding in report.findings:
         codes[finding.connection].append(finding.code)
-    throughput, latencies = charts.throughput(report, traces), list(charts.latencies(facts))
-    topology, matrix = facts.management.topology(), tables.matrix(report)
+    throughput, latencies = charts.throughput(report), list(charts.latencies(facts))
+    topology, matrix = facts[ManagementFacts].topology.to_dict(), tables.matrix(report)
     mads, operations = tables.mads(facts), tables.operations(facts)
     sections = {
         "findings": ("Findings", groups),

@@ -10,8 +10,10 @@ from rdmascope.analysis.rows import ConnectionRow
 from rdmascope.facts.facts import Facts
 from rdmascope.present.connections import slowest_ns
 from rdmascope.present.html.page import Cell, Columns, Grid, figure, grid
+from rdmascope.topics.calls.facts import CallFacts
 from rdmascope.topics.calls.summary import PERCENTILES
 from rdmascope.topics.congestion.pausing import pause_row, paused
+from rdmascope.topics.management.tracker import ManagementFacts
 
 MATRIX_HOSTS = 20
 SLOWEST_CALLS = 10
@@ -92,20 +94,20 @@ def mads(facts: Facts) -> Grid:
         "Median": _number("median_latency_ns", units.duration),
         "Slowest": _number("max_latency_ns", units.duration),
     }
-    return grid(columns, facts.management.summary())
+    return grid(columns, facts[ManagementFacts].tally.summary())
 
 
 def port_counters(facts: Facts) -> Grid:
     columns: Columns = {
         "Node": _text("target"),
-        "Description": lambda row: facts.management.names.get(row["lid"]),
+        "Description": lambda row: facts[ManagementFacts].names.get(row["lid"]),
         "Port": lambda row: figure(row["port"], lambda port: "all" if port == 0xFF else str(port)),
         "Attribute": _text("attribute"),
         "Counter": _text("counter"),
         **_counts("readings", "first", "last", "highest", "rise"),
         "Saturated": lambda row: "yes" * row["saturated"],
     }
-    return grid(columns, facts.management.counters.to_list())
+    return grid(columns, facts[ManagementFacts].counters.to_list())
 
 
 def operations(facts: Facts) -> Grid:
@@ -116,7 +118,7 @@ def operations(facts: Facts) -> Grid:
         "Bytes": _number("bytes", units.size),
         **{name: _number(f"{name}_ns", units.duration) for name in (*(f"p{rank}" for rank in PERCENTILES), "max")},
     }
-    return grid(columns, facts.upper.operations())
+    return grid(columns, facts[CallFacts].operations())
 
 
 def slowest_calls(facts: Facts) -> Grid:
@@ -129,4 +131,4 @@ def slowest_calls(facts: Facts) -> Grid:
         "Latency": _number("latency_ns", units.duration),
         "Status": _text("status"),
     }
-    return grid(columns, facts.upper.slowest_calls(SLOWEST_CALLS))
+    return grid(columns, facts[CallFacts].slowest_calls(SLOWEST_CALLS))

@@ -1,1 +1,1 @@
-""""""
+"""The calls of NVMe-oF and of RPC over RDMA."""

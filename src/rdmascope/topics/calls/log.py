@@ -8,21 +8,22 @@ from typing import Self
 import numpy as np
 
 from rdmascope.decode.decoded import Decoded
-from rdmascope.facts.settings import Settings
 from rdmascope.kernel.rows import Table
 from rdmascope.scratch import naming_scratch_failures
 from rdmascope.topics.calls import calls
+from rdmascope.topics.calls.facts import CallFacts
 from rdmascope.topics.calls.records import CALL
-from rdmascope.topics.calls.tracker import UpperTracker
+from rdmascope.topics.calls.tracker import CallTracker
 
 CALLS_AT_ONCE = 8192
 
 
 class CallLog:
     def __init__(self, *, listing: bool = True) -> None:
-        """Without `listing`, only the tracker's summary is kept."""
+        """Without `listing`, only the summary is kept."""
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (closed by __exit__)
-        self.tracker = UpperTracker(Settings(), self._keep if listing else None)
+        self.facts: CallFacts
+        self._tracker = CallTracker(self._keep if listing else None)
         self.origin_ns = 0
 
     def __enter__(self) -> Self:
@@ -37,9 +38,9 @@ class CallLog:
         try:
             for decoded in batches:
                 self.origin_ns = decoded.batch.origin_ns
-                self.tracker.observe(decoded)
+                self._tracker.observe(decoded)
         finally:
-            self.tracker.finish()
+            self.facts = self._tracker.freeze(final=True)
 
     def pages(
         self, *, slowest: bool = False, failed: bool = False, limit: int | None = None
@@ -55,7 +56,7 @@ class CallLog:
             order = order[np.argsort(-calls.latencies(table)[order], kind="stable")]
         order = order[:limit]
         for start in range(0, len(order), CALLS_AT_ONCE):
-            yield calls.columns(table.take(order[start : start + CALLS_AT_ONCE]), self.tracker.flows)
+            yield calls.columns(table.take(order[start : start + CALLS_AT_ONCE]), self.facts.flows)
 
     def _keep(self, ended: Table) -> None:
         with naming_scratch_failures():

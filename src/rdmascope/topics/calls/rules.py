@@ -2,21 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
 
 from rdmascope.decode.upper.flows import MAX_FLOWS, address_of
-from rdmascope.facts.finding import MAX_FRAMES, Confidence, Finding, Rule, Severity
+from rdmascope.facts.connection import Connection
+from rdmascope.facts.facts import Facts
+from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
+from rdmascope.facts.topic import Topic
 from rdmascope.kernel.rows import Table
+from rdmascope.tally.evidence import FRAMES_KEPT
 from rdmascope.topics.calls import calls
+from rdmascope.topics.calls.facts import CallFacts
 from rdmascope.topics.calls.states import CallState
 from rdmascope.topics.calls.summary import SLOWEST_KEPT, Failure
-from rdmascope.transports.bth.pairing.connection import Connection
+from rdmascope.topics.calls.tracker import CallTracker
 from rdmascope.units import counted, duration
 from rdmascope.wire.upper.services import Part, Service
-
-if TYPE_CHECKING:
-    from rdmascope.facts.facts import Facts
 
 _Item = TypeVar("_Item")
 _Call = dict[str, Any]
@@ -39,24 +43,25 @@ _NFS_RETRIED = {70, 10008, 10013, 10018}
 _STALL_WORDS = {"resend": "a resend", "timeout": "a resend after a timeout", "rnr": "an RNR wait"}
 
 
-def _by_connection(facts: "Facts", items: Iterable[tuple[int, int, _Item]]) -> dict[Connection | None, list[_Item]]:
+def _by_connection(facts: Facts, items: Iterable[tuple[int, int, _Item]]) -> dict[Connection | None, list[_Item]]:
     """Each item comes after its row in the table of flows and a frame."""
     grouped: dict[Connection | None, list[_Item]] = defaultdict(list)
     if not (items := list(items)):
         return grouped
     uses = defaultdict(list)
-    for connection in facts.connections:
+    queues = facts[CallFacts].flows["qpn"][[index for index, _, _ in items]]
+    for connection in facts.connections.with_flows(np.isin(facts.connections.flows["queue"], queues)):
         for flow in connection.flows:
-            uses[flow.name.source, flow.name.destination, flow.name.qpn].append(connection)
+            uses[flow.key.source, flow.key.destination, flow.key.queue].append(connection)
     for index, frame, item in items:
-        row = facts.upper.flows[index]
+        row = facts[CallFacts].flows[index]
         named = uses[address_of(row, "source"), address_of(row, "destination"), int(row["qpn"])]
         grouped[next((use for use in reversed(named) if use.first_frame <= frame), None)].append(item)
     return grouped
 
 
-def _calls_by_connection(facts: "Facts", table: Table, **more: list[Any]) -> dict[Connection | None, list[_Call]]:
-    listed = calls.records(calls.columns(table, facts.upper.flows) | more)
+def _calls_by_connection(facts: Facts, table: Table, **more: list[Any]) -> dict[Connection | None, list[_Call]]:
+    listed = calls.records(calls.columns(table, facts[CallFacts].flows) | more)
     return _by_connection(facts, zip(table["flow"].tolist(), table["request_frame"].tolist(), listed, strict=True))
 
 
@@ -66,7 +71,7 @@ def _call_words(call: _Call) -> str:
 
 
 def _frames(listed: list[_Call]) -> list[int]:
-    return [call[end] or 0 for call in listed for end in ("request_frame", "response_frame")][:MAX_FRAMES]
+    return [call[end] or 0 for call in listed for end in ("request_frame", "response_frame")][:FRAMES_KEPT]
 
 
 def _severity(failure: Failure) -> Severity:
@@ -85,15 +90,15 @@ def _failure_details(failure: Failure) -> dict[str, Any]:
     return {"operation": operation.word, "status": operation.status_words(failure.status), "count": failure.count}
 
 
-def failed(facts: "Facts") -> Iterator[Finding]:
-    every = facts.upper.summary().failures.values()
+def failed(facts: Facts) -> Iterator[Finding]:
+    every = facts[CallFacts].summary.failures.values()
     for connection, failures in _by_connection(facts, ((f.flow, f.frames[0], f) for f in every)).items():
         severity = min(map(_severity, failures), key=lambda severity: severity.rank)
         failures.sort(key=lambda failure: (_severity(failure).rank, -failure.count))
         severest = [failure for failure in failures if _severity(failure) == severity]
         count = sum(failure.count for failure in severest)
         cases = [f"{case['count']:,} {case['operation']}: {case['status']}" for case in map(_failure_details, severest)]
-        server = facts.host(address_of(facts.upper.flows[severest[0].flow], "destination"))
+        server = facts.host(address_of(facts[CallFacts].flows[severest[0].flow], "destination"))
         routine = severity == Severity.NOTE
         yield Finding(
             code="call-failed",
@@ -101,25 +106,27 @@ def failed(facts: "Facts") -> Iterator[Finding]:
             confidence=Confidence.LIKELY if any(failure.damaged for failure in severest) else Confidence.PROVED,
             connection=connection.id if connection else None,
             count=count,
-            frames=[frame for failure in severest for frame in failure.frames][:MAX_FRAMES],
+            frames=[frame for failure in severest for frame in failure.frames][:FRAMES_KEPT],
             summary=f"{server} answered {counted(count, 'call')} with {'a routine' if routine else 'an'} error "
             f"({'; '.join(cases[:NAMED])}{'; and others' if len(cases) > NAMED else ''}).",
             advice="Healthy clients get such answers too. `rdmascope calls --failed` lists them."
             if routine
             else "The fabric delivered the answer, so read the server's log. `rdmascope calls --failed` lists each.",
-            details={"statuses": [_failure_details(failure) for failure in failures[:MAX_FRAMES]]},
+            details={"statuses": [_failure_details(failure) for failure in failures[:FRAMES_KEPT]]},
         )
 
 
-def _waits(facts: "Facts", table: Table) -> tuple[list[int], list[bool]]:
+def _waits(facts: Facts, table: Table) -> tuple[list[int], list[bool]]:
     """How long each open call was watched, and whether a disconnect ended that."""
-    ends = facts.upper.flows["closed_ns"][table["flow"]].tolist()
+    ends = facts[CallFacts].flows["closed_ns"][table["flow"]].tolist()
     starts = table["request_ns"].tolist()
-    return [(end or facts.upper.end_ns) - start for end, start in zip(ends, starts, strict=True)], list(map(bool, ends))
+    return [(end or facts[CallFacts].end_ns) - start for end, start in zip(ends, starts, strict=True)], list(
+        map(bool, ends)
+    )
 
 
-def unanswered(facts: "Facts") -> Iterator[Finding]:
-    table = facts.upper.open_calls()
+def unanswered(facts: Facts) -> Iterator[Finding]:
+    table = facts[CallFacts].open_calls
     expected = [not calls.operation_of(packed).waits for packed in table["operation"].tolist()]
     table = (
         table[((table["state"] == CallState.OPEN) | (table["state"] == CallState.UNSURE)) & expected]
@@ -127,7 +134,7 @@ def unanswered(facts: "Facts") -> Iterator[Finding]:
         else table
     )
     waits, closings = _waits(facts, table)
-    hung_up = (facts.upper.flows["hung_up"][table["peer"]] != 0).tolist()
+    hung_up = (facts[CallFacts].flows["hung_up"][table["peer"]] != 0).tolist()
     by_connection = _calls_by_connection(facts, table, waited_ns=waits, closed=closings, hung_up=hung_up)
     for connection, listed in by_connection.items():
         late = [call for call in listed if call["waited_ns"] >= (0 if call["hung_up"] else facts.settings[PATIENCE])]
@@ -187,8 +194,8 @@ def _slow_cause(call: _Call, complete: bool) -> tuple[str, str]:
     return f"{overlap}, which points to the fabric.", "Cure the connection's packet loss first."
 
 
-def slow(facts: "Facts") -> Iterator[Finding]:
-    summary, settings = facts.upper.summary(), facts.settings
+def slow(facts: Facts) -> Iterator[Finding]:
+    summary, settings = facts[CallFacts].summary, facts.settings
     table = summary.slowest[calls.latencies(summary.slowest) > min(settings[SLOW_FLOOR], settings[SLOW])]
     operations = table["operation"].tolist()
     medians = {packed: summary.figures(packed).percentile(50) for packed in set(operations)}
@@ -212,7 +219,7 @@ def slow(facts: "Facts") -> Iterator[Finding]:
             confidence=Confidence.LIKELY if complete or worst["stall"] else Confidence.CANNOT_TELL,
             connection=connection.id if connection else None,
             count=len(late),
-            frames=[worst["stall"].frame if worst["stall"] else 0, *_frames(late)][:MAX_FRAMES],
+            frames=[worst["stall"].frame if worst["stall"] else 0, *_frames(late)][:FRAMES_KEPT],
             summary=f"{'At least ' * more}{counted(len(late), 'call')} to {facts.host(worst['server'])} "
             f"{'was' if len(late) == 1 else 'were'} slow; resends and RNR waits explain {held_up or 'none'}. "
             f"The {_call_words(worst)} took {duration(worst['latency_ns'])}{usual}. {cause}",
@@ -227,17 +234,17 @@ def slow(facts: "Facts") -> Iterator[Finding]:
         )
 
 
-def undecoded(facts: "Facts") -> Iterator[Finding]:
+def undecoded(facts: Facts) -> Iterator[Finding]:
     reasons = []
-    if facts.upper.iwarp_frames and facts.connections:  # without RDMA, capture-no-rdma says so
+    if facts.undecoded_frames and facts.connections:  # without RDMA, capture-no-rdma says so
         reasons.append("The capture also holds iWARP, which rdmascope does not decode.")
-    if facts.upper.is_full:
-        reasons.append(f"Upper protocols were followed on {MAX_FLOWS:,} halves, and not on those that came later.")
+    if facts[CallFacts].is_full:
+        reasons.append(f"Upper protocols were followed on {MAX_FLOWS:,} flows, and not on those that came later.")
     if reasons:
         yield Finding(
             code="upper-undecoded",
             severity=Severity.NOTE,
-            frames=facts.upper.iwarp_frames,
+            frames=facts.undecoded_frames,
             summary=" ".join(reasons),
             advice="Wireshark decodes iWARP. For too many connections, cut the capture down with `dump -Y ... -w`.",
         )
@@ -287,3 +294,5 @@ RULES = (
         judge=undecoded,
     ),
 )
+
+TOPIC = Topic("Upper protocols", RULES, lambda _: CallTracker())

@@ -1,1 +1,1 @@
-""""""
+"""The capture itself, which limits what every other finding can claim."""

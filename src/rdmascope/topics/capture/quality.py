@@ -1,13 +1,14 @@
 """Kernel: what can be said of the capture itself: its size, its span, and how whole its packets are."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import cython
 import numpy as np
 from cython import address
 
 from rdmascope.decode.decoded import Decoded
-from rdmascope.facts.capture import Unjudged
+from rdmascope.facts.capture import CaptureFacts, Unjudged
 from rdmascope.formats.framer import Quirk
 from rdmascope.topics.capture import unjudged
 from rdmascope.wire.fabric import Fabric
@@ -15,34 +16,45 @@ from rdmascope.wire.fabric import Fabric
 if not cython.compiled:
     from rdmascope.kernel.native import ByteArray, Bytes, address, i64, u8, whole
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
-    from rdmascope.tally.tally import EventCounts, Evidence, add_to
+    from rdmascope.tally.events import EventCounts, Occurrences, add_to
     from rdmascope.wire.fabric import Check, Note, Status
 
 
 class QualityTracker:
-    """quality.pxd describes the attributes."""
+    """`CaptureFacts` describes the attributes."""
 
     def __init__(self) -> None:
         self.packets = self.rdma_packets = self.wire_bytes = self.first_ns = self.last_ns = self._previous_ns = 0
         self.good_icrcs = self.bad_icrcs = self.mads_without_bth = self._fabrics = 0
-        self.snapped, self.malformed, self.unreadable, self.backwards = Evidence(), Evidence(), Evidence(), Evidence()
+        self.snapped, self.malformed, self.unreadable, self.backwards = (
+            Occurrences(),
+            Occurrences(),
+            Occurrences(),
+            Occurrences(),
+        )
         self.stray_udp_ports: Counter[int] = Counter()
         self._unjudged = EventCounts()
-        self.dropped: int | None = None
-        self.quirks: list[Quirk] = []
 
-    @property
-    def fabrics(self) -> list[Fabric]:
-        return [fabric for fabric in Fabric if fabric and self._fabrics >> fabric & 1]
-
-    @property
-    def unjudged(self) -> dict[Unjudged, Evidence]:
-        return {Unjudged(reason): evidence for reason, evidence in self._unjudged.items()}
-
-    @property
-    def ultra_ethernet(self) -> int:
-        evidence = self._unjudged.get(Unjudged.ULTRA_ETHERNET)
-        return evidence.count if evidence else 0
+    def freeze(self, dropped: int | None, quirks: Sequence[Quirk]) -> CaptureFacts:
+        return CaptureFacts(
+            self.packets,
+            self.rdma_packets,
+            self.wire_bytes,
+            self.first_ns,
+            self.last_ns,
+            [fabric for fabric in Fabric if fabric and self._fabrics >> fabric & 1],
+            self.good_icrcs,
+            self.bad_icrcs,
+            self.mads_without_bth,
+            self.snapped.frozen(),
+            self.malformed.frozen(),
+            self.unreadable.frozen(),
+            self.backwards.frozen(),
+            self._unjudged.frozen({reason.value: reason for reason in Unjudged}),
+            self.stray_udp_ports.copy(),
+            dropped,
+            quirks,
+        )
 
     def observe(self, decoded: Decoded) -> None:
         batch = decoded.batch

@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from rdmascope import units
+from rdmascope.decode.found import Ints
 from rdmascope.facts.capture import Unjudged
 from rdmascope.facts.cases import count_of, frames_of, total_of
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
+from rdmascope.facts.followed import Limit
+from rdmascope.facts.topic import Topic
 from rdmascope.formats.framer import Quirk
 from rdmascope.tally.seen import Seen
-from rdmascope.transports.bth.pairing.connection import Connection
 from rdmascope.units import counted
 from rdmascope.wire.opcodes import Transport
 
 
 def no_rdma(facts: Facts) -> Iterator[Finding]:
-    quality = facts.quality
+    quality = facts.capture
     if quality.rdma_packets or quality.ultra_ethernet:
         return
     summary = f"None of the {counted(quality.packets, 'packet')} is RDMA, so this capture says nothing of its health."
@@ -23,7 +27,7 @@ def no_rdma(facts: Facts) -> Iterator[Finding]:
         "An RDMA adapter's traffic bypasses its network interface. Capture on the RDMA device "
         "(rdmascope capture -i mlx5_0) or on a switch's mirror port."
     )
-    if facts.upper.iwarp_frames:
+    if facts.undecoded_frames:
         summary = "The capture holds iWARP, which rdmascope does not decode."
         advice = "Read it with Wireshark, which decodes MPA, DDP and RDMAP."
     elif quality.stray_udp_ports:
@@ -35,7 +39,7 @@ def no_rdma(facts: Facts) -> Iterator[Finding]:
     yield Finding(
         code="capture-no-rdma",
         severity=Severity.WARNING,
-        frames=facts.upper.iwarp_frames,
+        frames=facts.undecoded_frames,
         summary=summary,
         advice=advice,
     )
@@ -71,12 +75,12 @@ _UNJUDGED = {
 
 
 def unjudged(facts: Facts) -> Iterator[Finding]:
-    quality, untracked = facts.quality, facts.transport.untracked
+    quality, untracked = facts.capture, facts.untracked
     if not (count := facts.unjudged_packets):
         return
     reasons = sorted(quality.unjudged.items(), key=lambda pair: -pair[1].count)
     clauses = [f"{some.count:,} {_UNJUDGED[reason][0].format(opcode=some.example)}" for reason, some in reasons]
-    clauses += [f"{untracked.count:,} belong to more QPs than can be followed"] * bool(untracked.count)
+    clauses += [f"{some.count:,} belong to more QPs than can be followed" for some in untracked]
     total = quality.rdma_packets + quality.ultra_ethernet
     # The first lines of each packet, pasted for their priorities, are no capture that went wrong.
     excerpt = Quirk.TEXT in quality.quirks and list(quality.unjudged) == [Unjudged.CUT]
@@ -85,7 +89,7 @@ def unjudged(facts: Facts) -> Iterator[Finding]:
         severity=Severity.WARNING if 2 * count > total and not excerpt else Severity.NOTE,
         confidence=Confidence.CANNOT_TELL,
         count=count,
-        frames=[frame for _, some in reasons for frame in some.frames] + untracked.frames,
+        frames=[frame for some in (*quality.unjudged.values(), *untracked) for frame in some.frames],
         summary=f"No rule followed {count:,} of {counted(total, 'RDMA packet')}, so a fault among them would not "
         f"show: {'; '.join(clauses)}.",
         advice=" ".join(_UNJUDGED[reason][1] for reason, _ in reasons) or "Analyse the capture in parts.",
@@ -95,7 +99,7 @@ def unjudged(facts: Facts) -> Iterator[Finding]:
 
 def loss(facts: Facts) -> Iterator[Finding]:
     proved, probable = facts.cases(Seen.MISSED), facts.cases(Seen.PROBABLY_MISSED)
-    cases, dropped = proved + probable, facts.quality.dropped or 0
+    cases, dropped = proved + probable, facts.capture.dropped or 0
     if not cases and not dropped:
         return
     connections = len({case.connection for case in cases})
@@ -114,7 +118,7 @@ def loss(facts: Facts) -> Iterator[Finding]:
         frames=frames_of(cases),
         summary=" ".join(sentences).replace("It lacks", "It lacks" if dropped else "The capture lacks"),
         advice="This is no network fault, but counts are low by as much. Capture with -s 128 or a narrower filter.",
-        details={"missing_psns": total_of(cases), "connections": connections, "dropped": facts.quality.dropped},
+        details={"missing_psns": total_of(cases), "connections": connections, "dropped": facts.capture.dropped},
     )
 
 
@@ -131,32 +135,38 @@ def duplicate(facts: Facts) -> Iterator[Finding]:
         )
 
 
-def _lacks_its_other_flow(connection: Connection) -> bool:
-    active = connection.active
-    if len(active) != 1 or connection.tied or connection.transport not in (Transport.RC, Transport.XRC, Transport.DC):
-        return False
-    sequence = active[0].sequence
-    stuck = sequence.resend_causes and sequence.resend_causes.stuck
-    return active[0].responses > 0 or (sequence.messages > 1 and not (stuck and stuck.psn == sequence.first_psn))
+def _lone_flows(facts: Facts) -> Ints:
+    """The rows of those that should have a peer in the capture, and have none; in the order of their connections."""
+    connections, flows = facts.connections, facts.connections.flows
+    alone = np.isin(flows["connection"], np.flatnonzero(connections.summed(flows["packets"] > 0) == 1) + 1)
+    reliable = np.isin(flows["transport"], (Transport.RC, Transport.XRC, Transport.DC))
+    never_answered = [
+        stream.forward.serial
+        for _, stream in facts.troubled_streams
+        if stream.forward and stream.stuck and stream.stuck.at_first_psn
+    ]
+    advancing = (flows["messages"] > 1) & ~np.isin(flows["serial"], never_answered)
+    rows = np.flatnonzero(alone & reliable & (flows["tied"] == 0) & ((flows["responses"] > 0) | advancing))
+    return rows[np.argsort(flows["connection"][rows])]
 
 
 def one_way(facts: Facts) -> Iterator[Finding]:
-    if flows := [connection.active[0] for connection in facts.connections if _lacks_its_other_flow(connection)]:
-        name = flows[0].name
+    if len(rows := _lone_flows(facts)):
+        key = facts.connections.flow(int(rows[0])).key
         yield Finding(
             code="capture-one-way",
             severity=Severity.NOTE,
             confidence=Confidence.LIKELY,
-            count=len(flows),
-            frames=[flow.first_frame for flow in flows],
-            summary=f"Only one direction of {counted(len(flows), 'connection')} is in the capture, first from "
-            f"{facts.host(name.source)} to {facts.host(name.destination)}. Their latency and NAKs cannot be judged.",
+            count=len(rows),
+            frames=facts.connections.flows["first_frame"][rows].tolist(),
+            summary=f"Only one direction of {counted(len(rows), 'connection')} is in the capture, first from "
+            f"{facts.host(key.source)} to {facts.host(key.destination)}. Their latency and NAKs cannot be judged.",
             advice="Mirror both directions, or capture the other bond member or the ECMP return path too.",
         )
 
 
 def truncated(facts: Facts) -> Iterator[Finding]:
-    snapped, unreadable, short = facts.quality.snapped, facts.quality.unreadable, facts.cases(Seen.SHORT)
+    snapped, unreadable, short = facts.capture.snapped, facts.capture.unreadable, facts.cases(Seen.SHORT)
     if not (count := snapped.count + count_of(short)):
         return
     consequence = "Their sequence numbers still count, but their ICRCs cannot be checked."
@@ -166,7 +176,7 @@ def truncated(facts: Facts) -> Iterator[Finding]:
         code="capture-truncated",
         severity=Severity.NOTE,
         count=count,
-        frames=unreadable.frames or snapped.frames + frames_of(short),
+        frames=unreadable.frames or [*snapped.frames, *frames_of(short)],
         summary=f"The capture kept only the start of {counted(count, 'packet')}. {consequence}",
         advice="128 bytes hold every data header; a whole CM message needs 346.",
         details={"headers_cut": unreadable.count},
@@ -174,18 +184,17 @@ def truncated(facts: Facts) -> Iterator[Finding]:
 
 
 def clock(facts: Facts) -> Iterator[Finding]:
-    backwards, speed = facts.quality.backwards, facts.settings.link_speed
+    backwards, speed = facts.capture.backwards, facts.settings.link_speed
     sentences, frames = [], list(backwards.frames)
     if backwards.count:
         longest = units.duration(backwards.total)
         sentences.append(f"Time runs backwards at {counted(backwards.count, 'packet')}, by up to {longest}.")
-    too_fast = [
-        flow
-        for flow in (facts.transport.flows if speed else ())
-        if flow.packets >= 100 and flow.wire_bytes * 8e9 > 1.1 * (speed or 0) * (flow.last_ns - flow.first_ns)
-    ]
+    flows = facts.connections.flows
+    allowed_bytes = 1.1 * (speed or 0) / 8e9 * (flows["last_ns"] - flows["first_ns"])
+    beyond = (flows["packets"] >= 100) & (flows["wire_bytes"] > allowed_bytes)
+    too_fast = list(facts.connections.flows_where(beyond)) if speed else []
     if too_fast and speed:
-        sentences.append(f"By the time stamps, {facts.host(too_fast[0].name.source)} sends over {units.speed(speed)}.")
+        sentences.append(f"By the time stamps, {facts.host(too_fast[0].key.source)} sends over {units.speed(speed)}.")
         frames += [flow.first_frame for flow in too_fast]
     if sentences:
         yield Finding(
@@ -200,7 +209,7 @@ def clock(facts: Facts) -> Iterator[Finding]:
 
 
 def file_quirk(facts: Facts) -> Iterator[Finding]:
-    if quirks := [quirk for quirk in facts.quality.quirks if quirk.is_odd]:
+    if quirks := [quirk for quirk in facts.capture.quirks if quirk.is_odd]:
         yield Finding(
             code="capture-file-quirk",
             severity=Severity.NOTE,
@@ -211,26 +220,17 @@ def file_quirk(facts: Facts) -> Iterator[Finding]:
 
 
 def limit(facts: Facts) -> Iterator[Finding]:
-    untracked, exchanges = facts.transport.untracked, facts.transport.exchanges.untracked
-    forgotten = facts.cases(Seen.BEYOND_MEMORY)
-    sentences = [
-        sentence
-        for present, sentence in (
-            (untracked.count, f"{counted(untracked.count, 'packet')} of further QPs are in no connection or total."),
-            (facts.bursts.untracked, "Further packets that end before their BTH were left out of the priority audit."),
-            (facts.pauses.untracked, "Pause frames from further sources were not followed."),
-            (exchanges, "Further CM exchanges were not followed."),
-            (forgotten, f"{counted(count_of(forgotten), 'packet')} counted as resent may have filled old gaps."),
-        )
-        if present
-    ]
-    if sentences:
+    limits = facts.limits
+    if forgotten := facts.cases(Seen.BEYOND_MEMORY):
+        packets = counted(count_of(forgotten), "packet")
+        limits.append(Limit(f"{packets} counted as resent may have filled old gaps.", frames_of(forgotten)))
+    if sentences := [limit.sentence for limit in limits]:
         yield Finding(
             code="capture-limit",
             severity=Severity.WARNING,
             confidence=Confidence.CANNOT_TELL,
             count=len(sentences),
-            frames=untracked.frames + exchanges + frames_of(forgotten),
+            frames=[frame for limit in limits for frame in limit.frames],
             summary=f"The capture holds more than rdmascope keeps in memory. {' '.join(sentences)}",
             advice="Split it by host or by time with dump -Y FILTER -w OUT, and analyse each part.",
         )
@@ -318,3 +318,5 @@ RULES = (
         judge=limit,
     ),
 )
+
+TOPIC = Topic("The capture", RULES)

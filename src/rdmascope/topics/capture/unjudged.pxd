@@ -6,4 +6,4 @@ from enums.Transport cimport Transport
 from enums.Unjudged cimport Unjudged
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
-from rdmascope.tally.tally cimport EventCounts
+from rdmascope.tally.events cimport EventCounts

@@ -10,7 +10,7 @@ if not cython.compiled:
     from rdmascope.facts.capture import Unjudged
     from rdmascope.kernel.native import ByteArray, Bytes, address, be16, i64, part, size_of, u8, whole
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
-    from rdmascope.tally.tally import EventCounts
+    from rdmascope.tally.events import EventCounts
     from rdmascope.wire.fabric import Fabric, Note, Status
     from rdmascope.wire.opcodes import Role, Transport
 
@@ -32,7 +32,7 @@ def count(
     notes: ByteArray,
     events: EventCounts,
 ) -> None:
-    """Adds to the ledger by `Unjudged`. Each piece of evidence has its first opcode as the example."""
+    """Adds to `events` by `Unjudged`. Each piece of evidence has its first opcode as the example."""
     data: Bytes = whole(buffer)
     codes: Bytes = whole(opcodes)
     noted: Bytes = whole(notes)

@@ -1,1 +1,1 @@
-""""""
+"""Pauses, congestion marks, and paths."""

@@ -1,5 +1,7 @@
 """Pause frames, and how long each source kept each priority stopped."""
 
+import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,11 +10,13 @@ import numpy as np
 from rdmascope.batch import Mask
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
+from rdmascope.facts.facts import TopicFacts
+from rdmascope.facts.followed import Limit
 from rdmascope.facts.settings import Settings, Threshold
 from rdmascope.layout import Kind, plain_value
-from rdmascope.tally.seen import FRAMES_KEPT
+from rdmascope.tally.evidence import FRAMES_KEPT
 from rdmascope.tally.timeline import Series, Timeline, covered_before
-from rdmascope.topics.capture.quality import QualityTracker
+from rdmascope.wire.fabric import Fabric
 from rdmascope.wire.link import EtherType
 from rdmascope.wire.pause import PRIORITIES, QUANTUM_BITS
 
@@ -42,28 +46,37 @@ class Pauses:
     recent: Ints = field(default_factory=lambda: np.empty((2, 0), np.int64))  # the intervals of the last window
 
 
+@dataclass(frozen=True, eq=False)
+class PauseFacts(TopicFacts):
+    stopped: Mapping[Stopped, Pauses]
+    untracked: int  # frames from sources past the limit
+    window_ns: int
+    timeline: Timeline
+
+    def limits(self) -> Sequence[Limit]:
+        return [Limit("Pause frames from further sources were not followed.")] if self.untracked else []
+
+
 class PauseTracker:
-    def __init__(self, settings: Settings, quality: QualityTracker, timeline: Timeline) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.stopped: dict[Stopped, Pauses] = {}
-        self.untracked = 0  # frames from sources past the limit
+        self.untracked = 0
         self.window_ns = min(max(1, int(settings[STORM_WINDOW])), _LONGEST_NS)
-        self._speed, self._quality, self._timeline = settings.link_speed, quality, timeline
+        self._speed, self._timeline = settings.link_speed, Timeline()
         self._sources: set[tuple[int, int]] = set()
-        self._other_packets = 0
 
     def observe(self, decoded: Decoded) -> None:
-        """After `quality` has seen the batch, which spares a look at one that holds only RDMA."""
-        before, self._other_packets = self._other_packets, self._quality.packets - self._quality.rdma_packets
-        if before == self._other_packets:
+        if not decoded.contents & 1 << Fabric.NONE:
             return
         rows = np.flatnonzero(decoded.layers["ethertype"] == EtherType.MAC_CONTROL.value)
         if len(rows):
             self._observe_controls(decoded.take(rows))
 
-    def finish(self) -> None:
-        for stopped, pauses in self.stopped.items():
-            self._settle(stopped, pauses, *pauses.running)
-            pauses.running = pauses.running[:, :0]
+    def freeze(self, *, final: bool) -> PauseFacts:
+        ended = self if final else copy.deepcopy(self)
+        for stopped, pauses in ended.stopped.items():
+            ended._settle(stopped, pauses, *pauses.running)
+        return PauseFacts(ended.stopped, ended.untracked, ended.window_ns, ended._timeline)
 
     def _observe_controls(self, controls: Decoded) -> None:
         frames, plain, cooked = controls.batch.frames, controls.column("eth.src"), controls.column("sll.src.eth")

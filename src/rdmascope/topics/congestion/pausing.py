@@ -6,11 +6,11 @@ from typing import Any
 from rdmascope.facts.cases import finding_from
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
+from rdmascope.facts.flows import FlowFacts
+from rdmascope.facts.priority import Priority
 from rdmascope.facts.settings import Threshold
-from rdmascope.topics.congestion.pauses import STORM_WINDOW, Pauses, Stopped
-from rdmascope.topics.recovery.rules import LOSSES
-from rdmascope.transports.bth.flow import FlowState
-from rdmascope.transports.bth.marks import Priority
+from rdmascope.tally.seen import LOSSES
+from rdmascope.topics.congestion.pauses import STORM_WINDOW, PauseFacts, Pauses, Stopped
 from rdmascope.units import counted, duration
 from rdmascope.wire.pause import Control
 
@@ -22,7 +22,7 @@ _Paused = list[tuple[Stopped, Pauses]]
 
 def paused(facts: Facts) -> _Paused:
     """The worst first."""
-    found = [(stopped, pauses) for stopped, pauses in facts.pauses.stopped.items() if pauses.count]
+    found = [(stopped, pauses) for stopped, pauses in facts[PauseFacts].stopped.items() if pauses.count]
     return sorted(found, key=lambda pair: (-pair[1].paused_ns, -pair[1].quanta, pair[1].frames, pair[0].priority))
 
 
@@ -31,7 +31,7 @@ def pause_row(facts: Facts, stopped: Stopped, pauses: Pauses) -> dict[str, Any]:
     return stopped._asdict() | figures | {"paused_ns": pauses.paused_ns if facts.settings.link_speed else None}
 
 
-def _queues(flow: FlowState) -> set[int]:
+def _queues(flow: FlowFacts) -> set[int]:
     """The priorities that a switch may have given its packets: by their tag, or by the usual map from DSCP."""
     marks = [Priority.unpack(packed) for _, packed in flow.priorities]
     return {mark.pcp for mark in marks if mark.pcp is not None} | {m.dscp >> 3 for m in marks if m.dscp is not None}
@@ -80,13 +80,13 @@ def pfc_pause(facts: Facts) -> Iterator[Finding]:
 
 def link_pause(facts: Facts) -> Iterator[Finding]:
     found = [(stopped, pauses) for stopped, pauses in paused(facts) if stopped.priority is None]
-    if found and facts.quality.rdma_packets:
+    if found and facts.capture.rdma_packets:
         advice = "802.3x pause stops every priority. Unless that is meant, turn it off (ethtool -A) and use PFC."
         yield _pause_finding(facts, "link-pause", found, Control.PAUSE, advice)
 
 
 def storm(facts: Facts) -> Iterator[Finding]:
-    window_ns = facts.pauses.window_ns
+    window_ns = facts[PauseFacts].window_ns
     if found := [pair for pair in _by_priority(facts) if pair[1].worst_ns > facts.settings[STORM_SHARE] * window_ns]:
         stopped, pauses = found[0]
         others = f" {len(found) - 1:,} more sources or priorities did likewise." if len(found) > 1 else ""
@@ -105,11 +105,11 @@ def storm(facts: Facts) -> Iterator[Finding]:
 
 
 def not_paused(facts: Facts) -> Iterator[Finding]:
-    named = {stopped.priority for stopped in facts.pauses.stopped if stopped.priority is not None}
-    if not named or facts.pauses.untracked:
+    named = {stopped.priority for stopped in facts[PauseFacts].stopped if stopped.priority is not None}
+    if not named or facts[PauseFacts].untracked:
         return
     for cases in facts.cases_by_connection(*LOSSES).values():
-        flow = cases[0].stream and cases[0].stream.requests
+        flow = cases[0].stream and cases[0].stream.forward
         if flow and (queues := _queues(flow)) and not queues & named:
             yield finding_from(
                 "priority-not-paused",

@@ -1,17 +1,21 @@
 """Rules on congestion marks, their notifications, and how connections spread over paths."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
 
 from rdmascope.facts.cases import count_of, finding_from, frames_of
 from rdmascope.facts.facts import Case, Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
-from rdmascope.tally.seen import Seen
+from rdmascope.facts.topic import Topic
+from rdmascope.identify.address import Address
+from rdmascope.identify.key import QUEUE_MASK, Route
+from rdmascope.tally.seen import LOSSES, Seen
 from rdmascope.topics.congestion import pausing
-from rdmascope.topics.recovery.rules import LOSSES
-from rdmascope.transports.bth.flow import FlowState
+from rdmascope.topics.congestion.pauses import PauseTracker
 from rdmascope.units import counted
 from rdmascope.wire.fabric import Fabric
 
@@ -80,13 +84,14 @@ def no_cnp(facts: Facts) -> Iterator[Finding]:
 
     def unanswered(case: Case) -> bool:
         flow = case.flow
+        peer = case.connection.peer_of(flow) if flow and case.connection else None
         return bool(
             flow
-            and flow.peer
+            and peer
             and flow.fabric == Fabric.ROCE_V2
-            and (flow.sequence.payload_bytes or flow.response_bytes)
-            and flow.peer.last_frame > case.evidence.frames[0]
-            and facts.quality.last_ns - case.evidence.first_ns >= facts.settings[CNP_PATIENCE]
+            and flow.payload_bytes
+            and peer.last_frame > case.evidence.frames[0]
+            and facts.capture.last_ns - case.evidence.first_ns >= facts.settings[CNP_PATIENCE]
             and case.receiver.address not in notifiers
         )
 
@@ -106,7 +111,8 @@ def no_cnp(facts: Facts) -> Iterator[Finding]:
 
 def not_capable(facts: Facts) -> Iterator[Finding]:
     lossy = facts.cases_by_connection(*LOSSES)
-    for connection in facts.connections if pausing.paused(facts) else filter(None, lossy):
+    unmarked = facts.connections.with_flows(facts.connections.flows["not_ect"] > 0)
+    for connection in unmarked if pausing.paused(facts) else filter(None, lossy):
         if flows := [flow for flow in connection.flows if flow.not_ect]:
             count = sum(flow.not_ect for flow in flows)
             yield Finding(
@@ -128,40 +134,53 @@ def _beyond_chance(sharing: int, connections: int) -> bool:
     return sharing > mean and log_odds < math.log(_CHANCE / _SOURCE_PORTS)
 
 
+class _Crowd(NamedTuple):
+    """Flows of one route that share a port."""
+
+    route: Route
+    port: int
+    first_frames: list[int]
+    on_route: int
+
+
+def _crowds(facts: Facts) -> list[_Crowd]:
+    """The largest first, and only the larger of two directions."""
+    flows = facts.connections.flows
+    rows = np.flatnonzero((flows["packets"] > 0) & (flows["fabric"] == Fabric.ROCE_V2) & (flows["queue"] <= QUEUE_MASK))
+    numbers, routes = np.unique(flows["route"][rows], return_inverse=True)
+    paths = routes << 16 | flows["port"][rows]
+    # The reuse of a QPN adds no path.
+    _, latest = np.unique((paths << 24 | flows["queue"][rows])[::-1], return_index=True)
+    rows, paths = rows[::-1][latest], paths[::-1][latest]
+    on_route = np.bincount(paths >> 16).tolist()
+    shared, starts, sizes = np.unique(paths, return_index=True, return_counts=True)
+    found = []
+    for path, start, size in np.array([shared, starts, sizes]).T[sizes >= facts.settings[SHARING]].tolist():
+        if _beyond_chance(size, on_route[path >> 16]):
+            route = facts.connections.route(int(numbers[path >> 16]))
+            frames = flows["first_frame"][rows[start : start + size]].tolist()
+            found.append(_Crowd(route, path & 0xFFFF, frames, on_route[path >> 16]))
+    crowds: dict[tuple[frozenset[Address], int], _Crowd] = {}
+    for crowd in sorted(found, key=lambda crowd: (-len(crowd.first_frames), min(crowd.first_frames))):
+        crowds.setdefault((crowd.route.hosts, crowd.port), crowd)
+    return list(crowds.values())
+
+
 def low_entropy(facts: Facts) -> Iterator[Finding]:
-    by_route: dict[tuple[str, str], list[FlowState]] = defaultdict(list)
-    for flow in facts.transport.flows:
-        if flow.packets and flow.fabric == Fabric.ROCE_V2 and flow.name.source_qpn is None:
-            by_route[flow.name.source, flow.name.destination].append(flow)
-    on_route: dict[tuple[str, str], int] = {}
-    sharing: list[list[FlowState]] = []
-    for route, flows in by_route.items():
-        distinct = {(flow.port, flow.name.qpn): flow for flow in flows}  # the reuse of a QPN adds no path
-        on_route[route], by_port = len(distinct), defaultdict(list)
-        for flow in distinct.values():
-            by_port[flow.port].append(flow)
-        sharing += [some for some in by_port.values() if len(some) >= facts.settings[SHARING]]
-    crowds: dict[tuple[frozenset[str], int], list[FlowState]] = {}
-    for flows in sorted(sharing, key=lambda some: (-len(some), some[0].serial)):
-        route = flows[0].name.source, flows[0].name.destination
-        if _beyond_chance(len(flows), on_route[route]):
-            crowds.setdefault((frozenset(route), flows[0].port), flows)
-    if crowds:
-        worst, *others = crowds.values()
-        name, more = (
-            worst[0].name,
-            f" The same holds for {len(others):,} more ports or pairs of hosts." if others else "",
-        )
+    if crowds := _crowds(facts):
+        worst, *others = crowds
+        more = f" The same holds for {len(others):,} more ports or pairs of hosts." if others else ""
         yield Finding(
             code="ecmp-low-entropy",
             severity=Severity.WARNING,
             confidence=Confidence.LIKELY,
             count=len(crowds),
-            frames=[flow.first_frame for flow in worst],
-            summary=f"{len(worst):,} of {on_route[name.source, name.destination]:,} connections from {name.source} to "
-            f"{name.destination} use UDP source port {worst[0].port}, so ECMP and bonds put them on one path.{more}",
+            frames=worst.first_frames,
+            summary=f"{len(worst.first_frames):,} of {worst.on_route:,} connections from {worst.route.source} to "
+            f"{worst.route.destination} use UDP source port {worst.port}, so ECMP and bonds put them on one path."
+            + more,
             advice="Give each QP its own flow label or source port, or have the switches hash the QPN too.",
-            details={"port": worst[0].port, "connections": sum(map(len, crowds.values()))},
+            details={"port": worst.port, "connections": sum(len(crowd.first_frames) for crowd in crowds)},
         )
 
 
@@ -206,3 +225,5 @@ RULES = (
         thresholds=(SHARING,),
     ),
 )
+
+TOPIC = Topic("Congestion", RULES, PauseTracker)

@@ -1,1 +1,1 @@
-""""""
+"""The management plane: MADs, traps, port counters and the topology."""

@@ -12,12 +12,12 @@ if not cython.compiled:
         OutArray,
         i64,
         put_bytes,
+        spread,
         u8,
         whole,
         wrapped,
     )
 
-SPREAD: i64 = cython.declare(i64, 0x2545F4914F6CDD1D)
 SIGN: i64 = cython.declare(i64, np.iinfo(np.int64).min)
 FIGURES = ("readings", "first", "last", "highest", "rise")
 
@@ -32,7 +32,7 @@ def number(keys: IntArray, table: IntTable, count: i64, limit: i64, numbers: Int
     row: i64
     with cython.nogil:
         for row in range(keys.shape[0]):
-            slot: i64 = wrapped((keys[row] ^ keys[row] >> 32) * SPREAD) >> 32 & last_slot
+            slot: i64 = spread(keys[row] ^ keys[row] >> 32) >> 32 & last_slot
             while table[slot, 1] and table[slot, 0] != keys[row]:
                 slot = slot + 1 & last_slot
             if not table[slot, 1] and count < limit:

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from rdmascope.decode.found import Ints
+from rdmascope.kernel.native import SPREAD
 from rdmascope.kernel.rows import Table
 from rdmascope.topics.management import keep, match
 from rdmascope.topics.management.places import Places
@@ -56,7 +57,7 @@ class Settled:
         """Equal for those of the chosen transactions that agree in their outcome and these members."""
         hashes: Ints = self.outcomes[indexes]
         for member in members:
-            hashes = hashes * 0x2545F4914F6CDD1D + self.rows[member][indexes]
+            hashes = hashes * SPREAD + self.rows[member][indexes]
         return hashes
 
     @cached_property

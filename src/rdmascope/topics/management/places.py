@@ -4,14 +4,13 @@ A place is 16 bytes of address, the length of a directed path (0 if there is non
 an IP address, or twelve bytes of ones and a LID.
 """
 
-import ipaddress
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rdmascope.decode.found import Ints
-from rdmascope.layout import address_text
+from rdmascope.identify.address import Address
 from rdmascope.topics.management.numbering import Numbering
 from rdmascope.wire.mad.common import PERMISSIVE_LID
 from rdmascope.wire.mad.subnet import MAX_PATH
@@ -79,9 +78,5 @@ def place_words(place: bytes) -> str:
     lid, path = lid_of(place), ",".join(map(str, path_of(place)))
     if lid == PERMISSIVE_LID:
         return f"path {path}" if path else "permissive"
-    if lid is None:
-        address = ipaddress.IPv6Address(place[:ADDRESS_BYTES])
-        start = str(address.ipv4_mapped or address_text(address.packed))
-    else:
-        start = f"LID {lid}"
+    start = Address.of_bytes(place[:ADDRESS_BYTES]).unmapped if lid is None else f"LID {lid}"
     return f"{start} path {path}" if path else start

@@ -1,20 +1,20 @@
 """Management requests that went unanswered, were slow or failed, and traps."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from rdmascope.facts.finding import MAX_FRAMES, Confidence, Finding, Rule, Severity
+from rdmascope.facts.facts import Facts
+from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
+from rdmascope.facts.topic import Topic
+from rdmascope.tally.evidence import FRAMES_KEPT
 from rdmascope.topics.management.ledger import WINDOW, Outcome
 from rdmascope.topics.management.places import lid_of, lid_place, path_of, place_words, with_path
 from rdmascope.topics.management.tally import Example, Group, Tally
-from rdmascope.topics.management.tracker import TIMEOUT, ManagementTracker
+from rdmascope.topics.management.tracker import TIMEOUT, ManagementFacts, ManagementTracker
 from rdmascope.topics.management.traps import KEY_TRAPS
 from rdmascope.units import counted, duration, printable
 from rdmascope.wire.mad.names import Method
-
-if TYPE_CHECKING:
-    from rdmascope.facts.facts import Facts
 
 SLOW = Threshold("mad-slow.always", 100e6, "duration", "A response later than this is slow")
 SLOW_FACTOR = Threshold("mad-slow.factor", 10, "factor", "So is one this many times its attribute's median...")
@@ -45,7 +45,7 @@ def _times(count: int) -> str:
 
 def _frames(examples: Iterable[Example]) -> list[int]:
     """Of the most severe cases, which need not be the earliest."""
-    return [frame for example in examples for frame in example.frames][:MAX_FRAMES]
+    return [frame for example in examples for frame in example.frames][:FRAMES_KEPT]
 
 
 def _case(group: Group) -> dict[str, Any]:
@@ -57,15 +57,15 @@ def _case(group: Group) -> dict[str, Any]:
 class _Silences:
     """What else the capture shows of requests that got no response."""
 
-    def __init__(self, tracker: ManagementTracker, tally: Tally) -> None:
-        self._tracker, self._tally = tracker, tally
+    def __init__(self, management: ManagementFacts, tally: Tally) -> None:
+        self._management, self._tally = management, tally
 
     def _last_answer(self, place: bytes) -> int:
-        return self._tally.last_answer(self._tracker.places.number_of(place))
+        return self._tally.last_answer(self._management.places.number_of(place))
 
     def is_real(self, group: Group) -> bool:
         """Whether more speaks for it than the lack of a packet that this tap may never see."""
-        return bool(group.first.retries) or self._tally.hears(self._tracker.places.number_of(group.first.requester))
+        return bool(group.first.retries) or self._tally.hears(self._management.places.number_of(group.first.requester))
 
     def last_hop(self, group: Group) -> bytes | None:
         """The longest start of a directed route that answered anything. For another target, itself if it did."""
@@ -75,16 +75,16 @@ class _Silences:
 
     def words(self, group: Group) -> str:
         first, hop = group.first, self.last_hop(group)
-        words = _request(first, self._tracker.names) + _times(group.count)
+        words = _request(first, self._management.names) + _times(group.count)
         words += f", sent {first.retries + 1} times" if first.retries else ""
         if hop == first.target:
             return f"{words} (it last answered in frame {self._last_answer(hop)})"
         return f"{words} (the last hop that answered is {place_words(hop)})" if hop else f"{words} (it never answered)"
 
 
-def _unanswered(facts: "Facts") -> Iterator[Finding]:
-    tally = facts.management.tally()
-    silences = _Silences(facts.management, tally)
+def _unanswered(facts: Facts) -> Iterator[Finding]:
+    tally = facts[ManagementFacts].tally
+    silences = _Silences(facts[ManagementFacts], tally)
     count, groups = tally.given_up.count + tally.unanswered.count, tally.given_up.ranked() + tally.unanswered.ranked()
     groups.sort(key=silences.is_real, reverse=True)
     opening = "got no response"
@@ -132,9 +132,9 @@ def _unanswered(facts: "Facts") -> Iterator[Finding]:
     )
 
 
-def _slow(facts: "Facts") -> Iterator[Finding]:
+def _slow(facts: Facts) -> Iterator[Finding]:
     settings, count, examples = facts.settings, 0, []
-    for kind in facts.management.tally().kinds.values():
+    for kind in facts[ManagementFacts].tally.kinds.values():
         if (median := kind.median_ns) is not None:
             limit = min(settings[SLOW], max(settings[SLOW_FACTOR] * median, settings[SLOW_FLOOR]))
             if slow := [example for example in kind.slowest if example.latency_ns > limit]:
@@ -144,7 +144,7 @@ def _slow(facts: "Facts") -> Iterator[Finding]:
         return
     examples.sort(key=lambda pair: -pair[0].latency_ns)
     texts = [
-        f"{_request(example, facts.management.names)} took {duration(example.latency_ns)}"
+        f"{_request(example, facts[ManagementFacts].names)} took {duration(example.latency_ns)}"
         + (f" and {counted(example.retries, 'retry', 'retries')}" if example.retries else "")
         + (f" (median {duration(median)})" if example.latency_ns > 2 * median else "")
         for example, median in examples[: NAMED + 1]
@@ -160,8 +160,8 @@ def _slow(facts: "Facts") -> Iterator[Finding]:
     )
 
 
-def _errors(facts: "Facts") -> Iterator[Finding]:
-    tally, names = facts.management.tally(), facts.management.names
+def _errors(facts: Facts) -> Iterator[Finding]:
+    tally, names = facts[ManagementFacts].tally, facts[ManagementFacts].names
     trouble = tally.failed if tally.failed.count else tally.routine
     if not trouble.count:
         return
@@ -189,12 +189,12 @@ def _errors(facts: "Facts") -> Iterator[Finding]:
     )
 
 
-def _traps(facts: "Facts") -> Iterator[Finding]:
-    traps = sorted(facts.management.traps.groups.values(), key=lambda trap: -trap.count)
+def _traps(facts: Facts) -> Iterator[Finding]:
+    traps = sorted(facts[ManagementFacts].traps.groups.values(), key=lambda trap: -trap.count)
     if not traps:
         return
-    count = sum(trap.count for trap in traps) + facts.management.traps.ungrouped
-    names = facts.management.names
+    count = sum(trap.count for trap in traps) + facts[ManagementFacts].traps.ungrouped
+    names = facts[ManagementFacts].names
     texts = [f"{_place(lid_place(t.issuer), names)} sent {t.words}{_times(t.count)}" for t in traps[: NAMED + 1]]
     advice = {
         "Compare the keys of the ports named with the subnet manager's configuration."
@@ -206,7 +206,7 @@ def _traps(facts: "Facts") -> Iterator[Finding]:
         code="sm-trap",
         severity=Severity.WARNING,
         count=count,
-        frames=[frame for trap in traps for frame in trap.frames[: max(MAX_FRAMES // len(traps), 1)]][:MAX_FRAMES],
+        frames=[frame for trap in traps for frame in trap.frames[: max(FRAMES_KEPT // len(traps), 1)]][:FRAMES_KEPT],
         summary=f"{counted(count, 'trap')}: {_cases(texts)}.",
         advice=" ".join(sorted(advice)),
         details={"cases": [{"trap": t.number, "issuer_lid": t.issuer, "count": t.count} for t in traps[:DETAILED]]},
@@ -257,3 +257,5 @@ RULES = (
         judge=_traps,
     ),
 )
+
+TOPIC = Topic("Management", RULES, ManagementTracker)

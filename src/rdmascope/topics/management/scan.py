@@ -6,6 +6,8 @@ from cython import address
 from rdmascope.wire.mad.general import DATA_OFFSETS, RMPP_CLASSES
 
 if not cython.compiled:
+    from rdmascope.identify.address import Family
+    from rdmascope.identify.table import family_of, host_word
     from rdmascope.kernel.native import (
         ByteArray,
         Bytes,
@@ -22,6 +24,7 @@ if not cython.compiled:
         put_be16,
         put_bytes,
         size_of,
+        spread,
         u8,
         whole,
         wrapped,
@@ -31,12 +34,11 @@ if not cython.compiled:
 
 COMPARED: i64 = cython.declare(i64, 128)  # bytes that tell two requests apart: all of an SMP or a PathRecord query
 NO_SIGN: i64 = cython.declare(i64, 2**63 - 1)
-MIXER: i64 = cython.declare(i64, 0x2545F4914F6CDD1D)
 
 _RMPP_DATA = bytes([DATA_OFFSETS[code] if code in RMPP_CLASSES else 0 for code in range(256)])
 RMPP_DATA: Bytes = cython.declare(Bytes, whole(_RMPP_DATA))
-_PREFIXES = b"\xff" * 12 + bytes(10) + b"\xff\xff"  # of a LID, then of an IPv4 address
-PREFIXES: Bytes = cython.declare(Bytes, whole(_PREFIXES))
+MAPPED: i64 = cython.declare(i64, 0xFFFF << 32)  # makes a GID of an IPv4 address
+LID_MARK: i64 = cython.declare(i64, -1 << 32)
 
 
 def scan(
@@ -140,20 +142,26 @@ def _read_ends(mad: MadRow, packet: Bytes, found: LayersRow, raw: Bytes, places:
 @cython.nogil
 @cython.inline
 def _put_lid(place: Bytes, lid: i64) -> i64:
-    return put_be16(place, put_be16(place, put_bytes(place, 0, PREFIXES, 0, 12), lid >> 16), lid)
+    return _put_word(place, _put_word(place, 0, -1), LID_MARK | lid)
 
 
 @cython.cfunc
 @cython.nogil
 def _put_address(place: Bytes, packet: Bytes, found: LayersRow, destination: i64) -> i64:
-    if found.lrh >= 0:
-        return _put_lid(place, be16(packet, found.lrh + 6 - 4 * destination))
-    if found.l16b >= 0:
-        high: i64 = u8(packet, found.l16b + 9) >> 4 * destination & 15
-        return _put_lid(place, high << 20 | le32(packet, found.l16b + 4 * destination) & 0xFFFFF)
-    if found.ip >= 0:
-        return put_bytes(place, put_bytes(place, 0, PREFIXES, 12, 12), packet, found.ip + 12 + 4 * destination, 4)
-    return put_bytes(place, 0, packet, max(found.ipv6, found.grh) + 8 + 16 * destination, 16)
+    low: i64 = host_word(packet, found, destination, 1)
+    if family_of(found) == Family.LID:
+        return _put_lid(place, low)
+    if family_of(found) == Family.IPV4:
+        low |= MAPPED
+    return _put_word(place, _put_word(place, 0, host_word(packet, found, destination, 0)), low)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _put_word(place: Bytes, at: i64, word: i64) -> i64:
+    at = put_be16(place, put_be16(place, at, word >> 48), word >> 32)
+    return put_be16(place, put_be16(place, at, word >> 16), word)
 
 
 @cython.cfunc
@@ -175,7 +183,7 @@ def _put_route(requester: Bytes, target: Bytes, raw: Bytes) -> i64:
 @cython.inline
 def _mix(hashed: i64, value: i64) -> i64:
     """Never negative, as a kernel's function that returns -1 is taken to have failed."""
-    hashed = wrapped(((hashed ^ value) + (value >> 32)) * MIXER + 1)
+    hashed = wrapped(spread((hashed ^ value) + (value >> 32)) + 1)
     return (hashed ^ hashed >> 32) & NO_SIGN
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from rdmascope.batch import Mask
 from rdmascope.decode.found import Ints
+from rdmascope.tally.evidence import FRAMES_KEPT
 from rdmascope.topics.management.ledger import Outcome, Settled, stop_words
 from rdmascope.topics.management.numbering import Numbering, with_room
 from rdmascope.wire.mad import names
@@ -15,7 +16,6 @@ from rdmascope.wire.mad.names import Class
 
 MAX_KINDS = 1024  # pairs of attribute and method; the rest share one row
 MAX_GROUPS = 1000  # of each sort of trouble
-EXAMPLES = 12
 OTHER_KINDS = -1
 _POWERS = 10.0 ** np.arange(17)
 
@@ -114,10 +114,10 @@ class Kind:
         counts = np.bincount(bins[indexes[latencies >= 0]])
         self.histogram = with_room(self.histogram, len(counts))
         self.histogram[: len(counts)] += counts
-        slower = np.flatnonzero(latencies > (self.slowest[-1].latency_ns if len(self.slowest) == EXAMPLES else -1))
-        worst = indexes[slower[np.argsort(-latencies[slower], kind="stable")[:EXAMPLES]]]
+        slower = np.flatnonzero(latencies > (self.slowest[-1].latency_ns if len(self.slowest) == FRAMES_KEPT else -1))
+        worst = indexes[slower[np.argsort(-latencies[slower], kind="stable")[:FRAMES_KEPT]]]
         self.slowest += [Example.of(settled, index) for index in worst.tolist()]
-        self.slowest = sorted(self.slowest, key=lambda example: -example.latency_ns)[:EXAMPLES]
+        self.slowest = sorted(self.slowest, key=lambda example: -example.latency_ns)[:FRAMES_KEPT]
 
 
 def _bins(latencies: Ints) -> Ints:

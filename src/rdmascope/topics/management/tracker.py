@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
+from rdmascope.facts.facts import TopicFacts
 from rdmascope.facts.settings import Settings, Threshold
 from rdmascope.kernel.rows import Table
 from rdmascope.topics.management import ledger, scan, sift
@@ -18,13 +20,11 @@ from rdmascope.topics.management.reassembly import Transfer, Transfers
 from rdmascope.topics.management.survey import SURVEYED_RECORDS, SubnetAnswers
 from rdmascope.topics.management.tables import MAD_ROW, Effect, Picks, Subject
 from rdmascope.topics.management.tally import Tally
+from rdmascope.topics.management.topology import Topology
 from rdmascope.topics.management.traps import Traps
 from rdmascope.wire.fabric import HOLDS_MAD
 from rdmascope.wire.mad.management import data_offset
 from rdmascope.wire.mad.names import RESPONSE_BIT, Method
-
-if TYPE_CHECKING:
-    from rdmascope.topics.management.topology import Topology
 
 TIMEOUT = Threshold(
     "mad-unanswered.wait", 1e9, "duration", "How long the capture must go on to call a request unanswered"
@@ -50,6 +50,23 @@ class Scanned:
         self.decoded, self.mads = decoded, mads[:count]
 
 
+@dataclass(frozen=True, eq=False)
+class ManagementFacts(TopicFacts):
+    tally: Tally
+    places: Places
+    traps: Traps
+    counters: PortCounters
+    topology: Topology
+
+    @property
+    def names(self) -> dict[int, str]:
+        """Node descriptions by LID."""
+        return self.topology.names
+
+    def host_names(self) -> dict[str, str]:
+        return {str(lid): name for lid, name in self.names.items()}
+
+
 class ManagementTracker:
     """Every result may be read at any time, and is then what it would be if the capture ended there."""
 
@@ -61,7 +78,7 @@ class ManagementTracker:
         self._end_ns = 0
         self._topology: Topology | None = None
         self.transfers, self.counters, self.traps = Transfers(), PortCounters(self.places), Traps()
-        self.cm_messages = 0  # the connection tracker follows these
+        self.cm_messages = 0  # the transport follows these
         self.cut_short = 0  # MADs without a whole common header
 
     def observe(self, decoded: Decoded) -> None:
@@ -88,6 +105,12 @@ class ManagementTracker:
             self._settle(settled)
         self._ledger = None
 
+    def freeze(self, *, final: bool) -> ManagementFacts:
+        if final:
+            self.finish()
+        found = self.tally(), self.places, self.traps, self.counters, self._fabric()
+        return ManagementFacts(*(found if final else copy.deepcopy(found)))
+
     def tally(self) -> Tally:
         if not self._ledger:
             return self._tally
@@ -109,10 +132,8 @@ class ManagementTracker:
         """Node descriptions by LID. They come from the wire, so they may hold anything."""
         return self._fabric().names if len(self.places) > 1 else {}
 
-    def _fabric(self) -> "Topology":
+    def _fabric(self) -> Topology:
         if self._topology is None:
-            from rdmascope.topics.management.topology import Topology
-
             for transfer in filter(_describes_fabric, self.transfers.open.values()):
                 self._survey.add_table(transfer)
             self._topology = Topology(self._survey)

@@ -6,7 +6,8 @@ import numpy as np
 
 from rdmascope.decode.decoded import Decoded
 from rdmascope.kernel.rows import Table
-from rdmascope.topics.management.tally import EXAMPLES, MAX_GROUPS
+from rdmascope.tally.evidence import FRAMES_KEPT
+from rdmascope.topics.management.tally import MAX_GROUPS
 from rdmascope.wire.mad.names import Method
 from rdmascope.wire.mad.notice import SUBNET_CLASSES, notice_in, notice_words
 
@@ -58,5 +59,5 @@ class Traps:
                 trap = self.groups[number, issuer, port] = Trap(number, issuer, words)
             trap.sent += method == Method.TRAP
             trap.reported += method == Method.REPORT
-            if len(trap.frames) < EXAMPLES:
+            if len(trap.frames) < FRAMES_KEPT:
                 trap.frames.append(frame)

@@ -1,1 +1,1 @@
-""""""
+"""What an Omni-Path adapter says of the packets that it received."""

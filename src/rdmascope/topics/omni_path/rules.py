@@ -1,13 +1,12 @@
 """Errors that an Omni-Path adapter flagged on packets that it received."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Rule, Severity
+from rdmascope.facts.topic import Topic
+from rdmascope.topics.omni_path.tracker import OmniPathTracker, ReceiveErrors
 from rdmascope.units import counted
-
-if TYPE_CHECKING:
-    from rdmascope.facts.facts import Facts
 
 _CHECKS = (
     "For ICRC, length and bad-packet marks, read the port's error counters (opareport -o errors) and check "
@@ -15,21 +14,21 @@ _CHECKS = (
 )
 
 
-def _receive_errors(facts: "Facts") -> Iterator[Finding]:
-    tracker = facts.omni_path
-    if not tracker.flagged:
+def _receive_errors(facts: Facts) -> Iterator[Finding]:
+    found = facts[ReceiveErrors]
+    if not found.flagged:
         return
-    errors = dict(sorted(tracker.errors.items(), key=lambda pair: (-pair[1].count, pair[0])))
+    errors = dict(sorted(found.errors.items(), key=lambda pair: (-pair[1].count, pair[0])))
     kinds = ", ".join(f"{words} ({error.count:,})" for words, error in errors.items())
     yield Finding(
         code="opa-receive-error",
         severity=Severity.WARNING,
-        count=tracker.flagged,
+        count=found.flagged,
         frames=[frame for error in errors.values() for frame in error.frames],
-        summary=f"The adapter flagged {tracker.flagged:,} of {counted(tracker.received, 'received packet')}: {kinds}.",
+        summary=f"The adapter flagged {found.flagged:,} of {counted(found.received, 'received packet')}: {kinds}.",
         advice=_CHECKS,
         filter="opa.snc.rhf.errors != 0",
-        details={"received": tracker.received, "errors": {words: error.count for words, error in errors.items()}},
+        details={"received": found.received, "errors": {words: error.count for words, error in errors.items()}},
     )
 
 
@@ -44,3 +43,5 @@ RULES = (
         judge=_receive_errors,
     ),
 )
+
+TOPIC = Topic("Omni-Path", RULES, lambda _: OmniPathTracker())

@@ -1,16 +1,16 @@
 """Counts the receive errors that an Omni-Path adapter flagged."""
 
+import copy
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
-from rdmascope.facts.settings import Settings
+from rdmascope.facts.facts import TopicFacts
+from rdmascope.tally.evidence import FRAMES_KEPT
 from rdmascope.wire.fabric import Fabric
 from rdmascope.wire.opa import RHF, RHF_ERRORS, receive_error_words
-
-EXAMPLES = 12
 
 
 @dataclass(slots=True, eq=False)
@@ -20,17 +20,23 @@ class Flagged:
 
     def add(self, frames: Ints) -> None:
         self.count += len(frames)
-        self.frames = sorted(self.frames + frames[:EXAMPLES].tolist())[:EXAMPLES]
+        self.frames = sorted(self.frames + frames[:FRAMES_KEPT].tolist())[:FRAMES_KEPT]
+
+
+@dataclass(frozen=True, eq=False)
+class ReceiveErrors(TopicFacts):
+    received: int
+    flagged: int  # packets with any error
+    errors: dict[str, Flagged]  # by the error, in words
 
 
 class OmniPathTracker:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self) -> None:
         self.received = 0
-        self.flagged = 0  # packets with any error
-        self.errors: dict[str, Flagged] = {}  # by the error, in words
+        self.flagged = 0
+        self.errors: dict[str, Flagged] = {}
 
     def observe(self, decoded: Decoded) -> None:
-        """Called for every batch, in order."""
         if not decoded.contents & (1 << Fabric.OPA_9B | 1 << Fabric.OPA_16B):
             return
         receive_types = decoded.column(f"{RHF.name}.rcvtype")
@@ -50,5 +56,5 @@ class OmniPathTracker:
             if found.any():
                 self.errors.setdefault(words, Flagged()).add(frames[found])
 
-    def finish(self) -> None:
-        """Called once, when input ends."""
+    def freeze(self, *, final: bool) -> ReceiveErrors:
+        return ReceiveErrors(self.received, self.flagged, copy.deepcopy(self.errors))

@@ -1,1 +1,1 @@
-""""""
+"""The PCP, DSCP and SL that packets carry."""

@@ -5,9 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import combinations
 from typing import NamedTuple
 
+import numpy as np
+
+from rdmascope.facts.facts import Facts
+from rdmascope.facts.priority import Priority
+from rdmascope.facts.rows import Priorities
 from rdmascope.facts.settings import Settings
-from rdmascope.topics.priority.conversations import Conversation, Use
-from rdmascope.transports.bth.marks import Priority
+from rdmascope.topics.priority.conversations import BurstFacts, Conversation, Use, of_connection
 from rdmascope.wire.fabric import Fabric
 from rdmascope.wire.mad.cm import Message
 
@@ -81,6 +85,25 @@ def data_against_path(conversation: Conversation) -> Iterator[Difference]:
 
 def is_reserved(path: Priority) -> bool:
     return path.dscp is not None and (path.sl or 0) >= FIRST_RESERVED_SL
+
+
+def mixed_conversations(facts: Facts) -> list[Conversation]:
+    """Those that may be at odds with themselves. Of the many that use one priority throughout, few are built."""
+    connections = facts.connections
+    rows, exchanges = connections.rows, connections.exchanges
+    of_flows = np.append(connections.flows["priority"], Priorities.NO_PRIORITY)
+    of_exchanges = np.append(exchanges["priority"], Priorities.NO_PRIORITY)
+    used = np.array([of_flows[rows["opener"]], of_flows[rows["other"]], of_exchanges[rows["exchange"]]])
+    has_data, highest = (used[:2] != Priorities.NO_PRIORITY).any(axis=0), used.max(axis=0)
+    mixed = has_data & ((used != highest) & (used != Priorities.NO_PRIORITY) | (used == Priorities.MIXED)).any(axis=0)
+    # With one priority, only the REQ's path can be at odds with it. One connection answers for all its like.
+    uniform = np.flatnonzero(has_data & ~mixed & (rows["exchange"] >= 0))
+    paths = exchanges[rows["exchange"][uniform]]
+    likeness = (highest[uniform].astype(np.int64) << 8 | paths["fabric"]) << 32 | paths["announced"] + 1
+    _, firsts, like = np.unique(likeness, return_index=True, return_inverse=True)
+    examples = (of_connection(connections.by_id(row + 1)) for row in uniform[firsts].tolist())
+    mixed[uniform] = np.array([any(data_against_path(example)) for example in examples], np.bool_)[like]
+    return [*map(of_connection, connections.where(mixed)), *facts[BurstFacts].bursts]
 
 
 def between_directions(conversation: Conversation) -> Iterator[Difference]:

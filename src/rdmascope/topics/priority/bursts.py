@@ -1,17 +1,19 @@
 """Packets that end before their BTH does, as in a short hex dump. Only silences tell their exchanges apart."""
 
+import copy
+
 import numpy as np
 from numpy.typing import NDArray
 
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
+from rdmascope.facts.priority import Priority
 from rdmascope.facts.settings import Settings, Threshold
 from rdmascope.kernel.rows import Table
 from rdmascope.layout import Kind, plain_value
-from rdmascope.tally.seen import FRAMES_KEPT
-from rdmascope.topics.capture.quality import QualityTracker
-from rdmascope.topics.priority.conversations import Conversation, PacketRole, Use
-from rdmascope.transports.bth.marks import Priority
+from rdmascope.tally.evidence import FRAMES_KEPT
+from rdmascope.topics.priority.conversations import BurstFacts, Conversation, PacketRole, Use
+from rdmascope.wire.fabric import HOLDS_CUT_BTH
 
 BURST_GAP = Threshold("priority.burst-gap", 100_000_000, "duration", "The silence that ends a burst of cut-off packets")
 MAX_BURSTS = 20_000
@@ -24,17 +26,14 @@ _KINDS = {2: Kind.NUMBER, 4: Kind.IPV4, 6: Kind.MAC, 16: Kind.IPV6}  # of addres
 
 
 class BurstTracker:
-    def __init__(self, settings: Settings, quality: QualityTracker) -> None:
-        self.bursts: list[Conversation] = []  # in the order of their first frames
-        self.untracked = 0  # packets of bursts past the limit
-        self._gap_ns, self._quality = settings[BURST_GAP], quality
+    def __init__(self, settings: Settings) -> None:
+        self.bursts: list[Conversation] = []
+        self.untracked = 0
+        self._gap_ns = settings[BURST_GAP]
         self._latest: dict[frozenset[str], tuple[Conversation, int]] = {}  # with its last time
-        self._unreadable = 0
 
     def observe(self, decoded: Decoded) -> None:
-        """After `quality` has seen the batch, which spares a look at one whose headers are whole."""
-        before, self._unreadable = self._unreadable, self._quality.unreadable.count
-        if before == self._unreadable:
+        if not decoded.contents & HOLDS_CUT_BTH:
             return
         layers = decoded.layers
         cut = (layers["bth"] + _BTH_BYTES > decoded.batch.frames["captured"]) & (layers["icrc"] >= 0)
@@ -57,8 +56,8 @@ class BurstTracker:
                     role, priority = _ROLES.get(kind >> 20 & 0xFFF, "data"), Priority.unpack(kind & 0xFFFFF)
                     self._add(burst, role, names[kind >> 32][0], priority, frames["number"][rows[kinds[rows] == kind]])
 
-    def finish(self) -> None:
-        """A burst needs no closing."""
+    def freeze(self, *, final: bool) -> BurstFacts:
+        return BurstFacts(self.bursts if final else copy.deepcopy(self.bursts), self.untracked)
 
     def _burst(self, hosts: tuple[str, str], times: Ints) -> Conversation | None:
         burst, last_ns = self._latest.get(frozenset(hosts), (None, 0))

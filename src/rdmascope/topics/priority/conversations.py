@@ -1,13 +1,16 @@
 """The priorities of one exchange, by sender and by the packets' role."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from rdmascope.facts.connection import Connection
+from rdmascope.facts.exchange import Exchange
+from rdmascope.facts.facts import Facts, TopicFacts
+from rdmascope.facts.followed import Limit
+from rdmascope.facts.priority import Priority
+from rdmascope.tally.evidence import Evidence
 from rdmascope.tally.seen import Seen
-from rdmascope.tally.tally import Evidence
-from rdmascope.transports.bth.marks import Priority
-from rdmascope.transports.bth.pairing.connection import Connection
-from rdmascope.transports.bth.pairing.exchanges import Exchange
 
 PacketRole = Literal["cm", "data", "response", "cnp"]
 
@@ -70,15 +73,30 @@ def of_connection(connection: Connection) -> Conversation:
         if cnps := flow.events.get(Seen.CNP):
             seen.append(("cnp", cnps.example, cnps))
         uses += [
-            Use(role, flow.name.source, Priority.unpack(packed), evidence.count, evidence.frames, evidence.last_frame)
+            Use(role, flow.key.source, Priority.unpack(packed), evidence.count, [*evidence.frames], evidence.last_frame)
             for role, packed, evidence in seen
         ]
     uses.sort(key=lambda use: use.frames[0])
-    name = connection.flows[0].name
-    return Conversation((name.source, name.destination), uses, connection, connection.exchange)
+    key = connection.flows[0].key
+    return Conversation((key.source, key.destination), uses, connection, connection.exchange)
 
 
-def may_differ(connection: Connection) -> bool:
-    """A quick test that spares most connections a closer look."""
-    marks = {packed for flow in connection.flows for _, packed in flow.priorities}
-    return len(marks) > 1 or bool(marks and connection.exchange)
+@dataclass(frozen=True, eq=False)
+class BurstFacts(TopicFacts):
+    bursts: list[Conversation]  # in the order of their first frames
+    untracked: int  # packets of bursts past the limit
+
+    def limits(self) -> Sequence[Limit]:
+        sentence = "Further packets that end before their BTH were left out of the priority audit."
+        return [Limit(sentence)] if self.untracked else []
+
+    def needs_renewal(self) -> bool:
+        return self.untracked > 0
+
+
+def every_conversation(facts: Facts) -> list[Conversation]:
+    """In the order of their first frames."""
+    connections = facts.connections
+    found = [*map(of_connection, connections), *facts[BurstFacts].bursts]
+    found += map(of_exchange, connections.exchanges_where(connections.exchange_connections == 0))
+    return sorted((some for some in found if some.uses), key=lambda some: some.first_frame)

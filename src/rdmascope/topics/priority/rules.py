@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from rdmascope.facts.connection import Connection
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
+from rdmascope.facts.topic import Topic
 from rdmascope.topics.priority import audit
 from rdmascope.topics.priority.audit import Check, Difference, priority_words
-from rdmascope.topics.priority.bursts import BURST_GAP
-from rdmascope.topics.priority.conversations import Conversation, Use
-from rdmascope.transports.bth.pairing.connection import Connection
+from rdmascope.topics.priority.bursts import BURST_GAP, BurstTracker
+from rdmascope.topics.priority.conversations import BurstFacts, Conversation, Use, every_conversation
 from rdmascope.units import counted
 
 CONTROL_BYTES = Threshold(
@@ -66,7 +67,7 @@ def _finding(
     conversation, first = fault.conversation, fault.first
     if conversation.is_burst:
         summary = (
-            f"In {fault.exchanges:,} of {counted(len(facts.bursts.bursts), 'exchange')}, first at frame "
+            f"In {fault.exchanges:,} of {counted(len(facts[BurstFacts].bursts), 'exchange')}, first at frame "
             f"{conversation.first_frame}: {summary} The packets end before their BTH, so exchanges were told apart by "
             "silence, and CM packets by their length."
         )
@@ -107,7 +108,7 @@ def _shift_words(shifted: dict[int, int]) -> str:
 
 
 def cm_mismatch(facts: Facts) -> Iterator[Finding]:
-    faults = _faults(facts.mixed_conversations, audit.cm_against_data)
+    faults = _faults(facts.derived(audit.mixed_conversations), audit.cm_against_data)
     shifts = _shifts(faults)
     for fault in faults:
         first, shifted = fault.first, shifts[frozenset(fault.conversation.hosts)]
@@ -133,7 +134,7 @@ def cm_mismatch(facts: Facts) -> Iterator[Finding]:
 
 
 def path_mismatch(facts: Facts) -> Iterator[Finding]:
-    for fault in _faults(facts.mixed_conversations, audit.data_against_path):
+    for fault in _faults(facts.derived(audit.mixed_conversations), audit.data_against_path):
         first, path = fault.first, fault.first.wanted
         summary = f"The REQ announced SL {path.sl}" + ("" if path.dscp is None else f" and DSCP {path.dscp}")
         summary += f", but {_sent(facts, first)}." if first.fields else "."
@@ -159,14 +160,14 @@ def _looks_like_nccl(facts: Facts, connection: Connection | None) -> bool:
     """Set up without CM, with bulk data one way and only small requests of NCCL's sizes the other."""
     if not connection or connection.exchange or len(connection.flows) < 2:
         return False
-    light, heavy = sorted((flow.sequence.sizes for flow in connection.flows), key=lambda sizes: sizes.most)
+    light, heavy = sorted((flow.requests.sizes for flow in connection.flows), key=lambda sizes: sizes.most)
     whole_units = light.least and not (light.least % _CONTROL_UNIT or light.most % _CONTROL_UNIT)
     one_class_each = all(len({packed for _, packed in flow.priorities}) == 1 for flow in connection.flows)
     return bool(whole_units and one_class_each and light.most <= facts.settings[CONTROL_BYTES] < heavy.most)
 
 
 def asymmetric(facts: Facts) -> Iterator[Finding]:
-    faults = _faults(facts.mixed_conversations, audit.between_directions)
+    faults = _faults(facts.derived(audit.mixed_conversations), audit.between_directions)
     shifts = _shifts(faults)
     for fault in faults:
         first, shifted = fault.first, shifts[frozenset(fault.conversation.hosts)]
@@ -190,7 +191,7 @@ def asymmetric(facts: Facts) -> Iterator[Finding]:
 
 
 def changed(facts: Facts) -> Iterator[Finding]:
-    for fault in _faults(facts.mixed_conversations, audit.over_time):
+    for fault in _faults(facts.derived(audit.mixed_conversations), audit.over_time):
         first = fault.first
         assert first.reference
         mixed = ", and both went on" if first.reference.last_frame > first.use.frames[0] else ""
@@ -208,7 +209,7 @@ def unexpected(facts: Facts) -> Iterator[Finding]:
     policy = audit.policy_of(facts.settings)
     if policy.pcp is None and policy.dscp is None:
         return
-    faults = _faults(facts.conversations, audit.against_policy(policy))
+    faults = _faults(facts.derived(every_conversation), audit.against_policy(policy))
     for fault in faults:
         first, advice = (
             fault.first,
@@ -223,7 +224,7 @@ def unexpected(facts: Facts) -> Iterator[Finding]:
         summary = f"{_sent(facts, first)}, where {priority_words(policy, first.fields)} was expected."
         yield _finding(facts, "priority-unexpected", fault, summary, advice)
 
-    shown = {use.priority for conversation in facts.conversations for use in conversation.uses}
+    shown = {use.priority for conversation in facts.derived(every_conversation) for use in conversation.uses}
     hidden = [
         name
         for name, stated, visible in (
@@ -233,7 +234,7 @@ def unexpected(facts: Facts) -> Iterator[Finding]:
         if stated is not None and not visible
     ]
     # An acceptance test must not pass for want of anything to check.
-    if hidden and facts.quality.rdma_packets and all(fault.conversation.connection for fault in faults):
+    if hidden and facts.capture.rdma_packets and all(fault.conversation.connection for fault in faults):
         yield Finding(
             code="priority-unexpected",
             severity=Severity.WARNING,
@@ -297,3 +298,5 @@ RULES = (
         judge=unexpected,
     ),
 )
+
+TOPIC = Topic("Priorities", RULES, BurstTracker)

@@ -1,1 +1,1 @@
-""""""
+"""Packets that were lost, late or repeated."""

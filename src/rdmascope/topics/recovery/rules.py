@@ -7,8 +7,9 @@ from rdmascope.facts.cases import count_of, direction, finding_from, times, tota
 from rdmascope.facts.facts import Case, Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
+from rdmascope.facts.topic import Topic
 from rdmascope.formats.framer import Quirk
-from rdmascope.tally.seen import Seen
+from rdmascope.tally.seen import LOSSES, Seen
 from rdmascope.units import counted, duration
 from rdmascope.wire.transport import timeout_ns
 
@@ -18,8 +19,6 @@ SLOW_SAMPLES = Threshold("ack-slow.samples", 16, "count", "ACKs needed for a med
 
 _MAYBE_A_TIMEOUT = " The capture lacks times, so a timeout may be the cause."
 
-LOSSES = (Seen.LOST_BEFORE_TAP, Seen.LOST_AFTER_TAP, Seen.LOST_SOMEWHERE, Seen.RESENT_WITHOUT_NAK)
-
 
 def _count(cases: list[Case], *kinds: Seen) -> int:
     return count_of([case for case in cases if case.what in kinds])
@@ -27,7 +26,7 @@ def _count(cases: list[Case], *kinds: Seen) -> int:
 
 def _timeless(facts: Facts) -> bool:
     """Without times, a resend after a timeout looks like a duplicate, or like one whose NAK the capture lacks."""
-    return Quirk.NO_TIMES in facts.quality.quirks
+    return Quirk.NO_TIMES in facts.capture.quirks
 
 
 def _timer_words(silence_ns: int) -> str:
@@ -56,7 +55,7 @@ def packet_loss(facts: Facts) -> Iterator[Finding]:
             summary += f" For {unseen:,}, only the resend shows it: the capture lacks the NAK."
         if lost_ns:
             summary += f" Recovery took {duration(lost_ns)} in all."
-        unsure = connection in blurred or bool(facts.quality.dropped)
+        unsure = connection in blurred or bool(facts.capture.dropped)
         if unsure and before:
             summary += " As the capture has gaps of its own, the place is unsure."
         confidence = Confidence.LIKELY if unseen == count or (unsure and before) else Confidence.PROVED
@@ -182,9 +181,11 @@ def uc_loss(facts: Facts) -> Iterator[Finding]:
 
 def ack_slow(facts: Facts) -> Iterator[Finding]:
     settings = facts.settings
-    for connection in facts.connections:
-        for flow in sorted(connection.flows, key=lambda flow: -flow.sequence.ack_latency.most):
-            latency = flow.sequence.ack_latency
+    flows = facts.connections.flows
+    may_be = (flows["ack_samples"] >= settings[SLOW_SAMPLES]) & (flows["slowest_ack_ns"] > settings[SLOW_FLOOR])
+    for connection in facts.connections.with_flows(may_be):
+        for flow in sorted(connection.flows, key=lambda flow: -flow.requests.ack_latency.most):
+            latency = flow.requests.ack_latency
             if latency.count < settings[SLOW_SAMPLES] or latency.most <= settings[SLOW_FLOOR]:
                 continue
             (median,) = latency.quantiles(0.5)
@@ -197,7 +198,7 @@ def ack_slow(facts: Facts) -> Iterator[Finding]:
                     connection=connection.id,
                     count=slow,
                     frames=[latency.most_frame],
-                    summary=f"{counted(slow, 'ACK')} from {facts.host(flow.name.destination)} took over "
+                    summary=f"{counted(slow, 'ACK')} from {facts.host(flow.key.destination)} took over "
                     f"{duration(bound)}, the slowest {duration(latency.most)}; the median is {duration(median)}.",
                     advice="Look for pause frames or CNPs at that time, and at the load on that host.",
                     details={"median_ns": median, "max_ns": latency.most},
@@ -294,3 +295,5 @@ RULES = (
         thresholds=(SLOW_FACTOR, SLOW_FLOOR, SLOW_SAMPLES),
     ),
 )
+
+TOPIC = Topic("Loss and recovery", RULES)

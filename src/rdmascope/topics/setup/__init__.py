@@ -1,1 +1,1 @@
-""""""
+"""Attempts to connect."""

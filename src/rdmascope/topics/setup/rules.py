@@ -5,11 +5,16 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from rdmascope.facts.cases import times
+from rdmascope.facts.exchange import CmMessage, Exchange
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
+from rdmascope.facts.rows import Ending
 from rdmascope.facts.settings import Threshold
-from rdmascope.transports.bth.pairing.exchanges import CmMessage, Exchange
+from rdmascope.facts.topic import Topic
+from rdmascope.tally.evidence import FRAMES_KEPT
 from rdmascope.units import counted, duration
 from rdmascope.wire.mad.cm import Message, service_words
 from rdmascope.wire.mad.rejection import (
@@ -24,6 +29,7 @@ from rdmascope.wire.transport import timeout_ns
 
 RETRY_GAP = Threshold("cm-retry.gap", 1_000_000, "duration", "A CM message that repeats sooner is a copy, not a retry")
 USUAL_CM_TIMEOUT = 20
+REFUSALS_READ = 64  # sorts of them; a summary names two
 _REQUESTS = (Message.REQ, Message.SIDR_REQ)
 _NO_LISTENER = "Check that the server is running, and listens on that port and address."
 _REJECTION_ADVICE = {
@@ -44,32 +50,45 @@ class _Trouble(NamedTuple):
     time_lost_ns: int = 0
 
 
+def _unsettled(facts: Facts) -> list[Exchange]:
+    return list(facts.connections.exchanges_where(facts.connections.exchanges["ending"] == Ending.OPEN))
+
+
+def _with_refused(facts: Facts) -> tuple[list[Exchange], int]:
+    """With the first few plain refusals, and the first of each sort; and how many that leaves out."""
+    table = facts.connections.exchanges
+    chosen, refused = table["ending"] == Ending.OPEN, np.flatnonzero(table["ending"] == Ending.REFUSED)
+    firsts = np.sort(np.unique(table["refusal"][refused], return_index=True)[1])
+    chosen[refused[:FRAMES_KEPT]] = chosen[refused[firsts[:REFUSALS_READ]]] = True
+    return list(facts.connections.exchanges_where(chosen)), int(np.count_nonzero(~chosen[refused]))
+
+
 def _each_exchange(
-    code: str, examine: Callable[[Facts, Exchange], _Trouble | None]
+    code: str, examine: Callable[[Facts, Exchange], _Trouble | None], *, refused: bool = False
 ) -> Callable[[Facts], Iterator[Finding]]:
-    """Exchanges that made no connection share one finding."""
+    """Exchanges that made no connection share one finding. `refused` says whether a plain refusal is a case."""
 
     def judge(facts: Facts) -> Iterator[Finding]:
         grouped: dict[int | None, list[tuple[Exchange, _Trouble]]] = defaultdict(list)
-        known = set(facts.connections)
-        for exchange in facts.transport.exchanges.all:
+        exchanges, unread = _with_refused(facts) if refused else (facts.derived(_unsettled), 0)
+        for exchange in exchanges:
             if trouble := examine(facts, exchange):
-                connection = exchange.connection if exchange.connection in known else None
-                grouped[connection.id if connection else None].append((exchange, trouble))
+                grouped[exchange.connection].append((exchange, trouble))
         for number, found in grouped.items():
             found.sort(key=lambda pair: pair[1].severity.rank)
             exchange, worst = found[0]
+            count = len(found) + (0 if number else unread)
             summaries = list(dict.fromkeys(trouble.summary for _, trouble in found))
             summary = " ".join(summaries[:2])
-            if len(found) > len(summaries[:2]):
-                summary += f" In all, this befell {counted(len(found), 'attempt')}."
+            if count > len(summaries[:2]):
+                summary += f" In all, this befell {counted(count, 'attempt')}."
             yield Finding(
                 code=code,
                 severity=worst.severity,
                 confidence=worst.confidence,
                 connection=number,
-                count=len(found),
-                frames=[message.frame for _, trouble in found[:12] for message in trouble.messages],
+                count=count,
+                frames=[message.frame for _, trouble in found[:FRAMES_KEPT] for message in trouble.messages],
                 summary=summary,
                 advice=worst.advice,
                 details={"time_lost_ns": sum(trouble.time_lost_ns for _, trouble in found), "legs": _legs(exchange)},
@@ -172,7 +191,7 @@ def unanswered(facts: Facts, exchange: Exchange) -> _Trouble | None:
         return None
     sends = _sends(facts, exchange, last.kind, last.from_active)
     retries = exchange.value(Message.REQ, "maxcmretr")
-    expired = facts.quality.last_ns - last.time_ns > _patience_ns(exchange, "remoteresptout")
+    expired = facts.capture.last_ns - last.time_ns > _patience_ns(exchange, "remoteresptout")
     exhausted = retries is not None and len(sends) > retries and (expired or len(sends) > 1)
     # One send with no retry after it means that an answer came, and the tap missed it.
     if not exhausted and len(sends) < 3:
@@ -193,10 +212,11 @@ def unanswered(facts: Facts, exchange: Exchange) -> _Trouble | None:
 def rtu_missing(facts: Facts, exchange: Exchange) -> _Trouble | None:
     if exchange.of(Message.RTU, Message.DREQ, Message.DREP) or not exchange.of(Message.REP):
         return None
-    if (exchange.connection and exchange.connection.active) or exchange.value(Message.REJ, "reason") not in (None, 4):
+    has_data = exchange.connection and facts.connections.by_id(exchange.connection).active
+    if has_data or exchange.value(Message.REJ, "reason") not in (None, 4):
         return None
     replies = _sends(facts, exchange, Message.REP, from_active=False)
-    if len(replies) < 2 and facts.quality.last_ns - replies[0].time_ns <= _patience_ns(exchange, "localresptout"):
+    if len(replies) < 2 and facts.capture.last_ns - replies[0].time_ns <= _patience_ns(exchange, "localresptout"):
         return None
     active, passive = _hosts(facts, exchange)
     return _Trouble(
@@ -225,7 +245,7 @@ RULES = (
         meaning="A REJ, or a SIDR REP with an error, ended an attempt to connect. Each attempt counts once.",
         traps="Reason 28 is also how some libraries settle two attempts that cross. See whether another one succeeded.",
         checks="Reason 8: nothing listens on that port. 28: the server's log and the private data. 10: a restart.",
-        judge=_each_exchange("cm-rejected", rejected),
+        judge=_each_exchange("cm-rejected", rejected, refused=True),
     ),
     Rule(
         code="cm-rtu-missing",
@@ -247,3 +267,5 @@ RULES = (
         follows=("cm-unanswered", "cm-rtu-missing"),
     ),
 )
+
+TOPIC = Topic("Setting up", RULES)

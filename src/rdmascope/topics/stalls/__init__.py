@@ -1,1 +1,1 @@
-""""""
+"""Connections that stopped making progress."""

@@ -1,16 +1,19 @@
 """Rules on connections that stopped making progress."""
 
-import ipaddress
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
 
 from rdmascope.facts.cases import count_of, direction, finding_from, psn_filter, times, total_of, wire_psn
+from rdmascope.facts.connection import Connection, RequestStream
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
+from rdmascope.facts.recovery import Stuck
 from rdmascope.facts.settings import Threshold
-from rdmascope.identify.address import Family
+from rdmascope.facts.topic import Topic
+from rdmascope.identify.address import Address, Family
 from rdmascope.tally.seen import Seen
-from rdmascope.transports.bth.pairing.connection import Connection, RequestStream, plain_address
-from rdmascope.transports.bth.sequence.resends import Stuck
 from rdmascope.units import counted, duration
 from rdmascope.wire.fabric import FABRIC_TITLES, Fabric
 from rdmascope.wire.mad.cm import Message
@@ -22,19 +25,17 @@ _HEADER_BYTES = {Family.IPV4: 64, Family.IPV6: 84}
 
 
 def _still_stuck(stream: RequestStream) -> Stuck | None:
-    sequence = stream.sequence
-    stuck = sequence.resend_causes.stuck if sequence.resend_causes else None
-    return stuck if stuck and stuck.progress_ns == sequence.progress_ns else None
+    return stream.stuck if stream.stuck and stream.stuck.ongoing else None
 
 
 def _silences(facts: Facts) -> dict[Connection, tuple[RequestStream, Stuck]]:
     found: dict[Connection, tuple[RequestStream, Stuck]] = {}
     for connection, stream in facts.troubled_streams:
-        stuck, sequence = _still_stuck(stream), stream.sequence
-        if not stuck or connection.tied or stuck.responses != sequence.responses:
+        stuck = _still_stuck(stream)
+        if not stuck or connection.tied or stuck.answered_since:
             continue
         # With no response in the capture, progress shows that the responses take another path.
-        one_way = not sequence.responses and (stuck.psn > sequence.first_psn or sequence.last_new_ns > stuck.last_ns)
+        one_way = not stream.requests.answers and stuck.advanced
         if stuck.silent_rewinds + 1 >= facts.settings[SILENT_SENDS] and not one_way:
             found.setdefault(connection, (stream, stuck))
     return found
@@ -58,23 +59,23 @@ def peer_silent(facts: Facts) -> Iterator[Finding]:
         sends = stuck.silent_rewinds + 1
         since = stuck.request.time_ns if stuck.request else stuck.first_ns
         summary = (
-            f"{facts.end(stream.responder)} {'stopped answering' if stream.sequence.responses else 'never answered'}: "
+            f"{facts.end(stream.responder)} {'stopped answering' if stream.requests.answers else 'never answered'}: "
             f"{facts.end(stream.requester)} sent PSN {wire_psn(stuck.psn, connection)} {times(sends)} "
             f"in {duration(stuck.last_ns - since)}."
         )
         retries = connection.exchange.value(Message.REQ, "retrcount") if connection.exchange else None
         interval_ns = (stuck.last_ns - since) / stuck.rewinds
-        if retries is not None and sends > retries and facts.quality.last_ns - stuck.last_ns > interval_ns:
+        if retries is not None and sends > retries and facts.capture.last_ns - stuck.last_ns > interval_ns:
             summary += " Its retries are exhausted, so the application got completion status 12."
         finding = _stuck_finding(
             "peer-silent",
             connection,
             stuck,
             summary,
-            f"Check that the QP on {facts.host(stream.responder.address)} still exists and is ready to receive; then the "
-            "GID index, route, VLAN and partition key at both ends.",
+            f"Check that the QP on {facts.host(stream.responder.address)} still exists and is ready to receive; "
+            "then the GID index, route, VLAN and partition key at both ends.",
         )
-        finding.confidence = Confidence.PROVED if stream.sequence.responses else Confidence.LIKELY
+        finding.confidence = Confidence.PROVED if stream.requests.answers else Confidence.LIKELY
         finding.details = {"sends": sends, "time_lost_ns": stuck.last_ns - since}
         yield finding
 
@@ -97,58 +98,65 @@ def livelock(facts: Facts) -> Iterator[Finding]:
         )
 
 
+def _largest_passed(facts: Facts, stalled: Iterable[Connection]) -> dict[tuple[Address, Address], int]:
+    """By source and destination, the largest payload that is known to have arrived."""
+    flows = facts.connections.flows
+    going_on = ~np.isin(flows["connection"], [connection.id for connection in stalled])
+    read = going_on & (flows["response_mtu"] > 0) & (flows["response_bytes"] >= flows["response_mtu"])
+    sizes = np.maximum(flows["largest_acked"], np.where(read, flows["response_mtu"], -1))
+    passed: dict[tuple[Address, Address], int] = {}
+    for number, size in set(zip(flows["route"].tolist(), sizes.tolist(), strict=True)):
+        _, source, destination = facts.connections.route(number)
+        passed[source, destination] = max(passed.get((source, destination), -1), size)
+    return passed
+
+
 def mtu_blackhole(facts: Facts) -> Iterator[Finding]:
     stalled = _silences(facts)
     for connection, stream in facts.troubled_streams:
         if (stuck := _still_stuck(stream)) and stuck.answered_rewinds >= 3:
             stalled.setdefault(connection, (stream, stuck))
-    passed: dict[tuple[str, str], int] = {}
-    for flow in facts.transport.flows if stalled else ():
-        path = flow.name.source, flow.name.destination
-        read = flow.answers.mtu if flow.response_bytes >= flow.answers.mtu and flow.connection not in stalled else 0
-        passed[path] = max(passed.get(path, -1), flow.sequence.largest_acked, read or -1)
+    passed = _largest_passed(facts, stalled) if stalled else {}
     for connection, (stream, stuck) in stalled.items():
-        largest = passed[stream.requester.address, stream.responder.address]
-        size = stuck.request.payload if stuck.request and stuck.psn > stream.sequence.acked else 0
+        largest = passed.get((stream.requester.address, stream.responder.address), -1)
+        size = stuck.request.payload if stuck.request and not stuck.acknowledged else 0
         if stuck.follower_bytes is not None:
             largest = max(largest, stuck.follower_bytes)
         if not 0 <= largest < size or (size <= facts.settings[LARGE_PAYLOAD] and stuck.follower_bytes is None):
             continue
-        headers = _HEADER_BYTES.get(connection.flows[0].name.family)
+        headers = _HEADER_BYTES.get(connection.flows[0].key.route.family)
         need = f"an IP MTU of at least {size + -size % 4 + headers:,}" if headers else f"{size:,}-byte payloads"
         finding = _stuck_finding(
             "mtu-blackhole",
             connection,
             stuck,
-            f"Payloads of up to {largest} bytes from {facts.end(stream.requester)} to {facts.end(stream.responder)} get "
-            f"through, but one of {size} bytes never does. Some hop probably drops large frames.",
+            f"Payloads of up to {largest} bytes from {facts.end(stream.requester)} to {facts.end(stream.responder)} "
+            f"get through, but one of {size} bytes never does. Some hop probably drops large frames.",
             f"Check that every hop allows {need}, or lower the QP's path MTU.",
         )
         finding.details = {"largest_acked_bytes": largest, "stuck_bytes": size}
         yield finding
 
 
-def _is_link_local(address: str) -> bool:
-    return not address.isdigit() and ipaddress.ip_address(plain_address(address)).is_link_local
+def _versions_sent(facts: Facts) -> dict[tuple[Address, Address], set[int]]:
+    flows, versions = facts.connections.flows, defaultdict(set)
+    for number, fabric in set(flows[["route", "fabric"]][flows["packets"] > 0].tolist()):
+        route = facts.connections.route(number)
+        versions[route.source.unmapped, route.destination.unmapped].add(fabric)
+    return versions
 
 
 def address_mismatch(facts: Facts) -> Iterator[Finding]:
-    silences = _silences(facts)
-    versions: dict[tuple[str, str], set[int]] = {}
-    for flow in facts.transport.flows if silences else ():
-        if flow.packets:
-            path = plain_address(flow.name.source), plain_address(flow.name.destination)
-            versions.setdefault(path, set()).add(flow.fabric)
-    for connection, (stream, stuck) in silences.items():
+    for connection, (stream, stuck) in _silences(facts).items():
         source, destination = stream.requester.address, stream.responder.address
-        back = versions.get((plain_address(destination), plain_address(source)), set())
-        if stream.sequence.responses or connection.fabric not in (Fabric.ROCE_V1, Fabric.ROCE_V2):
+        back = facts.derived(_versions_sent).get((destination.unmapped, source.unmapped), set())
+        if stream.requests.answers or connection.fabric not in (Fabric.ROCE_V1, Fabric.ROCE_V2):
             continue
         if back and connection.fabric not in back:
             other = FABRIC_TITLES[Fabric(min(back))]
             summary = f"{source} sends {FABRIC_TITLES[connection.fabric]}, but {destination} sends {other}."
-        elif _is_link_local(source) != _is_link_local(destination):
-            local = source if _is_link_local(source) else destination
+        elif source.is_link_local != destination.is_link_local:
+            local = source if source.is_link_local else destination
             summary = f"{source} sends to {destination}, but only {local} is link-local, so no answer can be routed."
         else:
             continue
@@ -175,18 +183,18 @@ def rnr_nak(facts: Facts) -> Iterator[Finding]:
 def rnr_exhausted(facts: Facts) -> Iterator[Finding]:
     judged = set()
     for connection, stream in facts.troubled_streams:
-        rnr = stream.sequence.resend_causes.rnr if stream.sequence.resend_causes else None
-        if not rnr or rnr.resent or stream.sequence.acked >= rnr.psn or connection in judged:
+        rnr = stream.requests.recovery.not_ready if stream.requests.recovery else None
+        if not rnr or not rnr.pending or connection in judged:
             continue
         allowed = None
         if exchange := connection.exchange:  # each side obeys the count in its peer's message
-            active = stream.requests is connection.flows[0]
+            active = stream.forward is connection.flows[0]
             allowed = exchange.value(Message.REP if active else Message.REQ, "rnrretrcount")
         if allowed is None:
-            gave_up = stream.sequence.requests > 0 and facts.quality.last_ns - rnr.last_ns > 4 * rnr.wait_ns + 10**7
-            gave_up &= rnr.count <= UNLIMITED_RETRIES
+            gave_up = stream.requests.sent > 0 and facts.capture.last_ns - rnr.last_ns > 4 * rnr.wait_ns + 10**7
+            gave_up &= rnr.naks <= UNLIMITED_RETRIES
         else:
-            gave_up = allowed < rnr.count and allowed != UNLIMITED_RETRIES
+            gave_up = allowed < rnr.naks and allowed != UNLIMITED_RETRIES
         if gave_up:
             judged.add(connection)
             rule = (
@@ -198,11 +206,11 @@ def rnr_exhausted(facts: Facts) -> Iterator[Finding]:
                 confidence=Confidence.LIKELY if allowed is None else Confidence.PROVED,
                 connection=connection.id,
                 frames=rnr.frames,
-                summary=f"{facts.end(stream.requester)} gave up after {counted(rnr.count, 'RNR NAK')} from "
+                summary=f"{facts.end(stream.requester)} gave up after {counted(rnr.naks, 'RNR NAK')} from "
                 f"{facts.end(stream.responder)}{rule}. The application got completion status 13.",
                 advice="Post receives before the peer may send, or set rnr_retry to 7, which is unlimited.",
                 filter=psn_filter(connection, [rnr.psn]),
-                details={"rnr_naks": rnr.count, "retries_allowed": allowed},
+                details={"rnr_naks": rnr.naks, "retries_allowed": allowed},
             )
 
 
@@ -272,3 +280,5 @@ RULES = (
         follows=("rnr-exhausted",),
     ),
 )
+
+TOPIC = Topic("Stalls", RULES)

@@ -1,1 +1,1 @@
-""""""
+"""Packets that were refused, damaged or against the protocol."""

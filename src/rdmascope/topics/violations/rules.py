@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator
 from rdmascope.facts.cases import count_of, direction, finding_from, psn_filter, times, wire_psn
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
+from rdmascope.facts.priority import Priority
+from rdmascope.facts.recovery import Refusal
+from rdmascope.facts.rows import PairedBy
+from rdmascope.facts.topic import Topic
 from rdmascope.tally.seen import Seen
-from rdmascope.transports.bth.marks import Priority
-from rdmascope.transports.bth.sequence.resends import Refusal
 from rdmascope.units import counted
 from rdmascope.wire.opcodes import OPCODES, Role, opcode_words
 
@@ -58,7 +60,7 @@ def icrc_bad(facts: Facts) -> Iterator[Finding]:
             count_of(refused.get(connection, [])),
         )
         sender, flow = facts.host(cases[0].sender.address), cases[0].flow
-        resent = connection is not None and any(stream.sequence.resent for stream in connection.streams)
+        resent = connection is not None and any(stream.requests.resent for stream in connection.streams)
         harmless = acked > 0 and not naked and (acked >= count or not resent)
         summary = f"A bad ICRC shows in {counted(count, 'packet')} {direction(facts, cases)}."
         advice = f"Look at FCS and symbol errors between {sender} and the tap. If they are clean, suspect a switch."
@@ -107,7 +109,7 @@ def overlap(facts: Facts) -> Iterator[Finding]:
 
 def stray_ack(facts: Facts) -> Iterator[Finding]:
     for connection, cases in facts.cases_by_connection(Seen.STRAY_ACK).items():
-        if connection and (cases := [case for case in cases if case.stream and case.stream.sequence.requests]):
+        if connection and (cases := [case for case in cases if case.stream and case.stream.requests.sent]):
             evidence = cases[0].evidence
             yield finding_from(
                 "ack-out-of-window",
@@ -115,7 +117,9 @@ def stray_ack(facts: Facts) -> Iterator[Finding]:
                 f"{facts.end(cases[0].receiver)} acknowledged PSN {evidence.psns[0]}, far from the "
                 f"{wire_psn(evidence.example, connection)} that {facts.end(cases[0].sender)} had last sent.",
                 "Look at the request just before it, and at the starting PSN that each end was given.",
-                confidence=Confidence.PROVED if connection.paired_by in ("cm", "tcp") else Confidence.LIKELY,
+                confidence=Confidence.PROVED
+                if connection.paired_by in (PairedBy.CM, PairedBy.TCP)
+                else Confidence.LIKELY,
             )
 
 
@@ -149,12 +153,12 @@ def length_mismatch(facts: Facts) -> Iterator[Finding]:
 
 
 def malformed(facts: Facts) -> Iterator[Finding]:
-    if count := facts.quality.malformed.count:
+    if count := facts.capture.malformed.count:
         yield Finding(
             code="packet-malformed",
             severity=Severity.NOTE,
             count=count,
-            frames=facts.quality.malformed.frames,
+            frames=facts.capture.malformed.frames,
             summary=f"In {counted(count, 'packet')}, the length field leaves no room for the packet's own headers.",
             advice="See with dump -V whether they are RDMA at all; other traffic may use the same UDP port.",
             filter="rdma.status == MALFORMED",
@@ -234,7 +238,7 @@ RULES = (
         code="ack-out-of-window",
         title="an ACK for nothing sent",
         meaning="A response names a PSN more than 65,536 away from the open ones. It acknowledges nothing.",
-        traps="Halves that were paired on weak evidence may not belong together.",
+        traps="Flows that were paired on weak evidence may not belong together.",
         checks="The request just before it; the starting PSNs of both QPs.",
         judge=stray_ack,
         follows=("psn-overlap",),
@@ -264,3 +268,5 @@ RULES = (
         judge=malformed,
     ),
 )
+
+TOPIC = Topic("Refusals and damage", RULES)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rdmascope.batch import Mask
 from rdmascope.decode.decoded import Decoded
 from rdmascope.kernel.rows import Table
 from rdmascope.transports.bth.records import RECORD, RecordMaker
@@ -12,10 +13,6 @@ from rdmascope.transports.bth.records import RECORD, RecordMaker
 BLOCK_RECORDS = 16_384
 # With fewer packets than this, a flow is taken to be doubled if its two hosts' traffic as a whole is.
 DOUBLING_SAMPLE = 32
-MAD_BYTES = 256
-
-# By frame: a handshake's bytes from its MAD or IP header on, and where TCP starts in them.
-HandshakeBytes = dict[int, tuple[bytes, int]]
 
 
 class Block(NamedTuple):
@@ -23,7 +20,7 @@ class Block(NamedTuple):
 
     records: Table
     following: Table
-    handshakes: HandshakeBytes
+    handshakes: bytes
     keys: Table  # only the names in it are settled
     doubled: Table  # for each key
 
@@ -32,20 +29,16 @@ class Blocks:
     def __init__(self) -> None:
         self._maker = RecordMaker()
         self._waiting, self._filling, self._filled = np.empty(0, RECORD), np.empty(BLOCK_RECORDS, RECORD), 0
-        self._waiting_handshakes: HandshakeBytes = {}
-        self._handshakes: HandshakeBytes = {}
+        self._waiting_handshakes = b""
         self._doubled = np.zeros(0, np.bool_)
         self._keys_before = [0, 0]  # how many had been added when each of the two blocks began
 
     def add(self, decoded: Decoded) -> Iterator[Block]:
         batch, row = decoded.batch, 0
         while row < len(batch):
-            handshakes: list[int] = []
             row, written = self._maker.record(
-                batch.data, batch.frames, decoded.layers, decoded.icrc, row, self._filling[self._filled :], handshakes
+                batch.data, batch.frames, decoded.layers, decoded.icrc, row, self._filling[self._filled :]
             )
-            for found in handshakes:
-                self._keep(decoded, found)
             self._filled += written
             if self._filled == BLOCK_RECORDS:
                 yield from self._advance()
@@ -55,23 +48,17 @@ class Blocks:
         yield from self._advance()
         yield from self._advance()
 
-    def forget(self, keys: list[int]) -> None:
-        self._maker.forget(keys)
-
-    def _keep(self, decoded: Decoded, row: int) -> None:
-        layers, packet = decoded.layers[row], decoded.batch.packet(row)
-        start = int(layers["mad"] if layers["mad"] >= 0 else max(layers["ip"], layers["ipv6"]))
-        end = min(start + MAD_BYTES, int(layers["limit"]))
-        self._handshakes[int(decoded.batch.frames["number"][row])] = packet[start:end], int(layers["tcp"]) - start
+    def forget(self, kept_keys: Mask) -> None:
+        self._maker.keys.forget(kept_keys)
 
     def _advance(self) -> Iterator[Block]:
-        filled, keys, added = self._filling[: self._filled], self._maker.keys, self._maker.added
+        filled, keys, added = self._filling[: self._filled], self._maker.keys.rows, self._maker.keys.added
         if len(self._waiting):
             if added > self._keys_before[0]:
                 self._doubled = _doubled(keys)
             yield Block(self._waiting, filled, self._waiting_handshakes, keys, self._doubled)
         self._waiting, self._filling, self._filled = filled, np.empty(BLOCK_RECORDS, RECORD), 0
-        self._waiting_handshakes, self._handshakes = self._handshakes, {}
+        self._waiting_handshakes = self._maker.take_handshakes()
         self._keys_before = [self._keys_before[1], added]
 
 

@@ -1,4 +1,4 @@
-"""When congestion marks and notifications passed. Their counts are in each flow's ledger."""
+"""When congestion marks and notifications passed. Their counts are in each flow's events."""
 
 import numpy as np
 
@@ -12,8 +12,8 @@ MAX_FLOWS = 1024  # with a series of their own
 
 
 class CongestionTracker:
-    def __init__(self, timeline: Timeline) -> None:
-        self.timeline = timeline
+    def __init__(self) -> None:
+        self.timeline = Timeline()
         self.complete = True  # every flow that sent a CNP has its series
         self._notifiers: set[int] = set()
 

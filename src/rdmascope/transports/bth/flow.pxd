@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport uint64_t
 
 from enums.AckKind cimport AckKind
+from enums.Ask cimport Ask
 from enums.Disposition cimport Disposition
 from enums.Flag cimport Flag
 from enums.Role cimport Role
@@ -11,34 +12,48 @@ from enums.Transport cimport Transport
 from rdmascope.kernel.native cimport *
 from rdmascope.transports.bth.records cimport Record, RecordRow, RecordTable
 from rdmascope.transports.bth.sequence.sequence cimport Sequence
-from rdmascope.tally.tally cimport Evidence, EventCounts, add_to
+from rdmascope.tally.events cimport Occurrences, EventCounts, add_to
 from rdmascope.transports.bth.sequence.window cimport WindowBudget, entry_at
 
 
 @cython.final
 cdef class FlowState:
     cdef public Sequence sequence  # of its own requests
-    cdef public Sequence answers  # that its responses echo: the peer's, or a stand-in until it pairs
+    cdef public Sequence answers  # that its responses echo: the peer's, or `unseen_requester` until it pairs
     cdef public FlowState peer
     cdef public bint doubled  # the capture holds its packets twice
+    cdef bint indexed  # its route finds it by a range of PSNs
     cdef public i64 next_pairing  # the count of responses at which to try again
     cdef readonly i64 serial, packets, wire_bytes, last_frame, last_ns, not_ect
     cdef readonly i64 responses, naks, rnr_naks, response_bytes
 
-    cdef Evidence _request_marks, _response_marks
+    cdef Occurrences _request_marks, _response_marks
     cdef i64 _request_priority, _response_priority
     cdef i64 _next_response  # after the highest PSN of a READ or atomic response; -1 before the first
     cdef i64 _holes_end, _forgotten_end
     cdef list _holes  # ranges below that, which no such response has used
     cdef bint _mid_response
 
-    cdef readonly object name  # a HalfName
-    cdef public object connection
+    cdef readonly object route  # a RouteState
+    cdef readonly i64 queue  # a queue word
+    cdef readonly i64 key  # its row in the KeyTable; 0 until it has sent
+    cdef i64 indexed_first, indexed_end, bucket
+    cdef Sequence unseen_requester  # stands in for the requests that it answers while it has no peer
+    # Of its connection.
+    cdef readonly object exchange  # an ExchangeState, or None
+    cdef bint connected, opens, tied, _finished
+    cdef i64 paired_by
+
     cdef public i64 port
     cdef readonly i64 first_frame, first_ns, fabric, transport
     cdef readonly EventCounts events
-    cdef tuple _by_priority  # Evidence for each priority of its requests, and of its responses
+    cdef tuple by_priority  # Occurrences, whose example is 1 + a priority of requests, or -1 - one of responses
 
+    cdef tuple with_peer(self)
+    cdef bint is_untroubled(self) noexcept
+    cdef i64 finish(self, i64 time_ns) except -1
+    cdef i64 release(self) except -1
+    cdef i64 _outgrow_index(self) except -1 with gil
     cdef inline i64 take(self, RecordRow packet, i64 asked) except -1 nogil
     cdef inline i64 _count(self, RecordRow packet) except -1 nogil
     cdef i64 _change_marks(self, bint response, i64 priority) except -1 with gil
@@ -47,6 +62,16 @@ cdef class FlowState:
     cdef i64 _respond(self, RecordRow packet) except -1 nogil
     cdef i64 _add_hole(self, i64 end) except -1 with gil
     cdef bint _fill_hole(self, RecordRow packet, i64 psn) except -1 with gil
+
+
+@cython.final
+cdef class Progress:
+    cdef i64 row
+    cdef readonly i64 mads  # of all blocks, without the capture's copies
+    cdef readonly i64 marked  # not 0 if there was a congestion mark or a CNP
+
+    cdef i64 run(self, RecordTable records, i64 end, list flows, IntTable hints) except -1 nogil
+    cdef i64 count(self, RecordRow packet) noexcept nogil
 
 
 # With hundreds of connections, a flow's state has left the cache by its next packet. So each key has a row of

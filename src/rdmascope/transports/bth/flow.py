@@ -1,18 +1,17 @@
 """Kernel: hand each record to its flow: one source, destination and destination QP."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import cython
 from cython import address
 
-from rdmascope.identify.address import Family
 from rdmascope.transports.bth.marks import RARE_FLAGS
 
 if not cython.compiled:
     from rdmascope.kernel.native import IntTable, address, borrowed, i64, is_none, prefetch_onward, unwrap_psn
+    from rdmascope.tally.events import EventCounts, Occurrences, add_to
     from rdmascope.tally.seen import Seen
-    from rdmascope.tally.tally import EventCounts, Evidence, add_to
-    from rdmascope.transports.bth.marks import Disposition, Flag, Shape
+    from rdmascope.transports.bth.marks import Ask, Disposition, Flag, Shape
     from rdmascope.transports.bth.records import RecordRow, RecordTable
     from rdmascope.transports.bth.sequence.sequence import Sequence
     from rdmascope.transports.bth.sequence.window import WindowBudget
@@ -37,40 +36,18 @@ UNUSUAL: i64 = cython.declare(i64, RARE_FLAGS | Flag.REPEAT | Flag.MAD)
 LAST_RC_REQUEST: i64 = cython.declare(i64, 0x0C)  # of those that come first: sends, writes and READ
 
 
-# What a flow may ask of the tracker before it takes a packet. For each packet it asks in this order, and once.
-TAKEN: i64 = cython.declare(i64, 0)
-NEW_KEY: i64 = cython.declare(i64, 1)
-CM_MESSAGE: i64 = cython.declare(i64, 2)
-FIRST_PACKET: i64 = cython.declare(i64, 3)
-REUSE: i64 = cython.declare(i64, 4)
-UNEXPECTED_RESPONSE: i64 = cython.declare(i64, 5)
-UNPAIRED_RESPONSE: i64 = cython.declare(i64, 6)
 _NO_HOLES: list[tuple[int, int]] = []  # shared, and never added to
-_TRACKER_METHODS = {
-    CM_MESSAGE: "cm_message",
-    FIRST_PACKET: "first_packet",
-    REUSE: "reuse",
-    UNEXPECTED_RESPONSE: "unexpected_response",
-    UNPAIRED_RESPONSE: "unpaired_response",
-}
-
-
-class HalfName(NamedTuple):
-    """Addresses are as reports write them."""
-
-    family: Family
-    source: str
-    destination: str
-    qpn: int
-    source_qpn: int | None = None  # only UD and DC name it
 
 
 class FlowState:
     """flow.pxd describes the attributes."""
 
-    def __init__(self, name: HalfName, serial: i64, budget: WindowBudget) -> None:
-        self.name, self.serial = name, serial
-        self.connection: Any = None
+    def __init__(self, route: Any, queue: i64, serial: i64, budget: WindowBudget) -> None:
+        self.route, self.queue, self.serial, self.opens = route, queue, serial, True
+        self.exchange: Any = None
+        self.unseen_requester: Sequence | None = None
+        self.connected = self.tied = self.indexed = self._finished = False
+        self.key = self.paired_by = self.indexed_first = self.indexed_end = self.bucket = 0
         self.peer: FlowState | None = None
         self.sequence: Sequence = Sequence(budget)
         self.answers: Sequence = self.sequence  # until its first response, or its pairing, brings the real one
@@ -80,33 +57,56 @@ class FlowState:
         self.responses = self.naks = self.rnr_naks = self.response_bytes = self._holes_end = self._forgotten_end = 0
         self.transport = self._request_priority = self._response_priority = self._next_response = -1
         self.events = EventCounts()
-        self._by_priority: tuple[Evidence, ...] = ()
+        self.by_priority: tuple[Occurrences, ...] = ()
         self._holes: list[tuple[int, int]] = _NO_HOLES
 
-    @property
-    def priorities(self) -> dict[tuple[bool, int], Evidence]:
-        """By whether they are responses, and their packed priority."""
-        return {(marks.example < 0, abs(marks.example) - 1): marks for marks in self._by_priority}
+    def with_peer(self) -> tuple[Any, ...]:
+        """The opener first."""
+        if self.peer is None or self.peer is self:
+            return (self,)
+        return (self, self.peer) if self.opens else (self.peer, self)
+
+    def is_untroubled(self) -> cython.bint:
+        sound: cython.bint = self.sequence.events.is_empty() and self.sequence.resend_causes is None
+        return sound and self.events.is_empty() and self.unseen_requester is None
+
+    def finish(self, time_ns: i64) -> i64:
+        """Judges what its connection has left open."""
+        if self._finished:
+            return 0
+        flow: FlowState
+        for flow in self.with_peer():
+            flow._finished = True
+            flow.sequence.finish(time_ns)
+            if flow.unseen_requester is not None:
+                flow.unseen_requester.finish(time_ns)
+        return 0
+
+    def release(self) -> i64:
+        """Breaks the cycle with its peer, so that both are freed at once."""
+        self.sequence.free_window()
+        self.peer, self.answers = None, self.sequence
+        return 0
 
     def take(self, packet: RecordRow, asked: i64) -> i64:
-        """Returns TAKEN, or what the tracker must do first. `asked` is what it last did for this packet."""
+        """Returns an `Ask`. `asked` is what was last done for this packet."""
         role: i64 = packet.shape & Shape.ROLE
         packet.flow = self.serial
         plain: cython.bint = packet.opcode <= LAST_RC_REQUEST and not packet.flags & UNUSUAL
         if plain and packet.priority == self._request_priority:
             packet.disposition = self.sequence.request(packet)  # a shortcut through all that follows
-            return REUSE if packet.disposition == Disposition.NEW_USE else self._count(packet)
+            return Ask.REUSE if packet.disposition == Disposition.NEW_USE else self._count(packet)
         if self.doubled and packet.flags & Flag.REPEAT:
             packet.disposition = Disposition.COPY
             return self._note(Seen.COPY, packet)
         if packet.flags & Flag.MAD:
-            if packet.flags & Flag.HANDSHAKE and asked < CM_MESSAGE:
-                return CM_MESSAGE
+            if packet.flags & Flag.HANDSHAKE and asked < Ask.CM_MESSAGE:
+                return Ask.CM_MESSAGE
         elif role == Role.CNP:
             self._note(Seen.CNP, packet)
         elif 0 < role <= Role.ACK:
-            if not self.packets and asked < FIRST_PACKET:
-                return FIRST_PACKET
+            if not self.packets and asked < Ask.FIRST_PACKET:
+                return Ask.FIRST_PACKET
             if packet.opcode >> 5 == Transport.UD or (
                 packet.opcode >> 5 == Transport.RD and not packet.flags & Flag.DC
             ):  # their PSNs are not followed
@@ -119,17 +119,17 @@ class FlowState:
                     self._check_trimming(packet, self._request_priority, self.sequence.mtu)
                 packet.disposition = self.sequence.request(packet)
                 if packet.disposition == Disposition.NEW_USE:
-                    return REUSE
-            elif self.peer is None and self.responses >= self.next_pairing and asked < UNPAIRED_RESPONSE:
-                return UNPAIRED_RESPONSE
+                    return Ask.REUSE
+            elif self.peer is None and self.responses >= self.next_pairing and asked < Ask.UNPAIRED_RESPONSE:
+                return Ask.UNPAIRED_RESPONSE
             elif (
                 packet.time_ns - self.last_ns > IDLE_NS
                 and self.responses
-                and asked < UNEXPECTED_RESPONSE
+                and asked < Ask.UNEXPECTED_RESPONSE
                 and self.peer is not None
                 and not self.answers.awaits(packet.psn)
             ):
-                return UNEXPECTED_RESPONSE
+                return Ask.UNEXPECTED_RESPONSE
             else:
                 self._respond(packet)
             self._count(packet)
@@ -142,7 +142,7 @@ class FlowState:
                 self._note(Seen.CE, packet)
             if packet.flags & Flag.BECN:
                 self._note(Seen.BECN, packet)
-        return TAKEN
+        return Ask.TAKEN
 
     def _note(self, what: i64, packet: RecordRow) -> i64:
         return self.events.add(what, packet.frame, packet.time_ns, packet.psn, 0, packet.priority)
@@ -159,6 +159,8 @@ class FlowState:
         self.last_frame = packet.frame
         self.last_ns = packet.time_ns
         self.not_ect += (packet.flags & Flag.NOT_ECT != 0) & (packet.payload != 0)
+        if self.indexed and (self.sequence.first_psn < self.indexed_first or self.sequence.reach() > self.indexed_end):
+            self._outgrow_index()
         if packet.flags & Flag.TRIMMED:
             return 0
         if packet.shape & Shape.ROLE > Role.ATOMIC:
@@ -169,11 +171,21 @@ class FlowState:
             self._change_marks(False, packet.priority)
         return add_to(self._request_marks, packet.frame, packet.time_ns, packet.psn, packet.payload)
 
+    def _outgrow_index(self) -> i64:
+        self.route.reindex(self)
+        return 0
+
     def _change_marks(self, response: cython.bint, priority: i64) -> i64:
-        marks = self.priorities.get((response, priority)) or Evidence()
-        if not marks.count and len(self._by_priority) < MAX_PRIORITIES:
-            marks.example = -1 - priority if response else 1 + priority  # a tuple would cost more memory
-            self._by_priority += (marks,)
+        name = -1 - priority if response else 1 + priority
+        marks: Occurrences
+        for marks in self.by_priority:
+            if marks.example == name:
+                break
+        else:
+            marks = Occurrences()
+            marks.example = name
+            if len(self.by_priority) < MAX_PRIORITIES:
+                self.by_priority += (marks,)
         if response:
             self._response_priority, self._response_marks = priority, marks
         else:
@@ -246,48 +258,37 @@ class FlowState:
         return False
 
 
-def follow(records: RecordTable, flows: list[FlowState | None], hints: IntTable, tracker: Any) -> tuple[int, bool]:
-    """`flows` and `hints` are indexed by key. `tracker`, a `ConnectionTracker`, handles all that is rare.
+class Progress:
+    """How far a block has been taken, and what was in it."""
 
-    Returns how many MADs there were, and whether there was a congestion mark or a CNP.
-    """
-    mads: i64 = 0
-    marked: i64 = 0
-    keys: i64 = len(flows)
-    last: i64 = records.shape[0] - 1
-    row: i64
-    with cython.nogil:
-        for row in range(records.shape[0]):
+    def __init__(self) -> None:
+        self.row = self.mads = self.marked = 0
+
+    def run(self, records: RecordTable, end: i64, flows: list[Any], hints: IntTable) -> i64:
+        """Stops at row `end`, or at a record whose flow asks for something. `flows` and `hints` are by key."""
+        last: i64 = records.shape[0] - 1
+        row: i64
+        for row in range(self.row, end):
             packet: RecordRow = address(records[row])
             prefetch_onward(packet)
             ahead: RecordRow = address(records[min(row + 6, last)])
             follow_prefetch_hint(hints, ahead.key)
-            need: i64 = NEW_KEY
-            flow: cython.p_void = borrowed(flows, packet.key if 0 <= packet.key < keys else 0)
-            if not is_none(flow):
-                need = cython.cast(FlowState, flow).take(packet, TAKEN)
-                leave_prefetch_hint(
-                    hints, packet.key, cython.cast(FlowState, flow), packet.shape & Shape.ROLE > Role.ATOMIC
-                )
-            if need:
-                with cython.gil:
-                    _take_with_help(packet, row, need, flows, tracker)
-            if packet.flags & Flag.MAD and packet.disposition != Disposition.COPY:
-                mads += 1
-            marked |= packet.flags & (Flag.CE | Flag.BECN) | (packet.shape & Shape.ROLE == Role.CNP)
-    return mads, marked != 0
+            flow: cython.p_void = borrowed(flows, packet.key if 0 <= packet.key < hints.shape[0] else 0)
+            if is_none(flow):
+                return Ask.NEW_KEY
+            ask: i64 = cython.cast(FlowState, flow).take(packet, Ask.TAKEN)
+            if ask:
+                return ask
+            leave_prefetch_hint(
+                hints, packet.key, cython.cast(FlowState, flow), packet.shape & Shape.ROLE > Role.ATOMIC
+            )
+            self.count(packet)
+        return Ask.TAKEN
 
-
-@cython.cfunc
-def _take_with_help(packet: RecordRow, row: i64, need: i64, flows: list[Any], tracker: Any) -> i64:
-    if not packet.key:
-        packet.disposition = Disposition.UNTRACKED
-        tracker.keyless(row)
+    def count(self, packet: RecordRow) -> i64:
+        """A record that has been taken."""
+        self.row += 1
+        if packet.flags & Flag.MAD and packet.disposition != Disposition.COPY:
+            self.mads += 1
+        self.marked |= packet.flags & (Flag.CE | Flag.BECN) | (packet.shape & Shape.ROLE == Role.CNP)
         return 0
-    while need:
-        if need != NEW_KEY:
-            getattr(tracker, _TRACKER_METHODS[need])(row, flows[packet.key])
-        # The tracker may have ended this flow, and left its key to a new one.
-        flow: FlowState = flows[packet.key] or tracker.new_key(row)
-        need = flow.take(packet, need)
-    return 0

@@ -1,7 +1,6 @@
 """The small numbers in a `Record` (records.pxd)."""
 
 from enum import IntEnum
-from typing import NamedTuple
 
 
 class Flag(IntEnum):
@@ -41,20 +40,16 @@ class Disposition(IntEnum):
     NEW_USE = 4  # never stored: the packet opens a new connection on an old QPN
 
 
-class Priority(NamedTuple):
-    """None where the packet has no such field. `tagged` is None where the capture may have removed the tag."""
+class Ask(IntEnum):
+    """What a flow needs done before it takes a packet. For each packet it asks in this order, and once."""
 
-    tagged: bool | None
-    pcp: int | None
-    dscp: int | None
-    sl: int | None
-
-    @classmethod
-    def unpack(cls, packed: int) -> "Priority":
-        tag, dscp, sl = packed & 15, packed >> 4 & 127, packed >> 12
-        return cls(
-            tag > 1 if tag else None, tag - 2 if tag > 1 else None, dscp - 1 if dscp else None, sl - 1 if sl else None
-        )
+    TAKEN = 0
+    NEW_KEY = 1
+    CM_MESSAGE = 2
+    FIRST_PACKET = 3
+    REUSE = 4
+    UNEXPECTED_RESPONSE = 5
+    UNPAIRED_RESPONSE = 6
 
 
 class SentState(IntEnum):

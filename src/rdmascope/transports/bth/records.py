@@ -12,25 +12,24 @@ from rdmascope.wire.opcodes import OPCODES
 from rdmascope.wire.transport import DC_SHIFTS, header_offsets
 
 if not cython.compiled:
-    from rdmascope.identify.address import Family
+    from rdmascope.identify.table import KeyRow, KeyTable, queue_word
     from rdmascope.kernel.native import (
         ByteArray,
         Bytes,
-        IntArray,
         address,
         be16,
         be32,
         be64,
         i64,
-        le32,
         part,
         prefetch_bytes,
         prefetch_onward,
+        put_bytes,
         rest,
         size_of,
+        spread,
         u8,
         whole,
-        wrapped,
     )
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
     from rdmascope.transports.bth.marks import Flag, Shape
@@ -38,17 +37,14 @@ if not cython.compiled:
     from rdmascope.wire.opcodes import Role
 
     RecordTable: TypeAlias = Table
-    KeyTable: TypeAlias = Table
     RecentPacketTable: TypeAlias = Table
     RecordRow: TypeAlias = Any
-    KeyRow: TypeAlias = Any
     RecentPacketRow: TypeAlias = Any
 
 RECORD = struct_type(__file__, "Record")
-KEY = struct_type(__file__, "Key")
 RECENT_PACKET = struct_type(__file__, "RecentPacket")
 
-MAX_KEYS: i64 = cython.declare(i64, 1 << 19)
+HANDSHAKE_BYTES: i64 = cython.declare(i64, 256)  # a whole MAD
 # After this many packets of a key with hardly a copy, the search for copies is not worth its time.
 SAMPLE: i64 = cython.declare(i64, 256)
 RECENT_PACKETS: i64 = cython.declare(i64, 4096)
@@ -56,7 +52,6 @@ RECENT_PACKETS: i64 = cython.declare(i64, 4096)
 COPY_NS: i64 = cython.declare(i64, 50_000)
 # ...and where it does, a busy host may store the copy this late.
 LATE_COPY_NS: i64 = cython.declare(i64, 5_000_000)
-MIXER: i64 = cython.declare(i64, 0x2545F4914F6CDD1D)
 
 
 CM: i64 = cython.declare(i64, CM_CLASS)
@@ -82,36 +77,29 @@ ECN_FLAGS = cython.declare(cython.uchar[4], [Flag.NOT_ECT, 0, 0, Flag.CE])  # ty
 @cython.nogil
 @cython.inline
 def _mix(state: i64, word: i64) -> i64:
-    state = wrapped((state ^ word) * MIXER)
+    state = spread(state ^ word)
     return state ^ state >> 32
 
 
 @cython.cfunc
 @cython.nogil
 @cython.inline
-def _read_route(packet: Bytes, found: LayersRow, record: RecordRow, key: KeyRow) -> i64:
-    """The addresses and their `Family`, the priority, and marks of congestion. Returns the IPv4 identification."""
-    key.source_high = key.destination_high = key.queue = record.port = 0
-    if found.lrh & found.l16b >= 0:
-        return _read_local_route(packet, found, record, key)
-    header: Bytes
+def _read_class(packet: Bytes, found: LayersRow, record: RecordRow) -> i64:
+    """The priority, the port, and marks of congestion. Returns the IPv4 identification."""
+    record.port = record.priority = 0
+    if found.lrh >= 0:
+        record.priority = (1 + (u8(packet, found.lrh + 1) >> 4)) << 12
+        return 0
+    if found.l16b >= 0:
+        record.flags |= Flag.CE * (u8(packet, found.l16b + 7) >> 4 & 1) | Flag.BECN * (u8(packet, found.l16b + 3) >> 7)
+        return 0
     service: i64
     identification: i64 = 0
     if found.ip >= 0:
-        header = rest(packet, found.ip)
-        key.destination_low = be32(header, 16)  # the last first, so that one check of bounds serves all
-        key.source_low = be32(header, 12)
-        key.queue = Family.IPV4 << 48
-        identification = be16(header, 4)
-        service = u8(header, 1)
+        identification = be16(packet, found.ip + 4)
+        service = u8(packet, found.ip + 1)
     else:
-        header = rest(packet, max(found.grh, found.ipv6))
-        key.destination_low = be64(header, 32)
-        key.destination_high = be64(header, 24)
-        key.source_low = be64(header, 16)
-        key.source_high = be64(header, 8)
-        key.queue = (Family.GID if found.grh >= 0 else Family.IPV6) << 48
-        service = be16(header, 0) >> 4 & 255
+        service = be16(packet, max(found.grh, found.ipv6)) >> 4 & 255
     tag: i64 = max(found.vlan, found.service_vlan)
     pcp: i64 = u8(packet, max(tag, 0)) >> 5
     record.priority = (1 + (service >> 2)) << 4 | (found.eth & tag >= 0) + (tag >= 0) * (1 + pcp)
@@ -124,26 +112,8 @@ def _read_route(packet: Bytes, found: LayersRow, record: RecordRow, key: KeyRow)
 @cython.cfunc
 @cython.nogil
 @cython.inline
-def _read_local_route(packet: Bytes, found: LayersRow, record: RecordRow, key: KeyRow) -> i64:
-    header: Bytes = rest(packet, max(found.lrh, found.l16b))
-    if found.lrh >= 0:
-        key.source_low = be16(header, 6)
-        key.destination_low = be16(header, 2)
-        record.priority = (1 + (u8(header, 1) >> 4)) << 12
-        return 0
-    high: i64 = u8(header, 9)
-    key.source_low = le32(header, 0) & 0xFFFFF | (high & 15) << 20
-    key.destination_low = le32(header, 4) & 0xFFFFF | (high >> 4) << 20
-    record.priority = 0
-    record.flags |= Flag.CE * (u8(header, 7) >> 4 & 1) | Flag.BECN * (u8(header, 3) >> 7)
-    return 0
-
-
-@cython.cfunc
-@cython.nogil
-@cython.inline
 def _read_transport(packet: Bytes, header: Bytes, found: LayersRow, record: RecordRow) -> i64:
-    """Returns the QPN, with the source QPN of UD or DC as `Key.queue` has it."""
+    """Returns its queue word."""
     sequence: i64 = be32(header, 8)
     queue: i64 = be32(header, 4)
     opcode: i64 = u8(header, 0)
@@ -160,7 +130,7 @@ def _read_transport(packet: Bytes, header: Bytes, found: LayersRow, record: Reco
         if not 0 <= found.payload <= size_of(packet):  # not followed, as it may lack its source QP
             return queue
         record.flags |= Flag.DC
-        queue |= (be32(header, 12) & 0xFFFFFF | 1 << 28) << 24
+        queue = queue_word(queue, be32(header, 12) & 0xFFFFFF)
         header = rest(header, DC_SHIFT[opcode])
     elif not 0 <= found.payload <= size_of(packet):
         record.flags |= Flag.PARTIAL
@@ -178,7 +148,7 @@ def _read_transport(packet: Bytes, header: Bytes, found: LayersRow, record: Reco
     elif layout >> 32 & 255:
         record.rkey = be32(header, layout >> 32 & 255)
     elif opcode >> 5 == 3:
-        queue |= (be32(header, (layout >> 40) + 4) & 0xFFFFFF | 1 << 28) << 24
+        queue = queue_word(queue, be32(header, (layout >> 40) + 4) & 0xFFFFFF)
     return queue
 
 
@@ -203,33 +173,13 @@ def _may_name_a_qp(packet: Bytes, tcp: i64) -> cython.bint:
 
 
 class RecordMaker:
-    """Row 0 of `keys` is scratch, and a record with that key belongs to no flow."""
+    """A record with key 0 belongs to no flow."""
 
     def __init__(self) -> None:
+        self.keys = KeyTable()
         self._recent: RecentPacketTable = np.zeros(RECENT_PACKETS, RECENT_PACKET)
-        self._last_nak = self.added = 0
-        self._rebuild(np.zeros(256, KEY))
-
-    @property
-    def keys(self) -> Any:
-        return self._rows
-
-    def forget(self, rows: list[int]) -> None:
-        keys = self.keys
-        keys[rows] = 0
-        self._rebuild(keys)
-
-    def _rebuild(self, keys: Any) -> None:
-        used = keys["originals"] > 0
-        used[0] = True
-        self._keys: KeyTable = keys
-        self._rows = keys
-        self._slots: IntArray = np.zeros(4 * len(keys), np.int64)
-        self._spare: IntArray = np.flatnonzero(~used)[::-1].copy()
-        self._spare_count: i64 = self._spare.shape[0]
-        row: i64
-        for row in np.flatnonzero(used)[1:].tolist():
-            self._slots[self._slot_of(address(self._keys[row]))] = row
+        self._last_nak = self._held_end = 0
+        self._hold_in(bytearray(HANDSHAKE_BYTES))
 
     def record(
         self,
@@ -239,7 +189,6 @@ class RecordMaker:
         icrcs: ByteArray,
         row: i64,
         records: RecordTable,
-        handshakes: list[int],
     ) -> tuple[int, int]:
         """From packet `row` on, until `records` is full. Returns the next packet's row, and how many were written."""
         data: Bytes = whole(buffer)
@@ -247,9 +196,6 @@ class RecordMaker:
         written: i64 = 0
         with cython.nogil:
             while row < frames.shape[0] and written < records.shape[0]:
-                if not self._spare_count and self._keys.shape[0] < MAX_KEYS:
-                    with cython.gil:
-                        self._rebuild(np.concatenate([self.keys, np.zeros_like(self.keys)]))
                 frame: FrameRow = address(frames[row])
                 prefetch_bytes(data, frame.offset + 8 * (frame.captured + 16))
                 record: RecordRow = address(records[written])
@@ -258,10 +204,30 @@ class RecordMaker:
                 if self._fill(packet, frame, address(layers[row]), u8(checks, row), record):
                     written += 1
                     if record.flags & Flag.HANDSHAKE:
-                        with cython.gil:
-                            handshakes.append(row)
+                        self._hold(packet, address(layers[row]), record)
                 row += 1
         return row, written
+
+    def take_handshakes(self) -> bytes:
+        """Those since the last call. Each one's record has its place as `address`, and its size as `length`."""
+        held, self._held_end = bytes(self._storage[: self._held_end]), 0
+        return held
+
+    def _hold(self, packet: Bytes, found: LayersRow, record: RecordRow) -> i64:
+        """From the MAD on; or from the IP header, and then `rkey` is where TCP starts."""
+        start: i64 = found.mad if found.mad >= 0 else max(found.ip, found.ipv6)
+        size: i64 = max(0, min(HANDSHAKE_BYTES, found.limit - start, size_of(packet) - start))
+        if self._held_end + size > size_of(self._held):
+            with cython.gil:
+                self._hold_in(self._storage * 2)
+        record.address = self._held_end
+        record.length = size
+        record.rkey = max(0, found.tcp - start)
+        self._held_end = put_bytes(self._held, self._held_end, packet, start, size)
+        return 0
+
+    def _hold_in(self, storage: bytearray) -> None:
+        self._storage, self._held = storage, whole(storage)
 
     def _fill(self, packet: Bytes, frame: FrameRow, found: LayersRow, icrc: i64, record: RecordRow) -> i64:
         record.frame = frame.number
@@ -275,22 +241,19 @@ class RecordMaker:
             return 1 if found.tcp >= 0 and _may_name_a_qp(packet, found.tcp) else 0
         record.wire = frame.wire
         record.flags = (Flag.BAD_ICRC if icrc == Check.BAD else 0) | (Flag.SHORT if found.status == Status.SHORT else 0)
-        wanted: KeyRow = address(self._keys[0])
         # The IP identification tells a copy from a resend, where the sender counts it up.
-        identity: i64 = _read_route(packet, found, record, wanted)
-        wanted.queue |= _read_transport(packet, bth, found, record)
+        identity: i64 = _read_class(packet, found, record)
+        record.key = self.keys.number(packet, found, _read_transport(packet, bth, found, record))
         if found.mad >= 0:
             record.flags |= Flag.MAD
             if found.mad + 24 <= size_of(packet) and u8(packet, found.mad + 1) == CM:
                 record.flags |= Flag.HANDSHAKE
-        slot: i64 = self._slot_of(wanted)
-        record.key = self._slots[slot] or self._add_key(slot)
         if not record.key:
             return 1
-        key: KeyRow = address(self._keys[record.key])
+        key: KeyRow = address(self.keys.entries[record.key])
         identity = (identity << 8 | record.opcode) << 32 | record.psn
-        refusal: cython.bint = record.length >> 29 & 3 != 0 and record.shape & Shape.ROLE > 4
-        if key.originals <= SAMPLE or 8 * key.repeated >= key.originals:
+        refusal: cython.bint = record.length >> 29 & 3 != 0 and record.shape & Shape.ROLE > Role.ATOMIC
+        if key.originals <= SAMPLE or key.repeated >= key.originals + 7 >> 3:
             self._look_for_copy(record, key, _digest(packet, found, record, identity), refusal)
         elif identity == key.last_identity:
             record.flags |= Flag.REPEAT
@@ -298,35 +261,6 @@ class RecordMaker:
         if refusal:
             self._last_nak = record.frame
         return 1
-
-    def _slot_of(self, wanted: KeyRow) -> i64:
-        mask: i64 = self._slots.shape[0] - 1
-        hosts: i64 = wrapped(3 * wanted.source_high + 5 * wanted.destination_high + wanted.destination_low)
-        hosts = wrapped((wrapped(hosts * MIXER) + wanted.source_low) * MIXER)
-        slot: i64 = wrapped((hosts ^ hosts >> 32 ^ wanted.queue) * MIXER) >> 40 & mask
-        while self._slots[slot]:
-            key: KeyRow = address(self._keys[self._slots[slot]])
-            if not (
-                key.queue ^ wanted.queue
-                | key.source_low ^ wanted.source_low
-                | key.destination_low ^ wanted.destination_low
-                | key.source_high ^ wanted.source_high
-                | key.destination_high ^ wanted.destination_high
-            ):
-                break
-            slot = slot + 1 & mask
-        return slot
-
-    def _add_key(self, slot: i64) -> i64:
-        """The one in row 0. Returns its own row, or zero if the table is full."""
-        if not self._spare_count:
-            return 0
-        self._spare_count -= 1
-        self.added += 1
-        row: i64 = self._spare[self._spare_count]
-        self._keys[row] = self._keys[0]
-        self._slots[slot] = row
-        return row
 
     def _look_for_copy(self, record: RecordRow, key: KeyRow, digest: i64, refusal: cython.bint) -> i64:
         # Each digest has four places, and takes that of the oldest packet.

@@ -15,7 +15,7 @@ class RmppType(IntEnum):
     ABORT = 4
 
 
-RMPP_ACTIVE, RMPP_FIRST, RMPP_LAST = 1, 2, 4
+RMPP_ACTIVE, RMPP_LAST = 1, 4
 RMPP_STATUSES = {
     0: "normal", 1: "resources exhausted", 118: "total time too long", 119: "inconsistent last segment and length",
     120: "inconsistent first segment and number", 121: "bad RMPP type", 122: "window too small",

@@ -1,125 +1,199 @@
-"""CM exchanges: each attempt to connect, from its REQ or SIDR REQ to its DREP."""
+"""Kernel: gather CM messages into exchanges."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any
 
-from rdmascope.layout import View
-from rdmascope.transports.bth.flow import HalfName
-from rdmascope.transports.bth.marks import Priority
-from rdmascope.wire.fabric import Fabric
+import cython
+import numpy as np
+from cython import address
+
+from rdmascope.facts.exchange import BODY, MESSAGE, unpack_bodies
+from rdmascope.facts.rows import EXCHANGE_ROW
+from rdmascope.tally.evidence import FRAMES_KEPT
 from rdmascope.wire.mad import cm
-from rdmascope.wire.mad.cm import Message
-from rdmascope.wire.mad.common import MAD
-from rdmascope.wire.opcodes import Transport
+from rdmascope.wire.transport import MTUS
 
-if TYPE_CHECKING:
-    from rdmascope.transports.bth.pairing.connection import Connection
+if not cython.compiled:
+    from rdmascope.facts.rows import Ending, ExchangePointer, ExchangeTable, Priorities
+    from rdmascope.kernel.native import Bytes, address, be16, be32, i64, part, size_of, spread, u8, whole
+    from rdmascope.transports.bth.pairing.routes import RouteState
+    from rdmascope.transports.bth.records import RecordRow
+    from rdmascope.wire.mad.cm import Message
 
-MAX_EXCHANGES = 200_000
-MAX_MESSAGES = 64
+MAX_EXCHANGES: i64 = cython.declare(i64, 200_000)
+MESSAGES_BYTES: i64 = cython.declare(i64, 63 * MESSAGE.size)  # and then the latest one
 
-_OPENERS = (Message.REQ, Message.SIDR_REQ)
-_FROM_PASSIVE_SIDE = (Message.REP, Message.SIDR_REP, Message.REJ, Message.MRA)
-_KEPT_WHOLE = (*_OPENERS, *_FROM_PASSIVE_SIDE)
-_TRANSPORTS = (Transport.RC, Transport.UC, Transport.RD, Transport.XRC)
-
-
-class CmMessage(NamedTuple):
-    """One CM message."""
-
-    kind: Message
-    frame: int
-    time_ns: int
-    from_active: bool
-    priority: Priority
+_IS_MESSAGE = bytes([code in cm.MESSAGES for code in range(256)])
+IS_MESSAGE: Bytes = cython.declare(Bytes, whole(_IS_MESSAGE))
 
 
-@dataclass(eq=False, slots=True)
-class Exchange:
-    route: HalfName  # from the active side to the passive one
-    fabric: Fabric
-    messages: list[CmMessage] = field(default_factory=list)
-    bodies: dict[Message, View] = field(default_factory=dict)  # the first of each kind that says more than its IDs
-    connection: "Connection | None" = None
+def _place(kind: int, name: str) -> int:
+    """A field's first bit and its width, as `_field` takes them."""
+    field = cm.MESSAGES[kind][name]  # type: ignore[index]
+    return field.at << 8 | field.bits
 
-    def of(self, *kinds: Message) -> list[CmMessage]:
-        return [message for message in self.messages if message.kind in kinds]
 
-    def value(self, kind: Message, name: str) -> int | None:
-        """None if the message, or that much of it, was not captured."""
-        body = self.bodies.get(kind)
-        return body[name] if body else None
+REQ_QPN: i64 = cython.declare(i64, _place(Message.REQ, "localqpn"))
+REQ_TRANSPORT: i64 = cython.declare(i64, _place(Message.REQ, "transpsvctype"))
+REQ_MTU: i64 = cython.declare(i64, _place(Message.REQ, "pppmtu"))
+REQ_SL: i64 = cython.declare(i64, _place(Message.REQ, "prim_sl"))
+REQ_CLASS: i64 = cython.declare(i64, _place(Message.REQ, "prim_tfcclass"))
+REP_QPN: i64 = cython.declare(i64, _place(Message.REP, "localqpn"))
+SIDR_STATUS: i64 = cython.declare(i64, _place(Message.SIDR_REP, "status"))
+SIDR_QPN: i64 = cython.declare(i64, _place(Message.SIDR_REP, "qpn"))
+RD_SERVICE: i64 = cython.declare(i64, 2)
 
-    @property
-    def service(self) -> int | None:
-        kinds = (*_OPENERS, Message.SIDR_REP)
-        return next((found for kind in kinds if (found := self.value(kind, "serviceid"))), None)
 
-    @property
-    def transport(self) -> Transport:
-        if self.of(Message.SIDR_REQ, Message.SIDR_REP):
-            return Transport.UD
-        return _TRANSPORTS[self.value(Message.REQ, "transpsvctype") or 0]
+@cython.cfunc
+def _field(body: Bytes, place: i64) -> i64:
+    """-1 if it is cut off."""
+    end: i64 = (place >> 8) + (place & 255)
+    if end > 8 * size_of(body):
+        return -1
+    value: i64 = 0
+    at: i64
+    for at in range(place >> 11, end + 7 >> 3):
+        value = value << 8 | u8(body, at)
+    return value >> (-end & 7) & (1 << (place & 255)) - 1
 
-    @property
-    def last_ns(self) -> int:
-        return self.messages[-1].time_ns
+
+@cython.cfunc
+def _digest(digest: i64, body: Bytes, start: i64, end: i64) -> i64:
+    at: i64
+    for at in range(start, min(end, size_of(body))):
+        digest = spread(digest ^ digest >> 32 ^ u8(body, at) + 1)
+    return digest
+
+
+@cython.cfunc
+def _bits(kind: i64) -> i64:
+    """Of `ExchangeState.sent`: the lower is from the passive side."""
+    return 3 << 2 * (kind - Message.REQ)
+
+
+class ExchangeState:
+    """exchanges.pxd describes the attributes."""
+
+    def __init__(self, serial: i64, route: RouteState, fabric: i64) -> None:
+        self.serial, self.route, self.fabric, self.refusal = serial, route, fabric, route.number
+        self.messages = self.bodies = b""
+        self.first_frame = self.last_frame = self.last_ns = self.sent = self.priority = self.ending = 0
+        self.irregular = self.closed = False
+        self.active_qpn = self.passive_qpn = self.mtu = self.announced = -1
+        self.flow_serial = self.flow_queue = 0
+
+    def has(self, kind: i64) -> cython.bint:
+        return self.sent & _bits(kind) != 0
+
+    def add(self, kind: i64, from_active: cython.bint, packet: RecordRow) -> i64:
+        """Returns whether that side had sent such a message before."""
+        bit: i64 = _bits(kind) & (0x2AAAAAAA if from_active else 0x15555555)
+        repeated: cython.bint = self.sent & bit != 0
+        if not self.sent:
+            self.first_frame, self.priority = packet.frame, packet.priority
+        elif packet.priority != self.priority:
+            self.priority = Priorities.MIXED
+        self.sent |= bit
+        self.irregular |= repeated or (self.has(Message.REJ) and (self.has(Message.REP) or kind != Message.REJ))
+        self.last_frame, self.last_ns = packet.frame, packet.time_ns
+        message = MESSAGE.pack(kind, from_active, packet.priority, packet.frame, packet.time_ns)
+        self.messages = self.messages[:MESSAGES_BYTES] + message
+        self.ending = Ending.CLEAN if kind in (Message.RTU, Message.DREP, Message.SIDR_REP) else Ending.OPEN
+        if kind == Message.REJ and not from_active:
+            self.ending = Ending.REFUSED
+        return repeated
+
+    def read(self, kind: i64, body: Bytes, raw: bytes) -> i64:
+        """The first message of a kind that says more than its IDs."""
+        stored = raw.rstrip(b"\0")
+        self.bodies += BODY.pack(kind, len(raw), len(stored)) + stored
+        if kind in (Message.REQ, Message.SIDR_REQ):
+            self.refusal = _digest(self.refusal ^ kind << 40, body, 8, 16)  # the service
+        if kind == Message.REQ:
+            self.active_qpn = _field(body, REQ_QPN)
+            self.mtu = 0 if _field(body, REQ_TRANSPORT) == RD_SERVICE else MTUS.get(_field(body, REQ_MTU), 0)
+            self.announced = _field(body, REQ_SL) << 8 | _field(body, REQ_CLASS) if _field(body, REQ_SL) >= 0 else -1
+        elif kind == Message.REP:
+            self.passive_qpn = _field(body, REP_QPN)
+        elif kind == Message.REJ:
+            self.refusal = _digest(self.refusal ^ len(raw) << 40, body, 8, len(stored))
+        elif kind == Message.SIDR_REP:
+            self.refusal = _digest(self.refusal, body, 4, 20)
+            self.passive_qpn = -1 if _field(body, SIDR_STATUS) else max(_field(body, SIDR_QPN), 0)
+            self.irregular |= _field(body, SIDR_STATUS) > 0
+        return 0
 
 
 class Exchanges:
-    def __init__(self) -> None:
-        self.all: list[Exchange] = []
-        self.untracked: list[int] = []  # the first frames past the limit
-        self._by_id: dict[tuple[str, str, int], Exchange] = {}  # by the owner of a communication ID, its peer, the ID
+    def __init__(self, first_serial: i64) -> None:
+        self.all: dict[int, ExchangeState] = {}
+        self.untracked: list[int] = []
+        self._serial, self.news = first_serial, 0
 
-    def add(
-        self, mad: bytes, route: HalfName, frame: int, time_ns: int, priority: int, fabric: int
-    ) -> tuple[Exchange, Message] | None:
-        """Returns the exchange and the kind of message, unless this repeats one, or cannot be placed."""
-        attribute = MAD.view(mad)["attributeid"]
-        if attribute not in cm.MESSAGES or len(mad) < MAD.size + 8:
+    def add(self, route: RouteState, packet: RecordRow, handshakes: bytes, held: Bytes) -> ExchangeState | None:
+        """Returns the exchange, unless this repeats a message or cannot be placed. `held` is `handshakes`."""
+        mad: Bytes = part(held, packet.address, packet.length)
+        if size_of(mad) < 32 or be16(mad, 16) > 255 or not u8(IS_MESSAGE, be16(mad, 16)):
             return None
-        kind = Message(attribute)
-        body = cm.MESSAGES[kind].view(mad, MAD.size)
-        first, second = (int.from_bytes(mad[at : at + 4], "big") for at in (MAD.size, MAD.size + 4))
-        own, theirs = (0, first) if kind == Message.SIDR_REP else (first, 0 if kind in _OPENERS else second)
-        own_id, their_id = (route.source, route.destination, own), (route.destination, route.source, theirs)
-
-        exchange = (theirs and self._by_id.get(their_id)) or (own and self._by_id.get(own_id)) or None
-        if exchange and kind in _OPENERS and _is_another_attempt(exchange, kind, body):
-            exchange = None
-        if exchange is None:
+        kind: i64 = be16(mad, 16)
+        opens: cython.bint = kind in (Message.REQ, Message.SIDR_REQ)
+        answers: cython.bint = kind in (Message.REP, Message.SIDR_REP)
+        from_passive: cython.bint = answers or kind in (Message.REJ, Message.MRA)
+        own: i64 = 0 if kind == Message.SIDR_REP else be32(mad, 24)
+        theirs: i64 = 0 if opens else be32(mad, 24 if kind == Message.SIDR_REP else 28)
+        raw = handshakes[packet.address + 24 : packet.address + packet.length]
+        exchange: ExchangeState | None = route.back.exchanges.get(theirs) or route.exchanges.get(own)
+        if exchange is None or (opens and _is_another_attempt(exchange, kind, raw)):
             if len(self.all) >= MAX_EXCHANGES:
-                self.untracked[11:] = [frame]
+                self.untracked[FRAMES_KEPT - 1 :] = [packet.frame]
                 return None
-            backwards = route._replace(source=route.destination, destination=route.source)
-            exchange = Exchange(backwards if kind in _FROM_PASSIVE_SIDE else route, Fabric(fabric))
-            self.all.append(exchange)
-        for name in (own_id, their_id):
-            if name[2]:
-                self._by_id[name] = exchange
+            self._serial += 1
+            exchange = ExchangeState(self._serial, route.back if from_passive else route, packet.fabric)
+            self.all[self._serial] = exchange
+        if own:
+            route.exchanges[own] = exchange
+        if theirs:
+            route.back.exchanges[theirs] = exchange
+        if (opens or from_passive) and not exchange.has(kind):
+            exchange.read(kind, part(mad, 24, size_of(mad) - 24), raw)
+        self.news = kind
+        return None if exchange.add(kind, route is exchange.route and not answers, packet) else exchange
 
-        from_active = route.source == exchange.route.source and kind not in (Message.REP, Message.SIDR_REP)
-        repeated = any(seen.kind == kind and seen.from_active == from_active for seen in exchange.messages)
-        exchange.messages[MAX_MESSAGES - 1 :] = [
-            CmMessage(kind, frame, time_ns, from_active, Priority.unpack(priority))
-        ]
-        if kind in _KEPT_WHOLE:
-            exchange.bodies.setdefault(kind, body)
-        return None if repeated else (exchange, kind)
+    def forget(self, before_ns: i64, connected: set[int], routes: list[RouteState]) -> None:
+        """`connected` has the serials of those whose connections go on."""
+        exchange: ExchangeState
+        route: RouteState
+        for exchange in list(self.all.values()):
+            if exchange.last_ns < before_ns and exchange.serial not in connected:
+                del self.all[exchange.serial]
+        for route in routes:
+            route.exchanges = {name: found for name, found in route.exchanges.items() if found.serial in self.all}
 
-    def forget_before(self, time_ns: int) -> None:
-        def live(exchange: Exchange) -> bool:
-            return exchange.last_ns >= time_ns or bool(exchange.connection and not exchange.connection.finished)
+    def routes(self) -> set[int]:
+        return {cython.cast(ExchangeState, exchange).route.number for exchange in self.all.values()}
 
-        self.all = list(filter(live, self.all))
-        self._by_id = {name: exchange for name, exchange in self._by_id.items() if live(exchange)}
+    def freeze(self) -> tuple[Any, list[bytes], list[bytes]]:
+        """Their rows, messages and bodies."""
+        table = np.zeros(len(self.all), EXCHANGE_ROW)
+        rows: ExchangeTable = table
+        messages: list[bytes] = []
+        bodies = []
+        exchange: ExchangeState
+        for exchange in self.all.values():
+            row: ExchangePointer = address(rows[len(messages)])
+            row.serial, row.route, row.flow = exchange.serial, exchange.route.number, exchange.flow_serial
+            row.first_frame, row.last_frame, row.last_ns = exchange.first_frame, exchange.last_frame, exchange.last_ns
+            row.fabric, row.priority, row.announced = exchange.fabric, exchange.priority, exchange.announced
+            row.ending, row.refusal = Ending.OPEN if exchange.irregular else exchange.ending, exchange.refusal
+            messages.append(exchange.messages)
+            bodies.append(exchange.bodies)
+        return table, messages, bodies
 
 
-def _is_another_attempt(exchange: Exchange, kind: Message, body: View) -> bool:
+@cython.cfunc
+def _is_another_attempt(exchange: ExchangeState, kind: i64, raw: bytes) -> cython.bint:
     """A stack may hand out a communication ID again. A retry repeats every byte of the request."""
-    earlier = exchange.bodies.get(kind)
+    earlier = dict(unpack_bodies(exchange.bodies)).get(kind)  # type: ignore[call-overload]
     if earlier is None:
-        return bool(exchange.of(Message.DREQ, Message.DREP))
-    shared = min(len(earlier.raw), len(body.raw), MAD.size + body.header.size)
-    return earlier.raw[MAD.size : shared] != body.raw[MAD.size : shared] or bool(exchange.of(Message.DREQ))
+        return exchange.has(Message.DREQ) or exchange.has(Message.DREP)
+    shared = min(len(earlier), len(raw), cm.MESSAGES[kind].size)  # type: ignore[index]
+    return earlier[:shared] != raw[:shared] or exchange.has(Message.DREQ)

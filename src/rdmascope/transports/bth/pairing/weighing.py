@@ -18,15 +18,6 @@ REQUESTS_WEIGHED = 256
 OPENING_FRAMES = 4096
 
 
-def port_of(qpn: int, other_qpn: int) -> int:
-    """The UDP source port that Linux derives from two QPNs when the flow label is zero."""
-    label = qpn * other_qpn
-    label ^= label >> 20
-    label ^= label >> 40
-    label &= 0xFFFFF
-    return 0xC000 | label & 0x3FFF ^ label >> 14
-
-
 class _Asked(NamedTuple):
     frame: int
     role: int
@@ -51,12 +42,18 @@ class Lookahead:
         return order, self._records["key"][order].astype(np.int64)
 
     @cached_property
-    def openings(self) -> Table:
+    def _openings(self) -> Table:
         """The first record of each key that opens with a request."""
         order, keys = self._by_key
         firsts = self._records[order[np.flatnonzero(np.diff(keys, prepend=0))]]
         opened: Table = firsts[firsts["shape"] & Shape.ROLE.value <= Role.ATOMIC]
         return opened
+
+    def opening_just_after(self, psn: int) -> list[int]:
+        """The keys whose first request comes shortly after this PSN."""
+        just_after = (self._openings["psn"] - psn - 1) & PSN_MASK < REQUESTS_WEIGHED
+        keys: list[int] = self._openings["key"][just_after][:REQUESTS_WEIGHED].tolist()
+        return keys
 
     def coming(self, key: int, row: int, *, responses: bool, limit: int) -> Table:
         """The next requests or responses of a key, from this row on."""
@@ -69,19 +66,19 @@ class Lookahead:
         return found
 
 
-def best_requester(candidates: dict[FlowState, int], key: int, row: int, lookahead: Lookahead) -> FlowState | None:
-    """The one candidate (given with its key) that fits the coming responses of `key` best; None if they tie."""
+def best_requester(candidates: list[FlowState], key: int, row: int, lookahead: Lookahead) -> FlowState | None:
+    """The one candidate that fits the coming responses of `key` best; None if they tie."""
     coming = lookahead.coming(key, row, responses=True, limit=RESPONSES_WEIGHED)
     responses = coming[["frame", "psn", "shape", "length"]].tolist()
-    misfits = {flow: _misfit(_asked(flow, own, row, lookahead), responses) for flow, own in candidates.items()}
+    misfits = {flow: _misfit(_asked(flow, row, lookahead), responses) for flow in candidates}
     best, *others = sorted(misfits, key=misfits.__getitem__)
     tied = others and misfits[others[0]] == misfits[best]
     return None if tied or misfits[best] > len(responses) else best
 
 
-def _asked(flow: FlowState, key: int, row: int, lookahead: Lookahead) -> dict[int, _Asked]:
+def _asked(flow: FlowState, row: int, lookahead: Lookahead) -> dict[int, _Asked]:
     asked = {}
-    coming = lookahead.coming(key, row, responses=False, limit=REQUESTS_WEIGHED)
+    coming = lookahead.coming(flow.key, row, responses=False, limit=REQUESTS_WEIGHED)
     for frame, psn, shape, flags in reversed(coming[["frame", "psn", "shape", "flags"]].tolist()):
         asked[psn & PSN_MASK] = _Asked(frame, shape & Shape.ROLE.value, shape & Shape.LAST, flags & Flag.ACK_REQUEST)
     for sent in flow.sequence.recent():

@@ -6,7 +6,7 @@ from enums.Shape cimport Shape
 from rdmascope.kernel.native cimport *
 from rdmascope.transports.bth.sequence.messages cimport Messages
 from rdmascope.transports.bth.records cimport Record, RecordRow
-from rdmascope.tally.tally cimport Histogram
+from rdmascope.tally.histogram cimport Histogram
 from rdmascope.transports.bth.sequence.window cimport WindowBudget, Sent, SentRow, Window, entry_at
 
 
@@ -36,6 +36,8 @@ cdef class History(Messages):
     cdef i64 unwrapped(self, i64 wire_psn) noexcept nogil
     cdef i64 _span(self, RecordRow packet) except -1 nogil
     cdef i64 _fit_read(self, i64 psn) except -1 nogil
+    cdef i64 release_all(self, i64 end_ns) except -1
+    cdef i64 free_window(self) except -1
     cpdef i64 learn_mtu(self, i64 mtu) except -1
     cdef i64 _append(self, RecordRow packet, i64 psn) except -1 nogil
     cdef i64 _insert(self, RecordRow packet, i64 psn) except -1 nogil
@@ -44,5 +46,7 @@ cdef class History(Messages):
     cdef i64 _take_response(self, RecordRow packet, i64 psn) except -1 nogil
     cdef i64 _acknowledge(self, i64 psn, RecordRow packet) except -1 nogil
     cdef bint skipped_a_response(self) noexcept nogil
+    cdef i64 reach(self) noexcept nogil
+    cdef bint _is_answered(self) noexcept
     cdef bint has_sent(self, i64 wire_psn) except -1
     cdef bint _differs(self, SentRow entry, i64 shape, i64 address) noexcept nogil

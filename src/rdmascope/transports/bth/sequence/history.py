@@ -1,16 +1,15 @@
 """Kernel: what one requester has sent, and what was acknowledged. The second of the three layers of a `Sequence`."""
 
-from typing import Any
-
 import cython
 
-from rdmascope.tally.tally import EMPTY
-from rdmascope.transports.bth.sequence.window import FIRST_SIZE, Request
+from rdmascope.facts.recovery import Request
+from rdmascope.tally.histogram import EMPTY
+from rdmascope.transports.bth.sequence.window import FIRST_SIZE
 
 if not cython.compiled:
     from rdmascope.kernel.native import i64, prefetch, unwrap_psn
+    from rdmascope.tally.histogram import Histogram
     from rdmascope.tally.seen import Seen
-    from rdmascope.tally.tally import Histogram
     from rdmascope.transports.bth.marks import Flag, SentState, Shape
     from rdmascope.transports.bth.records import RecordRow
     from rdmascope.transports.bth.sequence.messages import Messages
@@ -164,7 +163,7 @@ class History(Messages):
         return 0
 
     def _make_room(self) -> i64:
-        """FlowState of the window is kept for acknowledged packets, as a resend or a late packet may reach back."""
+        """Half of the window is kept for acknowledged packets, as a resend or a late packet may reach back."""
         size: i64 = self._window.size
         if self._window.tail - self._window.head < size:
             return 0
@@ -206,14 +205,17 @@ class History(Messages):
         self._window.head += 1
         return 0
 
-    def release_all(self, end_ns: i64) -> None:
+    def release_all(self, end_ns: i64) -> i64:
         while self._window.head < self._window.tail:
             self._release_oldest(end_ns)
+        return 0
 
-    def free_window(self) -> None:
-        self._budget.slots += max(0, self._window.size - FIRST_SIZE)
-        self._window = Window()
+    def free_window(self) -> i64:
+        if self._window.size:
+            self._budget.slots += self._window.size - FIRST_SIZE
+            self._window = Window()
         self._open = 0
+        return 0
 
     # Responses
 
@@ -274,19 +276,37 @@ class History(Messages):
         self._response_skipped = False
         return skipped
 
-    # For pairing, episodes and rules
+    # For pairing, parking and `ResendCauses`
 
     def distance_to(self, wire_psn: i64) -> int:
         """How far a PSN lies outside those that were sent."""
         return max(self.first_psn - self.unwrapped(wire_psn), self.unwrapped(wire_psn) - self.next_psn, 0)
 
+    def reach(self) -> i64:
+        """After the highest PSN that a response may have. With no known MTU, a READ may use one for every 256 bytes."""
+        if self.mtu or self._window.head == self._window.tail:
+            return self.next_psn
+        entry: SentRow = entry_at(self._window, self._window.tail - 1)
+        if entry.shape & Shape.ROLE != Role.READ:
+            return self.next_psn
+        return max(self.next_psn, entry.psn + (entry.length >> 8) + 1)
+
     def has_sent(self, wire_psn: i64) -> cython.bint:
         """Whether a response with this PSN could be its own."""
-        psn: i64 = self.unwrapped(wire_psn)
-        if psn < self.next_psn or self._window.head == self._window.tail:
-            return self.requests > 0 and self.first_psn <= psn < self.next_psn
-        entry: SentRow = entry_at(self._window, self._window.tail - 1)
-        return not self.mtu and entry.shape & Shape.ROLE == Role.READ and psn <= entry.psn + entry.length // 256
+        return self.requests > 0 and self.first_psn <= self.unwrapped(wire_psn) < self.reach()
+
+    def _is_answered(self) -> cython.bint:
+        """Whether the window holds all that was sent, with no gap, and each request has had all its responses."""
+        expected: i64 = self.first_psn
+        position: i64
+        for position in range(self._window.head, self._window.tail):
+            entry: SentRow = entry_at(self._window, position)
+            if entry.psn != expected or (entry.shape & Shape.ROLE >= Role.READ and entry.answered < entry.span):
+                return False
+            if entry.state & SentState.UNWATCHED:
+                return False
+            expected += entry.span
+        return self.acked + 1 == self.next_psn == expected
 
     def sent(self, psn: i64) -> Request | None:
         """The request that uses this unwrapped PSN, if the window holds it."""
@@ -299,18 +319,6 @@ class History(Messages):
     def missed_responses_so_far(self) -> None:
         """It is being paired late, so some of its responses went unmatched."""
         self._window.mark(self._floor, self.next_psn, SentState.UNWATCHED)
-
-
-def senders_of(histories: dict[Any, Any], wire_psn: i64, limit: i64) -> list[Any]:
-    """The keys that have sent this PSN; no more than one past the limit."""
-    found = []
-    history: History
-    for history in histories:
-        if history.has_sent(wire_psn):
-            found.append(history)
-            if len(found) > limit:
-                break
-    return found
 
 
 @cython.cfunc

@@ -5,7 +5,8 @@ from enums.Seen cimport Seen
 from enums.Shape cimport Shape
 from rdmascope.kernel.native cimport *
 from rdmascope.transports.bth.records cimport Record, RecordRow
-from rdmascope.tally.tally cimport Histogram, EventCounts
+from rdmascope.tally.events cimport EventCounts
+from rdmascope.tally.histogram cimport Histogram
 
 
 cdef class Messages:

@@ -2,13 +2,14 @@
 
 import cython
 
-from rdmascope.tally.tally import EMPTY
+from rdmascope.tally.histogram import EMPTY
 from rdmascope.transports.bth.marks import DOUBTFUL_FLAGS
 
 if not cython.compiled:
     from rdmascope.kernel.native import i64
+    from rdmascope.tally.events import EventCounts
+    from rdmascope.tally.histogram import Histogram
     from rdmascope.tally.seen import Seen
-    from rdmascope.tally.tally import EventCounts, Histogram
     from rdmascope.transports.bth.marks import Shape
     from rdmascope.transports.bth.records import RecordRow
     from rdmascope.wire.opcodes import Role

@@ -1,11 +1,12 @@
 """Kernel: match sequence NAKs with their resends. It is the part of `ResendCauses` that a lossy link runs most."""
 
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import cython
 import numpy as np
 from cython import address
 
+from rdmascope.facts.recovery import Stall
 from rdmascope.kernel.rows import struct_type
 
 if not cython.compiled:
@@ -30,17 +31,8 @@ STALL_BYTES: i64 = cython.declare(i64, 32)
 ALL_STALL_BYTES: i64 = cython.declare(i64, STALL_BYTES * MAX_STALLS)
 
 
-class Stall(NamedTuple):
-    """A time in which the connection made no progress."""
-
-    kind: Literal["resend", "timeout", "rnr"]
-    start_ns: int
-    end_ns: int
-    frame: int
-
-
 class NakMatcher:
-    """rewinds.pxd describes the attributes."""
+    """naks.pxd describes the attributes."""
 
     def __init__(self, history: History) -> None:
         self.rnr: Any = None

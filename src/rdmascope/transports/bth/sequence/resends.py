@@ -1,12 +1,13 @@
 """Why a requester went back. Each NAK, matched with its resend, becomes one piece of evidence."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from rdmascope.kernel.native import wrapped
+from rdmascope.facts.flows import Events
+from rdmascope.facts.recovery import NotReady, Recovery, Refusal, Request, Stuck
+from rdmascope.tally.evidence import FRAMES_KEPT
 from rdmascope.tally.seen import Seen
 from rdmascope.transports.bth.sequence.naks import MAX_STALLS, NakMatcher
-from rdmascope.transports.bth.sequence.window import Request
 from rdmascope.wire.opcodes import OPCODES, Role
 from rdmascope.wire.transport import AckKind, NakCode, rnr_wait_ns
 
@@ -27,15 +28,6 @@ _FATAL = {
 }
 
 
-class Refusal(NamedTuple):
-    """A fatal NAK. `opening` is the first packet of the refused message, and `invalidation` one that ended its key."""
-
-    psn: int
-    request: Request | None
-    opening: Request | None
-    invalidation: Request | None
-
-
 @dataclass(slots=True, eq=False)
 class Rnr:
     """The RNR NAKs for one PSN."""
@@ -50,8 +42,8 @@ class Rnr:
 
 
 @dataclass(slots=True, eq=False)
-class Stuck:
-    """NakMatcher to one PSN with no progress between them."""
+class _Rewinds:
+    """A `Stuck`, while it grows."""
 
     psn: int
     request: Request | None
@@ -61,9 +53,9 @@ class Stuck:
     last_ns: int = 0
     rewinds: int = 0
     answered_rewinds: int = 0
-    silent_rewinds: int = 0  # the latest ones, with no response of any kind since the first of them
+    silent_rewinds: int = 0
     responses: int = 0
-    follower_bytes: int | None = None  # the payload of a lone later packet that got through, as its NAK shows
+    follower_bytes: int | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -88,14 +80,14 @@ class ResendCauses(NakMatcher):
         super().__init__(sequence)
         self._sequence = sequence
         self._note = sequence.events.note
-        self._stuck: Stuck | None = None
+        self._stuck: _Rewinds | None = None
         self._unexplained = (0, 0, 0, 0)  # frame, time, PSN and age of a resend with no visible trigger
 
     @property
-    def stuck(self) -> Stuck | None:
+    def stuck(self) -> _Rewinds | None:
         if untold := self.untold_rewind():
             psn, frame, time_ns, progress_ns, responses = untold
-            self._stuck = Stuck(psn, None, progress_ns, [frame], time_ns, time_ns, 1, 1, 1, responses)
+            self._stuck = _Rewinds(psn, None, progress_ns, [frame], time_ns, time_ns, 1, 1, 1, responses)
         return self._stuck
 
     def refused(self, frame: int, time_ns: int, psn: int, syndrome: int) -> None:
@@ -113,7 +105,7 @@ class ResendCauses(NakMatcher):
             self.rnr = Rnr(psn, [])
         rnr = self.rnr
         rnr.count, rnr.last_ns, rnr.wait_ns, rnr.resent = rnr.count + 1, time_ns, wait_ns, False
-        rnr.frames[11:] = [frame]
+        rnr.frames[FRAMES_KEPT - 1 :] = [frame]
         self._note(Seen.RNR, frame, time_ns, psn, 0, wait_ns)
 
     def _out_of_sequence(self, frame: int, time_ns: int, psn: int) -> None:
@@ -147,8 +139,7 @@ class ResendCauses(NakMatcher):
             self._close_timeouts(Seen.TIMEOUT)
         if self.rnr and not self.rnr.resent and sequence.acked < self.rnr.psn:
             self.rnr.resent = True
-            waits = sequence.events[Seen.RNR]
-            waits.total = wrapped(waits.total + max(0, time_ns - self.rnr.last_ns))  # damaged times may be far apart
+            sequence.events.extend(Seen.RNR, min(max(0, time_ns - self.rnr.last_ns), 2**63 - 1))
             self.stall("rnr", self.rnr.last_ns, time_ns, self.rnr.frames[-1])
             self.close_naks(time_ns)
             return True
@@ -230,7 +221,7 @@ class ResendCauses(NakMatcher):
         sequence, stuck = self._sequence, self.stuck
         if stuck is None or stuck.psn != psn or stuck.progress_ns != sequence.progress_ns:
             first = [request.frame] if request else []
-            stuck = self._stuck = Stuck(psn, request, sequence.progress_ns, first, time_ns, responses=-1)
+            stuck = self._stuck = _Rewinds(psn, request, sequence.progress_ns, first, time_ns, responses=-1)
             self.rewound(psn)
         else:
             stuck.request = stuck.request or sequence.sent(psn)
@@ -242,10 +233,39 @@ class ResendCauses(NakMatcher):
         stuck.answered_rewinds += answered
         stuck.silent_rewinds = 1 if answered else stuck.silent_rewinds + 1
         stuck.responses, stuck.last_ns = sequence.responses, time_ns
-        stuck.frames[11:] = [frame]
+        stuck.frames[FRAMES_KEPT - 1 :] = [frame]
         if answered and stuck.answered_rewinds == LIVELOCK_REWINDS:
             self._note(Seen.LIVELOCK, frame, time_ns, psn, 0, stuck)
 
     def finish(self) -> None:
         self.close_naks(None)
         self._close_timeouts(Seen.TIMEOUT)
+
+    def frozen(self) -> tuple[Events, Recovery]:
+        events, rnr, not_ready = self._sequence.events.frozen(), self.rnr, None
+        if livelock := events.get(Seen.LIVELOCK):
+            events[Seen.LIVELOCK] = replace(livelock, example=self._frozen_rewinds(livelock.example))
+        if rnr:
+            pending = not rnr.resent and self._sequence.acked < rnr.psn
+            not_ready = NotReady(rnr.psn, tuple(rnr.frames), rnr.count, rnr.last_ns, rnr.wait_ns, pending)
+        stuck = self._frozen_rewinds(self.stuck) if self.stuck else None
+        return events, Recovery(stuck, not_ready, tuple(self.stalls), self.stalls_complete)
+
+    def _frozen_rewinds(self, stuck: _Rewinds) -> Stuck:
+        sequence = self._sequence
+        return Stuck(
+            stuck.psn,
+            stuck.request,
+            tuple(stuck.frames),
+            stuck.first_ns,
+            stuck.last_ns,
+            stuck.rewinds,
+            stuck.answered_rewinds,
+            stuck.silent_rewinds,
+            stuck.follower_bytes,
+            ongoing=stuck.progress_ns == sequence.progress_ns,
+            answered_since=stuck.responses != sequence.responses,
+            at_first_psn=stuck.psn == sequence.first_psn,
+            advanced=stuck.psn > sequence.first_psn or sequence.last_new_ns > stuck.last_ns,
+            acknowledged=stuck.psn <= sequence.acked,
+        )

@@ -22,7 +22,7 @@ cdef class Sequence(History):
     cdef public bint closed  # by a disconnect or a fatal NAK
     cdef public bint wants_repeated_acks
     cdef readonly i64 resent
-    cdef readonly NakMatcher resend_causes  # an ResendCauses, once there is one
+    cdef readonly NakMatcher resend_causes  # a ResendCauses, once there is one
     cdef i64 _port
     cdef i64 _stray  # the latest PSN that was far from all others, as on the wire; or -1
     cdef bint _unsettled  # late packets or a resend are under way
@@ -56,4 +56,6 @@ cdef class Sequence(History):
     cdef i64 _tell_of_refusal(self, RecordRow packet, i64 psn) except -1 with gil
     cdef i64 _after_timeout(self, RecordRow packet, bint progress) except -1 with gil
     cdef bint awaits(self, i64 wire_psn) noexcept nogil
+    cdef bint is_complete(self) noexcept
+    cdef i64 finish(self, i64 end_ns) except -1
     cdef object _judge(self)

@@ -2,6 +2,8 @@
 
 import cython
 
+from rdmascope.facts.flows import Events
+from rdmascope.facts.recovery import Recovery
 from rdmascope.transports.bth.marks import DOUBTFUL_FLAGS
 from rdmascope.transports.bth.sequence.resends import ResendCauses
 
@@ -315,14 +317,25 @@ class Sequence(History):
     def awaits(self, wire_psn: i64) -> cython.bint:
         return self.acked < self.unwrapped(wire_psn) < self.next_psn
 
-    def finish(self, end_ns: i64) -> None:
+    def is_complete(self) -> cython.bint:
+        """Whether `finish` would find nothing, whenever it came."""
+        if not self.requests:
+            return not self.responses
+        return not self._unsettled and self._stray < 0 and self._is_answered()
+
+    def frozen_trouble(self) -> tuple[Events, Recovery | None]:
+        if self.resend_causes is None:
+            return self.events.frozen(), None
+        return self._judge().frozen()
+
+    def finish(self, end_ns: i64) -> i64:
         self._settle()
         if self.resend_causes is not None:
             self._judge().finish()
         self.release_all(end_ns)
         if self.requests and self.acked >= self.next_psn:
             self.events.note(Seen.MISSED, self.last_frame, self.last_ns, self.acked, self.acked + 1 - self.next_psn)
-        self.free_window()
+        return self.free_window()
 
     def _judge(self) -> ResendCauses:
         if self.resend_causes is None:

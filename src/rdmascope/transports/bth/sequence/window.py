@@ -1,6 +1,6 @@
 """Kernel: the recent requests of one requester, in PSN order. A gap is a PSN that no entry covers."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import cython
 import numpy as np
@@ -22,24 +22,6 @@ if not cython.compiled:
 SENT = struct_type(__file__, "Sent")
 FIRST_SIZE = 8
 _NO_ENTRIES = bytearray(SENT.itemsize)  # where every position of a window of size 0 leads
-
-
-class Request(NamedTuple):
-    """A copy of a `Sent` entry."""
-
-    psn: int
-    frame: int
-    time_ns: int
-    acked_ns: int
-    opcode: int
-    payload: int
-    length: int
-    address: int
-    rkey: int
-    span: int
-    answered: int
-    sends: int
-    state: int
 
 
 class WindowBudget:

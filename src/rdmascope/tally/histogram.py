@@ -1,4 +1,4 @@
-"""Kernel: counts that stay exact while the memory behind them stays bounded."""
+"""Kernel: a distribution in bounded memory."""
 
 import math
 from typing import Any
@@ -6,116 +6,14 @@ from typing import Any
 import cython
 import numpy as np
 
-from rdmascope.tally.seen import FRAMES_KEPT, Seen
-
 if not cython.compiled:
-    from rdmascope.kernel.native import (
-        be16,
-        bit_length,
-        borrowed,
-        i64,
-        le32,
-        put_be16,
-        put_le32,
-        size_of,
-        vacant,
-        whole,
-    )
+    from rdmascope.kernel.native import be16, bit_length, i64, le32, put_be16, put_le32, size_of, whole
 
-KEPT: i64 = cython.declare(i64, FRAMES_KEPT)
 EXACT_SAMPLES: i64 = cython.declare(i64, 64)
 # Sixteen buckets for each doubling, up to 2**40: a quantile is right to 3%.
 BUCKETS: i64 = cython.declare(i64, 16 * 37)
 SPARE_BUCKETS: i64 = cython.declare(i64, 8)
 NARROW_COUNTS: i64 = cython.declare(i64, 0xFFF0)  # with fewer values than this, 16 bits serve each bucket
-
-_KINDS = tuple(Seen)
-_NOTHING: list[Any] = []  # shared by the many ledgers that stay empty
-
-
-class Evidence:
-    """How often something happened, its first frames, the sum of some amount, and the first case in full."""
-
-    def __init__(self) -> None:
-        self.count = self.total = self.first_ns = self.last_ns = self.last_frame = 0
-        self.example: Any = None
-        if not cython.compiled:
-            self._frames, self._psns = [0] * FRAMES_KEPT, [0] * FRAMES_KEPT
-
-    @property
-    def frames(self) -> list[int]:
-        return [self._frames[at] for at in range(min(self.count, KEPT))]
-
-    @property
-    def psns(self) -> list[int]:
-        """Of those frames. The bits above those on the wire mean nothing."""
-        return [self._psns[at] for at in range(min(self.count, KEPT))]
-
-    def add(self, frame: i64, time_ns: i64, psn: i64, amount: i64) -> i64:
-        if self.count < KEPT:
-            at: i64 = max(self.count, 0)
-            self._frames[at] = frame
-            self._psns[at] = psn & 0x7FFFFFFF
-            if not self.count:
-                self.first_ns = time_ns
-        self.count += 1
-        self.total += amount
-        self.last_ns = time_ns
-        self.last_frame = frame
-        return 0
-
-    def note(self, frame: i64, time_ns: i64) -> None:
-        self.add(frame, time_ns, 0, 0)
-
-
-if not cython.compiled:
-    add_to = Evidence.add
-
-
-class EventCounts:
-    """Reads as a mapping from `Seen` to its evidence, with only what has happened."""
-
-    def __init__(self) -> None:
-        self._evidence: list[Any] = _NOTHING
-
-    def add(self, what: i64, frame: i64, time_ns: i64, psn: i64, amount: i64, example: i64) -> i64:
-        if vacant(self._evidence, what):
-            with cython.gil:
-                self._open(what, example)
-        cython.cast(Evidence, borrowed(self._evidence, what)).add(frame, time_ns, psn, amount)
-        return 0
-
-    def note(self, what: i64, frame: i64, time_ns: i64, psn: i64, amount: i64 = 0, example: object = None) -> None:
-        """`add`, for Python and for any kind of example."""
-        if vacant(self._evidence, what):
-            self._open(what, example)
-        self.add(what, frame, time_ns, psn, amount, 0)
-
-    def _open(self, what: i64, example: object) -> i64:
-        self._evidence = self._evidence + [None] * (what + 1 - len(self._evidence))
-        evidence: Evidence = Evidence()
-        evidence.example = example
-        self._evidence[what] = evidence
-        return 0
-
-    def retract(self, what: i64) -> None:
-        if not vacant(self._evidence, what):
-            self._evidence[what] = None
-
-    def get(self, what: i64) -> Evidence | None:
-        return None if vacant(self._evidence, what) else self._evidence[what]
-
-    def __getitem__(self, what: i64) -> Evidence:
-        found = self.get(what)
-        if found is None:
-            raise KeyError(what)
-        return found
-
-    def __contains__(self, what: i64) -> bool:
-        return not vacant(self._evidence, what)
-
-    def items(self) -> list[tuple[Seen, Evidence]]:
-        return [(_KINDS[what], found) for what, found in enumerate(self._evidence) if found is not None]
 
 
 @cython.cfunc

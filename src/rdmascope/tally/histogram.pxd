@@ -5,37 +5,6 @@ from rdmascope.kernel.native cimport *
 
 @cython.final
 @cython.no_gc
-cdef class Evidence:
-    cdef public i64 count, total, first_ns, last_ns, last_frame
-    cdef public object example
-    cdef i64 _frames[12]
-    cdef int _psns[12]
-
-    cdef i64 add(self, i64 frame, i64 time_ns, i64 psn, i64 amount) except -1 nogil
-
-
-cdef inline i64 add_to(Evidence evidence, i64 frame, i64 time_ns, i64 psn, i64 amount) except -1 nogil:
-    # `add`, without a call once the first frames are kept.
-    if evidence.count < 12:
-        return evidence.add(frame, time_ns, psn, amount)
-    evidence.count += 1
-    evidence.total += amount
-    evidence.last_ns = time_ns
-    evidence.last_frame = frame
-    return 0
-
-
-@cython.final
-@cython.no_gc
-cdef class EventCounts:
-    cdef list _evidence  # by Seen
-
-    cdef i64 add(self, i64 what, i64 frame, i64 time_ns, i64 psn, i64 amount, i64 example) except -1 nogil
-    cdef i64 _open(self, i64 what, object example) except -1
-
-
-@cython.final
-@cython.no_gc
 cdef class Histogram:
     cdef readonly i64 count, least, most, most_frame
     cdef bint _bucketed, _wide

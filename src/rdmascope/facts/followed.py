@@ -1,0 +1,65 @@
+"""What one transport hands over, and what a transport is."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from rdmascope.decode.decoded import Decoded
+from rdmascope.facts.flows import Dialect, Trouble
+from rdmascope.facts.rows import EXCHANGE_ROW, FLOW_ROW
+from rdmascope.facts.traces import Traces
+from rdmascope.identify.key import Route
+from rdmascope.kernel.rows import Table
+from rdmascope.tally.evidence import NOTHING, Evidence
+from rdmascope.tally.timeline import Timeline
+
+Step = Callable[[], None]
+
+
+class Limit(NamedTuple):
+    """A bound on memory that the capture passed."""
+
+    sentence: str
+    frames: Sequence[int] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Followed:
+    dialect: Dialect
+    routes: Mapping[int, Route] = field(default_factory=dict)
+    flows: Table = field(default_factory=lambda: np.empty(0, FLOW_ROW))  # by serial
+    details: Sequence[bytes] = ()  # for each of those, as `flow_facts` takes them
+    troubles: Mapping[int, Trouble] = field(default_factory=dict)  # by serial
+    exchanges: Table = field(default_factory=lambda: np.empty(0, EXCHANGE_ROW))  # by serial
+    messages: Sequence[bytes] = ()  # for each of those, as `Exchange.unpack` takes them
+    bodies: Sequence[bytes] = ()
+    mads: int = 0  # without the capture's copies
+    untracked: Evidence = NOTHING  # packets of flows past the limit
+    undecoded: Sequence[int] = ()  # the first frames of a transport that is only recognised
+    limits: Sequence[Limit] = ()
+    marks: Timeline = field(default_factory=Timeline)  # of congestion, and its notifications
+    marks_complete: bool = True  # every flow that sent a CNP has its series
+    traces: Traces | None = None  # if the settings ask for charts
+
+
+class Follower(Protocol):
+    """One transport. It is made from the `Settings` and its first serial."""
+
+    def observe(self, decoded: Decoded) -> Iterator[Step]:
+        """The steps must be taken in order, but may be taken later and in another thread."""
+
+    def flush(self) -> Iterator[Step]:
+        """The steps that it was holding back."""
+
+    def finish_idle(self, before_ns: int, now_ns: int) -> None:
+        """Judges the connections that have been quiet since then as if the capture ended now."""
+
+    def forget_idle(self, before_ns: int) -> None: ...
+
+    def load(self) -> int:
+        """How many flows and exchanges it holds."""
+
+    def freeze(self, end_ns: int | None) -> Followed:
+        """With the time at which the capture ended, this is the last call. Without, it changes nothing."""

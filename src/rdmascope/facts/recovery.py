@@ -1,0 +1,78 @@
+"""What a requester went through. Questions about PSNs are answered by the transport, so no rule compares any."""
+
+from typing import Literal, NamedTuple
+
+
+class Request(NamedTuple):
+    """One request packet, as last sent."""
+
+    psn: int
+    frame: int
+    time_ns: int
+    acked_ns: int
+    opcode: int
+    payload: int
+    length: int
+    address: int
+    rkey: int
+    span: int  # the PSNs it uses
+    answered: int
+    sends: int
+    state: int
+
+
+class Refusal(NamedTuple):
+    """A fatal NAK. `opening` is the first packet of the refused message, and `invalidation` one that ended its key."""
+
+    psn: int
+    request: Request | None
+    opening: Request | None
+    invalidation: Request | None
+
+
+class Stall(NamedTuple):
+    """A time in which the connection made no progress."""
+
+    kind: Literal["resend", "timeout", "rnr"]
+    start_ns: int
+    end_ns: int
+    frame: int
+
+
+class Stuck(NamedTuple):
+    """Rewinds to one PSN with no progress between them."""
+
+    psn: int
+    request: Request | None
+    frames: tuple[int, ...]
+    first_ns: int
+    last_ns: int
+    rewinds: int
+    answered_rewinds: int
+    silent_rewinds: int  # the latest ones, with no response of any kind since the first of them
+    follower_bytes: int | None  # the payload of a lone later packet that got through, as its NAK shows
+    ongoing: bool  # there has been no progress since
+    answered_since: bool  # a response came after the last rewind
+    at_first_psn: bool
+    advanced: bool  # it sent new PSNs before it went back, or after
+    acknowledged: bool
+
+
+class NotReady(NamedTuple):
+    """The RNR NAKs for one PSN."""
+
+    psn: int
+    frames: tuple[int, ...]
+    naks: int
+    last_ns: int
+    wait_ns: int
+    pending: bool  # the last has drawn no resend, and the PSN no ACK
+
+
+class Recovery(NamedTuple):
+    """Of a requester that saw a NAK or resent."""
+
+    stuck: Stuck | None  # the latest
+    not_ready: NotReady | None  # the latest
+    stalls: tuple[Stall, ...]  # the first few hundred
+    stalls_complete: bool

@@ -1,0 +1,41 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint32_t
+
+from enums.Family cimport Family
+from rdmascope.kernel.native cimport *
+from rdmascope.kernel.rows cimport *
+
+# A Key, in one cache line. The last three members are for the table's owner.
+cdef struct KeyEntry:
+    int64_t source_high
+    int64_t source_low
+    int64_t destination_high
+    int64_t destination_low
+    int32_t family
+    int64_t queue  # a queue word; see key.py
+    uint32_t originals
+    uint32_t repeated
+    int64_t last_identity
+
+ctypedef KeyEntry[::1] KeyEntries
+ctypedef KeyEntry* KeyRow
+
+cdef i64 family_of(LayersRow found) noexcept nogil
+cdef i64 host_word(Bytes packet, LayersRow found, i64 destination, i64 low) except? -1 nogil
+cdef i64 queue_word(i64 queue, i64 source_queue) noexcept nogil
+cdef i64 word_back(i64 word) noexcept nogil
+
+
+@cython.final
+cdef class KeyTable:
+    cdef readonly i64 added  # keys, ever
+    cdef readonly object rows
+    cdef KeyEntries entries  # the same rows
+    cdef IntArray _slots  # a hash table of them
+    cdef IntArray _spare  # the unused ones, as a stack
+    cdef i64 _spare_count
+
+    cdef i64 number(self, Bytes packet, LayersRow found, i64 word) except -1 nogil
+    cdef inline i64 _slot_of(self, KeyRow wanted) except -1 nogil
+    cdef i64 _add(self) except -1 nogil
+    cdef i64 _grow(self) except -1 with gil

@@ -1,0 +1,132 @@
+"""Kernel: read a packet's hosts, and give each key a small number."""
+
+from typing import Any, TypeAlias
+
+import cython
+import numpy as np
+from cython import address
+
+from rdmascope.identify.key import NAMES_SOURCE
+from rdmascope.kernel.rows import Table, struct_type
+
+if not cython.compiled:
+    from rdmascope.identify.address import Family
+    from rdmascope.kernel.native import Bytes, IntArray, address, be16, be32, be64, i64, le32, spread, u8, wrapped
+    from rdmascope.kernel.rows import LayersRow
+
+    KeyEntries: TypeAlias = Table
+    KeyRow: TypeAlias = Any
+
+KEY_ENTRY = struct_type(__file__, "KeyEntry")
+MAX_KEYS: i64 = cython.declare(i64, 1 << 19)
+HAS_SOURCE: i64 = cython.declare(i64, NAMES_SOURCE)
+
+
+def family_of(found: LayersRow) -> i64:
+    """A LID comes before a GID."""
+    if found.lrh & found.l16b >= 0:
+        return Family.LID
+    return Family.IPV4 if found.ip >= 0 else Family.GID if found.grh >= 0 else Family.IPV6
+
+
+def host_word(packet: Bytes, found: LayersRow, destination: i64, low: i64) -> i64:
+    """The high or low half of a packet's source or destination. Its network header must be captured whole."""
+    return _host_word(packet, found, destination, low)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _host_word(packet: Bytes, found: LayersRow, destination: i64, low: i64) -> i64:
+    if found.lrh >= 0:
+        return be16(packet, found.lrh + 6 - 4 * destination) if low else 0
+    if found.l16b >= 0:
+        high: i64 = u8(packet, found.l16b + 9) >> 4 * destination & 15
+        return high << 20 | le32(packet, found.l16b + 4 * destination) & 0xFFFFF if low else 0
+    if found.ip >= 0:
+        return be32(packet, found.ip + 12 + 4 * destination) if low else 0
+    return be64(packet, max(found.ipv6, found.grh) + 8 + 16 * destination + 8 * low)
+
+
+def queue_word(queue: i64, source_queue: i64) -> i64:
+    """For a packet that names both queues. For one that does not, the word is the queue."""
+    return queue | source_queue << 24 | HAS_SOURCE
+
+
+def word_back(word: i64) -> i64:
+    """That of the way back, or -1 if the packets do not name their source queue."""
+    return queue_word(word >> 24 & 0xFFFFFF, word & 0xFFFFFF) if word & HAS_SOURCE else -1
+
+
+class KeyTable:
+    """Row 0 is scratch, and stands for no key."""
+
+    def __init__(self) -> None:
+        self.added = 0
+        self._rebuild(np.zeros(256, KEY_ENTRY))
+
+    def number(self, packet: Bytes, found: LayersRow, word: i64) -> i64:
+        """Zero if the key is new and the table is full."""
+        wanted: KeyRow = address(self.entries[0])
+        wanted.destination_low = _host_word(packet, found, 1, 1)  # the last first, so one check of bounds serves all
+        wanted.destination_high = _host_word(packet, found, 1, 0)
+        wanted.source_low = _host_word(packet, found, 0, 1)
+        wanted.source_high = _host_word(packet, found, 0, 0)
+        wanted.family = family_of(found)
+        wanted.queue = word
+        return self._slots[self._slot_of(wanted)] or self._add()
+
+    def forget(self, kept: Table) -> None:
+        """All but the rows of this mask."""
+        self.rows[: len(kept)][~kept] = 0
+        self._rebuild(self.rows)
+
+    def _slot_of(self, wanted: KeyRow) -> i64:
+        mask: i64 = self._slots.shape[0] - 1
+        hosts: i64 = wrapped(3 * wanted.source_high + 5 * wanted.destination_high + wanted.destination_low)
+        hosts = spread(wrapped(spread(hosts) + wanted.source_low))
+        slot: i64 = spread(hosts ^ hosts >> 32 ^ wanted.queue) >> 40 & mask
+        while self._slots[slot]:
+            entry: KeyRow = address(self.entries[self._slots[slot]])
+            if not (
+                entry.queue ^ wanted.queue
+                | entry.source_low ^ wanted.source_low
+                | entry.destination_low ^ wanted.destination_low
+                | entry.source_high ^ wanted.source_high
+                | entry.destination_high ^ wanted.destination_high
+                | entry.family ^ wanted.family
+            ):
+                break
+            slot = slot + 1 & mask
+        return slot
+
+    def _add(self) -> i64:
+        """The key in row 0. Its owner must count an original at once, which marks the row as used."""
+        if not self._spare_count:
+            if self.entries.shape[0] >= MAX_KEYS:
+                return 0
+            self._grow()
+        self._spare_count -= 1
+        self.added += 1
+        row: i64 = self._spare[self._spare_count]
+        self.entries[row] = self.entries[0]
+        self._slots[self._slot_of(address(self.entries[0]))] = row
+        return row
+
+    def _grow(self) -> i64:
+        rows = np.zeros(2 * len(self.rows), KEY_ENTRY)
+        rows[: len(self.rows)] = self.rows
+        self._rebuild(rows)
+        return 0
+
+    def _rebuild(self, rows: Any) -> None:
+        used = rows["originals"] > 0
+        used[0] = True
+        self.rows: Table = rows
+        self.entries: KeyEntries = rows
+        self._slots: IntArray = np.zeros(4 * len(rows), np.int64)
+        self._spare: IntArray = np.flatnonzero(~used)[::-1].copy()
+        self._spare_count: i64 = self._spare.shape[0]
+        row: i64
+        for row in np.flatnonzero(used)[1:].tolist():
+            self._slots[self._slot_of(address(self.entries[row]))] = row

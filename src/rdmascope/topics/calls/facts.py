@@ -1,0 +1,61 @@
+"""The upper protocols of a capture: which flow carries which, and a summary of the calls."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rdmascope.decode.upper.flows import MAX_FLOWS, address_of
+from rdmascope.facts.facts import TopicFacts
+from rdmascope.facts.flows import FlowFacts
+from rdmascope.kernel.rows import Table
+from rdmascope.topics.calls import calls
+from rdmascope.topics.calls.summary import Summary
+from rdmascope.wire.upper.services import Service
+
+
+@dataclass(frozen=True, eq=False)
+class CallFacts(TopicFacts):
+    flows: Table  # of `UpperFlow`
+    summary: Summary  # of all calls, the open ones too
+    open_calls: Table
+    strays: int  # replies to calls that the capture lacks
+    end_ns: int
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the table of flows ran out, so that later connections were not decoded."""
+        return len(self.flows) == MAX_FLOWS
+
+    def needs_renewal(self) -> bool:
+        return self.is_full
+
+    def protocol(self, flow: FlowFacts) -> str | None:
+        key = flow.key
+        rows = self._named.get((key.source, key.destination, key.queue)) or self._named.get(
+            ("", key.destination, key.queue), []
+        )
+        current = [row for born, row in rows if born <= flow.first_frame]
+        service = Service(self.flows["service"][current[-1] if current else 0])
+        return service.word if service else None
+
+    def operations(self) -> list[dict[str, Any]]:
+        """Counts, bytes and latencies by operation, as in `calls --json`."""
+        return self.summary.by_operation()
+
+    def slowest_calls(self, count: int) -> list[dict[str, Any]]:
+        """As in `calls --json`. Exact for a `count` up to SLOWEST_KEPT."""
+        kept = self.summary.slowest
+        order = np.lexsort((kept["request_frame"], -calls.latencies(kept)))
+        return calls.records(calls.columns(kept[order[:count]], self.flows))
+
+    @cached_property
+    def _named(self) -> dict[tuple[str, str, int], list[tuple[int, int]]]:
+        """By source, destination and QPN: each row, after the frame from which it holds."""
+        named = defaultdict(list)
+        for row, flow in enumerate(self.flows[1:], 1):
+            source = address_of(flow, "source") if flow["source"] else ""
+            named[source, str(address_of(flow, "destination")), int(flow["qpn"])].append((int(flow["born"]), row))
+        return named

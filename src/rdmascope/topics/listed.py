@@ -1,0 +1,14 @@
+"""Every topic, with causes before their consequences."""
+
+from rdmascope.topics.calls.rules import TOPIC as CALLS
+from rdmascope.topics.capture.rules import TOPIC as CAPTURE
+from rdmascope.topics.congestion.rules import TOPIC as CONGESTION
+from rdmascope.topics.management.rules import TOPIC as MANAGEMENT
+from rdmascope.topics.omni_path.rules import TOPIC as OMNI_PATH
+from rdmascope.topics.priority.rules import TOPIC as PRIORITY
+from rdmascope.topics.recovery.rules import TOPIC as RECOVERY
+from rdmascope.topics.setup.rules import TOPIC as SETUP
+from rdmascope.topics.stalls.rules import TOPIC as STALLS
+from rdmascope.topics.violations.rules import TOPIC as VIOLATIONS
+
+TOPICS = (CAPTURE, SETUP, VIOLATIONS, STALLS, RECOVERY, PRIORITY, CONGESTION, MANAGEMENT, OMNI_PATH, CALLS)

@@ -1,0 +1,154 @@
+"""Kernel: take a block of records to their flows, and do what a flow asks for before it can take one."""
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython import address
+
+from rdmascope.identify.key import Route
+from rdmascope.transports.bth.blocks import Block
+from rdmascope.transports.bth.flow import HINT_WORDS
+from rdmascope.transports.bth.pairing import weighing
+
+if not cython.compiled:
+    from rdmascope.facts.rows import PairedBy
+    from rdmascope.identify.table import KeyRow
+    from rdmascope.kernel.native import address, i64, whole
+    from rdmascope.tally.events import Occurrences
+    from rdmascope.transports.bth.flow import FlowState, Progress
+    from rdmascope.transports.bth.marks import Ask, Disposition, Flag, Shape
+    from rdmascope.transports.bth.pairing.exchanges import ExchangeState
+    from rdmascope.transports.bth.pairing.registry import Registry
+    from rdmascope.transports.bth.pairing.routes import RouteState
+    from rdmascope.transports.bth.records import RecordRow, RecordTable
+    from rdmascope.transports.bth.sequence.sequence import Sequence
+    from rdmascope.wire.opcodes import Role
+
+# Getting the GIL back costs as much as this many records, so it is kept while questions follow each other closely.
+CALM_RECORDS: i64 = cython.declare(i64, 64)
+OPENING_FRAMES: i64 = cython.declare(i64, weighing.OPENING_FRAMES)
+
+
+class Dispatcher:
+    """dispatch.pxd describes the attributes."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry, self.progress, self.untracked = registry, Progress(), Occurrences()
+        self._routes: dict[tuple[int, ...], RouteState] = {}
+
+    def follow(self, block: Block) -> None:
+        """Sets `flow` and `disposition` in each record."""
+        self._lookahead = weighing.Lookahead(block.records, block.following)
+        self._keys, self._doubled, self._handshakes = block.keys, block.doubled.view(np.uint8), block.handshakes
+        self._held = whole(self._handshakes)
+        by_key: list[Any] = self._registry.by_key
+        if len(by_key) < len(block.keys):
+            by_key += [None] * (len(block.keys) - len(by_key))
+            self._prefetch_hints = np.zeros((len(by_key), HINT_WORDS), np.int64)
+        records: RecordTable = block.records
+        progress: Progress = self.progress
+        progress.row = progress.marked = 0
+        while progress.row < records.shape[0]:
+            end: i64 = min(progress.row + CALM_RECORDS, records.shape[0])
+            ask: i64 = progress.run(records, end, by_key, self._prefetch_hints)
+            if not ask:
+                with cython.nogil:
+                    ask = progress.run(records, records.shape[0], by_key, self._prefetch_hints)
+            if ask:
+                packet: RecordRow = address(records[progress.row])
+                self._help(packet, progress.row, ask)
+                progress.count(packet)
+
+    def forget_routes(self) -> None:
+        self._routes.clear()
+
+    def _help(self, packet: RecordRow, row: i64, ask: i64) -> i64:
+        if not packet.key:
+            return self._keyless(packet)
+        by_key: list[Any] = self._registry.by_key
+        while ask:
+            flow: FlowState = by_key[packet.key]
+            if ask == Ask.CM_MESSAGE:
+                exchange: ExchangeState | None = self._registry.exchanges.add(
+                    flow.route, packet, self._handshakes, self._held
+                )
+                if exchange is not None:
+                    self._registry.follow_exchange(exchange, self._registry.exchanges.news, packet.time_ns)
+            elif ask == Ask.FIRST_PACKET:
+                self._first_packet(packet, flow)
+            elif ask == Ask.REUSE:
+                self._reuse(packet, flow)
+            elif ask == Ask.UNEXPECTED_RESPONSE:
+                self._unexpected_response(packet, flow)
+            elif ask == Ask.UNPAIRED_RESPONSE:
+                self._unpaired_response(packet, row, flow)
+            # That may have ended this flow, and left its key to a new one.
+            flow = by_key[packet.key] or self._new_key(packet.key)
+            ask = flow.take(packet, ask)
+        return 0
+
+    def _keyless(self, packet: RecordRow) -> i64:
+        packet.disposition = Disposition.UNTRACKED
+        if packet.flags != Flag.HANDSHAKE:
+            return self.untracked.add(packet.frame, packet.time_ns, 0, 0)
+        self._registry.hints.overhear(self._handshakes[packet.address : packet.address + packet.length], packet.rkey)
+        return 0
+
+    def _route_of(self, key: i64) -> RouteState:
+        entry: KeyRow = address(self._keys[key])
+        hosts = entry.source_high, entry.source_low, entry.destination_high, entry.destination_low, entry.family
+        route: RouteState | None = self._routes.get(hosts)
+        if route is None:
+            route = self._routes[hosts] = self._registry.route(Route.of_entry(hosts))
+        return route
+
+    def _new_key(self, key: i64) -> FlowState:
+        entry: KeyRow = address(self._keys[key])
+        flow: FlowState = self._registry.flow(self._route_of(key), entry.queue)
+        self._registry.by_key[key], flow.key = flow, key
+        if not flow.packets:  # else it was parked, and has been judged
+            flow.doubled = self._doubled[key] != 0
+        return flow
+
+    def _first_packet(self, packet: RecordRow, flow: FlowState) -> i64:
+        psn: i64 = packet.psn if packet.shape & Shape.ROLE <= Role.ATOMIC else -1
+        return self._registry.open(flow, packet.opcode >> 5, packet.port, psn)
+
+    def _reuse(self, packet: RecordRow, old: FlowState) -> i64:
+        self._registry.end(old, packet.time_ns)
+        return self._first_packet(packet, self._new_key(packet.key))
+
+    def _unexpected_response(self, packet: RecordRow, flow: FlowState) -> i64:
+        """After a silence: its QPN is in new use if a requester that began since then has sent that PSN."""
+        since: i64 = max(flow.last_frame, (flow.peer or flow).last_frame)
+        if flow.exchange is not None:
+            since = max(since, cython.cast(ExchangeState, flow.exchange).last_frame)
+        requester: FlowState
+        for requester in self._registry.requesters_of(flow, packet.psn, packet.port):
+            if requester.first_frame > since:
+                return self._reuse(packet, flow)
+        return 0
+
+    def _unpaired_response(self, packet: RecordRow, row: i64, flow: FlowState) -> i64:
+        candidates = self._registry.requesters_of(flow, packet.psn, packet.port)
+        requester: FlowState | None = candidates[0] if candidates else None
+        if candidates and packet.frame <= OPENING_FRAMES and self._has_a_rival(flow, packet.psn, candidates):
+            requester = None
+        elif len(candidates) > 1:
+            requester = weighing.best_requester(candidates, packet.key, row, self._lookahead)
+        if requester is not None:
+            return self._registry.pair(requester, flow, PairedBy.PSN)
+        if flow.unseen_requester is None:  # so that its responses are counted and judged without their requests
+            flow.answers = flow.unseen_requester = Sequence(self._registry.budget)
+        flow.next_pairing = flow.responses + 1 + flow.responses // 2
+        return 0
+
+    def _has_a_rival(self, flow: FlowState, psn: i64, candidates: list[Any]) -> cython.bint:
+        """Whether another requester may have sent this PSN just before the capture began."""
+        for key in self._lookahead.opening_just_after(psn):
+            rival: FlowState | None = self._registry.by_key[key]
+            free: cython.bint = rival is None or (rival.peer is None and rival not in candidates)
+            if free and self._route_of(key) is flow.route.back:
+                return True
+        return False
