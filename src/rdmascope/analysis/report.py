@@ -10,6 +10,7 @@ import numpy as np
 from rdmascope.analysis.judging import RULES, judge
 from rdmascope.analysis.rows import ConnectionRow, connection_row
 from rdmascope.facts.cases import count_of
+from rdmascope.facts.coverage import coverage
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Severity
 from rdmascope.facts.settings import Pair
@@ -47,6 +48,7 @@ class Report:
             "packets": quality.packets,
             "rdma_packets": quality.rdma_packets,
             "unjudged_packets": self.facts.unjudged_packets,
+            "coverage": coverage(self.facts),
             "dropped": quality.dropped,
             "icrc": {"good": good, "bad": bad, "unchecked": quality.rdma_packets - good - bad},
             "fabrics": [FABRIC_TITLES[fabric] for fabric in quality.fabrics],

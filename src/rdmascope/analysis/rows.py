@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from rdmascope.facts.connection import Connection
+from rdmascope.facts.coverage import estimated_bytes
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.flows import FlowFacts
 from rdmascope.identify.key import End
@@ -37,6 +38,7 @@ class Direction:
     packets: int
     messages: int
     payload_bytes: int
+    estimated_bytes: int  # with what the capture missed
     acked_bytes: int  # of SENDs and WRITEs
     goodput_bps: int | None
     message_bytes: Spread | None
@@ -57,7 +59,8 @@ class ConnectionRow:
     fabric: str
     protocol: str | None
     paired_by: str | None
-    ends: tuple[End, End]
+    scope: str | None
+    ends: tuple[End, End]  # the one that sent more payload first
     first_frame: int
     last_frame: int
     start_ns: int
@@ -101,7 +104,7 @@ def _rate(payload_bytes: int, duration_ns: int) -> int | None:
     return payload_bytes * 8 * 10**9 // duration_ns if duration_ns > 0 else None
 
 
-def _direction(flow: FlowFacts, duration_ns: int) -> Direction:
+def _direction(connection: Connection, flow: FlowFacts, duration_ns: int) -> Direction:
     requests, payload_bytes = flow.requests, flow.payload_bytes
     return Direction(
         source=flow.key.source,
@@ -109,6 +112,7 @@ def _direction(flow: FlowFacts, duration_ns: int) -> Direction:
         packets=flow.packets,
         messages=requests.messages,
         payload_bytes=payload_bytes,
+        estimated_bytes=estimated_bytes(connection, flow),
         acked_bytes=requests.acked_bytes,
         goodput_bps=_rate(payload_bytes, duration_ns),
         message_bytes=_spread(requests.sizes),
@@ -128,7 +132,10 @@ def connection_row(facts: Facts, connection: Connection) -> ConnectionRow:
     opened_ns = connection.exchange.messages[0].time_ns if connection.exchange else 0
     start_ns = min((flow.first_ns for flow in active), default=opened_ns)
     duration_ns = max(0, max((flow.last_ns for flow in active), default=start_ns) - start_ns)
-    directions = tuple(_direction(flow, duration_ns) for flow in connection.flows)
+    directions = tuple(_direction(connection, flow, duration_ns) for flow in connection.flows)
+    ends = connection.ends
+    if len(directions) > 1 and directions[1].payload_bytes > directions[0].payload_bytes:
+        ends, directions = ends[::-1], directions[::-1]
     summed = {name: sum([getattr(direction, name) for direction in directions]) for name in _SUMMED}
     protocols = map(facts[CallFacts].protocol, active)
     return ConnectionRow(
@@ -137,7 +144,8 @@ def connection_row(facts: Facts, connection: Connection) -> ConnectionRow:
         fabric=FABRIC_TITLES[connection.fabric],
         protocol=next(filter(None, protocols), None),
         paired_by=connection.paired_by.name.lower() if connection.paired_by else None,
-        ends=connection.ends,
+        scope=connection.scope,
+        ends=ends,
         first_frame=connection.first_frame,
         last_frame=connection.last_frame,
         start_ns=start_ns,

@@ -24,12 +24,12 @@ _TRAFFIC = _all(_COUNT, "packets messages payload_bytes goodput_bps retransmitte
 _DIRECTION = pa.struct(
     _all(_TEXT, "source destination")
     | _TRAFFIC
-    | {"acked_bytes": _COUNT, "time_lost_ns": _DURATION, "message_bytes": _spread(_COUNT)}
+    | {"estimated_bytes": _COUNT, "acked_bytes": _COUNT, "time_lost_ns": _DURATION, "message_bytes": _spread(_COUNT)}
     | _all(_spread(_DURATION), "ack_latency_ns read_first_latency_ns read_latency_ns")
 )
 CONNECTIONS = schema_of(
     {"id": _COUNT}
-    | _all(_TEXT, "transport fabric protocol paired_by")
+    | _all(_TEXT, "transport fabric protocol paired_by scope")
     | {"address_a": _TEXT, "qpn_a": _SMALL, "address_b": _TEXT, "qpn_b": _SMALL}
     | {"first_frame": _COUNT, "last_frame": _COUNT, "start_ns": _INSTANT, "duration_ns": _DURATION}
     | _TRAFFIC

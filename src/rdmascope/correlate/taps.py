@@ -11,6 +11,7 @@ from rdmascope.decode.found import Ints
 from rdmascope.errors import CaptureError, RdmascopeError, UntilDamage
 from rdmascope.files.source import FileSource
 from rdmascope.identify.key import QUEUE_MASK, Route
+from rdmascope.identify.table import KEY_ENTRY
 from rdmascope.kernel.rows import Table
 from rdmascope.reading import Decoding, decode_ahead
 from rdmascope.threads import read_ahead
@@ -22,6 +23,7 @@ BLOCK_ROWS = 1 << 15
 LONGEST_NS = 2**61  # allows for a clock that starts in 1970 and is then set; sums of a few such times fit in 64 bits
 CLOCK_STEP_NS = 10_000_000  # time that runs back further than this was set back; less is a capture's own disorder
 DOUBLED = 1.9  # packets stored for each one sent; a storm of resends stays below this
+_QUEUE = (KEY_ENTRY.names or ()).index("queue")
 
 
 class FlowNumbers:
@@ -42,7 +44,7 @@ class FlowNumbers:
 
     def number(self, key: tuple[int, ...]) -> int:
         """Of a row of a `KeyTable`."""
-        route, qpn = Route.of_entry(key), key[5] & QUEUE_MASK
+        route, qpn = Route.of_entry(key), key[_QUEUE] & QUEUE_MASK
         if route not in self._route_numbers:
             for way in (route, route.way_back):
                 self._route_numbers.setdefault(way, len(self.routes))

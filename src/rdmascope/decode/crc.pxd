@@ -9,3 +9,5 @@ ctypedef uint32_t (*Crc32)(uint32_t crc, const unsigned char* data, uint32_t siz
 
 cdef inline i64 call_crc32(i64 function, i64 crc, Bytes data) noexcept nogil:
     return (<Crc32> <intptr_t> function)(crc, data.data, data.size)
+
+cdef i64 original_port(Bytes packet, LayersRow found, Bytes scratch) except -1 nogil

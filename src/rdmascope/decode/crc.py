@@ -15,6 +15,7 @@ if not cython.compiled:
         IntArray,
         OutArray,
         address,
+        be16,
         i64,
         le16,
         le32,
@@ -57,6 +58,8 @@ def _slicing_tables(polynomial: int) -> NDArray[np.uint8]:
 
 _CRC32, _CRC16 = _slicing_tables(0xEDB88320), _slicing_tables(0xD008)
 CRC32: Bytes = cython.declare(Bytes, whole(_CRC32))
+_BY_TOP_BYTE = np.argsort(_CRC32[3:1024:4]).astype(np.uint8)  # the first table's words all differ in it
+BY_TOP_BYTE: Bytes = cython.declare(Bytes, whole(_BY_TOP_BYTE))
 CRC16: Bytes = cython.declare(Bytes, whole(_CRC16))
 
 
@@ -127,14 +130,34 @@ def check_icrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, rows
             found: LayersRow = address(layers[rows[at]])
             if found.fabric > Fabric.ROCE_V2 or (found.ipv6 >= 0 and found.bth - found.ipv6 + 20 > HEADER_ROOM):
                 continue
-            packet: Bytes = part(data, frame.offset, frame.captured)
-            crc: i64 = _update(CRC32, ONES, part(masked, 0, _mask_headers(packet, found, masked)))
-            covered: Bytes = part(packet, found.bth + 12, found.icrc - found.bth - 12)
-            if size_of(covered) >= LONG_PAYLOAD and VECTOR_CRC32:
-                crc = call_crc32(VECTOR_CRC32, crc ^ ONES, covered)
-            else:
-                crc = _update(CRC32, crc, covered) ^ ONES
-            put8(out, rows[at], Check.GOOD if crc == le32(packet, found.icrc) else Check.BAD)
+            error: i64 = _icrc_error(part(data, frame.offset, frame.captured), found, masked)
+            put8(out, rows[at], Check.BAD if error else Check.GOOD)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _icrc_error(packet: Bytes, found: LayersRow, masked: Bytes) -> i64:
+    """The bits in which its ICRC is wrong."""
+    crc: i64 = _update(CRC32, ONES, part(masked, 0, _mask_headers(packet, found, masked)))
+    covered: Bytes = part(packet, found.bth + 12, found.icrc - found.bth - 12)
+    if size_of(covered) >= LONG_PAYLOAD and VECTOR_CRC32:
+        return call_crc32(VECTOR_CRC32, crc ^ ONES, covered) ^ le32(packet, found.icrc)
+    return _update(CRC32, crc, covered) ^ ONES ^ le32(packet, found.icrc)
+
+
+def original_port(packet: Bytes, found: LayersRow, scratch: Bytes) -> i64:
+    """The UDP source port with which a bad ICRC would be good, or 0. `scratch` has HEADER_ROOM bytes.
+
+    A CRC is linear, so running it backwards from its error gives the change that caused it.
+    """
+    error: i64 = _icrc_error(packet, found, scratch)
+    index: i64
+    _: i64
+    for _ in range(found.icrc - found.udp):
+        index = u8(BY_TOP_BYTE, error >> 24)
+        error = (error ^ le32(CRC32, 4 * index)) << 8 | index
+    return 0 if error >> 16 else be16(packet, found.udp) ^ (error & 255) << 8 ^ error >> 8
 
 
 def check_vcrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, checks: OutArray) -> None:

@@ -7,7 +7,7 @@ from rdmascope.facts.exchange import Exchange
 from rdmascope.facts.flows import FlowFacts, RequestFacts
 from rdmascope.facts.recovery import Stall, Stuck
 from rdmascope.facts.rows import PairedBy
-from rdmascope.identify.key import End
+from rdmascope.identify.key import End, scope_filter, scope_words
 from rdmascope.wire.fabric import Fabric
 from rdmascope.wire.opcodes import Transport
 
@@ -38,6 +38,12 @@ class Connection:
     tied: bool = field(compare=False)
     shares_keys: bool = field(compare=False)  # with an earlier or later connection
     is_loop: bool = field(compare=False)  # its one flow is its own peer
+    shares_hosts: bool = field(compare=False)  # with a connection in another scope
+
+    @property
+    def scope(self) -> str | None:
+        """What sets it apart from a connection with the same addresses."""
+        return scope_words(self.active[0].scope) if self.shares_hosts and self.active else None
 
     @property
     def ends(self) -> tuple[End, End]:
@@ -95,4 +101,6 @@ class Connection:
         text = self.flows[0].filter
         if len(self.flows) > 1:
             text = f"({text} or {self.flows[1].filter})"
+        if self.shares_hosts and len(scopes := {scope_filter(flow.scope) for flow in self.active}) == 1 and all(scopes):
+            text += f" and {scopes.pop()}"
         return f"{text} and frame.number in {{{self.first_frame}..{self.last_frame}}}" if self.shares_keys else text

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -49,7 +50,17 @@ class Connections:
             bool(first["tied"]),
             shares_keys,
             other < 0 and bool(first["peer"]),
+            int(first["route"]) in self._routes_with_tenants,
         )
+
+    @cached_property
+    def _routes_with_tenants(self) -> set[int]:
+        if not self.flows["scope"].any():
+            return set()
+        sent = self.flows["packets"] > 0
+        pairs = np.unique(self.flows["route"][sent].astype(np.int64) << 32 | self.flows["scope"][sent])
+        routes, scopes = np.unique(pairs >> 32, return_counts=True)
+        return set(routes[scopes > 1].tolist())
 
     def where(self, chosen: Mask) -> Iterator[Connection]:
         """`chosen` has a value for each connection."""

@@ -40,6 +40,7 @@ class RequestFacts(NamedTuple):
     acked_bytes: int = 0
     largest_acked: int = -1
     resent: int = 0
+    psns: int = 0  # from its first to its last, captured or not
     mtu: int = 0  # 0 if unknown
 
 
@@ -81,6 +82,8 @@ class FlowFacts(NamedTuple):
     rnr_naks: int
     response_bytes: int
     response_mtu: int
+    scope: int
+    self_addressed: int  # 1 if its frames go to the MAC that they come from
 
     @property
     def payload_bytes(self) -> int:

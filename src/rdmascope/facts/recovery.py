@@ -67,6 +67,7 @@ class NotReady(NamedTuple):
     last_ns: int
     wait_ns: int
     pending: bool  # the last has drawn no resend, and the PSN no ACK
+    request: Request | None = None
 
 
 class Recovery(NamedTuple):
@@ -76,3 +77,4 @@ class Recovery(NamedTuple):
     not_ready: NotReady | None  # the latest
     stalls: tuple[Stall, ...]  # the first few hundred
     stalls_complete: bool
+    style: str | None = None  # "go-back-N" or "selective repeat", if its resends show one

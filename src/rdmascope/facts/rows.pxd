@@ -22,6 +22,7 @@ cdef struct FlowRow:
     int64_t payload_bytes
     int64_t acked_bytes
     int64_t resent
+    int64_t psns
     int64_t ack_samples
     int64_t slowest_ack_ns
     int32_t serial
@@ -31,6 +32,7 @@ cdef struct FlowRow:
     int32_t exchange  # that of the exchange that set it up, or 0
     int32_t connection  # set when connections are numbered
     int32_t priority  # packed, if it is the only one of its requests and responses; else NO_PRIORITY or MIXED
+    int32_t scope  # see identify/key.py
     int32_t mtu
     int32_t response_mtu
     int32_t largest_acked
@@ -40,6 +42,7 @@ cdef struct FlowRow:
     uint8_t paired_by  # a PairedBy
     uint8_t tied
     uint8_t doubled
+    uint8_t self_addressed
 
 # One attempt to connect.
 cdef struct ExchangeRow:

@@ -1,17 +1,19 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from enums.Family cimport Family
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
 
-# A Key, in one cache line. The last three members are for the table's owner.
+# A Key, in one cache line. `traits`, `scope` and the last three members are for the table's owner.
 cdef struct KeyEntry:
     int64_t source_high
     int64_t source_low
     int64_t destination_high
     int64_t destination_low
-    int32_t family
+    uint8_t family
+    uint8_t traits  # of Trait
+    int32_t scope  # of its first packet; see key.py
     int64_t queue  # a queue word; see key.py
     uint32_t originals
     uint32_t repeated
@@ -23,6 +25,8 @@ ctypedef KeyEntry* KeyRow
 cdef i64 family_of(LayersRow found) noexcept nogil
 cdef i64 host_word(Bytes packet, LayersRow found, i64 destination, i64 low) except? -1 nogil
 cdef i64 queue_word(i64 queue, i64 source_queue) noexcept nogil
+cdef i64 scope_of(Bytes packet, LayersRow found) except -1 nogil
+cdef i64 tenant_word(i64 word, i64 scope) noexcept nogil
 cdef i64 word_back(i64 word) noexcept nogil
 
 

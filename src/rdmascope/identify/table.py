@@ -6,7 +6,7 @@ import cython
 import numpy as np
 from cython import address
 
-from rdmascope.identify.key import NAMES_SOURCE
+from rdmascope.identify.key import IN_GENEVE, IN_VXLAN, NAMES_SOURCE, TENANT_SHIFT
 from rdmascope.kernel.rows import Table, struct_type
 
 if not cython.compiled:
@@ -20,6 +20,9 @@ if not cython.compiled:
 KEY_ENTRY = struct_type(__file__, "KeyEntry")
 MAX_KEYS: i64 = cython.declare(i64, 1 << 19)
 HAS_SOURCE: i64 = cython.declare(i64, NAMES_SOURCE)
+VXLAN: i64 = cython.declare(i64, IN_VXLAN)
+GENEVE: i64 = cython.declare(i64, IN_GENEVE)
+TENANT: i64 = cython.declare(i64, TENANT_SHIFT)
 
 
 def family_of(found: LayersRow) -> i64:
@@ -51,6 +54,17 @@ def _host_word(packet: Bytes, found: LayersRow, destination: i64, low: i64) -> i
 def queue_word(queue: i64, source_queue: i64) -> i64:
     """For a packet that names both queues. For one that does not, the word is the queue."""
     return queue | source_queue << 24 | HAS_SOURCE
+
+
+def scope_of(packet: Bytes, found: LayersRow) -> i64:
+    if found.vxlan & found.geneve >= 0:
+        return be32(packet, max(found.vxlan, found.geneve) + 4) >> 8 | (VXLAN if found.vxlan > found.geneve else GENEVE)
+    scope: i64 = be16(packet, found.vlan) & 4095 if found.vlan >= 0 else 0
+    return scope | (be16(packet, found.service_vlan) & 4095) << 12 if found.service_vlan >= 0 else scope
+
+
+def tenant_word(word: i64, scope: i64) -> i64:
+    return word | (spread(scope) >> 51 & 0x1FFF | 0x2000) << TENANT
 
 
 def word_back(word: i64) -> i64:

@@ -33,3 +33,4 @@ cdef class EventCounts:
     cdef i64 add(self, i64 what, i64 frame, i64 time_ns, i64 psn, i64 amount, i64 example) except -1 nogil
     cdef i64 _open(self, i64 what, object example) except -1
     cdef bint is_empty(self) noexcept
+    cdef i64 extend(self, i64 what, i64 amount) except -1 nogil

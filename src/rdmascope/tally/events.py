@@ -87,10 +87,12 @@ class EventCounts:
         if not vacant(self._kinds, what):
             self._kinds[what] = None
 
-    def extend(self, what: i64, amount: i64) -> None:
+    def extend(self, what: i64, amount: i64) -> i64:
         """Adds to the total of something that has happened."""
-        some: Occurrences = self._kinds[what]
-        some.total = wrapped(some.total + amount)  # damaged times may be far apart
+        if not vacant(self._kinds, what):
+            some: cython.p_void = borrowed(self._kinds, what)
+            cython.cast(Occurrences, some).total = wrapped(cython.cast(Occurrences, some).total + amount)
+        return 0
 
     def is_empty(self) -> cython.bint:
         return self._kinds is _NOTHING

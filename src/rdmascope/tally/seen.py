@@ -14,6 +14,7 @@ class Seen(IntEnum):
     BECN = auto()
     CNP = auto()
     COPY = auto()
+    OTHER_PORT = auto()  # its bad ICRC fits another UDP source port, which is the example
     # Of a message's form.
     OPCODE_OUT_OF_ORDER = auto()
     WRONG_LENGTH = auto()
@@ -22,6 +23,7 @@ class Seen(IntEnum):
     MISSED = auto()  # the peer acknowledged them, or the requester did not ask again
     PROBABLY_MISSED = auto()
     UC_GAP = auto()
+    MISSED_RESPONSES = auto()  # those of MISSED that are READ or atomic responses
     # Of recovery; nanoseconds lost.
     LOST_BEFORE_TAP = auto()
     LOST_AFTER_TAP = auto()
@@ -36,6 +38,8 @@ class Seen(IntEnum):
     RNR = auto()
     # Others.
     LATE = auto()
+    REFILLED = auto()  # gaps that resends filled; PSNs
+    MAYBE_LATE = auto()  # of LOST_AFTER_TAP: had it only been late, nothing would have shown that
     DUPLICATE = auto()
     LIVELOCK = auto()
     DAMAGE_ACKED = auto()

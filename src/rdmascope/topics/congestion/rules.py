@@ -147,6 +147,8 @@ def _crowds(facts: Facts) -> list[_Crowd]:
     """The largest first, and only the larger of two directions."""
     flows = facts.connections.flows
     rows = np.flatnonzero((flows["packets"] > 0) & (flows["fabric"] == Fabric.ROCE_V2) & (flows["queue"] <= QUEUE_MASK))
+    if facts.cases(Seen.OTHER_PORT):  # a mirror rewrites ports, and not every packet shows its own
+        rows = rows[flows["port"][rows] >= 0xC000]
     numbers, routes = np.unique(flows["route"][rows], return_inverse=True)
     paths = routes << 16 | flows["port"][rows]
     # The reuse of a QPN adds no path.

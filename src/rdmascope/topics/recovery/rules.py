@@ -21,7 +21,7 @@ _MAYBE_A_TIMEOUT = " The capture lacks times, so a timeout may be the cause."
 
 
 def _count(cases: list[Case], *kinds: Seen) -> int:
-    return count_of([case for case in cases if case.what in kinds])
+    return count_of(_of(cases, *kinds))
 
 
 def _timeless(facts: Facts) -> bool:
@@ -34,34 +34,72 @@ def _timer_words(silence_ns: int) -> str:
     return f"{duration(silence_ns)} (nearest QP timeout: {exponent}, {duration(timeout_ns(exponent))})"
 
 
+def _of(cases: list[Case], *kinds: Seen) -> list[Case]:
+    return [case for case in cases if case.what in kinds]
+
+
+def _tap_misses_packets(facts: Facts) -> bool:
+    """On any connection: a mirror that drops does not choose."""
+    return bool(facts.cases(Seen.MISSED, Seen.PROBABLY_MISSED) or facts.capture.dropped)
+
+
+def _lost_packets(facts: Facts, cases: list[Case], others: list[Case]) -> int:
+    """The fewest that the evidence proves. One NAK may stand for a burst, which the resends then fill."""
+    if facts.derived(_tap_misses_packets):
+        return _count(cases, *LOSSES[:3]) or 1
+    before = max(_count(cases, Seen.LOST_BEFORE_TAP), total_of(_of(others, Seen.REFILLED)))
+    if _count(others, Seen.LATE_NAKED, Seen.TIMEOUT):  # those leave gaps to fill too
+        before = _count(cases, Seen.LOST_BEFORE_TAP)
+    return before + _count(cases, Seen.LOST_AFTER_TAP, Seen.LOST_SOMEWHERE) or 1
+
+
+def _doubt(facts: Facts, cases: list[Case], others: list[Case]) -> str | None:
+    """Why the loss is not proved, as a sentence that may be empty; None if it is."""
+    before, after = _count(cases, Seen.LOST_BEFORE_TAP), _count(cases, Seen.LOST_AFTER_TAP)
+    if _count(others, Seen.LATE_NAKED):
+        return " Packets of this connection were also reordered, so some of these may only have been late."
+    if facts.derived(_tap_misses_packets):
+        return " The capture has gaps of its own, so the place and the count are unsure."
+    if after and not before and after <= _count(others, Seen.MAYBE_LATE):
+        return " A packet that only arrived late would look the same."
+    return None if before or after else ""
+
+
+def _place(facts: Facts, cases: list[Case]) -> tuple[str, str]:
+    """Where the packets were lost, and the links to look at."""
+    count, before, after = count_of(cases), _count(cases, Seen.LOST_BEFORE_TAP), _count(cases, Seen.LOST_AFTER_TAP)
+    sender, receiver = facts.host(cases[0].sender.address), facts.host(cases[0].receiver.address)
+    both_ways = len({case.sender for case in cases}) > 1
+    whole_path = f"between {sender} and {receiver}{', both ways' * both_ways}"
+    if after == count:
+        return ", after the tap (it saw them intact)", whole_path if both_ways else f"between the tap and {receiver}"
+    if before == count:
+        return ", before the tap (it never saw them)", whole_path if both_ways else f"between {sender} and the tap"
+    parts = [f"{number:,} {where} the tap" for number, where in ((before, "before"), (after, "after")) if number]
+    return f" ({', '.join(parts)})" if parts else "", whole_path
+
+
 def packet_loss(facts: Facts) -> Iterator[Finding]:
-    blurred = {case.connection for case in facts.cases(Seen.MISSED, Seen.PROBABLY_MISSED)}
+    related = facts.cases_by_connection(Seen.REFILLED, Seen.MAYBE_LATE, Seen.LATE_NAKED, Seen.TIMEOUT)
     for connection, cases in facts.cases_by_connection(*LOSSES).items():
-        count, lost_ns = count_of(cases), total_of(cases)
-        before, after, unseen = (_count(cases, kind) for kind in (*LOSSES[:2], Seen.RESENT_WITHOUT_NAK))
-        sender, receiver = facts.host(cases[0].sender.address), facts.host(cases[0].receiver.address)
-        if after == count:
-            place, links = "after the tap, which saw the packet pass intact", f"between the tap and {receiver}"
-        elif before == count:
-            place, links = "before the tap, which never saw the first copy", f"between {sender} and the tap"
-        else:
-            parts = ((before, "before the tap"), (after, "after it"), (count - before - after, "at an unknown place"))
-            place = ", ".join(f"{number:,} {where}" for number, where in parts if number)
-            links = f"between {sender} and {receiver}"
-        if len({case.sender for case in cases}) > 1:
-            links = f"between {sender} and {receiver}, both ways"
-        summary = f"The network lost a packet {times(count)} {direction(facts, cases)}: {place}."
+        others, count, lost_ns = related.get(connection, []), count_of(cases), total_of(cases)
+        streams = {case.sender: case.stream.requests for case in cases if case.stream}.values()
+        lost, (place, links) = _lost_packets(facts, cases, others), _place(facts, cases)
+        sent = sum(max(requests.sent, requests.psns + requests.resent) for requests in streams)
+        rate = min(1.0, lost / sent) if sent else None
+        style = next((requests.recovery.style for requests in streams if requests.recovery), None)
+        doubt, unseen = _doubt(facts, cases, others), _count(cases, Seen.RESENT_WITHOUT_NAK)
+        share = f" ({100 * rate:.2g}%)" if rate and sent >= 100 else ""
+        summary = f"The network lost at least {counted(lost, 'packet')}{share} {direction(facts, cases)}{place}."
         if unseen:
-            summary += f" For {unseen:,}, only the resend shows it: the capture lacks the NAK."
+            summary += f" The capture lacks the NAK for {unseen:,} of {counted(count, 'retransmission')}."
         if lost_ns:
-            summary += f" Recovery took {duration(lost_ns)} in all."
-        unsure = connection in blurred or bool(facts.capture.dropped)
-        if unsure and before:
-            summary += " As the capture has gaps of its own, the place is unsure."
-        confidence = Confidence.LIKELY if unseen == count or (unsure and before) else Confidence.PROVED
+            summary += f" Recovery{f' by {style}' if style else ''} took {duration(lost_ns)} in all."
+        summary += doubt or ""
+        confidence = Confidence.PROVED if doubt is None else Confidence.LIKELY
         if unseen == count and _timeless(facts):
             summary = (
-                f"The requester went back {times(count)} {direction(facts, cases)}, with no NAK.{_MAYBE_A_TIMEOUT}"
+                f"The sender retransmitted {times(count)} {direction(facts, cases)}, with no NAK.{_MAYBE_A_TIMEOUT}"
             )
             confidence = Confidence.CANNOT_TELL
         yield finding_from(
@@ -70,9 +108,12 @@ def packet_loss(facts: Facts) -> Iterator[Finding]:
             summary,
             f"Look at discards and FCS errors on the ports {links}, and whether PFC covers this priority there.",
             confidence=confidence,
-            before_tap=before,
-            after_tap=after,
+            before_tap=_count(cases, Seen.LOST_BEFORE_TAP),
+            after_tap=_count(cases, Seen.LOST_AFTER_TAP),
             time_lost_ns=lost_ns,
+            lost_packets=lost,
+            loss_rate=rate,
+            recovery=style,
         )
 
 
@@ -82,10 +123,11 @@ def timeout(facts: Facts) -> Iterator[Finding]:
         yield finding_from(
             "retransmit-timeout",
             cases,
-            f"A timer set off a resend {times(count_of(cases))} {direction(facts, cases)}, first after "
-            f"{_timer_words(silence_ns)} with no answer. The last packet, its answer or a NAK was lost. "
+            f"The sender timed out and retransmitted {times(count_of(cases))} {direction(facts, cases)}, first after "
+            f"{_timer_words(silence_ns)}. The last packet, its answer or a NAK was lost. "
             f"The waits add up to {duration(total_of(cases))}.",
             f"Capture at {receiver} too, and run rdmascope correlate on both files to see which packet vanished.",
+            confidence=Confidence.LIKELY if facts.derived(_tap_misses_packets) else Confidence.PROVED,
             silence_ns=silence_ns,
             time_lost_ns=total_of(cases),
         )
@@ -127,8 +169,9 @@ def response_loss(facts: Facts) -> Iterator[Finding]:
             "response-loss",
             cases,
             f"{facts.end(requester)} asked again for a READ or atomic {times(count_of(cases))}, after later responses "
-            f"had come: a response from {facts.end(responder)} was lost.",
+            f"had come: a response from {facts.end(responder)} was lost, or overtaken.",
             f"Look at discards on the path from {facts.host(responder.address)} to {facts.host(requester.address)}.",
+            confidence=Confidence.LIKELY,
             time_lost_ns=total_of(cases),
         )
 
@@ -146,6 +189,7 @@ def duplicate(facts: Facts) -> Iterator[Finding]:
 
 
 def reordering(facts: Facts) -> Iterator[Finding]:
+    blurred = facts.derived(_tap_misses_packets)  # then a resend may fill a gap that the tap made
     for cases in facts.cases_by_connection(Seen.LATE, Seen.LATE_NAKED).values():
         naks = _count(cases, Seen.LATE_NAKED)
         lost_ns = total_of([case for case in cases if case.what == Seen.LATE_NAKED])
@@ -159,6 +203,7 @@ def reordering(facts: Facts) -> Iterator[Finding]:
             f"Packets {direction(facts, cases)} arrived out of order {times(late)}. {outcome}",
             "Check adaptive routing or packet spraying on the path against the QP's out-of-order setting.",
             severity=Severity.WARNING if naks else Severity.NOTE,
+            confidence=Confidence.PROVED if _count(cases, Seen.LATE) and not blurred else Confidence.LIKELY,
             naks=naks,
             time_lost_ns=lost_ns,
         )
@@ -211,9 +256,12 @@ RULES = (
         code="packet-loss",
         title="packet loss",
         meaning="The responder sent a sequence NAK, and the requester went back to that PSN. If the tap saw the packet "
-        "intact, it was lost after the tap; if the tap saw a gap, before it. Each NAKed PSN counts once.",
+        "intact, it was lost after the tap; if the tap saw a gap, before it. Each NAKed PSN counts once. "
+        "`lost_packets` is the fewest that the evidence proves, the time runs until the sender is back where it was, "
+        "and `recovery` says whether it uses go-back-N or selective repeat.",
         traps="A sequence NAK that repeats an RNR NAK is not loss. A NAK for a packet with a bad ICRC is `icrc-bad`, "
-        "and for one that came late, `reordering`. Gaps that are acknowledged with no resend are `capture-loss`.",
+        "and for one that came late, `reordering`. Gaps that are acknowledged with no resend are `capture-loss`. "
+        "A packet that is held back for most of a round trip counts as lost.",
         checks="Switch discards and FCS errors on that side of the tap; PFC on this priority at every hop. "
         "On mlx5, `out_of_sequence` rises at the receiver and `packet_seq_err` at the sender.",
         judge=packet_loss,
@@ -244,7 +292,7 @@ RULES = (
     Rule(
         code="retransmit-spurious",
         title="needless resends",
-        meaning="A timer set off a resend, but the first copy was acknowledged as well.",
+        meaning="The sender timed out and retransmitted, but the first copy was acknowledged as well.",
         traps="A resend after real loss also draws repeated ACKs, but those come together, not one timeout apart.",
         checks="The QP's timeout against the path's length; queues or pauses that delay ACKs.",
         judge=spurious,
@@ -271,8 +319,8 @@ RULES = (
         code="reordering",
         title="packets out of order",
         meaning="A gap was filled by packets not seen before, with no resend. It is a warning only if it drew a NAK.",
-        traps="A capture from several queues reorders by itself. A tap before the reordering sees only the NAKs, "
-        "and reports `packet-loss`.",
+        traps="A capture from several queues reorders by itself. A tap before the reordering can tell it from "
+        "loss only if the responder has the NAKed packet sooner than a resend could arrive.",
         checks="Adaptive routing and per-packet spraying, against the adapter's out-of-order placement.",
         judge=reordering,
         counts_resends=True,

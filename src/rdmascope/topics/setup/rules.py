@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rdmascope.decode.found import Ints
 from rdmascope.facts.cases import times
 from rdmascope.facts.exchange import CmMessage, Exchange
 from rdmascope.facts.facts import Facts
@@ -54,10 +55,38 @@ def _unsettled(facts: Facts) -> list[Exchange]:
     return list(facts.connections.exchanges_where(facts.connections.exchanges["ending"] == Ending.OPEN))
 
 
+def _crossing(facts: Facts) -> Ints:
+    """For each exchange, the row of the latest one the other way that began before it ended and connected; or -1."""
+    connections, table = facts.connections, facts.connections.exchanges
+    connected = np.flatnonzero(connections.exchange_connections)
+    if not len(connected):
+        return np.full(len(table), -1)
+    numbers = {route: number for own in connections.transports for number, route in own.routes.items()}
+    routes, which = np.unique(table["route"], return_inverse=True)
+    back = np.array([numbers.get(connections.route(number).way_back, 0) for number in routes.tolist()])[which]
+    places = table["route"][connected].astype(np.int64) << 33 | table["first_frame"][connected]
+    order = np.argsort(places)
+    found = connected[order[np.maximum(0, np.searchsorted(places[order], back << 33 | table["last_frame"]) - 1)]]
+    overlap = (table["first_frame"][found] < table["last_frame"]) & (table["last_frame"][found] > table["first_frame"])
+    return np.where((table["route"][found] == back) & overlap, found, -1)
+
+
+def _was_crossed(facts: Facts, exchange: Exchange) -> bool:
+    """Whether the peer's own request was open at the same time, and made the connection."""
+    start = exchange.messages[0].frame
+    row = facts.derived(_crossing)[np.searchsorted(facts.derived(_first_frames), start)]
+    return bool(row >= 0) and any(reply.frame > start for reply in facts.connections.exchange(row).of(Message.REP))
+
+
+def _first_frames(facts: Facts) -> Ints:
+    return facts.connections.exchanges["first_frame"].copy()
+
+
 def _with_refused(facts: Facts) -> tuple[list[Exchange], int]:
     """With the first few plain refusals, and the first of each sort; and how many that leaves out."""
     table = facts.connections.exchanges
-    chosen, refused = table["ending"] == Ending.OPEN, np.flatnonzero(table["ending"] == Ending.REFUSED)
+    chosen = (table["ending"] == Ending.OPEN) | (table["ending"] == Ending.REFUSED) & (facts.derived(_crossing) >= 0)
+    refused = np.flatnonzero((table["ending"] == Ending.REFUSED) & ~chosen)
     firsts = np.sort(np.unique(table["refusal"][refused], return_index=True)[1])
     chosen[refused[:FRAMES_KEPT]] = chosen[refused[firsts[:REFUSALS_READ]]] = True
     return list(facts.connections.exchanges_where(chosen)), int(np.count_nonzero(~chosen[refused]))
@@ -77,6 +106,8 @@ def _each_exchange(
         for number, found in grouped.items():
             found.sort(key=lambda pair: pair[1].severity.rank)
             exchange, worst = found[0]
+            if refused:
+                found = [pair for pair in found if pair[1].severity == worst.severity]
             count = len(found) + (0 if number else unread)
             summaries = list(dict.fromkeys(trouble.summary for _, trouble in found))
             summary = " ".join(summaries[:2])
@@ -153,7 +184,11 @@ def rejected(facts: Facts, exchange: Exchange) -> _Trouble | None:
     summary = f"{rejecter} rejected a {what} from {other}: {words}."
     if refusals[0].from_active and not exchange.of(Message.REP):
         summary = f"{rejecter} withdrew its connection request to {other}: {words}."
-    return _Trouble(summary, advice, exchange.of(*_REQUESTS)[:1] + refusals[:1], Severity.ERROR)
+    messages = exchange.of(*_REQUESTS)[:1] + refusals[:1]
+    if exchange.value(Message.REJ, "reason") == BY_APPLICATION and _was_crossed(facts, exchange):
+        summary = f"{rejecter} and {other} connected to each other at once. One attempt was rejected, and one was kept."
+        return _Trouble(summary, "Nothing: libraries settle such a crossing this way.", messages, Severity.NOTE)
+    return _Trouble(summary, advice, messages, Severity.ERROR)
 
 
 def retried(facts: Facts, exchange: Exchange) -> _Trouble | None:
@@ -243,7 +278,8 @@ RULES = (
         code="cm-rejected",
         title="a rejected connection",
         meaning="A REJ, or a SIDR REP with an error, ended an attempt to connect. Each attempt counts once.",
-        traps="Reason 28 is also how some libraries settle two attempts that cross. See whether another one succeeded.",
+        traps="Reason 28 is also how some libraries settle two attempts that cross. "
+        "That is a note, if the other one connected.",
         checks="Reason 8: nothing listens on that port. 28: the server's log and the private data. 10: a restart.",
         judge=_each_exchange("cm-rejected", rejected, refused=True),
     ),

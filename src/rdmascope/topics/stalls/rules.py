@@ -17,10 +17,12 @@ from rdmascope.tally.seen import Seen
 from rdmascope.units import counted, duration
 from rdmascope.wire.fabric import FABRIC_TITLES, Fabric
 from rdmascope.wire.mad.cm import Message
+from rdmascope.wire.opcodes import OPCODES, Role
+from rdmascope.wire.transport import timeout_ns
 
 SILENT_SENDS = Threshold("peer-silent.sends", 3, "count", "Unanswered sends of one PSN that make a peer silent")
 LARGE_PAYLOAD = Threshold("mtu-blackhole.payload", 1024, "count", "Up to this many bytes, ACKs alone prove too little")
-UNLIMITED_RETRIES = 7
+UNLIMITED_RETRIES = MOST_RETRIES = 7
 _HEADER_BYTES = {Family.IPV4: 64, Family.IPV6: 84}
 
 
@@ -54,6 +56,26 @@ def _stuck_finding(code: str, connection: Connection, stuck: Stuck, summary: str
     )
 
 
+def _retry_budget(facts: Facts, connection: Connection, stuck: Stuck, since_ns: int) -> str:
+    """An adapter may retransmit early and back off, and those sends do not count against its retries."""
+    exchange = connection.exchange
+    retries = exchange.value(Message.REQ, "retrcount") if exchange else None
+    exponent = exchange.value(Message.REQ, "prim_localacktout") if exchange else None
+    if retries is None or not exponent:
+        return ""
+    timer_ns, waited_ns = timeout_ns(exponent), stuck.last_ns - since_ns
+    budget = f" The handshake allows {counted(retries, 'retry', 'retries')} of {duration(timer_ns)}"
+    has_stopped = facts.capture.last_ns - stuck.last_ns > waited_ns / stuck.rewinds
+    if stuck.silent_rewinds >= retries and waited_ns >= 0.9 * retries * timer_ns and has_stopped:
+        return f"{budget}. They are exhausted, so the application got completion status 12."
+    return f"{budget}, which had not run out."
+
+
+def _only_reads_die(stream: RequestStream, stuck: Stuck) -> bool:
+    is_read = stuck.request is not None and OPCODES[stuck.request.opcode].role == Role.READ
+    return is_read and stream.requests.answers > 0 and not (stream.backward and stream.backward.response_bytes)
+
+
 def peer_silent(facts: Facts) -> Iterator[Finding]:
     for connection, (stream, stuck) in _silences(facts).items():
         sends = stuck.silent_rewinds + 1
@@ -63,17 +85,22 @@ def peer_silent(facts: Facts) -> Iterator[Finding]:
             f"{facts.end(stream.requester)} sent PSN {wire_psn(stuck.psn, connection)} {times(sends)} "
             f"in {duration(stuck.last_ns - since)}."
         )
-        retries = connection.exchange.value(Message.REQ, "retrcount") if connection.exchange else None
-        interval_ns = (stuck.last_ns - since) / stuck.rewinds
-        if retries is not None and sends > retries and facts.capture.last_ns - stuck.last_ns > interval_ns:
-            summary += " Its retries are exhausted, so the application got completion status 12."
+        summary += _retry_budget(facts, connection, stuck, since)
+        advice = (
+            f"Check that the QP on {facts.host(stream.responder.address)} still exists and is ready to receive; "
+            "then the GID index, route, VLAN and partition key at both ends."
+        )
+        if _only_reads_die(stream, stuck):
+            summary += " Its other requests were answered, and no READ ever was."
+            advice = (
+                "Check the QP's READ depth (max_dest_rd_atomic), and that the return path carries full-size frames."
+            )
         finding = _stuck_finding(
             "peer-silent",
             connection,
             stuck,
             summary,
-            f"Check that the QP on {facts.host(stream.responder.address)} still exists and is ready to receive; "
-            "then the GID index, route, VLAN and partition key at both ends.",
+            advice,
         )
         finding.confidence = Confidence.PROVED if stream.requests.answers else Confidence.LIKELY
         finding.details = {"sends": sends, "time_lost_ns": stuck.last_ns - since}
@@ -93,7 +120,11 @@ def livelock(facts: Facts) -> Iterator[Finding]:
             f"{direction(facts, cases)}, although the peer kept answering. "
             + ("It had not recovered when the capture ended." if endless else "It recovered in the end."),
             "Look for a drop that recurs: a policer, a buffer that each resent burst overflows, or a size limit.",
-            severity=Severity.ERROR if endless else Severity.WARNING,
+            severity=Severity.ERROR
+            if endless
+            else Severity.WARNING
+            if stuck.rewinds >= MOST_RETRIES
+            else Severity.NOTE,
             rewinds=stuck.rewinds,
         )
 
@@ -152,7 +183,12 @@ def address_mismatch(facts: Facts) -> Iterator[Finding]:
         back = facts.derived(_versions_sent).get((destination.unmapped, source.unmapped), set())
         if stream.requests.answers or connection.fabric not in (Fabric.ROCE_V1, Fabric.ROCE_V2):
             continue
-        if back and connection.fabric not in back:
+        if stream.forward and stream.forward.self_addressed and source != destination:
+            summary = f"{source} sends to {destination}, but its frames carry its own MAC as their destination."
+            advice = (
+                f"Both addresses may be on one host. Give each port its own VRF, and check: ip route get {destination}"
+            )
+        elif back and connection.fabric not in back:
             other = FABRIC_TITLES[Fabric(min(back))]
             summary = f"{source} sends {FABRIC_TITLES[connection.fabric]}, but {destination} sends {other}."
         elif source.is_link_local != destination.is_link_local:
@@ -164,17 +200,30 @@ def address_mismatch(facts: Facts) -> Iterator[Finding]:
         yield _stuck_finding("roce-address-mismatch", connection, stuck, summary, advice)
 
 
+def _needs_a_receive(stream: RequestStream | None) -> bool:
+    """Whether the latest request that drew an RNR NAK may."""
+    refused = stream.requests.recovery.not_ready if stream and stream.requests.recovery else None
+    if not refused or not refused.request:
+        return True
+    opcode = OPCODES[refused.request.opcode]
+    return opcode.role == Role.SEND or "immdt" in opcode.headers
+
+
 def rnr_nak(facts: Facts) -> Iterator[Finding]:
     for cases in facts.cases_by_connection(Seen.RNR).values():
         wait_ns, responder = cases[0].evidence.example, cases[0].receiver
         stall = f" The sender stood still for {duration(total_of(cases))} in all." if total_of(cases) else ""
         longest = " Timer code 0 is the longest wait, not the shortest." if wait_ns > 600_000_000 else ""
+        cause, advice = "had no receive posted", f"Post receives sooner on {facts.host(responder.address)}"
+        if not _needs_a_receive(cases[0].stream):
+            cause = "stalled on a page fault (on-demand paging: the request needs no receive)"
+            advice = f"Pin or prefetch the memory region on {facts.host(responder.address)}"
         yield finding_from(
             "rnr-nak",
             cases,
-            f"{facts.end(responder)} had no receive posted, and told {facts.end(cases[0].sender)} "
+            f"{facts.end(responder)} {cause}, and told {facts.end(cases[0].sender)} "
             f"{times(count_of(cases))} to wait {duration(wait_ns)}.{stall} The network lost nothing.",
-            f"Post receives sooner on {facts.host(responder.address)}, or lower its min_rnr_timer.{longest}",
+            f"{advice}, or lower its min_rnr_timer.{longest}",
             timer_ns=wait_ns,
             time_lost_ns=total_of(cases),
         )
@@ -191,7 +240,13 @@ def rnr_exhausted(facts: Facts) -> Iterator[Finding]:
             active = stream.forward is connection.flows[0]
             allowed = exchange.value(Message.REP if active else Message.REQ, "rnrretrcount")
         if allowed is None:
-            gave_up = stream.requests.sent > 0 and facts.capture.last_ns - rnr.last_ns > 4 * rnr.wait_ns + 10**7
+            waits = stream.requests.events[Seen.RNR]  # earlier ones show how long it takes to try again
+            patience_ns = (
+                max(rnr.wait_ns, 1.5 * waits.total / (waits.count - 1))
+                if waits.total and waits.count > 1
+                else 4 * rnr.wait_ns
+            )
+            gave_up = stream.requests.sent > 0 and facts.capture.last_ns - rnr.last_ns > patience_ns + 10**7
             gave_up &= rnr.naks <= UNLIMITED_RETRIES
         else:
             gave_up = allowed < rnr.naks and allowed != UNLIMITED_RETRIES
@@ -228,7 +283,7 @@ RULES = (
         code="roce-address-mismatch",
         title="mismatched RoCE addresses",
         meaning="A peer never answers, and either the two hosts use different RoCE versions, or only one address is "
-        "link-local.",
+        "link-local; or the frames go to their sender's own MAC.",
         traps="Link-local addresses at both ends work within one segment.",
         checks="The GID index that each end chose; index 0 is usually RoCE v1 and link-local.",
         judge=address_mismatch,
@@ -244,6 +299,7 @@ RULES = (
         counts_resends=True,
         thresholds=(SILENT_SENDS,),
         follows=(
+            "icrc-bad",
             "mtu-blackhole",
             "roce-address-mismatch",
             "nak-invalid-request",
@@ -255,7 +311,8 @@ RULES = (
         code="retransmit-livelock",
         title="resends with no progress",
         meaning="The requester went back to the same PSN three times or more, while the peer kept answering.",
-        traps="Resends after RNR NAKs do not count. Under heavy random loss it can happen by chance.",
+        traps="Resends after RNR NAKs do not count. Under heavy loss it happens by chance, so it is a note if "
+        "the sender recovered within seven tries.",
         checks="Drops that recur with the traffic's own pattern; a sender that restarts from the message's start.",
         judge=livelock,
         counts_resends=True,
@@ -274,7 +331,8 @@ RULES = (
         code="rnr-nak",
         title="receiver not ready",
         meaning="The responder had no receive buffer for a SEND, and told the requester to wait and try again.",
-        traps="This is not network loss. Timer code 0, the default under RDMA-CM, is the longest wait: 655 ms.",
+        traps="This is not network loss. For a plain WRITE or a READ it means a page fault. "
+        "Timer code 0, the default under RDMA-CM, is the longest wait: 655 ms.",
         checks="How deep the receive queue is and when it is refilled; min_rnr_timer; `out_of_buffer` on mlx5.",
         judge=rnr_nak,
         follows=("rnr-exhausted",),

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from rdmascope.facts.cases import count_of, direction, finding_from, psn_filter, times, wire_psn
+from rdmascope.facts.connection import RequestStream
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.priority import Priority
@@ -51,8 +52,15 @@ def _fatal_nak(code: str, seen: Seen, reason: str, advice: str) -> Callable[[Fac
     return judge
 
 
+def _never_accepted(stream: RequestStream) -> bool:
+    """Whether it is stuck on a packet that had a bad ICRC each time."""
+    bad = stream.forward.events.get(Seen.BAD_ICRC) if stream.forward else None
+    return bool(bad and stream.stuck and stream.stuck.ongoing and 2 <= stream.stuck.rewinds < bad.count)
+
+
 def icrc_bad(facts: Facts) -> Iterator[Finding]:
     accepted, refused = facts.cases_by_connection(Seen.DAMAGE_ACKED), facts.cases_by_connection(Seen.DAMAGE_NAKED)
+    other_port = facts.cases_by_connection(Seen.OTHER_PORT)
     for connection, cases in facts.cases_by_connection(Seen.BAD_ICRC).items():
         count, acked, naked = (
             count_of(cases),
@@ -64,7 +72,16 @@ def icrc_bad(facts: Facts) -> Iterator[Finding]:
         harmless = acked > 0 and not naked and (acked >= count or not resent)
         summary = f"A bad ICRC shows in {counted(count, 'packet')} {direction(facts, cases)}."
         advice = f"Look at FCS and symbol errors between {sender} and the tap. If they are clean, suspect a switch."
-        if harmless:
+        ports = other_port.get(connection, [])
+        fatal = connection is not None and any(_never_accepted(stream) for stream in connection.streams)
+        if count_of(ports) == count and not (naked or fatal):
+            harmless = True
+            summary += (
+                f" Each fits another UDP source port (first {ports[0].evidence.example}), so the port was rewritten, "
+                "most likely by the mirror. Nothing shows that the peer dropped them."
+            )
+            advice = "Nothing to repair on the link. The original ports are used where the ICRC was captured."
+        elif harmless:
             summary += " The peer accepted what was sent, so the bytes changed only on the way into the capture."
             advice = "Look for what rewrites the mirrored copy, such as the IP identification or an address."
         elif flow and 3 <= flow.packets <= cases[0].evidence.count:
@@ -72,7 +89,7 @@ def icrc_bad(facts: Facts) -> Iterator[Finding]:
             advice = "Look for NAT or a rewritten IP identification on the path, then at the sender's implementation."
         elif naked:
             summary += f" The receiver dropped what was damaged, and asked again {times(naked)}."
-        severity = Severity.NOTE if harmless else Severity.WARNING
+        severity = Severity.NOTE if harmless else Severity.ERROR if fatal else Severity.WARNING
         finding = finding_from("icrc-bad", cases, summary, advice, severity=severity, acknowledged=acked, naks=naked)
         yield finding
 
@@ -222,7 +239,8 @@ RULES = (
         title="bad ICRCs",
         meaning="The invariant CRC does not match the packet, so a receiver drops it.",
         traps="Snapped packets and Omni-Path are not checked. If the peer acknowledged the packets, only the captured "
-        "copy is altered, and this is a note.",
+        "copy is altered, and this is a note. So it is if the ICRC fits another UDP source port, which some "
+        "mirrors rewrite.",
         checks="Cables and optics; NAT, or anything that rewrites the IPv4 identification, which the ICRC covers.",
         judge=icrc_bad,
     ),

@@ -2,6 +2,7 @@ cimport cython
 
 from enums.Priorities cimport Priorities
 from enums.Seen cimport Seen
+from enums.Trait cimport Trait
 from enums.Transport cimport Transport
 from rdmascope.facts.rows cimport FlowPointer, FlowRow, FlowTable
 from rdmascope.kernel.native cimport *

@@ -8,9 +8,11 @@ from cython import address
 
 from rdmascope.facts.flows import RequestFacts, Trouble
 from rdmascope.facts.rows import FLOW_ROW
+from rdmascope.identify.key import TENANT_SHIFT
 
 if not cython.compiled:
     from rdmascope.facts.rows import FlowPointer, FlowTable, Priorities
+    from rdmascope.identify.key import Trait
     from rdmascope.kernel.native import address, i64
     from rdmascope.tally.events import Occurrences
     from rdmascope.tally.packing import Packer
@@ -20,6 +22,7 @@ if not cython.compiled:
     from rdmascope.wire.opcodes import Transport
 
 ROW_BYTES: i64 = cython.declare(i64, FLOW_ROW.itemsize)
+TENANT: i64 = cython.declare(i64, TENANT_SHIFT)
 _BLANK_ROW = bytes(ROW_BYTES)
 
 
@@ -64,7 +67,9 @@ class Archive:
 
     def _fill(self, row: FlowPointer, flow: FlowState) -> i64:
         sequence: Sequence = flow.sequence
-        row.serial, row.route, row.queue = flow.serial, flow.route.number, flow.queue
+        row.serial, row.route, row.queue = flow.serial, flow.route.number, flow.queue & (1 << TENANT) - 1
+        row.scope, row.self_addressed = flow.scope, flow.traits & Trait.SELF_ADDRESSED != 0
+        row.psns = sequence.skipped_psns + sequence.next_psn - sequence.first_psn if sequence.requests else 0
         row.peer = 0 if flow.peer is None else flow.peer.serial
         row.opener = 0 if not flow.connected else flow.serial if flow.opens else row.peer
         row.exchange = 0 if flow.exchange is None else flow.exchange.serial

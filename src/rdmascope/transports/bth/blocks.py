@@ -7,6 +7,7 @@ import numpy as np
 
 from rdmascope.batch import Mask
 from rdmascope.decode.decoded import Decoded
+from rdmascope.identify.key import Trait
 from rdmascope.kernel.rows import Table
 from rdmascope.transports.bth.records import RECORD, RecordMaker
 
@@ -31,7 +32,7 @@ class Blocks:
         self._waiting, self._filling, self._filled = np.empty(0, RECORD), np.empty(BLOCK_RECORDS, RECORD), 0
         self._waiting_handshakes = b""
         self._doubled = np.zeros(0, np.bool_)
-        self._keys_before = [0, 0]  # how many had been added when each of the two blocks began
+        self._keys_before = [0, 0]  # how many had been added or found doubled when each of the two blocks began
 
     def add(self, decoded: Decoded) -> Iterator[Block]:
         batch, row = decoded.batch, 0
@@ -52,7 +53,11 @@ class Blocks:
         self._maker.keys.forget(kept_keys)
 
     def _advance(self) -> Iterator[Block]:
-        filled, keys, added = self._filling[: self._filled], self._maker.keys.rows, self._maker.keys.added
+        filled, keys, added = (
+            self._filling[: self._filled],
+            self._maker.keys.rows,
+            self._maker.keys.added + self._maker.doublings,
+        )
         if len(self._waiting):
             if added > self._keys_before[0]:
                 self._doubled = _doubled(keys)
@@ -65,13 +70,14 @@ class Blocks:
 def _doubled(keys: Table) -> Table:
     """For each key, whether over half of its packets so far came again at once."""
     own: Table = 2 * keys["repeated"] > keys["originals"]
+    surely: Table = keys["traits"] & Trait.DOUBLED.value != 0
     if not own.any():
-        return own
+        return surely
     # The sum is the same in both directions. Two pairs of hosts would share it only by a rare chance.
     hosts = sum(keys[name] * (keys[name] >> 7 | 1) for name in keys.dtype.names[:4])  # type: ignore[index]
     _, group = np.unique(hosts, return_inverse=True)
     repeated, originals = (np.bincount(group, keys[name])[group] for name in ("repeated", "originals"))
     few = keys["originals"] < DOUBLING_SAMPLE
     with_its_hosts = (2 * repeated > originals) & (few | (4 * keys["repeated"] > keys["originals"]))
-    doubled: Table = with_its_hosts | own & (originals > 4)
+    doubled: Table = with_its_hosts | own & (originals > 4) | surely
     return doubled

@@ -5,7 +5,9 @@ from enums.Disposition cimport Disposition
 from enums.Flag cimport Flag
 from enums.PairedBy cimport PairedBy
 from enums.Role cimport Role
+from enums.Seen cimport Seen
 from enums.Shape cimport Shape
+from enums.Trait cimport Trait
 from rdmascope.identify.table cimport KeyEntries, KeyEntry, KeyRow
 from rdmascope.kernel.native cimport *
 from rdmascope.tally.events cimport Occurrences
@@ -27,7 +29,8 @@ cdef class Dispatcher:
     # Of the block in hand.
     cdef object _lookahead
     cdef KeyEntries _keys
-    cdef ByteArray _doubled
+    cdef object _doubled_keys
+    cdef ByteArray _doubled  # the same
     cdef bytes _handshakes
     cdef Bytes _held  # the same bytes
 
@@ -39,4 +42,6 @@ cdef class Dispatcher:
     cdef i64 _reuse(self, RecordRow packet, FlowState old) except -1
     cdef i64 _unexpected_response(self, RecordRow packet, FlowState flow) except -1
     cdef i64 _unpaired_response(self, RecordRow packet, i64 row, FlowState flow) except -1
-    cdef bint _has_a_rival(self, FlowState flow, i64 psn, list candidates) except -1
+    cdef bint _has_a_rival(self, FlowState flow, RecordRow packet, list candidates) except -1
+    cdef bint _is_someone_elses(self, RecordRow packet, list candidates) except -1
+    cdef bint _is_hole(self, RecordRow packet, i64 row, FlowState flow) except -1

@@ -13,9 +13,11 @@ from rdmascope.transports.bth.pairing import weighing
 
 if not cython.compiled:
     from rdmascope.facts.rows import PairedBy
+    from rdmascope.identify.key import Trait
     from rdmascope.identify.table import KeyRow
     from rdmascope.kernel.native import address, i64, whole
     from rdmascope.tally.events import Occurrences
+    from rdmascope.tally.seen import Seen
     from rdmascope.transports.bth.flow import FlowState, Progress
     from rdmascope.transports.bth.marks import Ask, Disposition, Flag, Shape
     from rdmascope.transports.bth.pairing.exchanges import ExchangeState
@@ -36,16 +38,19 @@ class Dispatcher:
     def __init__(self, registry: Registry) -> None:
         self._registry, self.progress, self.untracked = registry, Progress(), Occurrences()
         self._routes: dict[tuple[int, ...], RouteState] = {}
+        self._doubled_keys: Any = None
 
     def follow(self, block: Block) -> None:
         """Sets `flow` and `disposition` in each record."""
         self._lookahead = weighing.Lookahead(block.records, block.following)
-        self._keys, self._doubled, self._handshakes = block.keys, block.doubled.view(np.uint8), block.handshakes
+        self._keys, self._handshakes = block.keys, block.handshakes
         self._held = whole(self._handshakes)
         by_key: list[Any] = self._registry.by_key
         if len(by_key) < len(block.keys):
             by_key += [None] * (len(block.keys) - len(by_key))
             self._prefetch_hints = np.zeros((len(by_key), HINT_WORDS), np.int64)
+        if block.doubled is not self._doubled_keys:
+            self._learn_doubling(block.doubled)
         records: RecordTable = block.records
         progress: Progress = self.progress
         progress.row = progress.marked = 0
@@ -59,6 +64,14 @@ class Dispatcher:
                 packet: RecordRow = address(records[progress.row])
                 self._help(packet, progress.row, ask)
                 progress.count(packet)
+
+    def _learn_doubling(self, doubled: Any) -> None:
+        self._doubled_keys, self._doubled = doubled, doubled.view(np.uint8)
+        flow: FlowState | None
+        for key in np.flatnonzero(doubled).tolist():
+            flow = self._registry.by_key[key]
+            if flow is not None:
+                flow.doubled = True
 
     def forget_routes(self) -> None:
         self._routes.clear()
@@ -78,7 +91,10 @@ class Dispatcher:
             elif ask == Ask.FIRST_PACKET:
                 self._first_packet(packet, flow)
             elif ask == Ask.REUSE:
-                self._reuse(packet, flow)
+                if self._is_hole(packet, row, flow):
+                    flow.sequence.leap(packet, Seen.MISSED, packet.psn - flow.sequence.next_psn & 0xFFFFFF)
+                else:
+                    self._reuse(packet, flow)
             elif ask == Ask.UNEXPECTED_RESPONSE:
                 self._unexpected_response(packet, flow)
             elif ask == Ask.UNPAIRED_RESPONSE:
@@ -109,11 +125,25 @@ class Dispatcher:
         self._registry.by_key[key], flow.key = flow, key
         if not flow.packets:  # else it was parked, and has been judged
             flow.doubled = self._doubled[key] != 0
+            flow.scope, flow.traits = entry.scope, entry.traits & Trait.SELF_ADDRESSED
         return flow
 
     def _first_packet(self, packet: RecordRow, flow: FlowState) -> i64:
         psn: i64 = packet.psn if packet.shape & Shape.ROLE <= Role.ATOMIC else -1
         return self._registry.open(flow, packet.opcode >> 5, packet.port, psn)
+
+    def _is_hole(self, packet: RecordRow, row: i64, flow: FlowState) -> cython.bint:
+        """Whether the responder's next count of messages goes on from its last, as no new connection's could."""
+        skipped: i64 = packet.psn - flow.sequence.next_psn & 0xFFFFFF
+        if flow.peer is None or flow.sequence.closed or skipped >> 23 or packet.port != flow.port:
+            return False
+        for psn, aeth in self._lookahead.coming(flow.peer.key, row, responses=True, limit=1)[
+            ["psn", "length"]
+        ].tolist():
+            since: i64 = (psn - packet.psn & 0xFFFFFF) + 1
+            msn: i64 = aeth & 0xFFFFFF
+            return since < msn and 0 < msn - flow.sequence.msn & 0xFFFFFF <= skipped + since
+        return False
 
     def _reuse(self, packet: RecordRow, old: FlowState) -> i64:
         self._registry.end(old, packet.time_ns)
@@ -133,20 +163,34 @@ class Dispatcher:
     def _unpaired_response(self, packet: RecordRow, row: i64, flow: FlowState) -> i64:
         candidates = self._registry.requesters_of(flow, packet.psn, packet.port)
         requester: FlowState | None = candidates[0] if candidates else None
-        if candidates and packet.frame <= OPENING_FRAMES and self._has_a_rival(flow, packet.psn, candidates):
+        if candidates and packet.frame <= OPENING_FRAMES and self._has_a_rival(flow, packet, candidates):
             requester = None
+        elif candidates and self._is_someone_elses(packet, candidates):
+            requester, flow.route.same_ports = None, True
         elif len(candidates) > 1:
             requester = weighing.best_requester(candidates, packet.key, row, self._lookahead)
         if requester is not None:
+            if requester.port == packet.port != 0:
+                flow.route.start_of_same_ports = requester.sequence.first_psn
             return self._registry.pair(requester, flow, PairedBy.PSN)
         if flow.unseen_requester is None:  # so that its responses are counted and judged without their requests
             flow.answers = flow.unseen_requester = Sequence(self._registry.budget)
         flow.next_pairing = flow.responses + 1 + flow.responses // 2
         return 0
 
-    def _has_a_rival(self, flow: FlowState, psn: i64, candidates: list[Any]) -> cython.bint:
+    def _is_someone_elses(self, packet: RecordRow, candidates: list[Any]) -> cython.bint:
+        """Whether it fits them only because all QPs start at one PSN, where a connection has one port both ways."""
+        first: FlowState = candidates[0]
+        if first.port == packet.port:
+            return False
+        route: RouteState = first.route
+        if route.back.start_of_same_ports == first.sequence.first_psn:
+            return True
+        return len(candidates) > 1 and self._lookahead.answers_on([one.port for one in candidates])
+
+    def _has_a_rival(self, flow: FlowState, packet: RecordRow, candidates: list[Any]) -> cython.bint:
         """Whether another requester may have sent this PSN just before the capture began."""
-        for key in self._lookahead.opening_just_after(psn):
+        for key in self._lookahead.opening_just_after(packet.psn, packet.time_ns):
             rival: FlowState | None = self._registry.by_key[key]
             free: cython.bint = rival is None or (rival.peer is None and rival not in candidates)
             if free and self._route_of(key) is flow.route.back:

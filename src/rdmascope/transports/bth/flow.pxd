@@ -30,13 +30,14 @@ cdef class FlowState:
     cdef Occurrences _request_marks, _response_marks
     cdef i64 _request_priority, _response_priority
     cdef i64 _next_response  # after the highest PSN of a READ or atomic response; -1 before the first
-    cdef i64 _holes_end, _forgotten_end
+    cdef i64 _holes_end, _forgotten_end, _resent_before_hole
     cdef list _holes  # ranges below that, which no such response has used
     cdef bint _mid_response
 
     cdef readonly object route  # a RouteState
     cdef readonly i64 queue  # a queue word
     cdef readonly i64 key  # its row in the KeyTable; 0 until it has sent
+    cdef int scope, traits  # as in its KeyEntry
     cdef i64 indexed_first, indexed_end, bucket
     cdef Sequence unseen_requester  # stands in for the requests that it answers while it has no peer
     # Of its connection.
@@ -58,6 +59,7 @@ cdef class FlowState:
     cdef inline i64 _count(self, RecordRow packet) except -1 nogil
     cdef i64 _change_marks(self, bint response, i64 priority) except -1 with gil
     cdef i64 _check_trimming(self, RecordRow packet, i64 usual_priority, i64 mtu) except -1 nogil
+    cdef i64 _same_again(self, RecordRow packet) except -1 nogil
     cdef i64 _note(self, i64 what, RecordRow packet) except -1 nogil
     cdef i64 _respond(self, RecordRow packet) except -1 nogil
     cdef i64 _add_hole(self, i64 end) except -1 with gil

@@ -47,6 +47,7 @@ class FlowState:
         self.exchange: Any = None
         self.unseen_requester: Sequence | None = None
         self.connected = self.tied = self.indexed = self._finished = False
+        self.scope = self.traits = self._resent_before_hole = 0
         self.key = self.paired_by = self.indexed_first = self.indexed_end = self.bucket = 0
         self.peer: FlowState | None = None
         self.sequence: Sequence = Sequence(budget)
@@ -95,7 +96,9 @@ class FlowState:
         plain: cython.bint = packet.opcode <= LAST_RC_REQUEST and not packet.flags & UNUSUAL
         if plain and packet.priority == self._request_priority:
             packet.disposition = self.sequence.request(packet)  # a shortcut through all that follows
-            return Ask.REUSE if packet.disposition == Disposition.NEW_USE else self._count(packet)
+            if packet.disposition >= Disposition.COPY:
+                return Ask.REUSE if packet.disposition == Disposition.NEW_USE else self._same_again(packet)
+            return self._count(packet)
         if self.doubled and packet.flags & Flag.REPEAT:
             packet.disposition = Disposition.COPY
             return self._note(Seen.COPY, packet)
@@ -120,6 +123,8 @@ class FlowState:
                 packet.disposition = self.sequence.request(packet)
                 if packet.disposition == Disposition.NEW_USE:
                     return Ask.REUSE
+                if packet.disposition == Disposition.COPY:
+                    return self._same_again(packet)
             elif self.peer is None and self.responses >= self.next_pairing and asked < Ask.UNPAIRED_RESPONSE:
                 return Ask.UNPAIRED_RESPONSE
             elif (
@@ -136,6 +141,8 @@ class FlowState:
         if packet.flags & RARE:
             if packet.flags & Flag.BAD_ICRC:
                 self._note(Seen.BAD_ICRC, packet)
+            if packet.flags & Flag.OTHER_PORT:
+                self.events.add(Seen.OTHER_PORT, packet.frame, packet.time_ns, packet.psn, 0, packet.port)
             if packet.flags & (Flag.SHORT | Flag.TRIMMED):
                 self._note(Seen.SHORT if packet.flags & Flag.SHORT else Seen.TRIMMED, packet)
             if packet.flags & Flag.CE:
@@ -143,6 +150,15 @@ class FlowState:
             if packet.flags & Flag.BECN:
                 self._note(Seen.BECN, packet)
         return Ask.TAKEN
+
+    def _same_again(self, packet: RecordRow) -> i64:
+        """A request that is no resend, as its IP identification shows."""
+        if self.doubled:
+            return self._note(Seen.COPY, packet)
+        packet.disposition = Disposition.RESENT
+        self.sequence.resent += 1
+        self.sequence.events.add(Seen.DUPLICATE, packet.frame, packet.time_ns, packet.psn, 0, 0)
+        return self._count(packet)
 
     def _note(self, what: i64, packet: RecordRow) -> i64:
         return self.events.add(what, packet.frame, packet.time_ns, packet.psn, 0, packet.priority)
@@ -237,7 +253,7 @@ class FlowState:
 
     def _add_hole(self, end: i64) -> i64:
         self._holes = [*self._holes, (max(self._next_response, 0), end)]
-        self._holes_end = end
+        self._holes_end, self._resent_before_hole = end, self.answers.resent
         if len(self._holes) > MAX_HOLES:
             self._forgotten_end = self._holes.pop(0)[1]
         return 0
@@ -250,6 +266,8 @@ class FlowState:
             first, end = self._holes[index]
             if first <= psn < end:
                 self._holes[index : index + 1] = [hole for hole in ((first, psn), (psn + 1, end)) if hole[0] < hole[1]]
+                if self._resent_before_hole == self.answers.resent and packet.shape & Shape.ROLE == Role.READ_RESPONSE:
+                    self.events.note(Seen.LATE, packet.frame, packet.time_ns, psn, 1)
                 return True
             if psn >= end:
                 break

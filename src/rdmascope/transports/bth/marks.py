@@ -16,6 +16,7 @@ class Flag(IntEnum):
     PARTIAL = 1 << 9  # its extension headers are cut off, or its length is impossible
     TRIMMED = 1 << 10  # set by tracking: short, and in another class than its flow's other packets
     DC = 1 << 11  # its opcode is RD's
+    OTHER_PORT = 1 << 12  # its bad ICRC fits another UDP source port, which the record then has
 
 
 RARE_FLAGS = Flag.BAD_ICRC | Flag.SHORT | Flag.TRIMMED | Flag.CE | Flag.BECN
@@ -58,3 +59,12 @@ class SentState(IntEnum):
     DISORDERED = 4  # it came late, or overtook one that did
     UNWATCHED = 8  # responses to it may have passed unmatched
     ASKS_FOR_ACK = 16
+    FILLED = 32  # it filled a gap
+
+
+class Sending(IntEnum):
+    """What the IP identification says of a packet that fills a gap."""
+
+    UNKNOWN = 0
+    FIRST = 1  # it left before those that it follows
+    AGAIN = 2

@@ -11,6 +11,8 @@ import cython
 import numpy as np
 from cython import address
 
+from rdmascope.identify.key import TENANT_SHIFT
+
 if not cython.compiled:
     from rdmascope.facts.rows import FlowPointer, PairedBy
     from rdmascope.kernel.native import address, i64
@@ -23,6 +25,7 @@ if not cython.compiled:
 
 BLOCKS_KEPT = 3  # a connection must begin in the first of these, and be silent in the last
 FEWEST_LIVE = 8192  # with fewer flows than this, none is parked
+TENANT: i64 = cython.declare(i64, TENANT_SHIFT)
 MOST_PACKETS: i64 = cython.declare(i64, 32)
 
 
@@ -98,13 +101,14 @@ class Parking:
         row: FlowPointer = self._registry.archive.withdraw(place)
         flow: FlowState = self._registry.enter(self._routes[row.route], row.queue, row.serial)
         flow.port, flow.paired_by, flow.doubled, flow.tied = row.port, row.paired_by, row.doubled, row.tied
+        flow.scope = row.scope
         flow.exchange = self._registry.exchanges.all.get(row.exchange)
         return flow
 
 
 @cython.cfunc
 def _may_rest(flow: FlowState, idle_from: i64) -> cython.bint:
-    if flow.packets > MOST_PACKETS or flow.last_frame >= idle_from:
+    if flow.packets > MOST_PACKETS or flow.last_frame >= idle_from or flow.queue >> TENANT or flow.traits:
         return False
     return flow.is_untroubled() and flow.sequence.is_complete()
 

@@ -7,7 +7,9 @@ from enums.Flag cimport Flag
 from enums.Role cimport Role
 from enums.Shape cimport Shape
 from enums.Status cimport Status
-from rdmascope.identify.table cimport KeyEntry, KeyRow, KeyTable, queue_word
+from enums.Trait cimport Trait
+from rdmascope.decode.crc cimport original_port
+from rdmascope.identify.table cimport KeyEntry, KeyRow, KeyTable, queue_word, scope_of, tenant_word
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
 
@@ -20,7 +22,8 @@ cdef struct Record:
     uint32_t length  # from a RETH; in a response, the whole AETH
     int32_t key  # its row among the keys
     int32_t psn
-    int32_t payload
+    uint16_t payload
+    uint16_t ip_id  # the IPv4 identification, or 0
     int32_t wire
     int32_t priority  # packed; see facts/priority.py
     int32_t flow  # set by tracking: the serial number of its FlowState
@@ -36,7 +39,8 @@ cdef struct RecentPacket:
     int64_t digest
     int64_t time_ns
     int64_t frame
-    int64_t copies
+    int32_t copies
+    int32_t counted  # 1 if its sender counts the IP identification up, so that no resend can equal it
 
 ctypedef Record[::1] RecordTable
 ctypedef Record* RecordRow
@@ -49,10 +53,15 @@ cdef class RecordMaker:
     cdef readonly KeyTable keys  # with tallies that tell whether the capture doubles a key's packets
     cdef RecentPacketTable _recent
     cdef i64 _last_nak
-    cdef bytearray _storage
+    cdef readonly i64 doublings  # keys that were found to be doubled, ever
+    cdef bytearray _storage, _scratch_bytes
+    cdef Bytes _scratch
     cdef Bytes _held  # handshakes, in that storage
     cdef i64 _held_end
 
     cdef inline i64 _fill(self, Bytes packet, FrameRow frame, LayersRow found, i64 icrc, RecordRow record) except -1 nogil
     cdef i64 _hold(self, Bytes packet, LayersRow found, RecordRow record) except -1 nogil
-    cdef i64 _look_for_copy(self, RecordRow record, KeyRow key, i64 digest, bint refusal) except -1 nogil
+    cdef i64 _in_other_scope(self, Bytes packet, LayersRow found, RecordRow record, i64 scope, i64 identity) except -1 nogil
+    cdef bint _is_calm(self, RecordRow record) noexcept nogil
+    cdef RecentPacketRow _place_of(self, i64 digest) except NULL nogil
+    cdef i64 _look_for_copy(self, RecordRow record, KeyRow key, i64 digest, i64 identity) except -1 nogil

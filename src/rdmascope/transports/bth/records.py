@@ -12,7 +12,9 @@ from rdmascope.wire.opcodes import OPCODES
 from rdmascope.wire.transport import DC_SHIFTS, header_offsets
 
 if not cython.compiled:
-    from rdmascope.identify.table import KeyRow, KeyTable, queue_word
+    from rdmascope.decode.crc import original_port
+    from rdmascope.identify.key import Trait
+    from rdmascope.identify.table import KeyRow, KeyTable, queue_word, scope_of, tenant_word
     from rdmascope.kernel.native import (
         ByteArray,
         Bytes,
@@ -47,6 +49,10 @@ RECENT_PACKET = struct_type(__file__, "RecentPacket")
 HANDSHAKE_BYTES: i64 = cython.declare(i64, 256)  # a whole MAD
 # After this many packets of a key with hardly a copy, the search for copies is not worth its time.
 SAMPLE: i64 = cython.declare(i64, 256)
+# So many copies, if they are over a quarter of the packets, are the capture's doing.
+MANY_COPIES: i64 = cython.declare(i64, 16)
+NEAR_PSNS: i64 = cython.declare(i64, 8)
+SHORTEST_TIMER_NS: i64 = cython.declare(i64, 8192)
 RECENT_PACKETS: i64 = cython.declare(i64, 4096)
 # A copy this close, with no NAK between, is evidence that the capture doubles packets...
 COPY_NS: i64 = cython.declare(i64, 50_000)
@@ -119,7 +125,7 @@ def _read_transport(packet: Bytes, header: Bytes, found: LayersRow, record: Reco
     opcode: i64 = u8(header, 0)
     layout: i64 = OPCODE_WORDS[opcode]
     record.psn = sequence & (0x7FFFFFFF if found.fabric > Fabric.ROCE_V2 else 0xFFFFFF)
-    record.payload = max(found.payload_len, 0)
+    record.payload = min(max(found.payload_len, 0), 0xFFFF)
     record.flags |= Flag.ACK_REQUEST * (sequence >> 31)
     record.shape = layout & 255
     record.opcode = opcode
@@ -172,13 +178,32 @@ def _may_name_a_qp(packet: Bytes, tcp: i64) -> cython.bint:
     return text + 18 <= size_of(packet) and u8(packet, text + 4) == 58 and 48 <= u8(packet, text) <= 102
 
 
+@cython.cfunc
+@cython.nogil
+def _is_self_addressed(packet: Bytes, found: LayersRow) -> cython.bint:
+    """A loopback interface has zeros for both addresses."""
+    if found.eth < 0:
+        return False
+    destination: i64 = be64(packet, found.eth) >> 16
+    return destination != 0 and destination == be64(packet, found.eth + 6) >> 16
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _is_refusal(record: RecordRow) -> cython.bint:
+    return record.length >> 29 & 3 != 0 and record.shape & Shape.ROLE > Role.ATOMIC
+
+
 class RecordMaker:
     """A record with key 0 belongs to no flow."""
 
     def __init__(self) -> None:
         self.keys = KeyTable()
         self._recent: RecentPacketTable = np.zeros(RECENT_PACKETS, RECENT_PACKET)
-        self._last_nak = self._held_end = 0
+        self._last_nak = self._held_end = self.doublings = 0
+        self._scratch_bytes = bytearray(512)
+        self._scratch = whole(self._scratch_bytes)
         self._hold_in(bytearray(HANDSHAKE_BYTES))
 
     def record(
@@ -242,7 +267,12 @@ class RecordMaker:
         record.wire = frame.wire
         record.flags = (Flag.BAD_ICRC if icrc == Check.BAD else 0) | (Flag.SHORT if found.status == Status.SHORT else 0)
         # The IP identification tells a copy from a resend, where the sender counts it up.
-        identity: i64 = _read_class(packet, found, record)
+        record.ip_id = _read_class(packet, found, record)
+        if icrc == Check.BAD and found.fabric == Fabric.ROCE_V2:
+            port: i64 = original_port(packet, found, self._scratch)
+            if port:
+                record.flags |= Flag.OTHER_PORT
+                record.port = port
         record.key = self.keys.number(packet, found, _read_transport(packet, bth, found, record))
         if found.mad >= 0:
             record.flags |= Flag.MAD
@@ -251,39 +281,82 @@ class RecordMaker:
         if not record.key:
             return 1
         key: KeyRow = address(self.keys.entries[record.key])
+        identity: i64 = record.ip_id
         identity = (identity << 8 | record.opcode) << 32 | record.psn
-        refusal: cython.bint = record.length >> 29 & 3 != 0 and record.shape & Shape.ROLE > Role.ATOMIC
-        if key.originals <= SAMPLE or key.repeated >= key.originals + 7 >> 3:
-            self._look_for_copy(record, key, _digest(packet, found, record, identity), refusal)
-        elif identity == key.last_identity:
-            record.flags |= Flag.REPEAT
+        scope: i64 = scope_of(packet, found) if found.vlan & found.service_vlan & found.vxlan & found.geneve >= 0 else 0
+        if key.originals and scope != key.scope:
+            record.key = self._in_other_scope(packet, found, record, scope, identity)
+            if not record.key:
+                return 1
+            key = address(self.keys.entries[record.key])
+        if not key.originals:
+            key.scope = scope
+            key.traits = Trait.SELF_ADDRESSED * _is_self_addressed(packet, found)
+        searching: cython.bint = key.originals <= SAMPLE or key.repeated >= key.originals + 7 >> 3
+        if searching:
+            self._look_for_copy(record, key, _digest(packet, found, record, identity), identity)
+        elif identity == key.last_identity or (identity - key.last_identity & 0x800000 and self._is_calm(record)):
+            record.flags |= Flag.REPEAT * (identity == key.last_identity)
+            key.originals = 2 * MANY_COPIES  # a mirror may have begun to double, so the search starts again
+            key.repeated = 0
         key.last_identity = identity
-        if refusal:
+        if _is_refusal(record):
             self._last_nak = record.frame
         return 1
 
-    def _look_for_copy(self, record: RecordRow, key: KeyRow, digest: i64, refusal: cython.bint) -> i64:
-        # Each digest has four places, and takes that of the oldest packet.
+    def _is_calm(self, record: RecordRow) -> cython.bint:
+        return not self._last_nak or record.frame - self._last_nak > RECENT_PACKETS
+
+    def _in_other_scope(self, packet: Bytes, found: LayersRow, record: RecordRow, scope: i64, identity: i64) -> i64:
+        """Returns its key: that of the first scope if this is the same flow on another hop, and else a tenant's own."""
+        word: i64 = tenant_word(address(self.keys.entries[record.key]).queue, scope)
+        row: i64 = self.keys.number(packet, found, word)
+        own: KeyRow = address(self.keys.entries[row])
+        if row and not own.originals:
+            last: i64 = address(self.keys.entries[record.key]).last_identity
+            digest: i64 = _digest(packet, found, record, identity)
+            goes_on: cython.bint = identity == last or 0 < identity - last & 0xFFFFFF <= NEAR_PSNS
+            if goes_on or self._place_of(digest).digest == digest:
+                own.originals = 1
+                own.traits = Trait.ALIAS
+        return record.key if own.traits & Trait.ALIAS else row
+
+    def _place_of(self, digest: i64) -> RecentPacketRow:
+        """Each digest has four places, and takes that of the oldest packet."""
         first: i64 = digest & RECENT_PACKETS - 4
-        seen: RecentPacketRow = address(self._recent[first])
+        oldest: RecentPacketRow = address(self._recent[first])
         place: i64
         for place in range(first, first + 4):
             other: RecentPacketRow = address(self._recent[place])
             if other.digest == digest:
-                seen = other
-                break
-            if other.frame < seen.frame:
-                seen = other
+                return other
+            if other.frame < oldest.frame:
+                oldest = other
+        return oldest
+
+    def _look_for_copy(self, record: RecordRow, key: KeyRow, digest: i64, identity: i64) -> i64:
+        seen: RecentPacketRow = self._place_of(digest)
         age: i64 = max(record.time_ns - seen.time_ns, seen.time_ns - record.time_ns)
         # NAKs and CNPs repeat unchanged by design, and so does a packet that a NAK asked for.
-        unprompted: cython.bint = self._last_nak < seen.frame and not refusal and record.shape & Shape.ROLE != Role.CNP
+        by_design: cython.bint = _is_refusal(record) or record.shape & Shape.ROLE == Role.CNP
+        unprompted: cython.bint = self._last_nak < seen.frame and not by_design
         if seen.digest == digest and age <= LATE_COPY_NS and (not seen.copies or (unprompted and age <= 20 * COPY_NS)):
             record.flags |= Flag.REPEAT
-            if unprompted and age <= COPY_NS and not seen.copies:
+            # A sender that goes back does not alternate between old packets and new ones, as two mirrors do.
+            alternates: cython.bint = identity != key.last_identity and not key.traits & Trait.WAS_COPY
+            if not seen.copies and (seen.counted or (unprompted and (age <= COPY_NS or alternates))):
                 key.repeated += 1
+                if key.repeated >= MANY_COPIES and key.repeated > key.originals >> 2 and not key.traits & Trait.DOUBLED:
+                    key.traits |= Trait.DOUBLED
+                    self.doublings += 1
+            elif seen.copies == 2 and age >= SHORTEST_TIMER_NS and key.repeated and not seen.counted:
+                key.repeated -= 1  # a fourth send, well apart: a timer
             seen.copies += 1
+            key.traits |= Trait.WAS_COPY
         else:
+            seen.counted = key.originals > 0 and 0 < record.ip_id - (key.last_identity >> 40) & 0xFFFF < 0x1000
             key.originals += 1
+            key.traits &= ~Trait.WAS_COPY
             seen.copies = 0
         seen.digest = digest
         seen.time_ns = record.time_ns

@@ -58,6 +58,9 @@ class Registry:
             if route != route.way_back:
                 back.back = self.routes[route] = RouteState(route, self._route_number)
                 back.back.back = back
+            if twin := self.routes.get(route.in_other_version):
+                twin.other_version, back.back.other_version = back.back, twin
+                twin.back.other_version, back.other_version = back, twin.back
         return self.routes[route]
 
     def find(self, route: RouteState, queue: i64) -> FlowState | None:
@@ -165,7 +168,13 @@ class Registry:
     def requesters_of(self, flow: FlowState, psn: i64, port: i64) -> list[FlowState]:
         """The unpaired flows that a response on `flow` may answer."""
         route: RouteState = flow.route
-        return [back for back in route.back.senders_of(psn, port) if back.sequence.reliable and back is not flow]
+        senders = route.back.senders_of(psn, port)
+        if not senders and route.other_version is not None:  # an adapter may answer RoCE v1 in v2
+            senders = cython.cast(RouteState, route.back.other_version).senders_of(psn, port)
+        senders = [back for back in senders if back.sequence.reliable and back is not flow]
+        if len(senders) > 1:
+            return [back for back in senders if cython.cast(FlowState, back).scope == flow.scope] or senders
+        return senders
 
     def pair_sole_candidates(self) -> None:
         route: RouteState
@@ -174,6 +183,17 @@ class Registry:
                 flow, back = next(iter(route.unpaired)), next(iter(route.back.unpaired))
                 if back is not flow and _agree(flow, back):
                     self.pair(flow, back, PairedBy.SOLE)
+            elif route.back.unpaired and route.back is not route:
+                self._pair_sole_on_port(route)
+
+    def _pair_sole_on_port(self, route: RouteState) -> None:
+        """A tap that samples may show no response to any request that it shows."""
+        flow: FlowState
+        for flow in list(route.unpaired):
+            if flow.responses and len(route.sharing_port(flow.port)) == 1 == len(route.back.sharing_port(flow.port)):
+                back: FlowState = next(iter(route.back.sharing_port(flow.port)))
+                if back.sequence.requests and _agree(flow, back):
+                    self.pair(back, flow, PairedBy.SOLE)
 
     def mark_ties(self) -> None:
         route: RouteState
@@ -182,6 +202,8 @@ class Registry:
             answering = asking = False
             for flow in route.back.unpaired:
                 answering, asking = answering or flow.responses > 0, asking or flow.sequence.requests > 0
+            if route.same_ports or route.back.same_ports:
+                answering = asking = False
             for flow in route.unpaired:
                 flow.tied = (flow.sequence.requests > 0 and answering) or (flow.responses > 0 and asking)
 

@@ -12,6 +12,9 @@ cdef class RouteState:
     cdef readonly dict flows  # by queue word: the current FlowState, or the ticket of one that is parked
     cdef readonly dict exchanges  # by the communication ID that the source gave each
     cdef public i64 opened  # flows that have sent
+    cdef public object other_version  # the route between the same hosts in the other version of RoCE, or None
+    cdef public i64 start_of_same_ports  # the first PSN of a requester that it answered on that one's port
+    cdef public bint same_ports  # responses were left unpaired for being on another port
     # The flows that still lack a peer, each with its place in their order.
     cdef readonly dict unpaired
     cdef dict _by_port

@@ -33,6 +33,8 @@ class RouteState:
         self._by_port: dict[int, dict[FlowState, None]] = {}
         self._by_psn: Any = None
         self.opened = self._levels = 0
+        self.same_ports, self.start_of_same_ports = False, -1
+        self.other_version: Any = None
 
     def list_unpaired(self, flow: FlowState) -> i64:
         self.unpaired[flow] = self.opened

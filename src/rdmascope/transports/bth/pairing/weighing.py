@@ -13,9 +13,11 @@ from rdmascope.wire.opcodes import OPCODES, Role
 from rdmascope.wire.transport import PSN_MASK
 
 RESPONSES_WEIGHED = 16
+FEW_PORTS = 128  # among more, one may match by chance
 REQUESTS_WEIGHED = 256
 # In this many frames at a capture's start, a response may answer a request from before it.
 OPENING_FRAMES = 4096
+RIVAL_NS = 100_000_000  # its requester would send again within this
 
 
 class _Asked(NamedTuple):
@@ -49,11 +51,19 @@ class Lookahead:
         opened: Table = firsts[firsts["shape"] & Shape.ROLE.value <= Role.ATOMIC]
         return opened
 
-    def opening_just_after(self, psn: int) -> list[int]:
+    def opening_just_after(self, psn: int, time_ns: int) -> list[int]:
         """The keys whose first request comes shortly after this PSN."""
         just_after = (self._openings["psn"] - psn - 1) & PSN_MASK < REQUESTS_WEIGHED
+        just_after &= self._openings["time_ns"] < time_ns + RIVAL_NS
         keys: list[int] = self._openings["key"][just_after][:REQUESTS_WEIGHED].tolist()
         return keys
+
+    @cached_property
+    def _answering_ports(self) -> set[int]:
+        return set(np.unique(self._records["port"][self._records["shape"] & Shape.ROLE.value == Role.ACK]).tolist())
+
+    def answers_on(self, ports: list[int]) -> bool:
+        return not self._answering_ports.isdisjoint(ports) and len(self._answering_ports) < FEW_PORTS
 
     def coming(self, key: int, row: int, *, responses: bool, limit: int) -> Table:
         """The next requests or responses of a key, from this row on."""

@@ -31,6 +31,10 @@ cdef class History(Messages):
     cdef i64 _greatest_mtu
     cdef bint _forgot_open  # an open gap had to leave the window
     cdef bint _response_skipped
+    cdef bint _acked_early  # the capture has stored an ACK before its request
+    cdef readonly i64 gaps_passed  # by ACKs, which shows that the tap misses packets
+    cdef readonly i64 msn  # the responder's latest count of messages
+    cdef i64 skipped_psns  # those that it used before `first_psn` moved
 
     cdef i64 _open_latencies(self) except -1 with gil
     cdef i64 unwrapped(self, i64 wire_psn) noexcept nogil
@@ -46,7 +50,11 @@ cdef class History(Messages):
     cdef i64 _take_response(self, RecordRow packet, i64 psn) except -1 nogil
     cdef i64 _acknowledge(self, i64 psn, RecordRow packet) except -1 nogil
     cdef bint skipped_a_response(self) noexcept nogil
+    cdef i64 round_trip_ns(self) noexcept nogil
+    cpdef i64 shortest_timer_ns(self) except -1
+    cdef i64 _newest_id(self) noexcept nogil
+    cdef bint _is_left_behind(self, SentRow entry) noexcept nogil
     cdef i64 reach(self) noexcept nogil
     cdef bint _is_answered(self) noexcept
     cdef bint has_sent(self, i64 wire_psn) except -1
-    cdef bint _differs(self, SentRow entry, i64 shape, i64 address) noexcept nogil
+    cdef bint _differs(self, SentRow entry, i64 shape, i64 address, i64 psn) noexcept nogil

@@ -21,6 +21,8 @@ MAX_UNANSWERED_WINDOW: i64 = cython.declare(i64, 512)
 # A requester that lacked a packet would have shown it within this many more, or this long.
 PATIENCE: i64 = cython.declare(i64, 64)
 PATIENCE_NS: i64 = cython.declare(i64, 5_000_000)
+FASTEST_TIMER_NS: i64 = cython.declare(i64, 16_000)  # timeout 2
+BUSY_HOST_NS: i64 = cython.declare(i64, 1_000_000)  # not even software takes longer to react to a NAK
 STILL_RUNNING: i64 = cython.declare(i64, -1)
 
 HARMED: i64 = cython.declare(i64, Flag.BAD_ICRC | Flag.TRIMMED)
@@ -46,8 +48,9 @@ def _copy(packet: RecordRow, entry: SentRow, psn: i64, span: i64, unwatched: cyt
     entry.length = packet.length
     entry.span = span
     entry.answered = 0
-    entry.payload = packet.payload & 0xFFFF
+    entry.payload = packet.payload
     entry.sends = 1
+    entry.ip_id = packet.ip_id
     entry.opcode = packet.opcode
     entry.shape = packet.shape
     entry.state = SentState.ASKS_FOR_ACK * (flags & Flag.ACK_REQUEST != 0)
@@ -67,7 +70,8 @@ class History(Messages):
         self.first_psn = self.next_psn = self.acked = self._floor = self._cursor = 0
         self._window, self._budget = Window(), budget
         self.reliable = self._response_skipped = True
-        self._forgot_open = self.watched_from_start = False
+        self._forgot_open = self.watched_from_start = self._acked_early = False
+        self.gaps_passed = self.msn = self.skipped_psns = 0
         self.largest_acked, self._greatest_mtu = -1, 4096
 
     def _open_latencies(self) -> i64:
@@ -113,17 +117,17 @@ class History(Messages):
                 continue
             following: SentRow = entry_at(self._window, position + 1)
             if following.psn < entry.psn + entry.span:
-                if self._differs(entry, following.shape, following.address):
+                if self._differs(entry, following.shape, following.address, following.psn):
                     clash = following.opcode, _request(entry), following.psn
                     self.events.note(Seen.OVERLAP, following.frame, following.time_ns, following.psn, 0, clash)
                 entry.span = following.psn - entry.psn
         return 0
 
-    def _differs(self, entry: SentRow, shape: i64, address: i64) -> cython.bint:
+    def _differs(self, entry: SentRow, shape: i64, address: i64, psn: i64) -> cython.bint:
         """Whether a packet is another request, and not this one again. A READ may be asked again from inside."""
         if shape & Shape.ROLE != entry.shape & Shape.ROLE:
             return True
-        return shape & Shape.ROLE == Role.READ and not 0 <= address - entry.address <= entry.length
+        return shape & Shape.ROLE == Role.READ and not (psn > entry.psn) <= address - entry.address <= entry.length
 
     # Entering and leaving the window
 
@@ -143,6 +147,7 @@ class History(Messages):
         prefetch(entry_at(self._window, self._window.tail + 6))
         span: i64 = _psns_of(packet, self.mtu or self._greatest_mtu)
         _copy(packet, entry, psn, span, psn <= self.acked)
+        self._acked_early |= psn <= self.acked
         if psn >= self.next_psn:  # else it overlaps a READ, by an MTU that it has only now revealed
             self.next_psn = self._cursor = psn + span
             self.last_new_ns = packet.time_ns
@@ -158,6 +163,7 @@ class History(Messages):
             room: i64 = entry_at(self._window, position + 1).psn - psn
             span = room if packet.shape & Shape.ROLE == Role.READ and not self.mtu else min(span, room)
         _copy(packet, entry_at(self._window, position), psn, span, psn <= self.acked)
+        entry_at(self._window, position).state |= SentState.FILLED
         if position < self._open:
             self._open += 1
         return 0
@@ -187,7 +193,9 @@ class History(Messages):
                 self.events.add(Seen.UC_GAP, entry.frame, entry.time_ns, entry.psn, missing, 0)
             elif entry.psn - 1 <= self.acked and self.responses:
                 self.events.add(Seen.MISSED, entry.frame, entry.time_ns, entry.psn, missing, 0)
-            elif not self.responses and entry.sends == 1 and (outlived or self.last_ns - entry.time_ns > PATIENCE_NS):
+            elif self._floor <= self.acked and self.responses and end_ns != STILL_RUNNING:
+                self.events.add(Seen.MISSED, entry.frame, entry.time_ns, entry.psn, self.acked + 1 - self._floor, 0)
+            elif not self.responses and entry.sends == 1 and (outlived or self._is_left_behind(entry)):
                 self.events.add(Seen.PROBABLY_MISSED, entry.frame, entry.time_ns, entry.psn, missing, 0)
             elif end_ns == STILL_RUNNING:
                 self._forgot_open = True
@@ -201,9 +209,15 @@ class History(Messages):
             and (outlived or end_ns - entry.acked_ns > min(PATIENCE_NS, 2 * self.read_latency.most))
         ):
             self.events.add(Seen.MISSED, entry.frame, entry.time_ns, entry.psn, entry.span - entry.answered, 0)
+            self.events.add(
+                Seen.MISSED_RESPONSES, entry.frame, entry.time_ns, entry.psn, entry.span - entry.answered, 0
+            )
         self._floor = max(self._floor, entry.psn + entry.span)
         self._window.head += 1
         return 0
+
+    def _is_left_behind(self, entry: SentRow) -> cython.bint:
+        return self.last_ns - entry.time_ns > PATIENCE_NS or self.next_psn - entry.psn > 4 * PATIENCE
 
     def release_all(self, end_ns: i64) -> i64:
         while self._window.head < self._window.tail:
@@ -252,6 +266,7 @@ class History(Messages):
                 break
             if entry.psn > expected or (entry.shape & Shape.ROLE >= Role.READ and entry.answered < entry.span):
                 self._response_skipped = True
+                self.gaps_passed += entry.psn > expected
             expected = entry.psn + entry.span
             entry.acked_ns = packet.time_ns
             self.acked_bytes += entry.payload
@@ -275,6 +290,41 @@ class History(Messages):
         skipped: cython.bint = self._response_skipped or not self.requests
         self._response_skipped = False
         return skipped
+
+    # What the connection shows of itself
+
+    def round_trip_ns(self) -> i64:
+        """The shortest time from the tap to the responder and back; 0 if it is unknown."""
+        return self.ack_latency.least if self.ack_latency.count else self.read_first_latency.least
+
+    def shortest_timer_ns(self) -> i64:
+        """A resend after less silence than this was not set off by a timer."""
+        if not self.responses and self.next_psn - self.first_psn > PATIENCE:  # its NAKs take another path
+            return BUSY_HOST_NS >> 2
+        slowest: i64 = min(max(self.ack_latency.most, self.read_first_latency.most), BUSY_HOST_NS)
+        floor: i64 = max(2 * slowest, FASTEST_TIMER_NS)
+        return min(4 * floor if self.gaps_passed else floor, BUSY_HOST_NS)  # packets that the tap missed leave silences
+
+    def _newest_id(self) -> i64:
+        """The IP identification of its latest new request, if it counts that up from packet to packet; else -1."""
+        newest: i64 = -1
+        later: i64 = 0
+        steps: i64 = 0
+        position: i64
+        for position in range(self._window.tail - 1, max(self._window.head, self._window.tail - PATIENCE) - 1, -1):
+            entry: SentRow = entry_at(self._window, position)
+            if entry.state & SentState.FILLED:
+                continue
+            if newest < 0:
+                newest = entry.ip_id
+            elif 0 < later - entry.ip_id & 0xFFFF < 0x1000:
+                steps += 1
+            else:
+                return -1
+            later = entry.ip_id
+            if steps == 4:
+                break
+        return newest if steps >= 2 else -1
 
     # For pairing, parking and `ResendCauses`
 

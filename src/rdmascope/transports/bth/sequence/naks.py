@@ -12,7 +12,7 @@ from rdmascope.kernel.rows import struct_type
 if not cython.compiled:
     from rdmascope.kernel.native import address, i64, put_le64, size_of, whole
     from rdmascope.tally.seen import Seen
-    from rdmascope.transports.bth.marks import SentState
+    from rdmascope.transports.bth.marks import Sending, SentState
     from rdmascope.transports.bth.sequence.history import History
     from rdmascope.transports.bth.sequence.window import SentRow, entry_at
 
@@ -42,7 +42,9 @@ class NakMatcher:
         self.naked = self._untold = False
         self.owed = self.nak_psn = self.nak_sent_until = self._open = self._room = self._stalls_end = 0
         self._rewind_psn = self._rewind_frame = self._rewind_ns = self._rewind_responses = 0
-        self._rewind_progress_ns = -1
+        self._rewind_progress_ns = self._last_cause = -1
+        self.go_backs = self.selections = self._since_ns = self._counted_ns = self._quickest_resend_ns = 0
+        self._since_frame = self._last_stall_end_ns = 0
         self._nak_storage, self._stall_storage = bytearray(), bytearray()
         if not cython.compiled:
             self._stalls = whole(b"")
@@ -63,7 +65,7 @@ class NakMatcher:
         if self._open < MAX_OPEN_NAKS:
             self._close_overtaken(psn)
         else:
-            self._close_all(False, 0)
+            self._close_all()
         if self._open == self._room:
             self._widen_naks()
         nak = self._nak(self._open)
@@ -73,8 +75,14 @@ class NakMatcher:
         nak.time_ns = time_ns
         nak.sent_until = self.nak_sent_until
         nak.cause = self._cause(psn)
-        nak.filled = 0
-        return 0 if self._history.requests else self._close_all(False, 0)
+        nak.filled = nak.resent = nak.lost_ns = nak.sends = nak.may_be_late = 0
+        if nak.cause == Seen.LOST_AFTER_TAP:
+            entry: SentRow = entry_at(self._history._window, self._history._window.covering(psn))
+            nak.sends = entry.sends
+            # A late packet shows by its own ACK, or by a NAK that the packets behind it draw.
+            followed: cython.bint = 2 * (self._history.last_ns - entry.time_ns) >= time_ns - entry.time_ns
+            nak.may_be_late = not (entry.state & SentState.ASKS_FOR_ACK or (followed and nak.sent_until > psn + 2))
+        return 0 if self._history.requests else self._close_all()
 
     def _nak(self, index: i64) -> NakRow:
         if not 0 <= index < self._room:
@@ -100,52 +108,148 @@ class NakMatcher:
             return Seen.LOST_BEFORE_TAP
         return Seen.DAMAGE_NAKED if entry.state & SentState.DAMAGED else Seen.LOST_AFTER_TAP
 
-    def claims_late(self, first: i64, end: i64, time_ns: i64) -> cython.bint:
-        """Whether packets that filled a gap, with no resend after them, are what an open NAK asked for."""
+    def claims_late(self, first: i64, end: i64, time_ns: i64, sending: i64) -> cython.bint:
+        """Whether packets that filled a gap, with no resend after them, are what a NAK asked for."""
+        rest_of_a_burst: cython.bint = sending == Sending.AGAIN and self.naked and first < self.nak_sent_until
         index: i64
         for index in range(self._open):
             nak: NakRow = self._nak(index)
             if first <= nak.psn < end:
-                nak.filled = 1
+                had_time: cython.bint = 0 < 4 * self._quickest_resend_ns <= 5 * (time_ns - nak.time_ns)
+                nak.filled = Sending.FIRST
+                if sending == Sending.AGAIN or (sending == Sending.UNKNOWN and had_time):
+                    nak.filled = Sending.AGAIN
                 nak.filled_ns = time_ns
+                nak.filled_end = end
                 return True
-        return False
+            if nak.filled and first == nak.filled_end:
+                nak.filled_end = end
+                rest_of_a_burst = True
+        return rest_of_a_burst
 
-    def _close_overtaken(self, psn: i64) -> i64:
-        """The responder has reached this PSN. Where an earlier NAK's packet came alone, no resend is to come."""
+    def progressed(self, time_ns: i64) -> i64:
+        """Judges the NAKs for packets that the tap saw, once the responder has them."""
         kept: i64 = 0
         index: i64
         for index in range(self._open):
             nak: NakRow = self._nak(index)
-            if nak.filled:
-                # A lone packet and then a NAK for its successor means that the others overtook it.
-                self._judge(nak, psn == nak.psn + 1, nak.filled_ns)
+            if nak.cause == Seen.LOST_AFTER_TAP and nak.psn <= self._history.acked:
+                overtaken: cython.bint = self._arrived_after_all(nak, time_ns)
+                if overtaken:  # the responder dropped the packet that overtook it, and will ask for that
+                    self._history._window.mark(nak.psn + 1, nak.psn + 2, SentState.DISORDERED)
+                self._judge(nak, overtaken)
             else:
                 self._naks[kept] = self._naks[index]
                 kept += 1
         self._open = kept
         return 0
 
-    def _close_all(self, resent: cython.bint, resend_ns: i64) -> i64:
+    def _arrived_after_all(self, nak: NakRow, time_ns: i64) -> cython.bint:
+        """Whether the responder had the packet sooner than any resend could have reached it."""
+        position: i64 = self._history._window.covering(nak.psn)
+        if position < 0 or nak.sends > 1:
+            return False
+        entry: SentRow = entry_at(self._history._window, position)
+        resent_ns: i64 = nak.resent_ns if nak.resent else entry.time_ns
+        if entry.sends == 1:
+            if not self._history.gaps_passed and not nak.resent and not entry.state & SentState.SKIPPED:
+                return True
+            resent_ns = nak.time_ns  # the tap may have missed the resend
+        return 2 * (time_ns - resent_ns) < self._history.round_trip_ns()
+
+    def _close_overtaken(self, psn: i64) -> i64:
+        """The responder has reached this PSN. Where an earlier NAK's packet came alone, no resend is to come."""
+        dropped_unread: cython.bint = self._history._window.covering(psn) >= 0
+        kept: i64 = 0
         index: i64
         for index in range(self._open):
             nak: NakRow = self._nak(index)
-            # So does a lone packet and then a resend.
-            overtaken: cython.bint = resent and nak.filled != 0 and self._history.acked < nak.sent_until - 1
-            if nak.filled and not overtaken:
-                self._judge(nak, False, nak.filled_ns)
+            if nak.filled:
+                # A lone packet and then a NAK for one that came before it means that the others overtook it.
+                behind: cython.bint = psn == nak.psn + 1 or (dropped_unread and psn < nak.sent_until)
+                self._judge_filled(nak, behind)
             else:
-                self._judge(nak, overtaken, resend_ns if resent else nak.time_ns)
-            resend_ns = resend_ns and nak.time_ns  # the later NAKs waited within the same time
+                self._naks[kept] = self._naks[index]
+                kept += 1
+        self._open = kept
+        return 0
+
+    def _resend_came(self, psn: i64, time_ns: i64) -> i64:
+        kept: i64 = 0
+        index: i64
+        for index in range(self._open):
+            nak: NakRow = self._nak(index)
+            if nak.filled:  # so does a lone packet and then a resend
+                self._judge_filled(nak, psn == nak.psn or self._history.acked < nak.sent_until - 1)
+                continue
+            if not nak.resent:
+                nak.resent = 1
+                nak.resent_ns = time_ns
+                nak.lost_ns += self._stall_between(nak.time_ns, time_ns, nak.frame)
+                if self._open == 1 and not self.owed and not self._since_frame:
+                    waited_ns: i64 = time_ns - nak.time_ns
+                    self._quickest_resend_ns = min(self._quickest_resend_ns or waited_ns, waited_ns)
+            if nak.cause == Seen.LOST_AFTER_TAP:
+                self._naks[kept] = self._naks[index]
+                kept += 1
+            else:
+                self._judge(nak, False)
+        self._open = kept
+        if not self._since_frame:
+            self._since_ns, self._since_frame = time_ns, self._history.last_frame
+        return 0
+
+    def caught_up(self, time_ns: i64, resent: i64, left_out: i64) -> i64:
+        """The requester is back where it was, after a last run of `resent` packets that ended `left_out` short."""
+        if not self._since_frame:
+            return 0
+        if self._history.gaps_passed:
+            self.go_backs += resent > left_out and resent > 1
+        else:
+            self.go_backs += resent > 1 and not left_out
+            self.selections += left_out > 0 and self._history.acked < self._history.next_psn - left_out
+        lost_ns: i64 = self._stall_between(self._since_ns, time_ns, self._since_frame)
+        self._since_frame = 0
+        if self._open:
+            self._nak(self._open - 1).lost_ns += lost_ns
+        elif self._last_cause >= 0:
+            self._history.events.extend(self._last_cause, lost_ns)
+        return 0
+
+    def _close_all(self) -> i64:
+        index: i64
+        for index in range(self._open):
+            if self._nak(index).filled:
+                self._judge_filled(self._nak(index), False)
+            else:
+                self._judge(self._nak(index), False)
         self._open = 0
         return 0
 
-    def _judge(self, nak: NakRow, overtaken: cython.bint, end_ns: i64) -> i64:
-        lost_ns: i64 = max(0, end_ns - nak.time_ns)
-        self._history.events.add(
-            Seen.LATE_NAKED if overtaken else nak.cause, nak.frame, nak.time_ns, nak.psn, lost_ns, 0
-        )
-        return self._stall(0, nak.time_ns, nak.time_ns + lost_ns, nak.frame)
+    def _judge_filled(self, nak: NakRow, overtaken: cython.bint) -> i64:
+        overtaken = overtaken and nak.filled != Sending.AGAIN
+        self.selections += not overtaken
+        nak.lost_ns += self._stall_between(nak.time_ns, nak.filled_ns, nak.frame)
+        return self._judge(nak, overtaken)
+
+    def _judge(self, nak: NakRow, overtaken: cython.bint) -> i64:
+        self._last_cause = Seen.LATE_NAKED if overtaken else nak.cause
+        if nak.may_be_late and not overtaken:
+            self._history.events.add(Seen.MAYBE_LATE, nak.frame, nak.time_ns, nak.psn, 0, 0)
+        return self._history.events.add(self._last_cause, nak.frame, nak.time_ns, nak.psn, nak.lost_ns, 0)
+
+    def _stall_between(self, start_ns: i64, end_ns: i64, frame: i64) -> i64:
+        """Returns the part of that time which no earlier stall covers."""
+        if self._stalls_end:
+            start_ns = max(start_ns, min(self._counted_ns, end_ns))
+        end_ns = self._counted_ns = max(start_ns, end_ns)
+        last: i64 = self._stalls_end - STALL_BYTES
+        if last >= 0 and self._last_stall_end_ns == start_ns and self.stalls_complete:
+            put_le64(self._stalls, last + 16, end_ns)
+        else:
+            self._stall(0, start_ns, end_ns, frame)
+        self._last_stall_end_ns = end_ns
+        return end_ns - start_ns
 
     # Resends
 
@@ -156,7 +260,7 @@ class NakMatcher:
         waiting: cython.bint = False
         index: i64
         for index in range(self._open):
-            waiting = waiting or not self._nak(index).filled
+            waiting = waiting or not (self._nak(index).filled or self._nak(index).resent)
         if not waiting and self._history.acked >= self.nak_sent_until - 1 and psn > self.nak_psn:
             self.owed = 0
         if not self.owed or (not waiting and psn > self.nak_psn + 1):
@@ -171,7 +275,7 @@ class NakMatcher:
             return False
         if not self._prompted(psn):
             return False
-        self._close_all(True, time_ns)
+        self._resend_came(psn, time_ns)
         self._rewind_psn, self._rewind_progress_ns = psn, self._history.progress_ns
         self._rewind_frame, self._rewind_ns, self._rewind_responses = frame, time_ns, self._history.responses
         self._untold = True
@@ -205,6 +309,7 @@ class NakMatcher:
 
     def stall(self, kind: Literal["resend", "timeout", "rnr"], start_ns: i64, end_ns: i64, frame: i64) -> None:
         self._stall(STALL_KINDS.index(kind), start_ns, end_ns, frame)
+        self._counted_ns, self._last_stall_end_ns = end_ns, -1
 
     def out_of_sequence(self, frame: i64, time_ns: i64, psn: i64) -> None:
         self.take_nak(frame, time_ns, psn)
@@ -212,8 +317,17 @@ class NakMatcher:
     def prompted_by_nak(self, psn: i64) -> bool:
         return self._prompted(psn)
 
-    def close_naks(self, resend_ns: int | None) -> None:
-        self._close_all(resend_ns is not None, resend_ns or 0)
+    def resend_came(self, psn: i64, time_ns: i64) -> None:
+        self._resend_came(psn, time_ns)
+
+    def waited(self, what: i64, lost_ns: i64) -> None:
+        self._history.events.extend(what, lost_ns)
+
+    def close_naks(self) -> None:
+        self._close_all()
+
+    def round_trip_ns(self) -> int:
+        return self._history.round_trip_ns()
 
     def rewound(self, psn: i64) -> None:
         self._rewind_psn, self._rewind_progress_ns = psn, self._history.progress_ns

@@ -14,10 +14,8 @@ from rdmascope.wire.transport import AckKind, NakCode, rnr_wait_ns
 if TYPE_CHECKING:
     from rdmascope.transports.bth.sequence.sequence import Sequence
 
-# A resend that comes sooner than this was not set off by a timer.
-TIMER_FLOOR_NS = 1_000_000
-# A busy host may take this long over one round trip, so a repeat this late may still be a mere duplicate.
-DUPLICATE_NS = 3_000_000
+# A busy host may take this many of the shortest timers over one round trip, so a repeat may be a mere duplicate.
+DUPLICATE_TIMERS = 3
 LIVELOCK_REWINDS = 3
 
 _FATAL = {
@@ -34,6 +32,7 @@ class Rnr:
 
     psn: int
     frames: list[int]
+    request: Request | None
     count: int = 0
     echoes: int = 0  # sequence NAKs that only repeat them
     last_ns: int = 0
@@ -102,7 +101,7 @@ class ResendCauses(NakMatcher):
 
     def _not_ready(self, frame: int, time_ns: int, psn: int, wait_ns: int) -> None:
         if self.rnr is None or self.rnr.psn != psn:
-            self.rnr = Rnr(psn, [])
+            self.rnr = Rnr(psn, [], self._sequence.sent(psn))
         rnr = self.rnr
         rnr.count, rnr.last_ns, rnr.wait_ns, rnr.resent = rnr.count + 1, time_ns, wait_ns, False
         rnr.frames[FRAMES_KEPT - 1 :] = [frame]
@@ -124,13 +123,17 @@ class ResendCauses(NakMatcher):
     def is_duplicate(self, frame: int, time_ns: int, psn: int, quiet_ns: int) -> bool:
         """For a packet that is the same as the one before."""
         asked_for = (self.owed and psn <= self.nak_psn) or (self.rnr and not self.rnr.resent)
-        if asked_for or quiet_ns >= DUPLICATE_NS:
+        if asked_for or quiet_ns >= self._longest_duplicate_ns(psn):
             return False
         request = self._sequence.sent(psn)
         if request and request.span > max(request.answered, 1) and psn < self._sequence.acked < psn + request.span:
             return request.answered > self._sequence.acked - psn  # else a response is missing
         self._note(Seen.DUPLICATE, frame, time_ns, psn)
         return True
+
+    def _longest_duplicate_ns(self, psn: int) -> int:
+        timer_ns = self._sequence.shortest_timer_ns()
+        return DUPLICATE_TIMERS * timer_ns if self._sequence.responses and psn <= self._sequence.acked else timer_ns
 
     def resend_began(self, psn: int, frame: int, time_ns: int, quiet_ns: int) -> bool:
         """Returns whether the cause is known. If not, `resend_ended` follows."""
@@ -139,15 +142,15 @@ class ResendCauses(NakMatcher):
             self._close_timeouts(Seen.TIMEOUT)
         if self.rnr and not self.rnr.resent and sequence.acked < self.rnr.psn:
             self.rnr.resent = True
-            sequence.events.extend(Seen.RNR, min(max(0, time_ns - self.rnr.last_ns), 2**63 - 1))
+            self.waited(Seen.RNR, min(max(0, time_ns - self.rnr.last_ns), 2**63 - 1))
             self.stall("rnr", self.rnr.last_ns, time_ns, self.rnr.frames[-1])
-            self.close_naks(time_ns)
+            self.close_naks()
             return True
         if not sequence.reliable:
             self._unexplained = frame, time_ns, psn, 0
             return False
         if self.prompted_by_nak(psn):
-            self.close_naks(time_ns)
+            self.resend_came(psn, time_ns)
             self._count_rewind(psn, frame, time_ns, None)
             return True
         explained, request = True, sequence.sent(psn)
@@ -155,20 +158,20 @@ class ResendCauses(NakMatcher):
         if _wants_a_response(request) and psn < sequence.acked and sequence.responses:
             self._note(Seen.RESPONSE_LOST, frame, time_ns, psn, max(0, age_ns))
             self.stall("resend", time_ns - age_ns, time_ns, frame)
-        elif quiet_ns >= TIMER_FLOOR_NS:
+        elif quiet_ns >= sequence.shortest_timer_ns():
             self._timed_out(psn, frame, time_ns, max(quiet_ns, min(age_ns, time_ns - sequence.progress_ns)), request)
         else:
             self._unexplained, explained = (frame, time_ns, psn, age_ns), False
         self._count_rewind(psn, frame, time_ns, request)
         return explained
 
-    def resend_ended(self, length: int) -> None:
+    def resend_ended(self, length: int, is_new: bool) -> None:
         frame, time_ns, psn, age_ns = self._unexplained
-        if length == 1 or not self._sequence.reliable:
+        if (length == 1 and not is_new) or not self._sequence.reliable:
             self._note(Seen.DUPLICATE, frame, time_ns, psn)
             if self.stuck and self.stuck.rewinds == 1:
                 self._stuck = None
-        elif age_ns >= TIMER_FLOOR_NS and self._sequence.responses:
+        elif age_ns >= 4 * self._sequence.shortest_timer_ns() and self._sequence.responses:
             self._note(Seen.TIMEOUT, frame, time_ns, psn, age_ns, age_ns)
             self.stall("timeout", time_ns - age_ns, time_ns, frame)
         else:
@@ -223,6 +226,8 @@ class ResendCauses(NakMatcher):
             first = [request.frame] if request else []
             stuck = self._stuck = _Rewinds(psn, request, sequence.progress_ns, first, time_ns, responses=-1)
             self.rewound(psn)
+        elif time_ns - stuck.last_ns < self.round_trip_ns() and stuck.responses != sequence.responses:
+            return  # a repeated NAK drew it, before the last resend could arrive
         else:
             stuck.request = stuck.request or sequence.sent(psn)
             if self.naked and self.nak_psn == psn == self.nak_sent_until - 2:
@@ -238,7 +243,7 @@ class ResendCauses(NakMatcher):
             self._note(Seen.LIVELOCK, frame, time_ns, psn, 0, stuck)
 
     def finish(self) -> None:
-        self.close_naks(None)
+        self.close_naks()
         self._close_timeouts(Seen.TIMEOUT)
 
     def frozen(self) -> tuple[Events, Recovery]:
@@ -247,9 +252,10 @@ class ResendCauses(NakMatcher):
             events[Seen.LIVELOCK] = replace(livelock, example=self._frozen_rewinds(livelock.example))
         if rnr:
             pending = not rnr.resent and self._sequence.acked < rnr.psn
-            not_ready = NotReady(rnr.psn, tuple(rnr.frames), rnr.count, rnr.last_ns, rnr.wait_ns, pending)
+            not_ready = NotReady(rnr.psn, tuple(rnr.frames), rnr.count, rnr.last_ns, rnr.wait_ns, pending, rnr.request)
         stuck = self._frozen_rewinds(self.stuck) if self.stuck else None
-        return events, Recovery(stuck, not_ready, tuple(self.stalls), self.stalls_complete)
+        style = "selective repeat" if self.selections > self.go_backs else "go-back-N" if self.go_backs else None
+        return events, Recovery(stuck, not_ready, tuple(self.stalls), self.stalls_complete, style)
 
     def _frozen_rewinds(self, stuck: _Rewinds) -> Stuck:
         sequence = self._sequence

@@ -7,6 +7,7 @@ from enums.Flag cimport Flag
 from enums.NakCode cimport NakCode
 from enums.Role cimport Role
 from enums.Seen cimport Seen
+from enums.Sending cimport Sending
 from enums.SentState cimport SentState
 from enums.Shape cimport Shape
 from enums.Transport cimport Transport
@@ -30,9 +31,10 @@ cdef class Sequence(History):
     # The resend under way; its length is 0 when there is none.
     cdef i64 _run_length
     cdef bint _run_explained
+    cdef bint _run_is_new  # even one packet of it is no mere duplicate
 
     # Packets that filled gaps. The next request tells whether they were late, or began a resend.
-    cdef i64 _late_count, _late_psn, _late_end, _late_frame, _late_ns, _late_quiet
+    cdef i64 _late_count, _late_psn, _late_end, _late_frame, _late_ns, _late_quiet, _late_sending
 
     cdef i64 request(self, RecordRow packet) except -1 nogil
     cdef i64 _begin(self, RecordRow packet) except -1 nogil
@@ -40,6 +42,9 @@ cdef class Sequence(History):
     cdef bint _is_far(self, i64 psn) noexcept nogil
     cdef bint _starts_new_use(self, RecordRow packet, i64 psn) except -1 nogil
     cdef i64 _far_request(self, RecordRow packet, i64 psn) except -1 with gil
+    cdef i64 leap(self, RecordRow packet, i64 what, i64 missing) except -1
+    cdef bint _is_same_packet(self, RecordRow packet, SentRow entry) noexcept nogil
+    cdef i64 _resumes_by(self) noexcept nogil
     cdef i64 _fill_gap(self, RecordRow packet, i64 psn) except -1 nogil
     cdef i64 _repeat(self, RecordRow packet, i64 psn, i64 position) except -1 nogil
     cdef i64 _overlap(self, RecordRow packet, i64 psn) except -1 with gil
@@ -49,7 +54,7 @@ cdef class Sequence(History):
     cdef bint _resend_began(self, i64 psn, i64 frame, i64 time_ns, i64 quiet) except -1 with gil
     cdef i64 _note_late(self, RecordRow packet, i64 psn) except -1 nogil
     cdef i64 _settle_late(self) except -1 nogil
-    cdef i64 _settle(self) except -1 nogil
+    cdef i64 _settle(self, i64 time_ns) except -1 nogil
     cdef i64 _end_unexplained_resend(self) except -1 with gil
     cdef i64 answer(self, RecordRow packet, bint fresh) except -1 nogil
     cdef i64 _refused(self, RecordRow packet, i64 psn) except -1 nogil

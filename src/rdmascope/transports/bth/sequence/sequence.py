@@ -10,7 +10,7 @@ from rdmascope.transports.bth.sequence.resends import ResendCauses
 if not cython.compiled:
     from rdmascope.kernel.native import i64, unwrap_psn
     from rdmascope.tally.seen import Seen
-    from rdmascope.transports.bth.marks import Disposition, Flag, SentState, Shape
+    from rdmascope.transports.bth.marks import Disposition, Flag, Sending, SentState, Shape
     from rdmascope.transports.bth.records import RecordRow
     from rdmascope.transports.bth.sequence.history import History
     from rdmascope.transports.bth.sequence.window import SentRow, WindowBudget, entry_at
@@ -25,6 +25,8 @@ REUSE_SILENCE_NS: i64 = cython.declare(i64, 1_000_000)
 # The packets of one resend follow each other within this, even on a busy host.
 RESEND_GAP_NS: i64 = cython.declare(i64, 10_000_000)
 
+SAME_PACKET_NS: i64 = cython.declare(i64, 5_000_000)  # a busy host may store a copy this late
+
 SEQUENCE_NAK: i64 = cython.declare(i64, AckKind.NAK << 5 | NakCode.SEQUENCE)
 HARMED: i64 = cython.declare(i64, Flag.BAD_ICRC | Flag.TRIMMED)
 DOUBTFUL: i64 = cython.declare(i64, DOUBTFUL_FLAGS)
@@ -35,10 +37,11 @@ class Sequence(History):
 
     def __init__(self, budget: WindowBudget) -> None:
         super().__init__(budget)
-        self.closed = self.wants_repeated_acks = self._unsettled = self._run_explained = False
+        self.closed = self.wants_repeated_acks = self._unsettled = self._run_explained = self._run_is_new = False
         self.resend_causes: ResendCauses | None = None
         self.resent = self._port = self._run_length = 0
         self._late_count = self._late_psn = self._late_end = self._late_frame = self._late_ns = self._late_quiet = 0
+        self._late_sending = 0
         self._stray = -1
 
     # Requests
@@ -79,7 +82,7 @@ class Sequence(History):
         if self._is_far(psn):
             return self._far_request(packet, psn)
         if psn >= self.next_psn:
-            self._settle()
+            self._settle(packet.time_ns)
             if psn > self.next_psn:
                 self._role = -1
             self._count_next(packet)
@@ -123,21 +126,29 @@ class Sequence(History):
             self._stray = packet.psn
             self.count_new(packet)
             return Disposition.NEW
-        self._settle()
-        self.release_all(packet.time_ns)
-        if psn > self.next_psn:
-            self.events.note(Seen.PROBABLY_MISSED, packet.frame, packet.time_ns, psn, psn - 1 - self.next_psn)
-        self.events.retract(Seen.STRAY_ACK)  # they answered the packets that the capture missed
-        self.first_psn = self.next_psn = self._floor = psn
-        self.acked = psn - 1
-        self._stray = self._role = -1
+        self.leap(packet, Seen.PROBABLY_MISSED, psn - 1 - self.next_psn)
         self.count_new(packet)
         self._append(packet, psn)
         return Disposition.NEW
 
+    def leap(self, packet: RecordRow, what: i64, missing: i64) -> i64:
+        """The sequence goes on at this packet, far from where it was."""
+        psn: i64 = self.unwrapped(packet.psn)
+        self._settle(self.last_ns)
+        self.release_all(packet.time_ns)
+        if missing >= 0:
+            self.events.note(what, packet.frame, packet.time_ns, psn, missing)
+        self.events.retract(Seen.STRAY_ACK)  # they answered the packets that the capture missed
+        self.skipped_psns += max(psn, self.next_psn) - self.first_psn
+        self.first_psn = self.next_psn = self._floor = psn
+        self.acked = psn - 1
+        self._stray = self._role = -1
+        return 0
+
     def _fill_gap(self, packet: RecordRow, psn: i64) -> i64:
         if self._run_length and psn >= self._cursor:
             self._go_on_resending(psn, psn + self._span(packet))
+            self.events.add(Seen.REFILLED, packet.frame, packet.time_ns, psn, 1, 0)
         else:
             self._note_late(packet, psn)
         self._make_room()
@@ -159,10 +170,12 @@ class Sequence(History):
         if position >= 0:
             end = entry.psn + entry.span
             state = entry.state
-            if self._differs(entry, packet.shape, packet.address) and not (
+            if self._differs(entry, packet.shape, packet.address, psn) and not (
                 packet.flags & DOUBTFUL or state & SentState.DAMAGED
             ):
                 return self._overlap(packet, psn)
+            if entry.ip_id == packet.ip_id and self._is_same_packet(packet, entry):
+                return Disposition.COPY
         elif self._forgot_open:
             self.events.add(Seen.BEYOND_MEMORY, packet.frame, packet.time_ns, psn, 0, 0)
         self.resent += 1
@@ -170,20 +183,30 @@ class Sequence(History):
         soon: cython.bint = packet.time_ns - self.last_ns < REUSE_SILENCE_NS
         if state & SentState.SKIPPED and self.acked < psn < self._cursor and soon and not self._late_count:
             self._note_late(packet, psn)
-        elif self._run_length and (psn == self._cursor or (psn > self._cursor and self._run_explained)):
+        elif self._run_length and (
+            psn == self._cursor or (psn > self._cursor and (self._run_explained or self.gaps_passed))
+        ):
             self._settle_late()
             self._go_on_resending(psn, end)
         else:
             self._go_back(packet, psn, end)
 
         if position >= 0:
-            entry.sends = min(entry.sends + 1, 0xFFFF)
+            entry.sends = min(entry.sends + 1, 0xFF)
             entry.time_ns = packet.time_ns
             entry.frame = packet.frame
             entry.state = entry.state & ~(SentState.DAMAGED | SentState.SKIPPED) | SentState.DAMAGED * (
                 packet.flags & HARMED != 0
             )
         return Disposition.RESENT
+
+    def _is_same_packet(self, packet: RecordRow, entry: SentRow) -> cython.bint:
+        """With the IP identification of its first copy. A NAK or a silence still counts for more."""
+        if self.resend_causes is not None and (self.resend_causes.owed or self.resend_causes.rnr is not None):
+            return False
+        if self._run_length or packet.time_ns - entry.time_ns > SAME_PACKET_NS:
+            return False
+        return self._newest_id() >= 0
 
     def _overlap(self, packet: RecordRow, psn: i64) -> i64:
         self.events.note(Seen.OVERLAP, packet.frame, packet.time_ns, psn, 0, (packet.opcode, self.sent(psn), psn))
@@ -208,6 +231,7 @@ class Sequence(History):
         if self._late_count and psn >= self._late_end and quiet <= max(RESEND_GAP_NS, self._late_quiet):
             psn, frame, time_ns, quiet = self._late_psn, self._late_frame, self._late_ns, self._late_quiet
             length += self._late_count
+            self.events.add(Seen.REFILLED, frame, time_ns, psn, self._late_count, 0)
             self._late_count = 0
         self._settle_late()
         if self._run_length and not self._run_explained:
@@ -217,6 +241,7 @@ class Sequence(History):
         )
         self._run_explained = plain or self._resend_began(psn, frame, time_ns, quiet)
         self._run_length = length
+        self._run_is_new = self._newest_id() >= 0 or self.gaps_passed > 0
         self._cursor = end
         self._unsettled = True
         return 0
@@ -235,6 +260,10 @@ class Sequence(History):
             self._late_frame = packet.frame
             self._late_ns = packet.time_ns
             self._late_quiet = packet.time_ns - self.last_ns
+            newest: i64 = self._newest_id()
+            self._late_sending = Sending.UNKNOWN
+            if newest >= 0:
+                self._late_sending = Sending.FIRST if packet.ip_id - newest & 0x8000 else Sending.AGAIN
         self._late_count += 1
         self._late_end = psn + 1
         self._unsettled = True
@@ -244,17 +273,25 @@ class Sequence(History):
         """No resend followed the packets that filled gaps."""
         if self._late_count:
             # The responder may NAK them, and then the first packet that overtook them.
-            self._window.mark(self._late_psn, self._late_end + 1, SentState.DISORDERED)
-            if self.resend_causes is None or not self.resend_causes.claims_late(
-                self._late_psn, self._late_end, self._late_ns
+            if self._late_sending != Sending.AGAIN:
+                self._window.mark(self._late_psn, self._late_end + 1, SentState.DISORDERED)
+            what: i64 = Seen.RESENT_WITHOUT_NAK if self._late_sending == Sending.AGAIN else Seen.LATE
+            if self.resend_causes is not None and self.resend_causes.claims_late(
+                self._late_psn, self._late_end, self._late_ns, self._late_sending
             ):
-                self.events.add(Seen.LATE, self._late_frame, self._late_ns, self._late_psn, self._late_count, 0)
+                what = Seen.REFILLED
+            amount: i64 = 0 if what == Seen.RESENT_WITHOUT_NAK else self._late_count
+            self.events.add(what, self._late_frame, self._late_ns, self._late_psn, amount, 0)
             self._late_count = 0
         return 0
 
-    def _settle(self) -> i64:
+    def _settle(self, time_ns: i64) -> i64:
         """The requester has gone on to new PSNs."""
         self._settle_late()
+        if self._run_length and self._run_explained:
+            self.resend_causes.caught_up(
+                min(time_ns, self._resumes_by()), self._run_length, self.next_psn - self._cursor
+            )
         if self._run_length > 1:
             self._window.mark(self._cursor, self.next_psn, SentState.SKIPPED)
         if self._run_length and not self._run_explained:
@@ -263,8 +300,12 @@ class Sequence(History):
         self._unsettled = False
         return 0
 
+    def _resumes_by(self) -> i64:
+        """A longer pause after a resend is the application's own."""
+        return self.last_ns + self.round_trip_ns()
+
     def _end_unexplained_resend(self) -> i64:
-        self._judge().resend_ended(self._run_length)
+        self._judge().resend_ended(self._run_length, self._run_is_new)
         return 0
 
     # Responses
@@ -288,13 +329,19 @@ class Sequence(History):
                 self._fit_read(psn + 1)
             self._take_response(packet, psn)
         progress: cython.bint = self._acknowledge(psn, packet) > 0
+        if packet.length:
+            self.msn = packet.length & 0xFFFFFF
+        if self.resend_causes is not None and progress:
+            self.resend_causes.progressed(packet.time_ns)
         if self.wants_repeated_acks and (progress or packet.shape & Shape.ROLE == Role.ACK):
             self._after_timeout(packet, progress)
         return 0
 
     def _refused(self, packet: RecordRow, psn: i64) -> i64:
-        if self._acknowledge(psn - 1, packet) and self.wants_repeated_acks:
-            self._after_timeout(packet, True)
+        if self._acknowledge(psn - 1, packet) and self.resend_causes is not None:
+            self.resend_causes.progressed(packet.time_ns)
+            if self.wants_repeated_acks:
+                self._after_timeout(packet, True)
         if self._late_psn <= psn <= self._late_end:
             self._settle_late()
         if (
@@ -329,11 +376,12 @@ class Sequence(History):
         return self._judge().frozen()
 
     def finish(self, end_ns: i64) -> i64:
-        self._settle()
+        self._settle(self.last_ns)
         if self.resend_causes is not None:
             self._judge().finish()
         self.release_all(end_ns)
-        if self.requests and self.acked >= self.next_psn:
+        cut_off: cython.bint = self._acked_early and end_ns - self.progress_ns < REUSE_SILENCE_NS
+        if self.requests and self.acked >= self.next_psn and not cut_off:
             self.events.note(Seen.MISSED, self.last_frame, self.last_ns, self.acked, self.acked + 1 - self.next_psn)
         return self.free_window()
 

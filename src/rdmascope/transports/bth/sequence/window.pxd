@@ -15,7 +15,8 @@ cdef struct Sent:
     int32_t span  # the PSNs it uses
     int32_t answered  # of those, the ones whose READ or atomic response was seen
     uint16_t payload
-    uint16_t sends
+    uint16_t ip_id
+    uint8_t sends
     uint8_t opcode
     uint8_t shape
     uint8_t state  # of SentState

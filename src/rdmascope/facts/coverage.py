@@ -1,0 +1,52 @@
+"""How much of the traffic the capture holds, as the PSNs show."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rdmascope.facts.connection import Connection, RequestStream
+from rdmascope.facts.facts import Facts
+from rdmascope.facts.flows import FlowFacts
+from rdmascope.tally.evidence import NOTHING
+from rdmascope.tally.seen import Seen
+
+
+class Missed(NamedTuple):
+    """Packets of one stream that the network delivered and the capture lacks."""
+
+    requests: int
+    responses: int  # to READs
+
+
+def missed_of(stream: RequestStream) -> Missed:
+    requests, events = stream.requests, stream.requests.events
+    psns = events.get(Seen.MISSED, NOTHING).total + events.get(Seen.PROBABLY_MISSED, NOTHING).total
+    if psns and stream.backward and stream.backward.response_bytes > 16 * requests.payload_bytes:
+        # The gap of a READ that was missed has the PSNs of all its responses, whether those were captured or not.
+        return Missed(0, max(0, requests.psns - stream.backward.responses))
+    responses = events.get(Seen.MISSED_RESPONSES, NOTHING).total
+    return Missed(psns - responses, responses)
+
+
+def coverage(facts: Facts) -> float | None:
+    """None if no flow's PSNs were followed."""
+    flows = facts.connections.flows
+    if not (psns := int(np.maximum(flows["psns"], flows["sent"] - flows["resent"])[flows["psns"] > 0].sum())):
+        return None
+    blurred = facts.cases_by_connection(Seen.MISSED, Seen.PROBABLY_MISSED)
+    missed = sum(sum(missed_of(stream)) for connection in blurred if connection for stream in connection.streams)
+    return round(max(0.0, 1 - missed / psns), 6)
+
+
+def estimated_bytes(connection: Connection, flow: FlowFacts) -> int:
+    """Its payload, with the average for each packet that the capture missed."""
+    peer, estimate = connection.peer_of(flow), flow.payload_bytes
+    if not (flow.requests.events or (peer and peer.requests.events)):
+        return estimate
+    for stream in connection.streams:
+        if stream.forward is flow and flow.requests.sent:
+            captured = max(1, flow.requests.sent - flow.requests.resent)
+            estimate += missed_of(stream).requests * flow.requests.payload_bytes // captured
+        if stream.backward is flow and flow.responses:
+            estimate += missed_of(stream).responses * (flow.response_mtu or flow.response_bytes // flow.responses)
+    return estimate
