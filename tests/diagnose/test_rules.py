@@ -320,7 +320,7 @@ class TestConnections:
         assert (latency.median, latency.p99) == pytest.approx((599 * US, 1089 * US), rel=0.032)
 
     def test_read_data_counts_for_the_direction_it_travels(self):
-        asking, answering = report_of(capture(READ, *READ_DATA)).connections[0].directions
+        answering, asking = report_of(capture(READ, *READ_DATA)).connections[0].directions
         assert (asking.payload_bytes, answering.payload_bytes, asking.message_bytes.max) == (0, 2500, 2500)
         assert (asking.read_first_latency_ns.max, asking.read_latency_ns.max) == (100 * US, 300 * US)
         assert answering.goodput_bps == 2500 * 8 * SECOND // (300 * US)

@@ -17,6 +17,10 @@ def totals(report):
     return {name: report.totals[name] for name in ("connections", "messages", "payload_bytes")}
 
 
+def qpns(row):
+    return tuple(sorted(end.qpn for end in row.ends))
+
+
 def strike(network, segment, chosen, outcome=()):
     """The first copy of the packets that `chosen` picks meets this outcome."""
     network.fault = lambda packet, where: outcome if where == segment and not packet.copy and chosen(packet) else (0,)
@@ -38,9 +42,7 @@ def test_a_healthy_run_has_no_warning_and_exact_totals(seed, queue_pairs):
     assert faults(report) == {}
     assert totals(report) == network.truth
     assert report.totals["retransmitted_packets"] == 0
-    assert sorted((one.qpn, other.qpn) for one, other in (row.ends for row in report.connections)) == sorted(
-        qp.qpns for qp in network.queue_pairs
-    )
+    assert sorted(map(qpns, report.connections)) == sorted(qp.qpns for qp in network.queue_pairs)
 
 
 @given(seeds, st.integers(2, 6))
@@ -48,7 +50,7 @@ def test_connections_in_step_are_paired_rightly_or_not_at_all(seed, queue_pairs)
     network = Network(seed, queue_pairs=queue_pairs, in_step=True).run()
     report = report_of(pcap(network.tapped))
     assert set(faults(report)) <= {"ecmp-low-entropy"}
-    paired = {(row.ends[0].qpn, row.ends[1].qpn) for row in report.connections if row.paired_by}
+    paired = {qpns(row) for row in report.connections if row.paired_by}
     assert paired <= {qp.qpns for qp in network.queue_pairs}
     assert report.totals["payload_bytes"] == network.truth["payload_bytes"]
 
@@ -63,7 +65,7 @@ def test_a_lost_request_is_found_and_placed(seed, segment, queue_pairs):
     assert faults(report) == {"packet-loss": 1}
     loss = finding(report, "packet-loss")
     assert (loss.details["before_tap"], loss.details["after_tap"]) == (segment == "near", segment == "far")
-    assert report.connections[loss.connection - 1].ends[0].qpn == qp.qpns[0]
+    assert qpns(report.connections[loss.connection - 1]) == qp.qpns
     assert totals(report) == network.truth
 
 

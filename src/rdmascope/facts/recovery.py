@@ -78,3 +78,4 @@ class Recovery(NamedTuple):
     stalls: tuple[Stall, ...]  # the first few hundred
     stalls_complete: bool
     style: str | None = None  # "go-back-N" or "selective repeat", if its resends show one
+    tap_missed: bool = False  # the responder had packets that the capture lacked at that time

@@ -40,7 +40,13 @@ def _of(cases: list[Case], *kinds: Seen) -> list[Case]:
 
 def _tap_misses_packets(facts: Facts) -> bool:
     """On any connection: a mirror that drops does not choose."""
-    return bool(facts.cases(Seen.MISSED, Seen.PROBABLY_MISSED) or facts.capture.dropped)
+    recoveries = (stream.requests.recovery for _, stream in facts.troubled_streams)
+    missed = facts.cases(Seen.MISSED, Seen.PROBABLY_MISSED) or facts.capture.dropped
+    return bool(missed) or any(recovery and recovery.tap_missed for recovery in recoveries)
+
+
+def _is_blurred(facts: Facts) -> bool:
+    return facts.derived(_tap_misses_packets) or bool(facts.cases(Seen.COPY))
 
 
 def _lost_packets(facts: Facts, cases: list[Case], others: list[Case]) -> int:
@@ -60,6 +66,8 @@ def _doubt(facts: Facts, cases: list[Case], others: list[Case]) -> str | None:
         return " Packets of this connection were also reordered, so some of these may only have been late."
     if facts.derived(_tap_misses_packets):
         return " The capture has gaps of its own, so the place and the count are unsure."
+    if facts.cases(Seen.COPY):
+        return " The capture also repeats packets, so the count is unsure."
     if after and not before and after <= _count(others, Seen.MAYBE_LATE):
         return " A packet that only arrived late would look the same."
     return None if before or after else ""
@@ -127,7 +135,7 @@ def timeout(facts: Facts) -> Iterator[Finding]:
             f"{_timer_words(silence_ns)}. The last packet, its answer or a NAK was lost. "
             f"The waits add up to {duration(total_of(cases))}.",
             f"Capture at {receiver} too, and run rdmascope correlate on both files to see which packet vanished.",
-            confidence=Confidence.LIKELY if facts.derived(_tap_misses_packets) else Confidence.PROVED,
+            confidence=Confidence.LIKELY if facts.derived(_is_blurred) else Confidence.PROVED,
             silence_ns=silence_ns,
             time_lost_ns=total_of(cases),
         )
@@ -195,6 +203,8 @@ def reordering(facts: Facts) -> Iterator[Finding]:
         lost_ns = total_of([case for case in cases if case.what == Seen.LATE_NAKED])
         late = count_of(cases) - naks or naks
         outcome = "It drew no NAK, so the receiver accepts that, or only the capture changed the order."
+        if one_way := any(case.stream and not case.stream.requests.answers for case in cases):
+            outcome = "The capture lacks the other direction, so these may be retransmissions after a loss."
         if naks:
             outcome = f"The receiver took that for loss, and sent {counted(naks, 'NAK')}."
         finding = finding_from(
@@ -203,7 +213,9 @@ def reordering(facts: Facts) -> Iterator[Finding]:
             f"Packets {direction(facts, cases)} arrived out of order {times(late)}. {outcome}",
             "Check adaptive routing or packet spraying on the path against the QP's out-of-order setting.",
             severity=Severity.WARNING if naks else Severity.NOTE,
-            confidence=Confidence.PROVED if _count(cases, Seen.LATE) and not blurred else Confidence.LIKELY,
+            confidence=Confidence.PROVED
+            if _count(cases, Seen.LATE) and not (blurred or one_way)
+            else Confidence.LIKELY,
             naks=naks,
             time_lost_ns=lost_ns,
         )

@@ -61,10 +61,11 @@ def _retry_budget(facts: Facts, connection: Connection, stuck: Stuck, since_ns: 
     exchange = connection.exchange
     retries = exchange.value(Message.REQ, "retrcount") if exchange else None
     exponent = exchange.value(Message.REQ, "prim_localacktout") if exchange else None
-    if retries is None or not exponent:
+    if retries is None:
         return ""
-    timer_ns, waited_ns = timeout_ns(exponent), stuck.last_ns - since_ns
-    budget = f" The handshake allows {counted(retries, 'retry', 'retries')} of {duration(timer_ns)}"
+    timer_ns, waited_ns = timeout_ns(exponent) if exponent else 0, stuck.last_ns - since_ns
+    budget = f" The handshake allows {counted(retries, 'retry', 'retries')}"
+    budget += f" of {duration(timer_ns)}" if timer_ns else ""
     has_stopped = facts.capture.last_ns - stuck.last_ns > waited_ns / stuck.rewinds
     if stuck.silent_rewinds >= retries and waited_ns >= 0.9 * retries * timer_ns and has_stopped:
         return f"{budget}. They are exhausted, so the application got completion status 12."

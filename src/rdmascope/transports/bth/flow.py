@@ -139,7 +139,7 @@ class FlowState:
                 self._respond(packet)
             self._count(packet)
         if packet.flags & RARE:
-            if packet.flags & Flag.BAD_ICRC:
+            if packet.flags & (Flag.BAD_ICRC | Flag.OTHER_PORT):
                 self._note(Seen.BAD_ICRC, packet)
             if packet.flags & Flag.OTHER_PORT:
                 self.events.add(Seen.OTHER_PORT, packet.frame, packet.time_ns, packet.psn, 0, packet.port)

@@ -16,10 +16,10 @@ class Flag(IntEnum):
     PARTIAL = 1 << 9  # its extension headers are cut off, or its length is impossible
     TRIMMED = 1 << 10  # set by tracking: short, and in another class than its flow's other packets
     DC = 1 << 11  # its opcode is RD's
-    OTHER_PORT = 1 << 12  # its bad ICRC fits another UDP source port, which the record then has
+    OTHER_PORT = 1 << 12  # in place of BAD_ICRC: that fits another UDP source port, which the record then has
 
 
-RARE_FLAGS = Flag.BAD_ICRC | Flag.SHORT | Flag.TRIMMED | Flag.CE | Flag.BECN
+RARE_FLAGS = Flag.BAD_ICRC | Flag.OTHER_PORT | Flag.SHORT | Flag.TRIMMED | Flag.CE | Flag.BECN
 DOUBTFUL_FLAGS = Flag.BAD_ICRC | Flag.TRIMMED | Flag.PARTIAL  # such a packet's fields prove nothing
 
 

@@ -53,6 +53,7 @@ cdef class RecordMaker:
     cdef readonly KeyTable keys  # with tallies that tell whether the capture doubles a key's packets
     cdef RecentPacketTable _recent
     cdef i64 _last_nak
+    cdef i64 _lag_ns, _lags  # of the latest copy, and how many before it had the same
     cdef readonly i64 doublings  # keys that were found to be doubled, ever
     cdef bytearray _storage, _scratch_bytes
     cdef Bytes _scratch

@@ -51,6 +51,8 @@ HANDSHAKE_BYTES: i64 = cython.declare(i64, 256)  # a whole MAD
 SAMPLE: i64 = cython.declare(i64, 256)
 # So many copies, if they are over a quarter of the packets, are the capture's doing.
 MANY_COPIES: i64 = cython.declare(i64, 16)
+NEAR_NS: i64 = cython.declare(i64, 1000)  # no resend comes this soon
+OPENING_FRAMES: i64 = cython.declare(i64, 1 << 17)  # all are searched, as a second mirror may lag far behind
 NEAR_PSNS: i64 = cython.declare(i64, 8)
 SHORTEST_TIMER_NS: i64 = cython.declare(i64, 8192)
 RECENT_PACKETS: i64 = cython.declare(i64, 4096)
@@ -201,7 +203,7 @@ class RecordMaker:
     def __init__(self) -> None:
         self.keys = KeyTable()
         self._recent: RecentPacketTable = np.zeros(RECENT_PACKETS, RECENT_PACKET)
-        self._last_nak = self._held_end = self.doublings = 0
+        self._last_nak = self._held_end = self.doublings = self._lag_ns = self._lags = 0
         self._scratch_bytes = bytearray(512)
         self._scratch = whole(self._scratch_bytes)
         self._hold_in(bytearray(HANDSHAKE_BYTES))
@@ -271,7 +273,7 @@ class RecordMaker:
         if icrc == Check.BAD and found.fabric == Fabric.ROCE_V2:
             port: i64 = original_port(packet, found, self._scratch)
             if port:
-                record.flags |= Flag.OTHER_PORT
+                record.flags ^= Flag.OTHER_PORT | Flag.BAD_ICRC
                 record.port = port
         record.key = self.keys.number(packet, found, _read_transport(packet, bth, found, record))
         if found.mad >= 0:
@@ -293,7 +295,7 @@ class RecordMaker:
             key.scope = scope
             key.traits = Trait.SELF_ADDRESSED * _is_self_addressed(packet, found)
         searching: cython.bint = key.originals <= SAMPLE or key.repeated >= key.originals + 7 >> 3
-        if searching:
+        if searching or record.frame < OPENING_FRAMES:
             self._look_for_copy(record, key, _digest(packet, found, record, identity), identity)
         elif identity == key.last_identity or (identity - key.last_identity & 0x800000 and self._is_calm(record)):
             record.flags |= Flag.REPEAT * (identity == key.last_identity)
@@ -340,11 +342,24 @@ class RecordMaker:
         # NAKs and CNPs repeat unchanged by design, and so does a packet that a NAK asked for.
         by_design: cython.bint = _is_refusal(record) or record.shape & Shape.ROLE == Role.CNP
         unprompted: cython.bint = self._last_nak < seen.frame and not by_design
-        if seen.digest == digest and age <= LATE_COPY_NS and (not seen.copies or (unprompted and age <= 20 * COPY_NS)):
+        usual_lag: cython.bint = self._lag_ns - (self._lag_ns >> 3) <= age <= self._lag_ns + (self._lag_ns >> 3)
+        is_copy: cython.bint = seen.digest == digest and age <= LATE_COPY_NS
+        if is_copy and not seen.counted and not by_design and self._last_nak > seen.frame:
+            is_copy = age <= 2 * self._lag_ns + NEAR_NS
+        if is_copy and (not seen.copies or (unprompted and age <= 20 * COPY_NS)):
             record.flags |= Flag.REPEAT
-            # A sender that goes back does not alternate between old packets and new ones, as two mirrors do.
-            alternates: cython.bint = identity != key.last_identity and not key.traits & Trait.WAS_COPY
-            if not seen.copies and (seen.counted or (unprompted and (age <= COPY_NS or alternates))):
+            # A sender that goes back sends a run of old packets. Mirrors alternate them with new ones, and repeat ACKs.
+            at_once: cython.bint = identity == key.last_identity
+            alternates: cython.bint = not key.traits & Trait.WAS_COPY or (
+                record.shape & Shape.ROLE == Role.ACK and not at_once
+            )
+            is_evidence: cython.bint = unprompted and (age <= COPY_NS if at_once else alternates)
+            if not seen.copies and (seen.counted or is_evidence or (usual_lag and self._lags > 2)):
+                self._lags = self._lags + 1 if usual_lag else 0
+                self._lag_ns = age
+                if key.originals > SAMPLE and key.repeated < key.originals >> 4:  # what went before no longer counts
+                    key.originals = 2 * MANY_COPIES
+                    key.repeated = 0
                 key.repeated += 1
                 if key.repeated >= MANY_COPIES and key.repeated > key.originals >> 2 and not key.traits & Trait.DOUBLED:
                     key.traits |= Trait.DOUBLED

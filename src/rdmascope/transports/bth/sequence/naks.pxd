@@ -18,7 +18,7 @@ cdef struct Nak:
     int64_t resent_ns
     int64_t lost_ns
     int32_t filled  # if the missing packet came alone, at that time, a Sending: FIRST unless it is surely a resend
-    int32_t resent  # 1 once the requester has gone back, at that time
+    int32_t resent  # 1 once the requester has gone back, at that time; or if the packet came as late as a resend would
     int32_t sends  # of its packet, until the NAK
     int32_t may_be_late
     int32_t cause  # a Seen
@@ -67,6 +67,7 @@ cdef class NakMatcher:
     cdef i64 _judge_filled(self, NakRow nak, bint overtaken) except -1 nogil
     cdef i64 _judge(self, NakRow nak, bint overtaken) except -1 nogil
     cdef i64 _stall_between(self, i64 start_ns, i64 end_ns, i64 frame) except? -1 nogil
+    cdef bint asks_anew(self, i64 psn) except -1 nogil
     cdef bint _prompted(self, i64 psn) except -1 nogil
     cdef bint take_plain_resend(self, i64 psn, i64 frame, i64 time_ns) except -1 nogil
     cdef i64 _stall(self, i64 kind, i64 start_ns, i64 end_ns, i64 frame) except -1 nogil

@@ -27,6 +27,7 @@ MAX_STALLS = 256
 STALL_KINDS = ("resend", "timeout", "rnr")
 
 MAX_OPEN_NAKS: i64 = cython.declare(i64, 64)
+NEAR_NS: i64 = cython.declare(i64, 1000)  # no resend follows its NAK this soon
 STALL_BYTES: i64 = cython.declare(i64, 32)
 ALL_STALL_BYTES: i64 = cython.declare(i64, STALL_BYTES * MAX_STALLS)
 
@@ -104,7 +105,7 @@ class NakMatcher:
         entry: SentRow = entry_at(self._history._window, position)
         if entry.state & SentState.DISORDERED:
             return Seen.LATE_NAKED
-        if entry.state & SentState.SKIPPED:
+        if entry.state & SentState.SKIPPED and self.selections <= self.go_backs:
             return Seen.LOST_BEFORE_TAP
         return Seen.DAMAGE_NAKED if entry.state & SentState.DAMAGED else Seen.LOST_AFTER_TAP
 
@@ -115,10 +116,9 @@ class NakMatcher:
         for index in range(self._open):
             nak: NakRow = self._nak(index)
             if first <= nak.psn < end:
-                had_time: cython.bint = 0 < 4 * self._quickest_resend_ns <= 5 * (time_ns - nak.time_ns)
-                nak.filled = Sending.FIRST
-                if sending == Sending.AGAIN or (sending == Sending.UNKNOWN and had_time):
-                    nak.filled = Sending.AGAIN
+                waited_ns: i64 = time_ns - nak.time_ns
+                nak.filled = Sending.AGAIN if sending == Sending.AGAIN and waited_ns >= NEAR_NS else Sending.FIRST
+                nak.resent = sending == Sending.UNKNOWN and 0 < 4 * self._quickest_resend_ns <= 5 * waited_ns
                 nak.filled_ns = time_ns
                 nak.filled_end = end
                 return True
@@ -139,6 +139,8 @@ class NakMatcher:
                     self._history._window.mark(nak.psn + 1, nak.psn + 2, SentState.DISORDERED)
                 self._judge(nak, overtaken)
             else:
+                if nak.psn <= self._history.acked and self._history._window.covering(nak.psn) < 0:
+                    self._history.gaps_passed += nak.psn >= self._history._floor
                 self._naks[kept] = self._naks[index]
                 kept += 1
         self._open = kept
@@ -155,7 +157,9 @@ class NakMatcher:
             if not self._history.gaps_passed and not nak.resent and not entry.state & SentState.SKIPPED:
                 return True
             resent_ns = nak.time_ns  # the tap may have missed the resend
-        return 2 * (time_ns - resent_ns) < self._history.round_trip_ns()
+        return (2 if self._history.ack_latency.count >= 8 else 8) * (
+            time_ns - resent_ns
+        ) < self._history.round_trip_ns()
 
     def _close_overtaken(self, psn: i64) -> i64:
         """The responder has reached this PSN. Where an earlier NAK's packet came alone, no resend is to come."""
@@ -164,10 +168,9 @@ class NakMatcher:
         index: i64
         for index in range(self._open):
             nak: NakRow = self._nak(index)
-            if nak.filled:
+            if nak.filled and (dropped_unread or psn >= nak.sent_until or nak.filled == Sending.AGAIN or nak.resent):
                 # A lone packet and then a NAK for one that came before it means that the others overtook it.
-                behind: cython.bint = psn == nak.psn + 1 or (dropped_unread and psn < nak.sent_until)
-                self._judge_filled(nak, behind)
+                self._judge_filled(nak, psn < nak.sent_until and not nak.resent)
             else:
                 self._naks[kept] = self._naks[index]
                 kept += 1
@@ -180,13 +183,13 @@ class NakMatcher:
         for index in range(self._open):
             nak: NakRow = self._nak(index)
             if nak.filled:  # so does a lone packet and then a resend
-                self._judge_filled(nak, psn == nak.psn or self._history.acked < nak.sent_until - 1)
+                self._judge_filled(nak, psn == nak.psn or (self._history.acked < nak.sent_until - 1 and not nak.resent))
                 continue
             if not nak.resent:
                 nak.resent = 1
                 nak.resent_ns = time_ns
                 nak.lost_ns += self._stall_between(nak.time_ns, time_ns, nak.frame)
-                if self._open == 1 and not self.owed and not self._since_frame:
+                if self._open == 1 and not self.owed and not self._since_frame and time_ns - nak.time_ns >= NEAR_NS:
                     waited_ns: i64 = time_ns - nak.time_ns
                     self._quickest_resend_ns = min(self._quickest_resend_ns or waited_ns, waited_ns)
             if nak.cause == Seen.LOST_AFTER_TAP:
@@ -203,11 +206,9 @@ class NakMatcher:
         """The requester is back where it was, after a last run of `resent` packets that ended `left_out` short."""
         if not self._since_frame:
             return 0
-        if self._history.gaps_passed:
-            self.go_backs += resent > left_out and resent > 1
-        else:
-            self.go_backs += resent > 1 and not left_out
-            self.selections += left_out > 0 and self._history.acked < self._history.next_psn - left_out
+        self.go_backs += resent > max(left_out, 1)
+        if left_out >= resent and not self._history.gaps_passed:
+            self.selections += self._history.acked < self._history.next_psn - left_out
         lost_ns: i64 = self._stall_between(self._since_ns, time_ns, self._since_frame)
         self._since_frame = 0
         if self._open:
@@ -228,7 +229,7 @@ class NakMatcher:
 
     def _judge_filled(self, nak: NakRow, overtaken: cython.bint) -> i64:
         overtaken = overtaken and nak.filled != Sending.AGAIN
-        self.selections += not overtaken
+        self.selections += not overtaken and not self._history.gaps_passed
         nak.lost_ns += self._stall_between(nak.time_ns, nak.filled_ns, nak.frame)
         return self._judge(nak, overtaken)
 
@@ -252,6 +253,13 @@ class NakMatcher:
         return end_ns - start_ns
 
     # Resends
+
+    def asks_anew(self, psn: i64) -> cython.bint:
+        """Whether the latest NAK is for this PSN, and has had no resend."""
+        if not self._open or not self.owed:
+            return False
+        nak: NakRow = self._nak(self._open - 1)
+        return nak.psn == psn and not (nak.resent or nak.filled)
 
     def _prompted(self, psn: i64) -> cython.bint:
         """Whether a NAK asked for a resend from this PSN."""

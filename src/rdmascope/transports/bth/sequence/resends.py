@@ -255,7 +255,9 @@ class ResendCauses(NakMatcher):
             not_ready = NotReady(rnr.psn, tuple(rnr.frames), rnr.count, rnr.last_ns, rnr.wait_ns, pending, rnr.request)
         stuck = self._frozen_rewinds(self.stuck) if self.stuck else None
         style = "selective repeat" if self.selections > self.go_backs else "go-back-N" if self.go_backs else None
-        return events, Recovery(stuck, not_ready, tuple(self.stalls), self.stalls_complete, style)
+        return events, Recovery(
+            stuck, not_ready, tuple(self.stalls), self.stalls_complete, style, self._sequence.gaps_passed > 0
+        )
 
     def _frozen_rewinds(self, stuck: _Rewinds) -> Stuck:
         sequence = self._sequence

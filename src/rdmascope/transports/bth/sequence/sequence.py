@@ -25,6 +25,7 @@ REUSE_SILENCE_NS: i64 = cython.declare(i64, 1_000_000)
 # The packets of one resend follow each other within this, even on a busy host.
 RESEND_GAP_NS: i64 = cython.declare(i64, 10_000_000)
 
+ONE_WAY: i64 = cython.declare(i64, 64)  # requests with no response, after which none is to come
 SAME_PACKET_NS: i64 = cython.declare(i64, 5_000_000)  # a busy host may store a copy this late
 
 SEQUENCE_NAK: i64 = cython.declare(i64, AckKind.NAK << 5 | NakCode.SEQUENCE)
@@ -275,12 +276,15 @@ class Sequence(History):
             # The responder may NAK them, and then the first packet that overtook them.
             if self._late_sending != Sending.AGAIN:
                 self._window.mark(self._late_psn, self._late_end + 1, SentState.DISORDERED)
-            what: i64 = Seen.RESENT_WITHOUT_NAK if self._late_sending == Sending.AGAIN else Seen.LATE
+            what: i64 = Seen.LATE
+            amount: i64 = self._late_count
+            nak_may_be_unseen: cython.bint = self.gaps_passed > 0 or (not self.responses and self.requests > ONE_WAY)
             if self.resend_causes is not None and self.resend_causes.claims_late(
                 self._late_psn, self._late_end, self._late_ns, self._late_sending
             ):
                 what = Seen.REFILLED
-            amount: i64 = 0 if what == Seen.RESENT_WITHOUT_NAK else self._late_count
+            elif self._late_sending == Sending.AGAIN and nak_may_be_unseen:
+                what, amount = Seen.RESENT_WITHOUT_NAK, 0
             self.events.add(what, self._late_frame, self._late_ns, self._late_psn, amount, 0)
             self._late_count = 0
         return 0
