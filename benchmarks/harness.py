@@ -1,4 +1,7 @@
-"""Times whole commands, start-up included. A module in jobs/ has `run(bench)`, which yields `Row`s."""
+"""Times whole commands, start-up included. A module in jobs/ has `run(bench)`, which yields `Row`s.
+
+One whose parts can run alone names them in `CASES`, and asks `bench.wants`.
+"""
 
 import json
 import os
@@ -6,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,6 +62,10 @@ class Bench:
     work: Path
     scale: float  # 1 is the published size
     repeats: int
+    cases: Collection[str] = ()  # of a job that lists `CASES`; none means all
+
+    def wants(self, case: str) -> bool:
+        return not self.cases or case in self.cases
 
     def count(self, published: int) -> int:
         return max(1, round(published * self.scale))

@@ -17,18 +17,24 @@ from harness import RDMASCOPE, Bench, Row, check
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests/capture"))
 import rigs
 
-SENT = 10_000_000
+CASES = ("steady", "burst", "verbs")
+SENT, BURST = 10_000_000, 500_000
+SHARE_OF_TCPDUMP = 0.8
 DISTINCT = 20_000
 BUFFER_KIB = 65_536  # rdmascope's default; tcpdump gets the same
 
 
 def run(bench: Bench) -> Iterator[Row]:
     sample, _ = bench.synthetic(DISTINCT)
-    yield from _interface(bench, sample, bench.count(SENT))
-    yield _verbs(bench, sample, bench.count(SENT))
+    if bench.wants("steady"):
+        yield from _interface(bench, sample, bench.count(SENT), "")
+    if bench.wants("burst"):
+        yield from _interface(bench, sample, bench.count(BURST), "a burst of ")
+    if bench.wants("verbs"):
+        yield _verbs(bench, sample, bench.count(SENT))
 
 
-def _interface(bench: Bench, sample: Path, sent: int) -> Iterator[Row]:
+def _interface(bench: Bench, sample: Path, sent: int, kind: str) -> Iterator[Row]:
     replay, out = rigs.build_replay(bench.work), bench.work / "captured.pcap"
     with rigs.veth_pair() as enter:
         if not enter or os.geteuid():
@@ -57,12 +63,12 @@ def _interface(bench: Bench, sample: Path, sent: int) -> Iterator[Row]:
             our_ns, their_ns = (min(cpu for cpu, _ in runs) for runs in (ours, theirs))
             our_drops, their_drops = (sum(dropped for _, dropped in runs) for runs in (ours, theirs))
             yield Row(
-                f"capture {sent:,} packets, {job}",
+                f"capture {kind}{sent:,} packets, {job}",
                 f"{our_ns:.0f} ns CPU a packet, {our_drops:,} dropped",
                 f"tcpdump -w: {their_ns:.0f} ns, {their_drops:,} dropped",
-                f"{their_ns / our_ns:.3g}x",
-                "1x; no drop where tcpdump has none",
-                our_ns <= their_ns and (not our_drops or bool(their_drops)),
+                f"{our_ns / their_ns:.2f} of its CPU",
+                f"at most {SHARE_OF_TCPDUMP}; no drop where tcpdump has none",
+                our_ns <= SHARE_OF_TCPDUMP * their_ns and (not our_drops or bool(their_drops)),
             )
 
 

@@ -33,35 +33,25 @@ def beside_tshark(
     return [*others, run.scaled((start_up.seconds + (run.seconds - start_up.seconds) * factor) / run.seconds)]
 
 
-def run(bench: Bench) -> Iterator[Row]:
+def _inputs(bench: Bench) -> tuple[Path, dict[str, int], Path, float]:
+    """The capture and its counts; a shorter one for tshark, and how many times shorter."""
     path, truth = bench.synthetic(bench.count(10_000_000), *LOSS)
-    tenth, _ = bench.synthetic(bench.count(1_000_000), *LOSS)
     short, short_truth = bench.synthetic(bench.count(300_000), *LOSS)
-    factor = truth["packets"] / short_truth["packets"]
+    return path, truth, short, truth["packets"] / short_truth["packets"]
 
+
+def _memory(job: str, *timings: Timing) -> Row:
+    peak = max(timing.peak_mb for timing in timings)
+    return Row(f"{job}, peak memory", f"{peak:.0f} MB", floor=f"{MEMORY_MB} MB", met=peak <= MEMORY_MB)
+
+
+def _analyze(bench: Bench) -> Iterator[Row]:
+    path, truth, short, factor = _inputs(bench)
     check_report(bench.time([*RDMASCOPE, "analyze", path, "--json"], keep_output=True, repeats=1).output, truth)
     analyze, peer = beside_tshark(bench, [[*RDMASCOPE, "analyze", path]], short, factor, "-q", "-z", "io,stat,0")
-    yield versus("`analyze`", analyze, "`tshark -q -z io,stat,0`", peer, floor=40)
-
-    counters = [*RDMASCOPE, "dump", path, "--count", "-Y", NAKS], ["tcpdump", "--count", "-r", path, NAKS_IN_BPF]
-    count, tcpdump, peer = beside_tshark(bench, counters, short, factor, "-Y", NAKS, keep_output=True)
-    check("matches", int(count.output), truth["naks"])
-    check("tcpdump's matches", int(tcpdump.output.split()[0]), truth["naks"])
-    yield versus("`dump -Y --count`", count, "`tshark -Y`", peer, floor=100)
-    yield versus("The same", count, "tcpdump's BPF", tcpdump, floor=1)
-
-    columns = [word for field in FIELDS for word in ("-e", field)]
-    exporters = [*RDMASCOPE, "dump", short, *columns], ["tshark", "-n", "-r", short, "-c5000", "-Tfields", *columns]
-    rows, tshark_rows = (run.output.splitlines() for run in bench.in_turns(*exporters, keep_output=True, repeats=1))
-    check("exported PSNs", [row.split()[2] for row in rows[:5000]], [row.split()[2] for row in tshark_rows])
-    check("lines", bench.time([*RDMASCOPE, "dump", short], keep_output=True, repeats=1).output.count("\n"), len(rows))
-    lines, peer = beside_tshark(bench, [[*RDMASCOPE, "dump", path]], short, factor)
-    yield versus("`dump`", lines, "tshark's lines", peer, floor=15)
-    export, peer = beside_tshark(bench, [[*RDMASCOPE, "dump", path, *columns]], short, factor, "-Tfields", *columns)
-    yield versus("`dump -e`, three fields", export, "`tshark -T fields`", peer, floor=50)
-
-    peak = max(timing.peak_mb for timing in (analyze, count, lines, export))
-    yield Row("Peak memory of those", f"{peak:.0f} MB", floor=f"{MEMORY_MB} MB", met=peak <= MEMORY_MB)
+    yield versus("`analyze`", analyze, "`tshark -q -z io,stat,0`", peer, floor=100)
+    yield _memory("`analyze`", analyze)
+    tenth, _ = bench.synthetic(bench.count(1_000_000), *LOSS)
     smaller = bench.time([*RDMASCOPE, "analyze", tenth])
     growth, swelling = analyze.seconds / smaller.seconds, analyze.peak_mb / smaller.peak_mb
     yield Row(
@@ -72,7 +62,43 @@ def run(bench: Bench) -> Iterator[Row]:
         met=growth <= 12 and swelling <= 1.2,
     )
 
+
+def _filter(bench: Bench) -> Iterator[Row]:
+    path, truth, short, factor = _inputs(bench)
+    counters = [*RDMASCOPE, "dump", path, "--count", "-Y", NAKS], ["tcpdump", "--count", "-r", path, NAKS_IN_BPF]
+    count, tcpdump, peer = beside_tshark(bench, counters, short, factor, "-Y", NAKS, keep_output=True)
+    check("matches", int(count.output), truth["naks"])
+    check("tcpdump's matches", int(tcpdump.output.split()[0]), truth["naks"])
+    yield versus("`dump -Y --count`", count, "`tshark -Y`", peer, floor=100)
+    yield versus("`dump -Y --count`, beside BPF", count, "tcpdump's BPF", tcpdump, floor=1)
+    yield _memory("`dump -Y --count`", count)
+
+
+def _text(bench: Bench) -> Iterator[Row]:
+    path, _, short, factor = _inputs(bench)
+    columns = [word for field in FIELDS for word in ("-e", field)]
+    exporters = [*RDMASCOPE, "dump", short, *columns], ["tshark", "-n", "-r", short, "-c5000", "-Tfields", *columns]
+    rows, tshark_rows = (run.output.splitlines() for run in bench.in_turns(*exporters, keep_output=True, repeats=1))
+    check("exported PSNs", [row.split()[2] for row in rows[:5000]], [row.split()[2] for row in tshark_rows])
+    check("lines", bench.time([*RDMASCOPE, "dump", short], keep_output=True, repeats=1).output.count("\n"), len(rows))
+    lines, peer = beside_tshark(bench, [[*RDMASCOPE, "dump", path]], short, factor)
+    yield versus("`dump`", lines, "tshark's lines", peer, floor=15)
+    export, peer = beside_tshark(bench, [[*RDMASCOPE, "dump", path, *columns]], short, factor, "-Tfields", *columns)
+    yield versus("`dump -e`, three fields", export, "`tshark -T fields`", peer, floor=50)
+    yield _memory("`dump` and `dump -e`", lines, export)
+
+
+def _start_up(bench: Bench) -> Iterator[Row]:
     small = LAB / "rping_v4.pcap"
     for command, options in (("analyze", ("-q", "-z", "io,stat,0")), ("dump", ())):
         ours, peer = bench.in_turns([*RDMASCOPE, command, small], ["tshark", "-n", "-r", small, *options], repeats=11)
-        yield versus(f"`{command}`, 53 packets", ours, "tshark", peer, floor=1)
+        yield versus(f"`{command}`, 53 packets", ours, "tshark", peer, floor=2 if command == "analyze" else 1)
+
+
+CASES = {"analyze": _analyze, "filter": _filter, "text": _text, "start-up": _start_up}
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    for name, case in CASES.items():
+        if bench.wants(name):
+            yield from case(bench)

@@ -4,9 +4,11 @@ import struct
 import subprocess
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from harness import RDMASCOPE, Bench, Row, versus
+from harness import RDMASCOPE, Bench, Row, Timing, check, versus
 from jobs.core import LOSS, beside_tshark, check_report
 
 
@@ -33,32 +35,77 @@ def _convert(*command: str | Path) -> None:
     subprocess.run(command, check=True)
 
 
+# A title, the published number of packets, the file's ending, how to make it, and the floor against tshark.
 _KINDS = {
-    "pcapng": ("pcapng", lambda source, out: _convert("editcap", "-F", "pcapng", source, out)),
-    "pcap in zstd": ("pcap.zst", lambda source, out: _convert("zstd", "-q", source, "-o", out)),
-    "InfiniBand in ERF": ("erf.pcap", _as_infiniband),
+    "pcapng": ("pcapng", 3_000_000, "pcapng", lambda old, new: _convert("editcap", "-F", "pcapng", old, new), None),
+    "zstd": ("pcap in zstd", 3_000_000, "pcap.zst", lambda old, new: _convert("zstd", "-q", old, "-o", new), None),
+    "erf": ("InfiniBand in ERF", 10_000_000, "erf.pcap", _as_infiniband, 25),
 }
+CASES = (*_KINDS, "icrc", "hex")
+TIMES_CAT = 2.5
 
 
-def _row(bench: Bench, job: str, path: Path, truth: dict[str, int], short: Path, short_packets: int) -> Row:
+def _timed(bench: Bench, path: Path, truth: dict[str, int], short: Path, short_packets: int) -> list[Timing]:
+    """Of rdmascope, cat and tshark."""
     check_report(bench.time([*RDMASCOPE, "analyze", path, "--json"], keep_output=True, repeats=1).output, truth)
-    factor = truth["packets"] / short_packets
-    ours, cat, peer = beside_tshark(
-        bench, [[*RDMASCOPE, "analyze", path], ["cat", path]], short, factor, "-q", "-z", "io,stat,0"
+    commands = [[*RDMASCOPE, "analyze", path], ["cat", path]]
+    return beside_tshark(bench, commands, short, truth["packets"] / short_packets, "-q", "-z", "io,stat,0")
+
+
+def _converted(bench: Bench, kind: str) -> Row:
+    title, packets, ending, make, floor = _KINDS[kind]
+    (source, truth), (short, short_truth) = (bench.synthetic(bench.count(n), *LOSS) for n in (packets, 100_000))
+    path, shorter = (bench.made(f"{plain.stem}.{ending}", partial(make, plain)) for plain in (source, short))
+    ours, cat, peer = _timed(bench, path, truth, shorter, short_truth["packets"])
+    row = versus(f"{title}, {truth['packets']:,} packets", ours, "tshark", peer, floor)
+    return replace(row, peer=f"{row.peer}; cat: {cat.seconds:.2f} s")
+
+
+def _whole_packets(bench: Bench) -> Row:
+    whole = (*LOSS, "--snaplen", "65535", "--mtu", "4096")
+    (path, truth), (short, short_truth) = (bench.synthetic(bench.count(n), *whole) for n in (400_000, 40_000))
+    ours, cat, peer = _timed(bench, path, truth, short, short_truth["packets"])
+    row = versus(
+        f"Whole packets of 4,096 bytes, every ICRC checked, {truth['packets']:,} packets", ours, "tshark", peer
     )
-    row = versus(f"{job}, {truth['packets']:,} packets", ours, "tshark", peer)
-    return Row(row.job, row.ours, f"{row.peer}; cat: {cat.seconds:.2f} s", row.result)
+    ratio = ours.seconds / cat.seconds
+    return replace(
+        row,
+        peer=f"{row.peer}; cat: {cat.seconds:.2f} s",
+        result=f"{row.result}; {ratio:.2g} times cat's time",
+        floor=f"{TIMES_CAT} times cat's time",
+        met=ratio <= TIMES_CAT,
+    )
+
+
+def _as_hex(source: Path, path: Path) -> None:
+    """As `tshark -x` prints it, under a line with the time. Both rdmascope and text2pcap read that."""
+    raw, at = source.read_bytes(), 24
+    shown = bytes(code if 32 <= code < 127 else ord(".") for code in range(256))
+    with path.open("w") as out:
+        while at < len(raw):
+            seconds, nanoseconds, captured, _ = struct.unpack_from("<IIII", raw, at)
+            frame, at = raw[at + 16 : at + 16 + captured], at + 16 + captured
+            out.write(f"{seconds}.{nanoseconds:09}\n")
+            for offset in range(0, captured, 16):
+                row = frame[offset : offset + 16]
+                out.write(f"{offset:04x}  {row.hex(' '):47}   {row.translate(shown).decode()}\n")
+            out.write("\n")
+
+
+def _hex_dump(bench: Bench) -> Row:
+    source, truth = bench.synthetic(max(10_000, bench.count(100_000)), *LOSS)
+    path = bench.made(f"{source.stem}.txt", partial(_as_hex, source))
+    both = 'set -o pipefail; text2pcap -q -a -t %s.%f "$0" - | tshark -n -r - -q -z io,stat,0'
+    ours, peer = bench.in_turns([*RDMASCOPE, "analyze", path, "--json"], ["bash", "-c", both, path], keep_output=True)
+    check_report(ours.output, truth)
+    check("tshark's count", f" {truth['packets']} " in peer.output, True)
+    return versus(f"A hex dump as text, {truth['packets']:,} packets", ours, "text2pcap into tshark", peer, floor=1)
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    (source, truth), (short, short_truth) = (bench.synthetic(bench.count(n), *LOSS) for n in (3_000_000, 100_000))
-    for job, (suffix, make) in _KINDS.items():
-        path, shorter = (
-            bench.made(f"{plain.stem}.{suffix}", lambda out, plain=plain, make=make: make(plain, out))
-            for plain in (source, short)
-        )
-        yield _row(bench, job, path, truth, shorter, short_truth["packets"])
-
-    whole = (*LOSS, "--snaplen", "65535", "--mtu", "4096")
-    (path, truth), (short, short_truth) = (bench.synthetic(bench.count(n), *whole) for n in (400_000, 40_000))
-    yield _row(bench, "Whole packets of 4,096 bytes, every ICRC checked", path, truth, short, short_truth["packets"])
+    yield from (_converted(bench, kind) for kind in _KINDS if bench.wants(kind))
+    if bench.wants("icrc"):
+        yield _whole_packets(bench)
+    if bench.wants("hex"):
+        yield _hex_dump(bench)
