@@ -21,6 +21,7 @@ from rdmascope.files.compression import format_ending
 from rdmascope.files.destination import Destination
 from rdmascope.files.source import CHUNK_BYTES, FileSource
 from rdmascope.filter.evaluate import optional_filter
+from rdmascope.present.tshark import Printing, printing_option
 from rdmascope.reading import map_decoded
 from rdmascope.threads import THREADS, in_parallel
 
@@ -30,8 +31,10 @@ EXAMPLES = """
   rdmascope dump run.pcap -Y 'bth.destqp == 331' -w one-qp.pcapng
   rdmascope dump run.pcap -e frame.time_epoch -e bth.psn --format csv
   rdmascope dump run.pcap -e frame.time_epoch -e bth.psn --format parquet -w psns.parquet
+  rdmascope dump -n -r run.pcap -T fields -E header=y -e infiniband.bth.destqp
 """
 
+CLOCKS = ("r", "e", "d", "dd", "a", "ad", "adoy", "u", "ud", "udoy")
 FORMATS = ("tsv", "csv", "jsonl", "parquet")
 
 # A batch, and which of its packets are wanted; None is all of them.
@@ -39,7 +42,7 @@ Selection = tuple[Decoded, Mask | None]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_files(parser)
+    parser.add_argument("files", nargs="*", metavar="FILE", help="a capture, or its pieces; - is a pipe")
     options.add_filter(parser)
     parser.add_argument("-c", dest="limit", type=options.whole_number(1), metavar="N", help="stop after N matches")
     parser.add_argument("-V", dest="tree", action="store_true", help="show every field")
@@ -52,9 +55,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=FORMATS, help="the form of -e's output (default: as OUT ends, else tsv)")
     options.add_force(parser)
     add_decoding(parser)
+    add = parser.add_argument_group("as in tshark").add_argument
+    add("-r", dest="read", action="append", default=[], metavar="FILE", help="the same as FILE")
+    add("-n", "-l", dest="unused", action="store_true", help="no effect: no name is looked up, and no line held back")
+    add("-T", dest="form", choices=("fields", "text"), help="with fields, print -e's values as tshark does")
+    add(
+        "-E",
+        dest="printing",
+        type=options.argument_type(printing_option),
+        action="append",
+        default=[],
+        metavar="OPTION=VALUE",
+        help="for -T fields: header=y, separator=, quote=d, occurrence=f, aggregator=/s or bom=y",
+    )
+    add("-t", dest="clock", choices=CLOCKS, default="r", help="the time in each line (default: since the first packet)")
 
 
 def run(args: argparse.Namespace) -> int:
+    args.files = [*args.read, *args.files]
     _check_usage(args)
     wanted = optional_filter(args.filter)
     progress = args.count or bool(args.output) or not sys.stdout.isatty()
@@ -77,11 +95,19 @@ def run(args: argparse.Namespace) -> int:
     elif args.count:
         _count(selected(()), shown=True)
     else:
-        _print(_lines(selected(None), tree=args.tree, octets=args.octets), sys.stdout.buffer)
+        _print(_lines(selected(None), args.clock, tree=args.tree, octets=args.octets), sys.stdout.buffer)
     return DONE
 
 
 def _check_usage(args: argparse.Namespace) -> None:
+    if not args.files:
+        raise RdmascopeError("name a capture: rdmascope dump FILE, or - for a pipe")
+    if args.form and (args.form == "fields") != bool(args.fields):
+        raise RdmascopeError("-T text does not go with -e" if args.fields else "-T fields needs -e FIELD")
+    if args.form and args.format:
+        raise RdmascopeError("-T does not go with --format")
+    if args.printing and args.form != "fields":
+        raise RdmascopeError("-E needs -T fields")
     copies = args.output and not args.fields
     outputs = {
         "-e": args.fields,
@@ -129,7 +155,9 @@ def _export(args: argparse.Namespace, matches: Callable[[list[Entry]], Iterator[
     ending = format_ending(args.output or "")
     if ending in ("pcap", "pcapng"):
         raise RdmascopeError(f"-e writes fields, not a capture: leave it out, or do not end the name in .{ending}")
-    style = args.format or (ending if ending in FORMATS else "tsv")
+    if args.form and ending in ("jsonl", "parquet"):
+        raise RdmascopeError(f"-T fields writes plain text: leave it out, or do not end the name in .{ending}")
+    style = args.format or (ending if ending in FORMATS and not args.form else "tsv")
     if style == "parquet":
         from rdmascope.api.arrow import ArrowColumns
         from rdmascope.present.parquet import write_parquet
@@ -142,7 +170,7 @@ def _export(args: argparse.Namespace, matches: Callable[[list[Entry]], Iterator[
     else:
         from rdmascope.present.export import Exporter
 
-        exporter = Exporter(args.fields, style)
+        exporter = Exporter(args.fields, style, Printing(**dict(args.printing)) if args.form else None)
         with _output(args, matches(exporter.entries)) as (output, batches):
             _print(chain([exporter.heading], in_parallel(exporter.lines, batches)), output)
 
@@ -182,10 +210,11 @@ def _write(selections: Iterator[Selection], source: FileSource, output: Destinat
         writer.close(source.dropped())
 
 
-def _lines(selections: Iterable[Selection], *, tree: bool, octets: bool) -> Iterator[bytes | memoryview]:
+def _lines(selections: Iterable[Selection], clock: str, *, tree: bool, octets: bool) -> Iterator[bytes | memoryview]:
+    from rdmascope.present.clocks import ClockedLines
     from rdmascope.present.lines import Lines
 
-    lines = Lines()
+    lines = Lines() if clock == "r" else ClockedLines(clock)
     if not (tree or octets):
         return in_parallel(lambda job: job(), (lines.plan(decoded, mask) for decoded, mask in selections))
     texts = (lines.expanded(decoded, mask, tree=tree, octets=octets) for decoded, mask in selections)

@@ -12,6 +12,8 @@ from rdmascope.cli.progress import WatchedFiles
 from rdmascope.cli.streams import warn
 from rdmascope.facts.finding import Finding, Severity
 from rdmascope.facts.settings import Pair, Settings
+from rdmascope.files.period import parse_moment
+from rdmascope.files.source import FileSource
 
 
 def add_pairs(parser: argparse.ArgumentParser) -> None:
@@ -61,9 +63,35 @@ def settings_from(args: argparse.Namespace) -> Settings:
     return Settings(args.link_speed, args.expect_pcp, args.expect_dscp, pairs_from(args), dict(args.thresholds))
 
 
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-Y", "--filter", metavar="FILTER", help="judge only the connections that have a packet which matches")
+    moment = options.argument_type(parse_moment)
+    add(
+        "--since",
+        type=moment,
+        metavar="TIME",
+        help="start at 2.5s into the capture, at 14:03:07, or at a date and time",
+    )
+    add("--until", type=moment, metavar="TIME", help="end there")
+
+
+def is_narrowed(args: argparse.Namespace) -> bool:
+    """False for a command without `add_selection`."""
+    return "since" in args and bool(args.since or args.until or (args.filter and args.filter.strip()))
+
+
+def source_from(args: argparse.Namespace, settings: Settings) -> FileSource:
+    if not is_narrowed(args):
+        return WatchedFiles(args.files)
+    from rdmascope.cli.narrowing import narrowed_files
+
+    return narrowed_files(args, settings)
+
+
 def analyze_files(args: argparse.Namespace, settings: Settings) -> Report:
     """The caller prints the report, and then raises its `damage`."""
-    report = analyze(WatchedFiles(args.files), decoding_from(args), settings)
+    report = analyze(source_from(args, settings), decoding_from(args), settings)
     if unused := tuning.unused_pairs_warning(report.unused_pairs):
         warn(unused)
     return report

@@ -1,5 +1,7 @@
 """Kernel: columns as cells of text, and cells as lines."""
 
+from typing import NamedTuple
+
 import cython
 
 if not cython.compiled:
@@ -19,6 +21,17 @@ if not cython.compiled:
     )
     from rdmascope.layout import Kind
     from rdmascope.present.glyphs import put_decimal, put_hex, put_ipv4, put_ipv6, put_mac, put_seconds
+
+
+class Marks(NamedTuple):
+    """How a cell is spelt."""
+
+    quote: bytes = b""  # around each element
+    brackets: bytes = b""  # two bytes, around a cell...
+    bracket_from: int = 1  # ...that has at least so many elements
+    null: bytes = b""
+    between: bytes = b","
+    hex_digits: int = 0  # the fewest, for a number in hexadecimal
 
 
 @cython.cfunc
@@ -41,22 +54,20 @@ def write_cells(
     values: IntArray,
     lengths: IntArray,
     bounds: IntArray,
-    marks: tuple[bytes, bytes, bytes],
+    marks: Marks,
     text: OutArray,
     at: i64,
     ends: IntArray,
 ) -> int:
-    """Packet i has the elements from `bounds[i]` to `bounds[i + 1]`, and its cell will end at `ends[i + 1]`.
-
-    `marks` are the quote around each element, the two brackets around a cell, and the word for null; any may be empty.
-    Brackets that are quotes go only where a cell has a comma.
-    """
+    """Packet i has the elements from `bounds[i]` to `bounds[i + 1]`, and its cell will end at `ends[i + 1]`."""
     data: Bytes = whole(buffer)
     out: Bytes = whole(text)
-    quote: Bytes = whole(marks[0])
-    brackets: Bytes = whole(marks[1])
-    null: Bytes = whole(marks[2])
-    bracket_from: i64 = 1 << 30 if not marks[1] else 2 if marks[1] == b'""' and kind != Kind.PATH else 1
+    quote: Bytes = whole(marks.quote)
+    brackets: Bytes = whole(marks.brackets)
+    null: Bytes = whole(marks.null)
+    between: Bytes = whole(marks.between)
+    bracket_from: i64 = marks.bracket_from if marks.brackets else 1 << 30
+    hex_digits: i64 = marks.hex_digits
     row: i64
     element: i64
     ends[0] = at
@@ -69,9 +80,11 @@ def write_cells(
                 at = put8(out, at, u8(brackets, 0))
             for element in range(bounds[row], bounds[row + 1]):
                 if element > bounds[row]:
-                    at = put8(out, at, ord(","))
+                    at = put_bytes(out, at, between, 0, size_of(between))
                 at = put_bytes(out, at, quote, 0, size_of(quote))
-                if kind < Kind.IPV4:
+                if hex_digits:
+                    at = put_hex(out, put8(out, put8(out, at, ord("0")), ord("x")), values[element], hex_digits)
+                elif kind < Kind.IPV4:
                     at = put_decimal(out, at, values[element])
                 elif kind == Kind.IPV4:
                     at = put_ipv4(out, at, values[element])
@@ -103,4 +116,32 @@ def join_cells(text: ByteArray, ends: IntTable, glue: ByteArray, glue_ends: IntA
                 at = put_bytes(out, at, between, glue_ends[column], glue_ends[column + 1] - glue_ends[column])
                 if column < columns:
                     at = put_bytes(out, at, cells, ends[column, row], ends[column, row + 1] - ends[column, row])
+    return at
+
+
+def replace_times(lines: ByteArray, times: ByteArray, width: i64, changed: OutArray) -> int:
+    """The second word of line i becomes the i-th `width` bytes of `times`."""
+    old: Bytes = whole(lines)
+    new: Bytes = whole(times)
+    out: Bytes = whole(changed)
+    read: i64 = 0
+    at: i64 = 0
+    row: i64
+    with cython.nogil:
+        for row in range(size_of(new) // width):
+            start: i64 = read
+            while u8(old, read) == ord(" "):
+                read += 1
+            while u8(old, read) != ord(" "):
+                read += 1
+            at = put_bytes(out, put_bytes(out, at, old, start, read + 1 - start), new, row * width, width)
+            while u8(old, read) == ord(" "):
+                read += 1
+            while u8(old, read) != ord(" "):
+                read += 1
+            start = read
+            while u8(old, read) != ord("\n"):
+                read += 1
+            read += 1
+            at = put_bytes(out, at, old, start, read - start)
     return at

@@ -12,6 +12,7 @@ from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.values import packet_values
 from rdmascope.layout import Kind
 from rdmascope.present import cells
+from rdmascope.present.tshark import Printing, hex_digits
 from rdmascope.units import printable
 
 _WIDEST_ELEMENT = 48  # an IPv6 address with its quotes and comma
@@ -24,14 +25,18 @@ def spreadsheet_safe(text: str) -> str:
 
 
 class Exporter:
-    def __init__(self, names: Sequence[str], style: str) -> None:
+    """With `printing`, the style is tshark's `-T fields`."""
+
+    def __init__(self, names: Sequence[str], style: str, printing: Printing | None = None) -> None:
         self.entries = [catalog.resolve(name) for name in names]
-        self._style = style
-        self.heading = (",".join(names) + "\n").encode() if style == "csv" else b""
+        self._style, self._printing = style, printing
+        separator = printing.separator if printing else "," if style == "csv" else "\t"
+        heading = separator.join(names) + "\n" if style == "csv" or (printing and printing.header) else ""
+        self.heading = heading.encode("utf-8-sig" if printing and printing.bom else "utf-8")
         if style == "jsonl":
             glue = [("," if at else "{") + json.dumps(name) + ":" for at, name in enumerate(names)] + ["}\n"]
         else:
-            glue = ["", *["," if style == "csv" else "\t"] * (len(names) - 1), "\n"]
+            glue = ["", *[separator] * (len(names) - 1), "\n"]
         self._glue = "".join(glue).encode()
         self._glue_ends = np.cumsum([0, *map(len, glue)])
 
@@ -63,12 +68,24 @@ class Exporter:
             values, lengths = values[held], None if lengths is None else lengths[held]
             counts = column.valid if column.rows is None else np.bincount(column.rows[held], minlength=len(decoded))
             bounds = np.concatenate(([0], np.cumsum(counts)))
-        marks = (b"", b'""' if self._style == "csv" else b"", b"")
+        lengths = values if lengths is None else lengths
+        if self._printing and self._printing.occurrence != "a":
+            present = np.diff(bounds) > 0
+            chosen = bounds[:-1][present] if self._printing.occurrence == "f" else bounds[1:][present] - 1
+            values, lengths, bounds = values[chosen], lengths[chosen], np.concatenate(([0], np.cumsum(present)))
+        kind = Kind.BYTES if self._printing and entry.kind == Kind.PATH else entry.kind
+        return cells.write_cells(decoded.batch.data, kind, values, lengths, bounds, self._marks(entry), text, at, ends)
+
+    def _marks(self, entry: catalog.Entry) -> cells.Marks:
+        if printing := self._printing:
+            brackets, between = 2 * printing.quote.encode(), printing.aggregator.encode()
+            return cells.Marks(brackets=brackets, between=between, hex_digits=hex_digits(entry))
         if self._style == "jsonl":
             bare = entry.kind in (Kind.NUMBER, Kind.HEX, Kind.TIME)
-            marks = (b"" if bare else b'"', b"[]" if entry.repeats else b"", b"null")
-        lengths = values if lengths is None else lengths
-        return cells.write_cells(decoded.batch.data, entry.kind, values, lengths, bounds, marks, text, at, ends)
+            return cells.Marks(b"" if bare else b'"', b"[]" if entry.repeats else b"", null=b"null")
+        if self._style == "csv":
+            return cells.Marks(brackets=b'""', bracket_from=1 if entry.kind == Kind.PATH else 2)
+        return cells.Marks()
 
     def _write_text(
         self,
@@ -85,6 +102,10 @@ class Exporter:
             strings = [str(value) for value in packet_values(decoded, column, Kind.TEXT, row)]
             if self._style == "jsonl":
                 cell = json.dumps(strings if entry.repeats else strings[0])
+            elif printing := self._printing:
+                strings = {"a": strings, "f": strings[:1], "l": strings[-1:]}[printing.occurrence]
+                cell, quote = spreadsheet_safe(printing.aggregator.join(strings)), printing.quote
+                cell = quote + cell.replace(quote, 2 * quote) + quote
             else:
                 cell = spreadsheet_safe(",".join(strings))
                 if self._style == "csv" and ("," in cell or '"' in cell or ";" in cell):

@@ -1,0 +1,131 @@
+"""From the packets that match a filter to the whole connections that they belong to.
+
+Judging the matches alone would take every packet that the filter cut away for a lost one.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rdmascope.analysis.one_pass import Analysis
+from rdmascope.batch import Mask
+from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.found import Ints
+from rdmascope.facts.connections import Connections
+from rdmascope.facts.settings import Settings
+from rdmascope.filter.evaluate import Filter
+from rdmascope.identify.address import Address
+from rdmascope.identify.key import QUEUE_MASK
+
+Words = NDArray[np.uint64]
+
+CM_CLASS = 7
+_ODD = 0x9E3779B97F4A7C15
+# The last that a packet has is the one that names its flow.
+_SOURCES = ("ipv6.src", "grh.sgid", "ip.src", "lrh.slid")
+_DESTINATIONS = ("ipv6.dst", "grh.dgid", "ip.dst", "lrh.dlid")
+_QUEUES = ("tcp.dstport", "bth.destqp")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A key is a hash of source, destination and destination queue. Two that collide would only be kept together."""
+
+    matches: int
+    connections: int
+    of_connections: int
+    kept_keys: Words
+    other_keys: Words  # of the flows that are left out
+    cm_frames: Ints
+    has_management: bool
+
+    def keeps(self, decoded: Decoded) -> Mask:
+        """What is neither RDMA nor part of a flow stays, as pause frames do: it may explain the rest."""
+        keys, (is_cm, is_management) = _packet_keys(decoded), _mads(decoded)
+        kept: Mask = _among(keys, self.kept_keys) | ~(decoded.is_rdma | _among(keys, self.other_keys))
+        kept[is_management] = self.has_management
+        kept[is_cm] = _among(decoded.batch.frames["number"][is_cm], self.cm_frames)
+        return kept
+
+
+def select(batches: Iterable[Decoded], wanted: Filter, settings: Settings) -> Selection:
+    """Follows the whole capture, as only that tells which flows and CM messages make one connection."""
+    analysis, matches, has_management = Analysis(settings), 0, False
+    keys, cm_frames = np.empty(0, np.uint64), [np.empty(0, np.int64)]
+    for decoded in batches:
+        analysis.feed(decoded)
+        if len(matched := wanted.select(decoded)):
+            is_cm, is_management = _mads(matched)
+            matches += len(matched)
+            has_management |= bool(is_management.any())
+            keys = np.union1d(keys, _packet_keys(matched)[~(is_cm | is_management)])
+            cm_frames.append(matched.batch.frames["number"][is_cm].astype(np.int64))
+
+    found = analysis.finish().facts.connections
+    exchanges, frames = _cm_messages(found)
+    owners, flow_keys = found.exchange_connections, _flow_keys(found)
+    chosen_exchanges = np.isin(np.arange(len(owners)), exchanges[np.isin(frames, np.concatenate(cm_frames))])
+    ids, chosen = found.flows["connection"], np.zeros(len(found) + 1, np.bool_)
+    chosen[owners[chosen_exchanges]] = True
+    while True:  # a key may serve several connections, as UD's and a reused QPN's do
+        chosen[ids[np.isin(flow_keys, keys)]], chosen[0] = True, False
+        if len(wider := np.union1d(keys, flow_keys[chosen[ids]])) == len(keys):
+            break
+        keys = wider
+    kept_frames = np.unique(frames[(chosen_exchanges | chosen[owners])[exchanges]])
+    others = np.setdiff1d(flow_keys, keys)
+    return Selection(matches, int(chosen.sum()), len(found), keys, others, kept_frames, has_management)
+
+
+def _among(values: Words | Ints, ordered: Words | Ints) -> Mask:
+    """Unlike `np.isin`, this does not sort them anew for each batch."""
+    alike = values.astype(ordered.dtype, copy=False)
+    return ordered.searchsorted(alike, "right") > ordered.searchsorted(alike)
+
+
+def _mads(decoded: Decoded) -> tuple[Mask, Mask]:
+    """Those of the CM, and all others."""
+    classes = decoded.column("mad.mgmtclass")
+    is_cm = classes.any_per_packet(classes.values == CM_CLASS, len(decoded))
+    return is_cm, classes.any_per_packet(classes.valid, len(decoded)) & ~is_cm
+
+
+def _cm_messages(found: Connections) -> tuple[Ints, Ints]:
+    """For each, the row of its exchange, and its frame."""
+    pairs = [(row, sent.frame) for row in range(len(found.exchanges)) for sent in found.exchange(row).messages]
+    rows, frames = np.array(pairs, np.int64).reshape(-1, 2).T
+    return rows, frames
+
+
+def _mixed(one: Words, other: Words) -> Words:
+    return (one ^ one >> np.uint64(29)) * np.uint64(_ODD) + other
+
+
+def _packet_keys(decoded: Decoded) -> Words:
+    return _mixed(_mixed(_words(decoded, _SOURCES), _words(decoded, _DESTINATIONS)), _words(decoded, _QUEUES))
+
+
+def _words(decoded: Decoded, fields: Iterable[str]) -> Words:
+    words = np.zeros(len(decoded), np.uint64)
+    for column in map(decoded.column, fields):
+        values = column.values[column.valid]
+        if column.lengths is not None:
+            halves = decoded.batch.data[values.astype(np.intp)[:, None] + np.arange(16)].view(">u8").astype(np.uint64)
+            values = _mixed(halves[:, 0], halves[:, 1])
+        words[column.valid if column.rows is None else column.rows[column.valid]] = values
+    return words
+
+
+def _address_words(addresses: Iterable[Address]) -> Words:
+    halves = np.array([divmod(address.number, 2**64) for address in addresses], np.uint64).reshape(-1, 2)
+    return _mixed(halves[:, 0], halves[:, 1])
+
+
+def _flow_keys(found: Connections) -> Words:
+    numbers, which = np.unique(found.flows["route"], return_inverse=True)
+    routes = [found.route(number) for number in numbers.tolist()]
+    sources = _address_words(route.source for route in routes)
+    destinations = _address_words(route.destination for route in routes)
+    return _mixed(_mixed(sources, destinations)[which], (found.flows["queue"] & QUEUE_MASK).astype(np.uint64))
