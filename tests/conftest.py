@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from dataclasses import dataclass
 
 import pytest
@@ -11,6 +12,15 @@ settings.register_profile(
     "quick", derandomize=True, max_examples=50, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """A skipped test proves nothing, so say how many were skipped, and what each lacked."""
+    skips = terminalreporter.stats.get("skipped", ())
+    if reasons := Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skips):
+        terminalreporter.section("skipped, and why", yellow=True)
+        for reason, count in reasons.most_common():
+            terminalreporter.line(f"{count:5}  {reason}")
 
 
 @dataclass

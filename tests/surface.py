@@ -1,4 +1,4 @@
-"""Everything that a program may rely on, a line each. Run this file to add what is new to stored/surface.txt."""
+"""What the user docs promise to programs, a line each. Run this file to bring stored/surface.txt up to date."""
 
 import argparse
 import contextlib
@@ -6,6 +6,7 @@ import dataclasses
 import inspect
 import io
 import json
+import re
 from pathlib import Path
 
 import rdmascope
@@ -15,6 +16,8 @@ from rdmascope.analysis.rows import ConnectionRow, Direction
 from rdmascope.decode import catalog
 from rdmascope.facts.finding import Finding
 
+ROOT = Path(__file__).resolve().parents[1]
+FOR_DEVELOPERS = ("architecture", "benchmark", "contributing", "fuzzing", "lab")
 STORED = Path(__file__).with_name("stored") / "surface.txt"
 LAB, CONSTRUCTED = (Path(__file__).with_name("captures") / name for name in ("lab", "constructed"))
 JSON_RUNS = [
@@ -89,5 +92,33 @@ def stored():
     return set(STORED.read_text().splitlines())
 
 
+def named_in(text, lines):
+    """Those whose own name, such as a flag, a key or a parameter, is a word of the text."""
+    words = {part for word in re.findall(r"[\w.-]+", text) for part in (word.strip("."), *word.split("."))}
+    return {line for line in lines if _name(line) in words}
+
+
+def _name(line):
+    name = re.sub(r" at \d+", "", line).rstrip(")").replace("(", " ").split()[-1]
+    return name.rpartition(".")[2] if line.startswith(("python", "json")) else name
+
+
+def promised(existing):
+    pages = [ROOT / "README.md", *(page for page in ROOT.glob("docs/*.md") if page.stem not in FOR_DEVELOPERS)]
+    return named_in("\n".join(page.read_text(encoding="utf-8") for page in pages), existing)
+
+
+def broken(existing, earlier, changelog):
+    """Earlier promises that are gone, and that no upgrade step of the coming release names as code."""
+    unreleased = changelog.partition("\n## Unreleased")[2].partition("\n## ")[0]
+    steps = unreleased.partition("### Upgrade steps")[2].partition("\n#")[0]
+    return (gone := earlier - existing) - named_in(" ".join(re.findall("`(.*?)`", steps)), gone)
+
+
+def changelog():
+    return (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
+
+
 if __name__ == "__main__":
-    STORED.write_text("".join(f"{line}\n" for line in sorted(stored() | current())))
+    now = current()
+    STORED.write_text("".join(f"{line}\n" for line in sorted(promised(now) | broken(now, stored(), changelog()))))
