@@ -10,6 +10,7 @@ import mad_packets as m
 import packets as p
 import rdmascope
 from capture import rigs
+from rdmascope.analysis import monitor as monitoring
 from rdmascope.analysis.monitor import Monitor
 from rdmascope.batch import Batch
 from rdmascope.facts.settings import Settings
@@ -18,7 +19,7 @@ from rdmascope.present.live import screen_lines
 from rdmascope.present.terminal import Terminal
 from rdmascope.reading import Decoding
 from rdmascope.topics.priority import bursts
-from rdmascope.transports.bth.pairing.connection import Connection
+from rdmascope.transports.bth import blocks
 from support import COMMAND, LAB, missing, tshark_fields
 from terminals import on_terminal
 
@@ -81,14 +82,29 @@ def churn(watcher, second):
 
 
 def test_evicted_connections_leave_memory():
-    def alive():
-        gc.collect()
-        return sum(type(thing) is Connection for thing in gc.get_objects())
-
-    watcher, before = monitor(2 * SECOND), alive()
+    watcher = monitor(2 * SECOND)
     looks = [churn(watcher, second) for second in range(40)]
     assert looks[-1].totals["payload_bytes"] == 400 * 8 and max(len(one.activities) for one in looks) <= 30
-    assert looks[-1].evicted >= 370 and alive() - before <= 30
+    assert looks[-1].evicted >= 370 and watcher.load <= 60
+
+
+@pytest.mark.parametrize("one_instant", [False, True])
+def test_endless_new_connections_are_bounded_when_nobody_looks(monkeypatch, one_instant):
+    monkeypatch.setattr(monitoring, "MOST_HELD", 200)
+    monkeypatch.setattr(blocks, "BLOCK_RECORDS", 16)  # packets count only once their block is followed
+    watcher, loads = monitor(10**6 * SECOND), []
+    for turn in range(60):
+        qps = range(100 + 50 * turn, 150 + 50 * turn, 2)
+        packets = [raw for qp in qps for raw in sends(qp, [qp * 5000], 8, dst=f"10.0.{qp >> 8}.{qp & 255}")]
+        if one_instant:
+            watcher.feed(Batch.of(packets, number=watcher.packets + 1 + np.arange(len(packets)), time_ns=p.START_NS))
+        else:
+            feed(watcher, packets, turn)
+        loads.append(watcher.load)
+    last = look(watcher, 61)
+    assert 100 <= max(loads) <= 200
+    assert (last.totals["packets"], last.totals["payload_bytes"]) == (2 * 1500, 8 * 1500)
+    assert last.evicted + last.connections == 1500
 
 
 def test_steady_mads_pauses_and_calls_take_no_more_memory():

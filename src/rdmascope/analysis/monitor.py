@@ -69,6 +69,11 @@ class Monitor:
         self._dropped_before = 0  # this analysis began
         self._renew()
 
+    @property
+    def load(self) -> int:
+        """How many flows and exchanges it holds."""
+        return self._analysis.load
+
     def feed(self, batch: Batch) -> None:
         if not self.packets:
             self._looked_ns = int(batch.frames["time_ns"][0])
@@ -78,7 +83,7 @@ class Monitor:
         # One batch at a time, so that none is held back for a verdict on its upper protocol.
         for decoded in self._services.labelled([Decoded(batch, self._decoding.roce_port)]):
             self._analysis.feed(decoded)
-        if self._analysis.load > MOST_HELD:
+        if self.load > MOST_HELD:
             self._take_stock(self.latest_ns, self._median_quiet_ns() + 1)
 
     def look(self, now_ns: int, dropped: int | None = None, *, last: bool = False) -> Look:
