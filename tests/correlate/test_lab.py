@@ -30,9 +30,6 @@ def test_it_finds_what_the_wire_did(cli, name):
         for one in injected
         if one["action"].startswith("drop")
     ]
-    if name == "cm_req_retry":  # its first REQ is dropped before the other capture's first packet
-        assert sum(segment["outside"] for segment in found["segments"]) == len(dropped) == 1
-        dropped = []
     assert sorted((one["missing_in"], one["qpn"], one["psn"]) for one in found["lost"]) == sorted(dropped)
     changed = Counter(CHANGES[one["action"]] for one in injected if one["action"] in CHANGES)
     assert {what: found["totals"][what] for what in CHANGES.values()} == {

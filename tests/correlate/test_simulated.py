@@ -161,3 +161,71 @@ def test_a_qp_that_takes_another_path_is_not_lost(correlate):
     found = correlate(a=pcap(network.seen["a"]), b=pcap(r for r in network.seen["b"] if r[1].qp is not elsewhere))
     assert found["lost"] == []
     assert {one["qpn"] for one in found["unshared"]} == set(elsewhere.qpns)
+
+
+def write(psn, **hosts):
+    return p.roce(p.bth(p.WRITE_ONLY, 9, psn, p.reth(0), ack_request=True), **hosts)
+
+
+def answer(psn, syndrome=p.ACK, src=p.B, dst=p.A):
+    return p.roce(p.bth(p.ACKNOWLEDGE, 8, psn, p.aeth(syndrome)), src, dst)
+
+
+def both_ends(events, delay=5000):
+    """Each event is a time, a packet, who sends it, and which ends hold it."""
+    ends = {name: [] for name in "ab"}
+    for time, raw, sender, holders in events:
+        for name in holders:
+            ends[name].append((time + delay * (name != sender) + 10**9 * (name == "b"), raw))
+    return {name: p.pcap(sorted(rows)) for name, rows in ends.items()}
+
+
+def exchanges(psns, start):
+    for n, psn in enumerate(psns):
+        yield from [(start + n * 10**5, write(psn), "a", "ab"), (start + n * 10**5 + 6000, answer(psn), "b", "ab")]
+
+
+@pytest.mark.parametrize("missed", [5, 6])
+def test_a_request_that_the_capture_missed_is_cleared_by_its_lost_ack(correlate, missed):
+    first = [(10**6 + psn, write(psn), "a", "a" if psn == missed else "ab") for psn in (5, 6)]
+    events = [*exchanges(range(5), 0), *first, (10**6 + 6000, answer(6), "b", "b"), *exchanges(range(5, 12), 10**8)]
+    found = correlate(**both_ends(events))
+    assert lost(found) == [("b", "a", 8, 6)]
+    assert [tap["missed"] for tap in found["taps"]] == [0, 1]
+
+
+@pytest.mark.parametrize("burst", [1, 4])
+@pytest.mark.parametrize("by_nak", [False, True])
+def test_the_very_first_packets_can_be_lost(correlate, burst, by_nak):
+    events = [(psn * 50_000, write(psn), "a", "a") for psn in range(burst)]
+    if by_nak:
+        events += [(10**6, write(burst), "a", "ab"), (10**6 + 6000, answer(0, p.NAK), "b", "ab")]
+    found = correlate(**both_ends([*events, *exchanges(range(10), 2 * 10**6 if by_nak else 10**9)]))
+    assert lost(found) == [("a", "b", 9, psn) for psn in range(burst)]
+    assert {one["confidence"] for one in found["lost"]} == {"likely"}
+    assert [one["outside"] for one in found["segments"]] == [0, 0]
+
+
+def test_a_loss_that_was_naked_before_the_other_capture_began_is_not_judged(correlate):
+    events = [(psn * 1000, write(psn), "a", "a") for psn in range(4)] + [(7000, answer(0, p.NAK), "b", "a")]
+    found = correlate(**both_ends([*events, *exchanges(range(10), 10**6)]))
+    assert found["lost"] == []
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("block_rows", [101, taps.BLOCK_ROWS])
+def test_identical_copies_in_a_deep_queue_are_told_apart(correlate, monkeypatch, seed, block_rows):
+    """IPv6 has no ID. The sender goes back several times, and the queue holds more than one pass takes."""
+    monkeypatch.setattr(taps, "BLOCK_ROWS", block_rows)
+    rng, hosts = random.Random(seed), {"src": "2001:db8::1", "dst": "2001:db8::2"}
+    psns = [*range(60), *(psn for start in (20, 25, 30) for psn in range(start, 60)), *range(60, 90)]
+    near, far, dropped = [], [], []
+    for at, psn in enumerate(psns):
+        near.append((at * 1000, write(psn, **hosts)))
+        if 20 <= at < 130 and psn >= 20 and rng.random() < 0.25:
+            dropped.append(at + 1)
+        else:
+            far.append((at * 1000 + 4000 + 700 * min(at, len(psns) - at), near[-1][1]))
+    found = correlate(a=p.pcap(near), b=p.pcap(far))
+    assert found["totals"]["reordered"] == 0
+    assert [one["frame"] for one in found["lost"]] == dropped

@@ -8,8 +8,8 @@ import numpy as np
 from rdmascope.batch import Mask
 from rdmascope.correlate import timing
 from rdmascope.correlate.alignment import Alignment
-from rdmascope.correlate.matching import Settled, Singles, match
-from rdmascope.correlate.sightings import CONGESTED
+from rdmascope.correlate.matching import NEVER, Settled, Singles, match
+from rdmascope.correlate.sightings import CONGESTED, ROW
 from rdmascope.correlate.taps import FlowNumbers, SpooledCapture, sampled
 from rdmascope.decode.found import Ints
 from rdmascope.kernel.rows import Table
@@ -21,6 +21,7 @@ from rdmascope.wire.opcodes import OPCODES, Role
 TIMED_PACKETS = 1 << 17
 LEAST_TIMED_A_ROUTE = 64
 MOST_IN_A_DEAD_FLOW = 4096  # a QP that is never answered soon stops sending
+EARLY_KEPT = 1 << 14  # of the packets from before the other capture began
 
 _IS_CNP = np.array([code in OPCODES and OPCODES[code].role == Role.CNP for code in range(256)])
 
@@ -47,6 +48,9 @@ class Comparison:
         self.outside = np.zeros((2, self._size), np.int64)  # passed while the other tap was not capturing
         self._hops_lost = np.zeros(self._size, np.int64)
         self._last_frames = np.zeros((2, len(flows)), np.int64)
+        # The first and the last frame of each route that the other tap saw too.
+        self.first_shared, self._last_shared = np.full((2, self._size), NEVER), np.zeros((2, self._size), np.int64)
+        self.early = [np.empty(0, ROW), np.empty(0, ROW)]  # the latest rows from before the other tap was capturing
         packets = np.stack([tap.flow_packets() for tap in self.taps])
         self.shared: Mask = packets.min(axis=0) > 0  # by flow
         common = np.bincount(self.routes, packets.min(axis=0), self._size)
@@ -70,10 +74,22 @@ class Comparison:
     def count(self, rows: Table) -> Ints:
         return np.bincount(self.routes[rows["flow"]], minlength=self._size)
 
+    def on_clock_of(self, side: int, times: Ints) -> Ints | None:
+        """Times of the other tap. None unless traffic runs both ways, which the offset needs."""
+        if self.clock is None:
+            return None
+        lags = self.clock.at(times if side else times - round(self.clock.offset)).astype(np.int64)
+        return times + lags if side else times - lags
+
     def _within(self, side: int, singles: Singles, to_end: Ints, to_start: Ints) -> Singles:
         """Those that the other tap was there to see, given by route what to add to a time before each test."""
         (start, end), route = self._spans[1 - side], self.routes[singles.rows["flow"]]
-        inside = (singles.times + to_start[route] >= start) & (singles.times + to_end[route] <= end)
+        frames = singles.rows["frame"]
+        # Queues make the delay vary, so the times leave a margin. What follows a packet that both saw needs none.
+        begun = (singles.times + to_start[route] >= start) | (frames > self.first_shared[side, route])
+        inside = begun & ((singles.times + to_end[route] <= end) | (frames < self._last_shared[side, route]))
+        if not begun.all():
+            self.early[side] = np.concatenate([self.early[side], singles.rows[~begun]])[-EARLY_KEPT:]
         self.outside[side] += self.count(singles.rows[~inside])
         return singles.take(inside)
 
@@ -104,6 +120,10 @@ class Comparison:
         if (notices := _IS_CNP[first["opcode"]]).any():
             first, second, route = first[~notices], second[~notices], route[~notices]
             settled = settled._replace(first=first, second=second)
+        for side, rows in enumerate((first, second)):
+            frames = np.ascontiguousarray(rows["frame"])
+            np.minimum.at(self.first_shared[side], route, frames)
+            np.maximum.at(self._last_shared[side], route, frames)
         self._note("reordered", self._out_of_order(settled), settled)
         chosen = np.flatnonzero(sampled(first["identity"] + first["frame"] * 0x9E3779B97F, self._shares[route]))
         first, second = first.take(chosen), second.take(chosen)

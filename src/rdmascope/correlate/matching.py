@@ -7,6 +7,7 @@ import numpy as np
 
 from rdmascope.batch import Mask, Rows
 from rdmascope.correlate.alignment import Alignment
+from rdmascope.correlate.copies import choose
 from rdmascope.correlate.sightings import ROW
 from rdmascope.correlate.taps import SpooledCapture
 from rdmascope.decode.found import Ints
@@ -85,7 +86,7 @@ def match(
         for _ in sides:
             min(sides, key=lambda side: side.reached).read()
         now = min(one.reached, other.reached)
-        here, there = _pair(one.waiting, other.waiting, routes, alignment.slack)
+        here, there = _pair(one.waiting, other.waiting, routes, alignment.slack, now)
         # A better partner may yet be read for a packet near the front.
         ripe = np.maximum(one.waiting.times[here], other.waiting.times[there]) < now - alignment.slack
         pairs = one.waiting.rows.take(here[ripe]), other.waiting.rows.take(there[ripe])
@@ -95,8 +96,18 @@ def match(
         yield Settled(*pairs, (ours, theirs))
 
 
-def _pair(one: Singles, other: Singles, routes: Ints, slack: int) -> tuple[Rows, Rows]:
-    """The rows of each that belong together. It also marks what is twinned."""
+class _Waiting(NamedTuple):
+    """The first tap's rows, and then the second's."""
+
+    identities: Ints
+    times: Ints  # each on its own clock
+    flows: Ints
+    routes: Ints  # of the first tap's rows only
+    offset: int  # the lag to expect on a route with no pair yet
+
+
+def _pair(one: Singles, other: Singles, routes: Ints, slack: int, now: int) -> tuple[Rows, Rows]:
+    """The rows of each that belong together. It also marks what is repeated."""
     count = len(one.rows)
     identities = np.concatenate([one.rows["identity"], other.rows["identity"]])
     order = np.argsort(identities)
@@ -110,21 +121,22 @@ def _pair(one: Singles, other: Singles, routes: Ints, slack: int) -> tuple[Rows,
     partner[low[across]] = high[across]
     repeated = same[1:-2] | same[2:-1]
     repeated[twos] = repeated[twos + 1] = False
-    if len(copies := order[repeated]):
+    copies = order[repeated]
+    # One tap has been read further than the other, and its copies there would upset the count.
+    if len(copies := copies[np.concatenate([one.times, other.times])[copies] <= now] if len(copies) else copies):
         times = np.concatenate([one.rows["time"], other.rows["time"]])  # alignment is too rough for this
-        ours = copies[copies < count]
+        flows = np.concatenate([one.rows["flow"], other.rows["flow"]]).astype(np.int64)
         offset = int(times[-1] - other.times[-1]) if len(other.rows) else 0
-        times[ours] += _expected_lags(ours, partner, times, routes[one.rows["flow"]], offset)
-        low, high = _pair_copies(copies, identities, times, count, slack)
-        partner[low] = high
-        twins = copies[np.isin(identities[copies], identities[low])]
+        _pair_copies(copies, partner, _Waiting(identities, times, flows, routes[flows[:count]], offset), slack)
+        twins = copies[np.isin(identities[copies], identities[:count][partner >= 0])]
         one.repeated[twins[twins < count]] = other.repeated[twins[twins >= count] - count] = True
     here = np.flatnonzero(partner >= 0)
     return here, partner[here] - count
 
 
-def _expected_lags(rows: Rows, partner: Ints, times: Ints, routes: Ints, otherwise: int) -> Ints:
-    """For each row, how much later the second tap stamped the nearest packet on its route that has only one copy."""
+def _expected_lags(rows: Rows, partner: Ints, waiting: _Waiting) -> Ints:
+    """For each row of the first tap, the lag of the nearest pair on its route."""
+    times, routes, otherwise = waiting.times, waiting.routes, waiting.offset
     sure = np.flatnonzero(partner >= 0)
     if not len(sure):
         return np.full(len(rows), otherwise)
@@ -137,18 +149,54 @@ def _expected_lags(rows: Rows, partner: Ints, times: Ints, routes: Ints, otherwi
     return np.where(distances.min(axis=0) < NEVER, times[partner[nearest]] - times[nearest], otherwise)
 
 
-def _pair_copies(copies: Rows, identities: Ints, times: Ints, count: int, slack: int) -> tuple[Rows, Rows]:
-    """Where both taps saw as many copies they pair in order. Otherwise the closest in time pair first.
+def _pair_copies(copies: Rows, partner: Ints, waiting: _Waiting, slack: int) -> None:
+    """Where both taps saw as many copies they pair in order. Otherwise their neighbours on the QP decide.
 
     A stream of identical packets, such as CNPs, pairs by time alone: the captures may hold different stretches of it.
     """
+    count, identities = len(partner), waiting.identities
     copies = copies[np.lexsort((copies, identities[copies]))]
     _, group, sizes = np.unique(identities[copies], return_inverse=True, return_counts=True)
-    even = ((2 * np.bincount(group, copies < count) == sizes) & (sizes <= 2 * MOST_SENDS))[group]
-    reach = np.empty(len(times), np.int64)
-    reach[copies] = np.where(sizes[group] <= 2 * MOST_SENDS, LONGEST_FLIGHT_NS, slack)
-    lows, highs = [copies[even & (copies < count)]], [copies[even & (copies >= count)]]
-    rest = copies[~even]
+    ours, few = copies < count, (sizes <= 2 * MOST_SENDS)[group]
+    firsts = np.bincount(group, ours).astype(np.int64)
+    surplus = (2 * firsts - sizes)[group]  # of the first tap
+    partner[copies[few & (surplus == 0) & ours]] = copies[few & (surplus == 0) & ~ours]
+    # The nth copy at the tap with fewer is at least the nth at the other.
+    earliest = np.arange(len(copies)) + np.where(ours, 1, -1) * firsts[group]
+    for fewer in (~ours & (surplus > 0), ours & (surplus < 0)):
+        if len(at := np.flatnonzero(fewer & few)):
+            _pair_in_step(copies[at], copies, earliest[at], np.abs(surplus[at]) + 1, partner, waiting)
+    free = np.ones(len(identities), np.bool_)
+    free[:count] = partner < 0
+    free[partner[partner >= 0]] = False
+    reach = np.empty(len(identities), np.int64)
+    reach[copies] = np.where(few, LONGEST_FLIGHT_NS, slack)
+    rest, times = copies[free[copies]], waiting.times.copy()
+    times[rest[rest < count]] += _expected_lags(rest[rest < count], partner, waiting)
+    low, high = _pair_nearest(rest, identities, times, count, reach)
+    partner[low] = high
+
+
+def _pair_in_step(rows: Rows, copies: Rows, earliest: Ints, choices: Ints, partner: Ints, waiting: _Waiting) -> None:
+    """`rows` are of one tap. The candidates of each are `choices` elements of `copies`, from `earliest` on."""
+    known = np.flatnonzero((partner >= 0) & np.isin(waiting.flows[: len(partner)], waiting.flows[rows]))
+    own, others = (known, partner[known]) if rows[0] < len(partner) else (partner[known], known)
+    rows, pool = np.concatenate([rows, own]), np.concatenate([copies, others])
+    earliest = np.concatenate([earliest, len(copies) + np.arange(len(own))])
+    order = np.argsort(waiting.flows[rows] << 32 | rows)
+    rows, earliest, choices = rows[order], earliest[order], np.pad(choices, (0, len(own)), constant_values=1)[order]
+    bounds = np.pad(np.cumsum(choices), (1, 0))
+    places, owners = pool[np.repeat(earliest - bounds[:-1], choices) + np.arange(bounds[-1])], np.repeat(rows, choices)
+    lows, highs = np.minimum(places, owners), np.maximum(places, owners)
+    lags = waiting.times[highs] - waiting.times[lows]
+    picks = choose(waiting.flows[rows], _expected_lags(lows[bounds[:-1]], partner, waiting), bounds, places, lags)
+    picks = picks[np.unique(places[picks], return_index=True)[1]]  # two copies may have chosen the same one
+    partner[lows[picks]] = highs[picks]
+
+
+def _pair_nearest(rest: Rows, identities: Ints, times: Ints, count: int, reach: Ints) -> tuple[Rows, Rows]:
+    """The closest in time pair first."""
+    lows, highs = [rest[:0]], [rest[:0]]
     rest = rest[np.lexsort((times[rest], identities[rest]))]
     while len(rest) > 1:
         left, right = rest[:-1], rest[1:]

@@ -8,15 +8,23 @@ from itertools import combinations
 
 import numpy as np
 
+from rdmascope.batch import Mask
 from rdmascope.correlate.alignment import align
 from rdmascope.correlate.comparison import Comparison
-from rdmascope.correlate.evidence import weigh
+from rdmascope.correlate.evidence import (
+    LossVerdicts,
+    answered_in_vain,
+    lost_at_the_opening,
+    retried_at_the_opening,
+    weigh,
+)
 from rdmascope.correlate.result import ClockDifference, Correlation, TapSummary, Unshared
 from rdmascope.correlate.segments import Leg
 from rdmascope.correlate.taps import FlowNumbers, SpooledCapture
 from rdmascope.decode.found import Ints
 from rdmascope.errors import RdmascopeError
 from rdmascope.files.source import FileSource
+from rdmascope.kernel.rows import Table
 from rdmascope.reading import Decoding
 from rdmascope.scratch import naming_scratch_failures
 from rdmascope.units import printable
@@ -68,13 +76,26 @@ def _by_route(routes: Ints) -> defaultdict[int, Ints]:
     return defaultdict(lambda: order[:0], zip(names.tolist(), np.split(order, starts[1:]), strict=False))
 
 
+def _weighed(comparison: Comparison, side: int, onward: Mask) -> tuple[Table, LossVerdicts, Mask]:
+    """The packets that the next tap lacks, the verdicts, and which of them passed before its first packet."""
+    routes, upstream, first_shared = comparison.routes, comparison.taps[side], comparison.first_shared[side]
+    early, later = (rows[onward[rows["flow"]]] for rows in (comparison.early[side], comparison.singles[side].rows))
+    missing, count = np.concatenate([early, later]), len(early)
+    verdicts = weigh(missing, upstream, routes)
+    kept = np.ones(len(missing), np.bool_)
+    kept[:count] = lost_at_the_opening(early, verdicts.take(slice(count)), first_shared, routes)
+    kept[:count] |= retried_at_the_opening(early, upstream, first_shared, routes)
+    answers = comparison.singles[1 - side].rows
+    if (times := comparison.on_clock_of(side, answers["time"])) is not None:
+        verdicts.arrived[answered_in_vain(missing, verdicts, answers, times, routes)] = True
+    return missing[kept], verdicts.take(kept), np.flatnonzero(kept) < count
+
+
 def _legs(comparison: Comparison) -> Iterator[Leg]:
     routes, timed = comparison.routes, _by_route(comparison.timed["route"])
     for side, way in enumerate((1, -1)):
         onward = comparison.ways[routes] == way  # by flow
-        missing = comparison.singles[side].rows
-        missing = missing[onward[missing["flow"]]]
-        evidence = weigh(missing, comparison.taps[side], routes)
+        missing, evidence, early = _weighed(comparison, side, onward)
         # A QP that the next tap never saw took another path, unless its sender had to repeat every packet.
         elsewhere = np.bincount(missing["flow"][~evidence.repeated], minlength=len(routes)).astype(np.bool_)
         counted = np.flatnonzero((comparison.shared | ~elsewhere)[missing["flow"]])
@@ -83,8 +104,9 @@ def _legs(comparison: Comparison) -> Iterator[Leg]:
         gone, come = _by_route(routes[missing["flow"][counted]]), _by_route(routes[extra.rows["flow"]])
         for route in sorted({*gone, *np.flatnonzero((comparison.ways == way) & (comparison.matched > 0)).tolist()}):
             own, added, repeated = counted[gone[route]], extra.rows[come[route]], extra.repeated[come[route]]
-            found = missing[own], evidence.lost[own], evidence.arrived[own], added[repeated], added[~repeated]
-            yield Leg(comparison, route, *found, comparison.timed[timed[route]])
+            verdicts = evidence.lost[own], evidence.arrived[own], early[own]
+            seen = added[repeated], added[~repeated], comparison.timed[timed[route]]
+            yield Leg(comparison, route, missing[own], *verdicts, *seen)
 
 
 def _consecutive(legs: list[Leg]) -> Iterator[Leg]:

@@ -24,6 +24,7 @@ class Leg:
     missing: Table  # rows of the upstream tap
     proved: Mask  # row for row with `missing`
     arrived: Mask
+    early: Mask  # it passed before the downstream tap's first packet, so the place of its loss is not certain
     duplicates: Table  # rows of the downstream tap
     missed_upstream: Table  # the same, of packets that the upstream capture missed
     timed: Table
@@ -56,7 +57,7 @@ class Leg:
             matched=int(comparison.matched[route]),
             lost=int(lost.sum()),
             undecided=int((~lost & ~self.arrived).sum()),
-            outside=int(comparison.outside[:, route].sum()),
+            outside=int(comparison.outside[:, route].sum() - self.early.sum()),
             duplicated=len(self.duplicates),
             reordered=changes.counts[kinds["reordered"]],
             corrupted=changes.counts[kinds["corrupted"]],
@@ -65,7 +66,7 @@ class Leg:
             frames={"duplicated": self.duplicates["frame"][:FRAMES_KEPT].tolist(), **frames},
         )
         rows = self.missing[lost][["frame", "flow", "psn", "opcode"]].tolist()
-        sure = (self.proved[lost] & (ordered_by != "assumed")).tolist()
+        sure = (self.proved[lost] & ~self.early[lost] & (ordered_by != "assumed")).tolist()
         return segment, [
             Lost(*names, frame, *hosts, flows.qpns[flow], psn, opcode, "proved" if proved else "likely")
             for (frame, flow, psn, opcode), proved in zip(rows, sure, strict=True)

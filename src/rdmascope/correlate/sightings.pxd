@@ -18,7 +18,7 @@ cdef struct Row:
     uint8_t opcode
     uint8_t hops  # the TTL or hop limit; 0 if there is none
     uint8_t flags  # the low byte of Flag
-    uint8_t syndrome  # of an ACK or NAK; otherwise 0
+    uint8_t syndrome  # of an ACK or NAK; of a MAD, a hash of its method and transaction ID; otherwise 0
 
 ctypedef Row[::1] RowTable
 ctypedef Row* RowPointer

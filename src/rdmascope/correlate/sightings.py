@@ -8,7 +8,20 @@ from cython import address
 from rdmascope.kernel.rows import Table, struct_type
 
 if not cython.compiled:
-    from rdmascope.kernel.native import ByteArray, Bytes, IntArray, address, be16, i64, part, spread, u8, whole, wrapped
+    from rdmascope.kernel.native import (
+        ByteArray,
+        Bytes,
+        IntArray,
+        address,
+        be16,
+        be64,
+        i64,
+        part,
+        spread,
+        u8,
+        whole,
+        wrapped,
+    )
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
     from rdmascope.transports.bth.marks import Flag, Shape
     from rdmascope.wire.opcodes import Role
@@ -70,5 +83,9 @@ def fill(
             row.hops = u8(packet, hops_at) if hops_at >= 0 else 0
             row.flags = record.flags & 255
             row.syndrome = record.length >> 24 if record.shape & Shape.ROLE == Role.ACK else 0
+            if 0 <= found.mad <= found.limit - 16:
+                row.syndrome = (
+                    1 + (_scrambled(be64(packet, found.mad + 8) ^ be16(packet, found.mad + 2)) & 0xFFFF) % 255
+                )
             done += 1
     return done
