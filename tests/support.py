@@ -19,7 +19,7 @@ COMMAND = [sys.executable, "-m", "rdmascope"]
 
 def shared(path):
     if not (SHARED / path).exists():
-        pytest.skip(f"needs ../shared/{path}")
+        pytest.skip("needs other people's captures or logs in ../shared, which are not distributed")
     return SHARED / path
 
 

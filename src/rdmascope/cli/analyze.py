@@ -4,7 +4,15 @@ import argparse
 
 from rdmascope.cli import options
 from rdmascope.cli.decoding import add_decoding
-from rdmascope.cli.judging import add_fail_on, add_settings, analyze_files, exit_status, settings_from
+from rdmascope.cli.judging import (
+    add_fail_on,
+    add_selection,
+    add_settings,
+    analyze_files,
+    exit_status,
+    is_narrowed,
+    settings_from,
+)
 from rdmascope.cli.streams import reader_may_leave
 from rdmascope.errors import RdmascopeError
 from rdmascope.present.report import print_json, text_lines
@@ -22,6 +30,7 @@ EXAMPLES = """
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_files(parser)
+    add_selection(parser)
     add_output(parser)
     add_fail_on(parser)
     parser.add_argument("--each", action="store_true", help="report on each file, or each in a folder, and on them all")
@@ -41,6 +50,8 @@ def run(args: argparse.Namespace) -> int:
     if args.each or args.cluster is not None:
         if args.html is not None:
             raise RdmascopeError("--html reports on one capture, so it does not go with --each or --cluster")
+        if is_narrowed(args):
+            raise RdmascopeError("-Y, --since and --until do not go with --each or --cluster")
         from rdmascope.cli import each
 
         return each.run(args)

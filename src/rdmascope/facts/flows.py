@@ -11,6 +11,7 @@ from rdmascope.tally.evidence import Evidence
 from rdmascope.tally.histogram import EMPTY, Histogram
 from rdmascope.tally.packing import Unpacker
 from rdmascope.tally.seen import Seen
+from rdmascope.wire.fabric import Fabric
 
 Events = Mapping[Seen, Evidence]
 
@@ -90,7 +91,11 @@ class FlowFacts(NamedTuple):
     def filter(self) -> str:
         key, fields = self.key, self.dialect
         text = f"{key.route.filter} and {fields.queue} == {key.queue}"
-        return text if key.source_queue is None else f"{text} and {fields.source_queue} == {key.source_queue}"
+        if key.source_queue is not None:
+            text += f" and {fields.source_queue} == {key.source_queue}"
+        if self.fabric == Fabric.OPA_9B:  # Wireshark has other names there
+            return text.replace("infiniband.lrh.", "opa.9b.").replace("infiniband.", "opa.")
+        return text
 
 
 def _picker(fields: tuple[str, ...]) -> "itemgetter[tuple[int, ...]]":

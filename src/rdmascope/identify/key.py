@@ -10,8 +10,8 @@ NAMES_SOURCE = 1 << 48
 QUEUE_MASK = 0xFFFFFF
 
 _ADDRESS_FIELDS = {
-    Family.LID: ("lrh.slid", "lrh.dlid"),
-    Family.GID: ("grh.sgid", "grh.dgid"),
+    Family.LID: ("infiniband.lrh.slid", "infiniband.lrh.dlid"),
+    Family.GID: ("infiniband.grh.sgid", "infiniband.grh.dgid"),
     Family.IPV4: ("ip.src", "ip.dst"),
     Family.IPV6: ("ipv6.src", "ipv6.dst"),
 }

@@ -58,7 +58,7 @@ def _pause_finding(facts: Facts, code: str, found: _Paused, opcode: Control, adv
         frames=[frame for _, pauses in found for frame in pauses.frames],
         summary=f"{'; '.join(clauses)}.",
         advice=advice + ("" if timed else " Give --link-speed to get times, and to have storms found."),
-        filter=f"macc.opcode == {opcode.name}",
+        filter=f"macc.opcode == {opcode:#06x}",
         details={
             "quanta": sum(pauses.quanta for _, pauses in found),
             "paused_ns": sum(pauses.paused_ns for _, pauses in found) if timed else None,
@@ -99,7 +99,7 @@ def storm(facts: Facts) -> Iterator[Finding]:
             f"{duration(pauses.paused_ns)} in all. Next to nothing of that priority can reach it.{others}",
             advice="Follow the pauses downstream to the port that receives none: that is the slow receiver. "
             "Turn on the PFC watchdog. One link cannot show whether this is a deadlock.",
-            filter=f"macc.opcode == {Control.PFC.name}",
+            filter=f"macc.opcode == {Control.PFC:#06x}",
             details={"paused_ns": sum(some.paused_ns for _, some in found), "share": pauses.worst_ns / window_ns},
         )
 

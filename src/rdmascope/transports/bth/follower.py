@@ -20,7 +20,7 @@ from rdmascope.units import counted
 if TYPE_CHECKING:
     from rdmascope.transports.bth.traces import Tracer
 
-DIALECT = Dialect("bth.destqp", "deth.srcqp", "bth.psn")
+DIALECT = Dialect("infiniband.bth.destqp", "infiniband.deth.srcqp", "infiniband.bth.psn")
 
 
 class BthFollower:

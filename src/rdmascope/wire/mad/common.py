@@ -1,6 +1,7 @@
 """The header that opens every management datagram."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from rdmascope.layout import Field, Header, Is, Kind, Others, Place, Reserved
 from rdmascope.wire.mad import names
@@ -12,11 +13,11 @@ PERMISSIVE_LID = 0xFFFF
 
 def flag_words(flags: Mapping[int, str], empty: str = "none") -> Callable[[int], str]:
     """Shows a mask as the names of its bits, which `flags` gives by bit number."""
+    return partial(_flags_set, flags, empty)  # unlike a closure, it pickles
 
-    def show(mask: int) -> str:
-        return ", ".join(flags.get(bit, f"bit {bit}") for bit in range(mask.bit_length()) if mask >> bit & 1) or empty
 
-    return show
+def _flags_set(flags: Mapping[int, str], empty: str, mask: int) -> str:
+    return ", ".join(flags.get(bit, f"bit {bit}") for bit in range(mask.bit_length()) if mask >> bit & 1) or empty
 
 
 def _method_words(method: int, others: Others) -> str:
