@@ -3,16 +3,16 @@
 import random
 import struct
 import zlib
+from types import SimpleNamespace
 
 import pytest
 
 import packets as p
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.upper.services import Services
-from rdmascope.facts.settings import Settings
 from rdmascope.files.source import FileSource
 from rdmascope.reading import Decoding, decode
-from rdmascope.topics.calls.tracker import UpperTracker
+from rdmascope.topics.calls.tracker import CallTracker
 from support import LAB, tshark_fields
 from upper.traffic import (
     READ,
@@ -54,11 +54,18 @@ DATAGRAMS = {"ipoib": CONNECTED["ipoib"], "eoib": EOIB, "fcoib": FCOIB}
 NO_GUESSING = ["--disable-protocol", "rpcordma"]  # or tshark takes an SDP message for RPC
 
 
-def tracked(path):
-    tracker = UpperTracker(Settings())
+def protocols(path):
+    """Gives a function that names what a flow carries from some frame on."""
+    tracker = CallTracker()
     for decoded in decode(FileSource([path]).batches(), Decoding()):
         tracker.observe(decoded)
-    return tracker
+    facts = tracker.freeze(final=True)
+
+    def protocol(source, destination, qpn, frame):
+        key = SimpleNamespace(source=source, destination=destination, queue=qpn)
+        return facts.protocol(SimpleNamespace(key=key, first_frame=frame))
+
+    return protocol
 
 
 def datagrams(payload, count):
@@ -85,22 +92,20 @@ def test_it_takes_three_messages_running_without_a_handshake(tmp_path, protocol,
     link = Link(wire := Wire(lids=True))
     for letter in messages:
         link.client.send(CONNECTED[protocol] if letter == "M" else b"x" * 64)
-    tracker = tracked(wire.save(tmp_path))
-    assert [tracker.protocol("1", "2", 201, 1), tracker.protocol("2", "1", 101, 1)] == [protocol if taken else None] * 2
+    named = protocols(wire.save(tmp_path))
+    assert [named("1", "2", 201, 1), named("2", "1", 101, 1)] == [protocol if taken else None] * 2
 
 
 @pytest.mark.parametrize("protocol", CONNECTED)
 def test_one_packet_sent_three_times_is_one_message(tmp_path, protocol):
     frame = Link(wire := Wire(lids=True)).client.send(CONNECTED[protocol])
     wire.again(frame, frame)
-    assert tracked(wire.save(tmp_path)).protocol("1", "2", 201, 1) is None
+    assert protocols(wire.save(tmp_path))("1", "2", 201, 1) is None
 
 
 @pytest.mark.parametrize("protocol", DATAGRAMS)
 def test_it_takes_three_datagrams(tmp_path, protocol):
-    found = [
-        tracked(datagrams(DATAGRAMS[protocol], count).save(tmp_path)).protocol("1", "2", 201, 1) for count in (2, 3)
-    ]
+    found = [protocols(datagrams(DATAGRAMS[protocol], count).save(tmp_path))("1", "2", 201, 1) for count in (2, 3)]
     assert found == [None, protocol]
 
 
@@ -133,15 +138,15 @@ def test_written_data_and_noise_are_never_a_protocol(cli, tmp_path):
 )
 def test_a_handshake_names_both_halves(tmp_path, service, private, protocol):
     Link(wire := Wire(lids=True)).connect(service, private, b"\xc0")
-    tracker = tracked(wire.save(tmp_path))
-    assert [tracker.protocol("1", "2", 201, 1), tracker.protocol("2", "1", 101, 1)] == [protocol] * 2
+    named = protocols(wire.save(tmp_path))
+    assert [named("1", "2", 201, 1), named("2", "1", 101, 1)] == [protocol] * 2
 
 
 def test_a_reused_qp_is_named_by_frame(tmp_path):
     nvme_link(wire := Wire()).disconnect()
     Link(wire).connect(tcp_port(18515))
-    tracker = tracked(wire.save(tmp_path))
-    assert [tracker.protocol(p.A, p.B, 201, frame) for frame in (1, 5, 6)] == ["nvme", "nvme", None]
+    named = protocols(wire.save(tmp_path))
+    assert [named(p.A, p.B, 201, frame) for frame in (1, 5, 6)] == ["nvme", "nvme", None]
 
 
 def test_nvme_reject_data(cli, tmp_path):
@@ -264,5 +269,6 @@ IWARP_SEND = struct.pack(">HBB4xIII", 18 + 64, 0x41, 0x43, 0, 1, 0) + bytes(64 +
 )
 def test_iwarp_is_noticed(cli, tmp_path, payloads, frames):
     (tmp_path / "tcp.pcap").write_bytes(tcp_segments(*payloads))
-    assert tracked(tmp_path / "tcp.pcap").iwarp_frames == frames
+    (finding,) = cli("analyze", tmp_path / "tcp.pcap", "--json").json["findings"]
+    assert finding["frames"] == frames
     assert ("iWARP" in cli("calls", tmp_path / "tcp.pcap").err) == bool(frames)
