@@ -27,8 +27,8 @@ class Trait(IntEnum):
 
 
 _ADDRESS_FIELDS = {
-    Family.LID: ("lrh.slid", "lrh.dlid"),
-    Family.GID: ("grh.sgid", "grh.dgid"),
+    Family.LID: ("infiniband.lrh.slid", "infiniband.lrh.dlid"),
+    Family.GID: ("infiniband.grh.sgid", "infiniband.grh.dgid"),
     Family.IPV4: ("ip.src", "ip.dst"),
     Family.IPV6: ("ipv6.src", "ipv6.dst"),
 }
