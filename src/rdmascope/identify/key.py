@@ -23,7 +23,7 @@ class Trait(IntEnum):
     DOUBLED = 1  # the capture repeats many
     SELF_ADDRESSED = 2  # the first had its sender's MAC as the destination
     ALIAS = 4  # they are those of the key in the first scope, on another hop
-    WAS_COPY = 8  # the latest was a repeat
+    IN_A_ROW = 16  # the bits from here on count its latest repeats, up to 15
 
 
 _ADDRESS_FIELDS = {

@@ -71,7 +71,7 @@ class Dispatcher:
         for key in np.flatnonzero(doubled).tolist():
             flow = self._registry.by_key[key]
             if flow is not None:
-                flow.doubled = True
+                flow.doubled = flow.sequence.doubled = True
 
     def forget_routes(self) -> None:
         self._routes.clear()
@@ -124,8 +124,8 @@ class Dispatcher:
         flow: FlowState = self._registry.flow(self._route_of(key), entry.queue)
         self._registry.by_key[key], flow.key = flow, key
         if not flow.packets:  # else it was parked, and has been judged
-            flow.doubled = self._doubled[key] != 0
-            flow.scope, flow.traits = entry.scope, entry.traits & Trait.SELF_ADDRESSED
+            flow.doubled = flow.sequence.doubled = self._doubled[key] != 0
+            flow.scope, flow.traits = max(entry.scope, 0), entry.traits & Trait.SELF_ADDRESSED
         return flow
 
     def _first_packet(self, packet: RecordRow, flow: FlowState) -> i64:

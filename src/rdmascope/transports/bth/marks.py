@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+FASTEST_TIMER = 16_000  # nanoseconds: timeout 2
+
 
 class Flag(IntEnum):
     ACK_REQUEST = 1

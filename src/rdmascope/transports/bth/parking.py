@@ -101,7 +101,7 @@ class Parking:
         row: FlowPointer = self._registry.archive.withdraw(place)
         flow: FlowState = self._registry.enter(self._routes[row.route], row.queue, row.serial)
         flow.port, flow.paired_by, flow.doubled, flow.tied = row.port, row.paired_by, row.doubled, row.tied
-        flow.scope = row.scope
+        flow.scope, flow.sequence.doubled = row.scope, flow.doubled
         flow.exchange = self._registry.exchanges.all.get(row.exchange)
         return flow
 

@@ -53,6 +53,7 @@ SAMPLE: i64 = cython.declare(i64, 256)
 MANY_COPIES: i64 = cython.declare(i64, 16)
 NEAR_NS: i64 = cython.declare(i64, 1000)  # no resend comes this soon
 OPENING_FRAMES: i64 = cython.declare(i64, 1 << 17)  # all are searched, as a second mirror may lag far behind
+SHORT_RUN: i64 = cython.declare(i64, 6)
 NEAR_PSNS: i64 = cython.declare(i64, 8)
 SHORTEST_TIMER_NS: i64 = cython.declare(i64, 8192)
 RECENT_PACKETS: i64 = cython.declare(i64, 4096)
@@ -286,6 +287,10 @@ class RecordMaker:
         identity: i64 = record.ip_id
         identity = (identity << 8 | record.opcode) << 32 | record.psn
         scope: i64 = scope_of(packet, found) if found.vlan & found.service_vlan & found.vxlan & found.geneve >= 0 else 0
+        if scope != key.scope and (record.shape & Shape.ROLE == Role.CNP or record.opcode >> 5 == 3):
+            scope = key.scope if key.originals else -1  # these may take a VLAN of their own, and follow no PSNs
+        elif key.scope < 0:
+            key.scope = scope
         if key.originals and scope != key.scope:
             record.key = self._in_other_scope(packet, found, record, scope, identity)
             if not record.key:
@@ -350,7 +355,7 @@ class RecordMaker:
             record.flags |= Flag.REPEAT
             # A sender that goes back sends a run of old packets. Mirrors alternate them with new ones, and repeat ACKs.
             at_once: cython.bint = identity == key.last_identity
-            alternates: cython.bint = not key.traits & Trait.WAS_COPY or (
+            alternates: cython.bint = key.traits < SHORT_RUN * Trait.IN_A_ROW or (
                 record.shape & Shape.ROLE == Role.ACK and not at_once
             )
             is_evidence: cython.bint = unprompted and (age <= COPY_NS if at_once else alternates)
@@ -367,11 +372,11 @@ class RecordMaker:
             elif seen.copies == 2 and age >= SHORTEST_TIMER_NS and key.repeated and not seen.counted:
                 key.repeated -= 1  # a fourth send, well apart: a timer
             seen.copies += 1
-            key.traits |= Trait.WAS_COPY
+            key.traits += Trait.IN_A_ROW * (key.traits < 15 * Trait.IN_A_ROW)
         else:
             seen.counted = key.originals > 0 and 0 < record.ip_id - (key.last_identity >> 40) & 0xFFFF < 0x1000
             key.originals += 1
-            key.traits &= ~Trait.WAS_COPY
+            key.traits &= Trait.IN_A_ROW - 1
             seen.copies = 0
         seen.digest = digest
         seen.time_ns = record.time_ns

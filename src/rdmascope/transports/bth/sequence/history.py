@@ -4,6 +4,7 @@ import cython
 
 from rdmascope.facts.recovery import Request
 from rdmascope.tally.histogram import EMPTY
+from rdmascope.transports.bth.marks import FASTEST_TIMER
 from rdmascope.transports.bth.sequence.window import FIRST_SIZE
 
 if not cython.compiled:
@@ -21,7 +22,7 @@ MAX_UNANSWERED_WINDOW: i64 = cython.declare(i64, 512)
 # A requester that lacked a packet would have shown it within this many more, or this long.
 PATIENCE: i64 = cython.declare(i64, 64)
 PATIENCE_NS: i64 = cython.declare(i64, 5_000_000)
-FASTEST_TIMER_NS: i64 = cython.declare(i64, 16_000)  # timeout 2
+FASTEST_TIMER_NS: i64 = cython.declare(i64, FASTEST_TIMER)
 BUSY_HOST_NS: i64 = cython.declare(i64, 1_000_000)  # not even software takes longer to react to a NAK
 STILL_RUNNING: i64 = cython.declare(i64, -1)
 

@@ -21,6 +21,7 @@ from rdmascope.transports.bth.sequence.window cimport WindowBudget, Sent, SentRo
 @cython.final
 cdef class Sequence(History):
     cdef public bint closed  # by a disconnect or a fatal NAK
+    cdef bint doubled  # the capture holds its packets twice
     cdef public bint wants_repeated_acks
     cdef readonly i64 resent
     cdef readonly NakMatcher resend_causes  # a ResendCauses, once there is one
@@ -44,6 +45,7 @@ cdef class Sequence(History):
     cdef i64 _far_request(self, RecordRow packet, i64 psn) except -1 with gil
     cdef i64 leap(self, RecordRow packet, i64 what, i64 missing) except -1
     cdef bint _is_same_packet(self, RecordRow packet, SentRow entry) noexcept nogil
+    cdef bint _is_unprompted(self, RecordRow packet) noexcept nogil
     cdef i64 _resumes_by(self) noexcept nogil
     cdef i64 _fill_gap(self, RecordRow packet, i64 psn) except -1 nogil
     cdef i64 _repeat(self, RecordRow packet, i64 psn, i64 position) except -1 nogil

@@ -4,7 +4,7 @@ import cython
 
 from rdmascope.facts.flows import Events
 from rdmascope.facts.recovery import Recovery
-from rdmascope.transports.bth.marks import DOUBTFUL_FLAGS
+from rdmascope.transports.bth.marks import DOUBTFUL_FLAGS, FASTEST_TIMER
 from rdmascope.transports.bth.sequence.resends import ResendCauses
 
 if not cython.compiled:
@@ -25,6 +25,7 @@ REUSE_SILENCE_NS: i64 = cython.declare(i64, 1_000_000)
 # The packets of one resend follow each other within this, even on a busy host.
 RESEND_GAP_NS: i64 = cython.declare(i64, 10_000_000)
 
+FASTEST_NS: i64 = cython.declare(i64, FASTEST_TIMER)
 ONE_WAY: i64 = cython.declare(i64, 64)  # requests with no response, after which none is to come
 SAME_PACKET_NS: i64 = cython.declare(i64, 5_000_000)  # a busy host may store a copy this late
 
@@ -38,7 +39,7 @@ class Sequence(History):
 
     def __init__(self, budget: WindowBudget) -> None:
         super().__init__(budget)
-        self.closed = self.wants_repeated_acks = self._unsettled = self._run_explained = self._run_is_new = False
+        self.doubled = self.closed = self.wants_repeated_acks = self._unsettled = self._run_explained = self._run_is_new = False
         self.resend_causes: ResendCauses | None = None
         self.resent = self._port = self._run_length = 0
         self._late_count = self._late_psn = self._late_end = self._late_frame = self._late_ns = self._late_quiet = 0
@@ -184,6 +185,8 @@ class Sequence(History):
         soon: cython.bint = packet.time_ns - self.last_ns < REUSE_SILENCE_NS
         if state & SentState.SKIPPED and self.acked < psn < self._cursor and soon and not self._late_count:
             self._note_late(packet, psn)
+        elif self._run_length == 1 and self.resend_causes is not None and self.resend_causes.asks_anew(psn):
+            self._go_back(packet, psn, end)
         elif self._run_length and (
             psn == self._cursor or (psn > self._cursor and (self._run_explained or self.gaps_passed))
         ):
@@ -208,6 +211,12 @@ class Sequence(History):
         if self._run_length or packet.time_ns - entry.time_ns > SAME_PACKET_NS:
             return False
         return self._newest_id() >= 0
+
+    def _is_unprompted(self, packet: RecordRow) -> cython.bint:
+        """Whether no NAK, missing response or silence can have drawn it."""
+        if self._run_length or packet.shape & Shape.ROLE >= Role.READ or packet.time_ns - self.last_ns >= FASTEST_NS:
+            return False
+        return self.resend_causes is None or not (self.resend_causes.owed or self.resend_causes.rnr is not None)
 
     def _overlap(self, packet: RecordRow, psn: i64) -> i64:
         self.events.note(Seen.OVERLAP, packet.frame, packet.time_ns, psn, 0, (packet.opcode, self.sent(psn), psn))
