@@ -20,6 +20,7 @@ from rdmascope.present.terminal import Terminal
 from rdmascope.reading import Decoding
 from rdmascope.topics.priority import bursts
 from rdmascope.transports.bth import blocks
+from rdmascope.transports.bth.flow import FlowState
 from support import COMMAND, LAB, missing, tshark_fields
 from terminals import on_terminal
 
@@ -81,18 +82,23 @@ def churn(watcher, second):
     return look(watcher, second + 1)
 
 
+def flows_alive():
+    gc.collect()
+    return sum(type(thing) is FlowState for thing in gc.get_objects())
+
+
 def test_evicted_connections_leave_memory():
-    watcher = monitor(2 * SECOND)
+    watcher, before = monitor(2 * SECOND), flows_alive()
     looks = [churn(watcher, second) for second in range(40)]
     assert looks[-1].totals["payload_bytes"] == 400 * 8 and max(len(one.activities) for one in looks) <= 30
-    assert looks[-1].evicted >= 370 and watcher.load <= 60
+    assert looks[-1].evicted >= 370 and flows_alive() - before <= 60
 
 
 @pytest.mark.parametrize("one_instant", [False, True])
 def test_endless_new_connections_are_bounded_when_nobody_looks(monkeypatch, one_instant):
     monkeypatch.setattr(monitoring, "MOST_HELD", 200)
     monkeypatch.setattr(blocks, "BLOCK_RECORDS", 16)  # packets count only once their block is followed
-    watcher, loads = monitor(10**6 * SECOND), []
+    watcher, loads, before = monitor(10**6 * SECOND), [], flows_alive()
     for turn in range(60):
         qps = range(100 + 50 * turn, 150 + 50 * turn, 2)
         packets = [raw for qp in qps for raw in sends(qp, [qp * 5000], 8, dst=f"10.0.{qp >> 8}.{qp & 255}")]
@@ -101,8 +107,8 @@ def test_endless_new_connections_are_bounded_when_nobody_looks(monkeypatch, one_
         else:
             feed(watcher, packets, turn)
         loads.append(watcher.load)
+    assert 100 <= max(loads) <= 200 and flows_alive() - before <= 200
     last = look(watcher, 61)
-    assert 100 <= max(loads) <= 200
     assert (last.totals["packets"], last.totals["payload_bytes"]) == (2 * 1500, 8 * 1500)
     assert last.evicted + last.connections == 1500
 

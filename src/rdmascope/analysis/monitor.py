@@ -1,11 +1,13 @@
 """An analysis that never ends: rates since the last look, findings as they appear, and no memory of the idle."""
 
 from collections import Counter
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from rdmascope.analysis.figures import COUNTED, Figures, culprit_of, flow_figures
 from rdmascope.analysis.one_pass import Analysis
 from rdmascope.analysis.report import Report
 from rdmascope.analysis.rows import ConnectionRow, connection_row
@@ -17,12 +19,10 @@ from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Severity
 from rdmascope.facts.settings import Settings
 from rdmascope.reading import Decoding
-from rdmascope.tally.seen import Seen
 
 EVENTS_KEPT = 200
 ACTIVITIES_KEPT = 500
 MOST_HELD = 40_000  # flows and exchanges; past that, the half that has been idle longest is forgotten early
-COUNTED = ("packets", "payload_bytes", "retransmitted_packets", "naks", "rnr_naks", "cnps")
 
 _Subject = tuple[str, int | None]  # a finding's code, and its connection's first frame: ids change with each eviction
 
@@ -53,6 +53,7 @@ class Look:
     evicted: int
     activities: list[Activity]  # the fastest few, in order
     events: list[Event]  # the newest first
+    figures: Figures  # since the start
 
 
 class Monitor:
@@ -64,6 +65,7 @@ class Monitor:
         self._evicted = 0
         self._totals: Counter[str] = Counter()
         self._recent: Counter[str] = Counter()
+        self._since_start = Figures()
         self._dropped: int | None = None
         self._events: dict[_Subject, Event] = {}
         self._dropped_before = 0  # this analysis began
@@ -103,6 +105,7 @@ class Monitor:
             self._evicted,
             _activities(facts, recent),
             list(reversed(self._events.values())),
+            deepcopy(self._since_start),
         )
 
     def _median_quiet_ns(self) -> int:
@@ -121,6 +124,7 @@ class Monitor:
         facts = report.facts
         recent = self._count_growth(facts)
         self._note_findings(report, now_ns)
+        self._count_episodes(report)
         if self.packets and idle_before_ns is not None:
             connections = facts.connections
             self._evicted += int(np.count_nonzero(connections.summed(connections.flows["quiet_ns"] < idle_before_ns)))
@@ -137,16 +141,11 @@ class Monitor:
         self._serials: Ints = np.zeros(0, np.int64)
         self._figures: Ints = np.zeros((0, len(COUNTED)), np.int64)
         self._counts: dict[_Subject, tuple[int, Severity]] = {}
+        self._episodes: Counter[tuple[_Subject, Severity, str | None]] = Counter()
 
     def _count_growth(self, facts: Facts) -> Ints:
         """Returns a row of COUNTED for each flow. By flows, as two connections become one when their flows pair."""
-        flows = facts.connections.flows
-        cnps = np.zeros(len(flows), np.int64)
-        for case in facts.cases(Seen.CNP):
-            cnps[np.searchsorted(flows["serial"], case.flow.serial if case.flow else 0)] = case.evidence.count
-        payload_bytes = flows["payload_bytes"] + flows["response_bytes"]
-        figures = np.array([flows["packets"], payload_bytes, flows["resent"], flows["naks"], flows["rnr_naks"], cnps]).T
-        figures[flows["connection"] == 0] = 0
+        flows, figures = facts.connections.flows, flow_figures(facts)
         recent: Ints = figures.copy()
         _, now, before = np.intersect1d(flows["serial"], self._serials, assume_unique=True, return_indices=True)
         recent[now] = np.maximum(0, recent[now] - self._figures[before])
@@ -154,13 +153,21 @@ class Monitor:
         grown = _counter(recent.sum(axis=0))
         self._totals += grown
         self._recent += grown
+        self._since_start.add_traffic(facts, recent)
         return recent
+
+    def _count_episodes(self, report: Report) -> None:
+        before, self._episodes = self._episodes, Counter()
+        for finding in report.findings:
+            self._episodes[_subject(report.facts, finding), finding.severity, culprit_of(finding)] += finding.count
+        for ((code, _), severity, culprit), episodes in (self._episodes - before).items():
+            self._since_start.add_finding(code, severity, culprit, episodes)
 
     def _note_findings(self, report: Report, now_ns: int) -> None:
         facts, first_frames = report.facts, report.facts.connections.rows["first_frame"]
         before, self._counts = self._counts, {}
         for finding in reversed(report.findings):  # so that the most severe counts as the newest
-            key = finding.code, int(first_frames[finding.connection - 1]) if finding.connection else None
+            key = _subject(facts, finding)
             self._counts[key] = finding.count, finding.severity
             if self._counts[key] != before.get(key):
                 self._events.pop(key, None)
@@ -172,6 +179,11 @@ class Monitor:
                 self._events.pop(key, None)
         for key in list(self._events)[:-EVENTS_KEPT]:
             del self._events[key]
+
+
+def _subject(facts: Facts, finding: Finding) -> _Subject:
+    first_frames = facts.connections.rows["first_frame"]
+    return finding.code, int(first_frames[finding.connection - 1]) if finding.connection else None
 
 
 def _counter(figures: Ints) -> Counter[str]:

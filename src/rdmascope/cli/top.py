@@ -12,14 +12,16 @@ import sys
 import termios
 import time
 import tty
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 
-from rdmascope.analysis.monitor import Monitor
+from rdmascope.analysis.monitor import Look, Monitor
 from rdmascope.capture.device import BUFFER_BYTES, Device, Tuning
 from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding, decoding_from
+from rdmascope.cli.exports import add_prometheus, publisher_for
 from rdmascope.cli.judging import add_settings, settings_from
+from rdmascope.cli.streams import complain
 from rdmascope.errors import RdmascopeError, UntilDamage
 from rdmascope.formats.framer import MAX_PACKET_BYTES
 from rdmascope.present.live import screen_lines
@@ -29,8 +31,10 @@ EXAMPLES = """
   rdmascope top -i mlx5_0
   rdmascope top -i eth2 -s 128 --interval 10s --duration 8h > night.log
   ssh node tcpdump -U -i eth2 -s 128 -w - | rdmascope top -r -
+  rdmascope top -i mlx5_0 -s 128 --interval 15s --listen 9479 > /dev/null
 """
 
+LOOPBACK = "127.0.0.1"
 PIPE_LINES = 50
 READING_SHARE = 4  # reading gets at least this many times as long as the last look took
 _STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -47,8 +51,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     snaplen = options.whole_number(0, MAX_PACKET_BYTES)
     add("-s", "--snaplen", type=snaplen, metavar="BYTES", help="take so much of a device's packets")
     add("-B", "--buffer", type=options.size, metavar="SIZE", help=f"room for bursts (default {BUFFER_BYTES >> 20}M)")
+    add_prometheus(parser)
+    add("--listen", type=_host_and_port, metavar="[HOST:]PORT", help="serve metrics; on loopback unless HOST is given")
+    options.add_force(parser)
     add_settings(parser)
     add_decoding(parser)
+
+
+def _host_and_port(text: str) -> tuple[str, int]:
+    host, _, port = text.strip().rpartition(":")
+    if ":" in host and not host.startswith("["):
+        raise argparse.ArgumentTypeError("write an IPv6 address in brackets, like [::1]:9479")
+    return host.strip("[]") or LOOPBACK, options.whole_number(0, 65535)(port)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -58,14 +72,28 @@ def run(args: argparse.Namespace) -> int:
     if args.read is not None and (args.snaplen or args.buffer):
         raise RdmascopeError("--snaplen and --buffer need --interface")
     monitor = Monitor(settings_from(args), decoding_from(args), args.idle)
-    with closing(_open(args)) as device, _stopped_by_signals(device):
-        watch = _Watch(device, monitor)
+    with _publishing(args) as publish, closing(_open(args)) as device, _stopped_by_signals(device):
+        watch = _Watch(device, monitor, publish)
         with UntilDamage(lambda: monitor.packets) as reading, _full_screen() if _is_screen() else nullcontext() as keys:
             watch.run(args.interval, args.duration, keys)
         print(*watch.screen(last=True), sep="\n")  # on the ordinary screen, where it stays
     if reading.damage:
         raise reading.damage
     return DONE
+
+
+@contextmanager
+def _publishing(args: argparse.Namespace) -> Iterator[Callable[[Look], None] | None]:
+    if args.prometheus is None and args.listen is None:
+        yield None
+        return
+    from rdmascope.present.metrics import look_metrics
+
+    publisher = publisher_for(args, [args.read, args.pairs])
+    with publisher.serving(*args.listen) if args.listen else nullcontext() as url:
+        if url:
+            complain(f"serving {url}")
+        yield lambda look: publisher.publish(look_metrics(look))
 
 
 def _open(args: argparse.Namespace) -> Device:
@@ -79,14 +107,16 @@ def _open(args: argparse.Namespace) -> Device:
 
 
 class _Watch:
-    def __init__(self, device: Device, monitor: Monitor) -> None:
-        self._device, self._monitor = device, monitor
+    def __init__(self, device: Device, monitor: Monitor, publish: Callable[[Look], None] | None) -> None:
+        self._device, self._monitor, self._publish = device, monitor, publish
         self._silence_ns = 0  # since the newest packet came; never the time that packets waited for us
 
     def run(self, interval_ns: int, duration_ns: int | None, keys: int | None) -> None:
         device = self._device
         started = arrived = time.monotonic_ns()
         due = started if _is_screen() and not device.stored else started + interval_ns
+        if self._publish:  # zeros, from which the first episodes rise
+            self._publish(self._monitor.look(0))
         while not device.ended:
             batch, now = device.poll(), time.monotonic_ns()
             if batch:
@@ -102,6 +132,8 @@ class _Watch:
     def screen(self, *, last: bool = False) -> list[str]:
         device, monitor = self._device, self._monitor
         look = monitor.look(monitor.latest_ns + self._silence_ns if monitor.packets else 0, device.dropped(), last=last)
+        if self._publish:
+            self._publish(look)
         terminal, height = Terminal(), PIPE_LINES
         if _is_screen():
             columns, height = shutil.get_terminal_size()

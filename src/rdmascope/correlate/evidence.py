@@ -38,7 +38,7 @@ class LossVerdicts(NamedTuple):
     nak_frame: Ints  # of a NAK that named it before that, or 0
 
     def take(self, chosen: Mask | slice) -> "LossVerdicts":
-        return self._make(column[chosen] for column in self)
+        return LossVerdicts._make(column[chosen] for column in self)
 
 
 class _Sightings:

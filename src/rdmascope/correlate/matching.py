@@ -162,7 +162,7 @@ def _pair_copies(copies: Rows, partner: Ints, waiting: _Waiting, slack: int) -> 
     surplus = (2 * firsts - sizes)[group]  # of the first tap
     partner[copies[few & (surplus == 0) & ours]] = copies[few & (surplus == 0) & ~ours]
     # The nth copy at the tap with fewer is at least the nth at the other.
-    earliest = np.arange(len(copies)) + np.where(ours, 1, -1) * firsts[group]
+    earliest = np.arange(len(copies), dtype=np.int64) + np.where(ours, firsts[group], -firsts[group])
     for fewer in (~ours & (surplus > 0), ours & (surplus < 0)):
         if len(at := np.flatnonzero(fewer & few)):
             _pair_in_step(copies[at], copies, earliest[at], np.abs(surplus[at]) + 1, partner, waiting)

@@ -1,7 +1,9 @@
 """Batches to the bytes of a pcap or pcapng file. InfiniBand goes out as ERF type 21, since tshark refuses link 247."""
 
 import struct
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,16 +19,24 @@ Chunk = bytes | memoryview
 ERF_COUNTER_MAX = 0xFFFF
 _ERF_HEADER, _ERF_ETHERNET_PAD, _ERF_COUNTER_AT = 16, 2, 12
 _PCAP_RECORD_HEADER = 16
+_PACKET_BLOCK, _COMMENT, _LONGEST_OPTION = 6, 1, 0xFFFF
+_MOST_COMMENTS = 16  # of one packet; readers limit the size of a block
+
+
+class Comments(NamedTuple):
+    of_file: str
+    by_frame: Mapping[int, Sequence[str]]
 
 
 @dataclass(frozen=True)
 class Style:
-    """How a file is laid out. The last two apply to pcap only."""
+    """How a file is laid out. `microseconds` and `all_erf` apply to pcap only, and `comments` to pcapng."""
 
     pcapng: bool = False
     snaplen: int = MAX_PACKET_BYTES  # what the file states; cutting packets is the caller's job
     microseconds: bool = False
     all_erf: bool = False  # Ethernet too
+    comments: Comments | None = None
 
 
 PLAIN = Style()
@@ -126,9 +136,18 @@ def _block(kind: int, body: bytes) -> bytes:
     return struct.pack("<I", kind) + length + body + length
 
 
-def _options(values: dict[int, bytes]) -> bytes:
-    listed = (struct.pack("<HH", code, len(value)) + value + bytes(-len(value) % 4) for code, value in values.items())
+def _options(*values: tuple[int, bytes]) -> bytes:
+    listed = (struct.pack("<HH", code, len(value)) + value + bytes(-len(value) % 4) for code, value in values)
     return b"".join(listed) + bytes(4)
+
+
+def _comments(texts: Sequence[str]) -> bytes:
+    cut = (text.encode(errors="replace")[:_LONGEST_OPTION].decode(errors="ignore") for text in texts[:_MOST_COMMENTS])
+    return _options(*((_COMMENT, text.encode()) for text in cut))
+
+
+def _block_sizes(frames: Table) -> NDArray[np.int64]:
+    return 32 + (_wrapped_sizes(frames, False) + 3 & ~3)
 
 
 class PcapngEncoder:
@@ -141,7 +160,12 @@ class PcapngEncoder:
         self.drops_recorded = 0
         self._default_link = file_link(link)
         self._interfaces: dict[tuple[int, int], int] = {}
-        self._pending = _block(pcapng.Block.SECTION, struct.pack("<IHHq", pcapng.BYTE_ORDER_MARK, 1, 0, -1))
+        section = struct.pack("<IHHq", pcapng.BYTE_ORDER_MARK, 1, 0, -1)
+        self._pending = _block(
+            pcapng.Block.SECTION, section + (_comments([style.comments.of_file]) if style.comments else b"")
+        )
+        self._comments = style.comments.by_frame if style.comments else {}
+        self._commented = np.array(sorted(self._comments), np.int64)
         self._last_time_ns = 0
 
     def start(self) -> bytes:
@@ -163,10 +187,28 @@ class PcapngEncoder:
         self._last_time_ns = int(frames["time_ns"][0])
         before = self._take_pending() + (self._statistics(self.drops_recorded + lost) if lost else b"")
         self._last_time_ns = int(frames["time_ns"][-1])
-        return [before, _records(batch, frames, lost, blocks=True)]
+        return [before, self._with_comments(_records(batch, frames, lost, blocks=True), frames)]
 
     def record_sizes(self, frames: Table) -> NDArray[np.int64]:
-        return 32 + (_wrapped_sizes(frames, False) + 3 & ~3)
+        sizes = _block_sizes(frames)
+        for row, options in self._options_by_row(frames):
+            sizes[row] += len(options)
+        return sizes
+
+    def _options_by_row(self, frames: Table) -> list[tuple[int, bytes]]:
+        rows = np.flatnonzero(np.isin(frames["number"], self._commented)).tolist() if self._comments else []
+        return [(row, _comments(self._comments[int(frames["number"][row])])) for row in rows]
+
+    def _with_comments(self, blocks: memoryview, frames: Table) -> Chunk:
+        if not (commented := self._options_by_row(frames)):
+            return blocks
+        bounds, done = np.pad(np.cumsum(_block_sizes(frames)), (1, 0)), 0
+        pieces: list[Chunk] = []
+        for row, options in commented:
+            start, end = bounds[row : row + 2].tolist()
+            pieces += blocks[done:start], _block(_PACKET_BLOCK, bytes(blocks[start + 8 : end - 4]) + options)
+            done = end
+        return b"".join([*pieces, blocks[done:]])
 
     def finish(self, dropped: int | None) -> list[Chunk]:
         return [self.start(), b"" if dropped is None else self._statistics(dropped)]
@@ -174,14 +216,14 @@ class PcapngEncoder:
     def _statistics(self, dropped: int) -> bytes:
         self.drops_recorded = dropped
         when = struct.pack("<III", 0, *divmod(self._last_time_ns % 2**64, 2**32))
-        counts = _options({pcapng.DROPPED_BY_INTERFACE: struct.pack("<Q", min(dropped, 2**64 - 2))})
+        counts = _options((pcapng.DROPPED_BY_INTERFACE, struct.pack("<Q", min(dropped, 2**64 - 2))))
         return _block(pcapng.Block.STATISTICS, when + counts)
 
     def _interface(self, link: int, source: int) -> int:
         if (link, source) not in self._interfaces:
             self._interfaces[link, source] = len(self._interfaces)
             description = struct.pack("<HHI", link, 0, _stated_snaplen(self._style, link))
-            description += _options({pcapng.TIME_RESOLUTION: b"\x09"})
+            description += _options((pcapng.TIME_RESOLUTION, b"\x09"))
             self._pending += _block(pcapng.Block.INTERFACE, description)
         return self._interfaces[link, source]
 
