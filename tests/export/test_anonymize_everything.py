@@ -37,8 +37,9 @@ TEXT = re.compile(rb"[A-Za-z][a-z]{3}[A-Za-z0-9 ._/-]{2,}")
 
 
 def addresses_in(decoded):
-    """But not those of a query, whose attribute holds whatever was in the tool's buffer."""
+    """But not those of a query or an empty table, which hold whatever was in the sender's buffer."""
     asks = decoded.meets(Is("mad.method", [0x01, 0x12])) & ~decoded.meets(Is("mad.mgmtclass", [7]))
+    asks |= decoded.meets(Is("mad.method", [0x92])) & decoded.meets(Is("sa.attributeoffset", [0]))
     for entry in ADDRESSES:
         column = decoded.column(entry)
         filled = column.valid & ~(asks if column.rows is None else asks[column.rows])

@@ -12,6 +12,7 @@ from rdmascope.wire.mad.administration import RECORD_SLOT, RECORDS, Record
 from rdmascope.wire.mad.names import Method
 
 _ASKS = Is("mad.method", [Method.GET, Method.GET_TABLE, Method.GET_TABLE + 1, Method.GET_MULTI])
+_TABLE, _NO_RECORDS = Is("mad.method", [Method.GET_TABLE | 0x80]), Is("sa.attributeoffset", [0])
 _FAILED = 0x7FFD  # all of the status but a directed route's direction, and redirection
 _CLASS_HEADERS = ("mad", "rmpp", "sa", "vendormad", "smplid", "smpdirected", "cm")
 
@@ -27,9 +28,10 @@ def is_attribute(header: Header | str) -> bool:
 
 
 def unfilled(decoded: Decoded) -> Mask:
-    """Queries, and refusals, which echo them."""
+    """Queries; refusals, which echo them; and tables without a record."""
     status = decoded.column("mad.status")
     found: Mask = decoded.meets(_ASKS) | status.valid & (status.values & np.uint64(_FAILED) != 0)
+    found |= decoded.meets(_TABLE) & decoded.meets(_NO_RECORDS)
     return found
 
 
