@@ -11,6 +11,7 @@ from pathlib import Path
 import builders
 import packets
 import seeds
+from anonymizing import anonymize_packets, anonymize_seeds
 from rdmascope.analysis import one_pass as analysis
 from rdmascope.batch import Batch
 from rdmascope.capture.rules import read_rules
@@ -174,5 +175,6 @@ TARGETS = {
     "mads": Target(follow_mads, seeds.mads),
     "upper": Target(follow_calls, seeds.calls),
     "decode-as": Target(decode_as_chosen, seeds.calls),
+    "anonymize": Target(anonymize_packets, anonymize_seeds),
     "analysis": Target(analyze, seeds.transfers),
 }

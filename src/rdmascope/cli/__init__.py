@@ -21,6 +21,7 @@ COMMANDS = {
     "calls": "list NVMe-oF and NFS requests with their replies",
     "priorities": "show the PCP, DSCP and SL of each exchange, by packet role",
     "correlate": "find between which two taps each packet was lost",
+    "anonymize": "write a copy that may be shared, with the same findings",
     "view": "browse a capture in the terminal",
     "capture": "capture from an interface or an RDMA device",
     "top": "watch connections live",

@@ -4,6 +4,7 @@ import argparse
 
 from rdmascope.cli import options
 from rdmascope.cli.decoding import add_decoding
+from rdmascope.cli.exports import Exports, add_exports
 from rdmascope.cli.judging import (
     add_fail_on,
     add_selection,
@@ -32,6 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_files(parser)
     add_selection(parser)
     add_output(parser)
+    add_exports(parser)
     add_fail_on(parser)
     parser.add_argument("--each", action="store_true", help="report on each file, or each in a folder, and on them all")
     parser.add_argument("--cluster", metavar="ADDRESS", help="do --each on this Dask scheduler, or on a `local` one")
@@ -47,6 +49,7 @@ def add_output(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    exports = Exports(args)
     if args.each or args.cluster is not None:
         if args.html is not None:
             raise RdmascopeError("--html reports on one capture, so it does not go with --each or --cluster")
@@ -66,6 +69,7 @@ def run(args: argparse.Namespace) -> int:
             print_json(report.document())
         else:
             print(*text_lines(report, Terminal.of_stdout(), everything=args.all), sep="\n")
+    exports.write(report)
     if report.damage:
         raise report.damage
     return exit_status(args, report.findings)

@@ -41,7 +41,8 @@ _EXPORTED = getattr(ctypes.CDLL(zlib_ng.__file__), "zng_crc32", 0)
 VECTOR_CRC32: i64 = cython.declare(i64, ctypes.cast(_EXPORTED, ctypes.c_void_p).value or 0)
 LONG_PAYLOAD: i64 = cython.declare(i64, 128)  # from this size on, it beats the tables
 # IPv6 extension headers may make the masked headers longer than this; such a packet stays unchecked.
-HEADER_ROOM: i64 = cython.declare(i64, 512)
+SCRATCH_BYTES = 512
+HEADER_ROOM: i64 = cython.declare(i64, SCRATCH_BYTES)
 
 
 def _slicing_tables(polynomial: int) -> NDArray[np.uint8]:
@@ -113,6 +114,25 @@ def _mask_headers(packet: Bytes, found: LayersRow, masked: Bytes) -> i64:
     return size
 
 
+def icrc_of(packet: Bytes, found: LayersRow, masked: Bytes) -> i64:
+    """The right ICRC of a packet that holds one; over 32 bits if it cannot be known. `masked` is scratch."""
+    if found.fabric > Fabric.ROCE_V2 or (found.ipv6 >= 0 and found.bth - found.ipv6 + 20 > HEADER_ROOM):
+        return ONES + 1
+    crc: i64 = _update(CRC32, ONES, part(masked, 0, _mask_headers(packet, found, masked)))
+    covered: Bytes = part(packet, found.bth + 12, found.icrc - found.bth - 12)
+    if size_of(covered) >= LONG_PAYLOAD and VECTOR_CRC32:
+        return call_crc32(VECTOR_CRC32, crc ^ ONES, covered)
+    return _update(CRC32, crc, covered) ^ ONES
+
+
+def vcrc_of(packet: Bytes, found: LayersRow) -> i64:
+    return _update(CRC16, 0xFFFF, part(packet, found.lrh, found.vcrc - found.lrh)) ^ 0xFFFF
+
+
+def crc32_of(data: Bytes) -> i64:
+    return _update(CRC32, ONES, data) ^ ONES
+
+
 def check_icrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, rows: IntArray, checks: OutArray) -> None:
     """Sets a `Check` for each of `rows`, which hold their ICRC. Omni-Path's captures do not hold the real one."""
     data: Bytes = whole(buffer)
@@ -125,16 +145,10 @@ def check_icrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, rows
             prefetch_rows(data, frames, layers, rows, at)
             frame: FrameRow = address(frames[rows[at]])
             found: LayersRow = address(layers[rows[at]])
-            if found.fabric > Fabric.ROCE_V2 or (found.ipv6 >= 0 and found.bth - found.ipv6 + 20 > HEADER_ROOM):
-                continue
             packet: Bytes = part(data, frame.offset, frame.captured)
-            crc: i64 = _update(CRC32, ONES, part(masked, 0, _mask_headers(packet, found, masked)))
-            covered: Bytes = part(packet, found.bth + 12, found.icrc - found.bth - 12)
-            if size_of(covered) >= LONG_PAYLOAD and VECTOR_CRC32:
-                crc = call_crc32(VECTOR_CRC32, crc ^ ONES, covered)
-            else:
-                crc = _update(CRC32, crc, covered) ^ ONES
-            put8(out, rows[at], Check.GOOD if crc == le32(packet, found.icrc) else Check.BAD)
+            crc: i64 = icrc_of(packet, found, masked)
+            if crc <= ONES:
+                put8(out, rows[at], Check.GOOD if crc == le32(packet, found.icrc) else Check.BAD)
 
 
 def check_vcrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, checks: OutArray) -> None:
@@ -148,5 +162,5 @@ def check_vcrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, chec
             put8(out, row, 0)
             if found.vcrc >= 0 and found.vcrc + 2 <= frame.captured:
                 packet: Bytes = part(data, frame.offset, frame.captured)
-                crc: i64 = _update(CRC16, 0xFFFF, part(packet, found.lrh, found.vcrc - found.lrh)) ^ 0xFFFF
+                crc: i64 = vcrc_of(packet, found)
                 put8(out, row, Check.GOOD if crc == le16(packet, found.vcrc) else Check.BAD)

@@ -256,6 +256,7 @@ class Registry:
         self.routes = {name: one for name, one in self.routes.items() if one.number in used or one.back.number in used}
         self._resolved = {name: found for name, found in self._resolved.items() if found.last_ns >= before_ns}
         self.hints.trim()
+        self.born.clear()  # nothing parks flows in an endless analysis, so nothing else empties it
 
     def snapshot(self) -> Archive:
         self.mark_ties()
