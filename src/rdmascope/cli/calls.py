@@ -1,4 +1,4 @@
-"""List NVMe-oF commands and RPC (NFS) calls with their replies, then counts, bytes and latencies by operation."""
+"""List NVMe-oF commands, RPC (NFS) calls and SMB2 calls with their replies, then figures by operation."""
 
 import argparse
 import sys
@@ -68,6 +68,8 @@ def _report(log: CallLog, iwarp: IwarpFollower, args: argparse.Namespace) -> Non
             print(_why_none(facts))
     if iwarp.frames:
         warn(f"the capture holds iWARP (frame {iwarp.frames[0]}), which rdmascope does not decode")
+    if facts.sealed.count:
+        warn(f"t{facts.sealed_words[1:]}")
     if facts.is_full:
         warn(f"more than {MAX_FLOWS:,} flows; the calls of later connections are missing")
 
@@ -75,5 +77,5 @@ def _report(log: CallLog, iwarp: IwarpFollower, args: argparse.Namespace) -> Non
 def _why_none(facts: CallFacts) -> str:
     carried = [SERVICE_TITLES[Service(code)] for code in sorted(set(facts.flows["service"].tolist()) - {0})]
     if carried:
-        return f"No calls. The capture holds {', '.join(carried)}; calls are the requests of NVMe-oF and RPC over RDMA."
-    return "No calls: no connection was recognised as NVMe-oF or RPC over RDMA. If one is, name it with --decode-as."
+        return f"No calls. The capture holds {', '.join(carried)}; calls are the requests of NVMe-oF, RPC and SMB2."
+    return "No calls: no connection was recognised as NVMe-oF, RPC or SMB Direct. If one is, name it with --decode-as."

@@ -33,6 +33,8 @@ def _details(
     if protocol == "nvme":
         text = f"cid={identifier:#06x} nsid={namespace}" if namespace else f"cid={identifier:#06x}"
         text += "" if lba is None else f" lba={lba} blocks={blocks}"
+    elif protocol == "smb-direct":
+        text = f"mid={identifier}" if offset is None else f"mid={identifier} offset={offset}"
     else:
         text = f"xid={identifier:#010x}" if offset is None else f"xid={identifier:#010x} offset={offset}"
     if reads:

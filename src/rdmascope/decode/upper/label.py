@@ -19,7 +19,7 @@ if not cython.compiled:
     )
     from rdmascope.decode.upper.messages import locate_ethernet, locate_network, locate_rpc
     from rdmascope.decode.upper.shapes import has_rpc_private_data, private_start, smb_part
-    from rdmascope.kernel.native import ByteArray, Bytes, address, be16, be32, i64, part, size_of, u8, whole
+    from rdmascope.kernel.native import ByteArray, Bytes, address, be16, be32, i64, le32, part, size_of, u8, whole
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable, UpperRow, UpperTable
     from rdmascope.wire.upper.services import Part, Service
 
@@ -74,6 +74,9 @@ def _label_message(message: Bytes, length: i64, admin: cython.bint, row: UpperRo
         locate_rpc(message, row)
     elif row.service == Service.SMB_DIRECT:
         row.part = smb_part(message, length)
+        if row.part == Part.SMB_DATA and size_of(message) >= 30 and le32(message, 12) == 24:
+            opens: cython.bint = u8(message, 24) == 0xFE and be32(message, 25) == 0x534D4240  # "SMB", and its size
+            row.inner, row.inner_part = 24, Part.SMB2 if opens else 0
     elif row.service == Service.IPOIB and size_of(message) >= 4:
         locate_network(message, be16(message, 0), 4, row)
     elif row.service == Service.EOIB:

@@ -12,7 +12,7 @@ from rdmascope.decode import catalog
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.values import raw_value
 from rdmascope.layout import plain_value
-from rdmascope.wire.upper import nfs, nvme
+from rdmascope.wire.upper import nfs, nvme, smb2
 from rdmascope.wire.upper.services import Part
 
 
@@ -79,6 +79,12 @@ _RPC = (
     _Piece(" credits={}", "rpcordma.flow_control"),
 )
 _CREDITS = _Piece(" credits={}", "smb_direct.credits.granted")
+_SMB2 = (
+    _Piece(" SMB2 {}", "smb2.cmd", smb2.command_word),
+    _Piece(" mid={}", "smb2.msg_id"),
+    _Piece(" reply: {}", "smb2.nt_status", smb2.status_words),
+    _Piece("{}", "smb2.chain_offset", lambda offset: " and more" if offset else ""),
+)
 
 _NOTES: dict[int, tuple[str, tuple[_Piece, ...]]] = {
     Part.NVME_IO: ("NVMe", _command(Part.NVME_IO, "nvme.cmd.opc")),
@@ -91,7 +97,7 @@ _NOTES: dict[int, tuple[str, tuple[_Piece, ...]]] = {
     Part.RPC_TRANSPORT: ("RPC", _RPC),
     Part.SMB_REQUEST: ("SMB Direct negotiate request", ()),
     Part.SMB_RESPONSE: ("SMB Direct negotiate response", (_CREDITS,)),
-    Part.SMB_DATA: ("SMB Direct", (_Piece(" data={}", "smb_direct.data_length"), _CREDITS)),
+    Part.SMB_DATA: ("SMB Direct", (_Piece(" data={}", "smb_direct.data_length"), _CREDITS, *_SMB2)),
     Part.ISER: ("iSER", (_Piece(" {}", "iser.flags.opcode"),)),
     Part.SRP: ("SRP", (_Piece(" {}", "ib_srp.opcode"), _Piece(" tag={:#x}", "ib_srp.tag"))),
     Part.SDP: ("SDP", (_Piece(" {}", "infiniband_sdp.bsdh.mid"), _Piece(" seq={}", "infiniband_sdp.bsdh.mseq"))),

@@ -1,1 +1,1 @@
-"""The calls of NVMe-oF and of RPC over RDMA."""
+"""The calls of NVMe-oF, of RPC over RDMA and of SMB2 over SMB Direct."""

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from rdmascope.batch import Mask
 from rdmascope.decode.upper.flows import address_of
 from rdmascope.kernel.rows import Table
-from rdmascope.topics.calls.records import NVME_MARK
+from rdmascope.topics.calls.records import NVME_MARK, PUT_OFF, SMB_MARK
 from rdmascope.topics.calls.states import CallState, Layer
-from rdmascope.wire.upper import nfs, nvme, rpc
+from rdmascope.wire.upper import nfs, nvme, rpc, smb2
 from rdmascope.wire.upper.services import Part, Service
 
 Columns = dict[str, list[Any]]
@@ -35,17 +35,15 @@ class Operation(NamedTuple):
     program: int | None = None
     version: int | None = None
     procedure: int | None = None
-
-    @property
-    def waits(self) -> bool:
-        """Whether it is meant to stay open until something happens."""
-        return self.word == "async_event_request"
+    waits: bool = False  # it is meant to stay open until something happens
 
     def status_words(self, status: int) -> str | None:
         if status < 0:
             return None
         if self.service == Service.NVME:
             return nvme.status_words(status, self.part)
+        if self.service == Service.SMB_DIRECT:
+            return smb2.status_words(status)
         layer, code = Layer(status >> 32), status & 0xFFFFFFFF
         if layer == Layer.APPLICATION:
             return nfs.status_words(code, self.version or 0)
@@ -56,7 +54,11 @@ class Operation(NamedTuple):
 def operation_of(packed: int) -> Operation:
     program, version, procedure = packed & 0xFFFFFFFF, packed >> 32 & 15, packed >> 36 & 0xFFFF
     if packed & NVME_MARK:
-        return Operation(Service.NVME, nvme.operation_word(Part(program), procedure), Part(program))
+        word = nvme.operation_word(Part(program), procedure)
+        return Operation(Service.NVME, word, Part(program), waits=word == "async_event_request")
+    if packed & SMB_MARK:
+        word = smb2.command_word(procedure)
+        return Operation(Service.SMB_DIRECT, word, waits=word in ("change_notify", "lock") or bool(packed & PUT_OFF))
     if not packed:
         return Operation(Service.RPC, "unknown")
     word = nfs.operation_word(program, version, procedure, packed >> 52)
@@ -74,8 +76,11 @@ def _are_waiting(calls: Table) -> Mask:
 
 
 def have_failed(calls: Table) -> Mask:
-    """A request for events that is aborted, as at every shutdown, has not."""
-    failed: Mask = (calls["status"] > 0) & ~(np.isin(calls["status"], _NVME_ABORTED) & _are_waiting(calls))
+    """A request for events that is aborted, as at every shutdown, has not. Nor has an SMB2 listing that ends."""
+    statuses = calls["status"]
+    called_off = np.isin(statuses, (*_NVME_ABORTED, smb2.CANCELLED)) & _are_waiting(calls)
+    a_step = (calls["operation"] & SMB_MARK != 0) & np.isin(statuses, list(smb2.NO_FAILURES))
+    failed: Mask = (statuses > 0) & ~called_off & ~a_step
     return failed
 
 

@@ -11,8 +11,10 @@ from rdmascope.decode.upper.flows import MAX_FLOWS, address_of
 from rdmascope.facts.facts import TopicFacts
 from rdmascope.facts.flows import FlowFacts
 from rdmascope.kernel.rows import Table
+from rdmascope.tally.evidence import Evidence
 from rdmascope.topics.calls import calls
 from rdmascope.topics.calls.summary import Summary
+from rdmascope.units import counted
 from rdmascope.wire.upper.services import Service
 
 
@@ -23,11 +25,16 @@ class CallFacts(TopicFacts):
     open_calls: Table
     strays: int  # replies to calls that the capture lacks
     end_ns: int
+    sealed: Evidence  # SMB2 messages that are encrypted or compressed
 
     @property
     def is_full(self) -> bool:
         """Whether the table of flows ran out, so that later connections were not decoded."""
         return len(self.flows) == MAX_FLOWS
+
+    @property
+    def sealed_words(self) -> str:
+        return f"The calls in {counted(self.sealed.count, 'encrypted or compressed SMB2 message')} cannot be read"
 
     def needs_renewal(self) -> bool:
         return self.is_full

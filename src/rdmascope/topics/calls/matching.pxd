@@ -9,13 +9,15 @@ from rdmascope.topics.calls.early cimport *
 from rdmascope.decode.upper.flows cimport *
 from rdmascope.decode.upper.messages cimport *
 from rdmascope.topics.calls.records cimport *
+from rdmascope.topics.calls.smb cimport *
 from rdmascope.topics.calls.streams cimport *
 
 
 cdef class Matcher:
     cdef readonly i64 strays
     cdef Streams _streams
-    cdef object _table
+    cdef readonly SmbHeaders smb
+    cdef object _table, _ended
     cdef CallTable _pool, _done
     cdef UpperTable _scratch
     cdef i64 _used, _free, _finished, _frame, _time_ns, _flow, _peer, _psn
@@ -27,6 +29,9 @@ cdef class Matcher:
     cdef i64 _stray(self, Bytes message, i64 identifier) except -1
     cdef i64 _opened(self, i64 index, bint is_nvme) except -1
     cdef i64 _nvme(self, Bytes message, i64 part_kind) except -1
+    cdef i64 _smb(self, Bytes payload, i64 length, bint first) except -1
+    cdef i64 _smb_request(self, Bytes header) except -1
+    cdef i64 _smb_reply(self, i64 index, Bytes header, i64 frame, i64 time_ns) except -1
     cdef i64 _rpc(self, Bytes message, bint more) except -1
     cdef i64 _offer_chunks(self, i64 index, Bytes message, UpperRow row) except -1
     cdef i64 _offer_segment(self, i64 index, Bytes message, i64 at) except -1

@@ -14,6 +14,14 @@ if not cython.compiled:
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable, UpperRow, UpperTable
     from rdmascope.topics.calls.early import EarlyReplies, EarlyRow
     from rdmascope.topics.calls.records import CallRow, clear, layered, read_command, read_rpc_call, read_rpc_reply
+    from rdmascope.topics.calls.smb import (
+        CANCEL_COMMAND,
+        SmbHeaders,
+        descriptors_of,
+        message_id,
+        read_smb_reply,
+        read_smb_request,
+    )
     from rdmascope.topics.calls.states import CallState, Layer
     from rdmascope.topics.calls.streams import StreamRow, Streams
     from rdmascope.wire.fabric import Check
@@ -36,6 +44,7 @@ class Matcher:
     def __init__(self) -> None:
         self.strays = 0  # replies to calls that the capture lacks
         self._streams, self._early = Streams(), EarlyReplies()
+        self.smb = SmbHeaders(self._streams)
         self._table = np.zeros(MAX_OPEN + 2, CALL)  # row 0 stands for none
         self._pool = self._table
         self._regions = np.zeros((MAX_OPEN + 2, 3 * MAX_REGIONS), np.int64)
@@ -46,14 +55,14 @@ class Matcher:
         self, buffer: ByteArray, frames: FrameTable, layers: LayersTable, labels: UpperTable, icrcs: ByteArray
     ) -> Table:
         """Returns the calls that these packets end."""
-        done: Table = np.empty(2 * frames.shape[0], CALL)
-        self._done, self._finished = done, 0
+        self._ended: Table = np.empty(2 * frames.shape[0], CALL)
+        self._done, self._finished = self._ended, 0
         data: Bytes = whole(buffer)
         checks: Bytes = whole(icrcs)
         index: i64
         for index in range(frames.shape[0]):
             row: UpperRow = address(labels[index])
-            if not row.flow or row.service not in (Service.NVME, Service.RPC):
+            if not row.flow or row.service not in (Service.NVME, Service.RPC, Service.SMB_DIRECT):
                 continue
             frame: FrameRow = address(frames[index])
             found: LayersRow = address(layers[index])
@@ -65,7 +74,7 @@ class Matcher:
                 self._frame, self._time_ns, self._flow, self._peer = frame.number, frame.time_ns, row.flow, row.peer
                 packet: Bytes = part(data, frame.offset, frame.captured)
                 self._packet(packet, found, row, traits(packet, found))
-        ended: Table = done[: self._finished].copy()
+        ended: Table = self._ended[: self._finished].copy()
         return ended
 
     def open_calls(self) -> Table:
@@ -103,6 +112,11 @@ class Matcher:
             return 0
         if row.service == Service.NVME:
             return self._nvme(payload, int(row.part)) if row.part else 0
+        if row.service == Service.SMB_DIRECT:
+            if row.part in (Part.SMB_REQUEST, Part.SMB_RESPONSE) or not (kind & FIRST or psn == stream.gather_psn):
+                return 0
+            stream.gather_psn = -1 if kind & LAST else psn + 1 & 0xFFFFFF
+            return self._smb(payload, found.payload_len, kind & FIRST > 0)
 
         more: cython.bint = not kind & LAST and size_of(payload) == found.payload_len
         if kind & FIRST:
@@ -161,6 +175,60 @@ class Matcher:
         self.strays -= 1
         message: Bytes = self._early.take(place)
         return self._nvme(message, Part.NVME_COMPLETION) if is_nvme else self._rpc(message, False)
+
+    def _smb(self, payload: Bytes, length: i64, first: cython.bint) -> i64:
+        self.smb.enter(self._flow, self._frame, payload, length, first)
+        header: Bytes = self.smb.following()
+        while size_of(header):
+            if not u8(header, 16) & 1:
+                self._smb_request(header)
+            elif self.smb.fresh and u8(header, 31) != 0xFF:  # or the server gives notice of an oplock break
+                index: i64 = self._find(self._peer, message_id(header))
+                if index:
+                    self._smb_reply(index, header, self._frame, self._time_ns)
+                else:
+                    self.strays += 1
+                    self._stray(header, message_id(header))
+            header = self.smb.following()
+        return 0
+
+    def _smb_request(self, header: Bytes) -> i64:
+        if le16(header, 12) == CANCEL_COMMAND:  # it has the ID of the call that it cancels, and no reply
+            return 0
+        index: i64 = self._find(self._flow, message_id(header))
+        if self.smb.fresh:
+            self._close(index, CallState.UNSURE)
+            index = self._open(message_id(header))
+        if not index:
+            return 0
+        call: CallRow = self._call(index)
+        read_smb_request(call, header)
+        call.regions = 0
+        listed: Bytes = descriptors_of(header)
+        at: i64
+        for at in range(0, size_of(listed) - 15, 16):
+            start: i64 = _address(le32(listed, at + 4), le32(listed, at))
+            self._offer(index, le32(listed, at + 8), start, le32(listed, at + 12))
+        if not self._peer or index > MAX_OPEN:
+            return self._close(index, CallState.UNTRACKED if self._peer else CallState.ONE_WAY)
+        # A MessageId is never used again, so a reply that the capture stored too early is surely this call's.
+        while call.flow and self._streams.at(self._flow).early_frame:
+            recent: cython.bint = self._early.is_recent(self._streams.at(self._flow).early_ns, self._time_ns)
+            place: i64 = self._early.find(self._flow, call.identifier, -1, self._time_ns) if recent else -1
+            if place < 0:
+                break
+            reply: EarlyRow = self._early.at(place)
+            self.strays -= 1
+            self._smb_reply(index, self._early.take(place), reply.frame, reply.time_ns)
+        return 0
+
+    def _smb_reply(self, index: i64, header: Bytes, frame: i64, time_ns: i64) -> i64:
+        call: CallRow = self._call(index)
+        if not read_smb_reply(call, header):
+            return 0
+        call.response_frame, call.response_ns = frame, time_ns
+        call.damaged |= self._damaged
+        return self._close(index, 0)
 
     def _rpc(self, message: Bytes, more: cython.bint) -> i64:
         row: UpperRow = address(self._scratch[0])
@@ -332,6 +400,9 @@ class Matcher:
         stream.open_calls -= 1
         stream.long_calls -= call.call_region
         call.state = 0 if call.response_frame else state
+        if self._finished == self._done.shape[0]:  # one packet may hold a chain of SMB2 replies
+            self._ended = np.concatenate([self._ended, self._ended], dtype=CALL)
+            self._done = self._ended
         self._done[self._finished] = self._pool[index]
         self._finished += 1
         call.flow = 0

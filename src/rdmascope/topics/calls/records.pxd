@@ -12,7 +12,7 @@ cdef struct Call:
     int64_t request_ns
     int64_t response_frame
     int64_t response_ns
-    int64_t identifier  # the command ID or the XID
+    int64_t identifier  # the command ID, the XID or the MessageId
     int64_t operation  # packed; see records.py
     int64_t status  # from bit 32 a Layer
     int64_t size

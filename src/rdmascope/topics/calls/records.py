@@ -21,7 +21,8 @@ CALL = struct_type(__file__, "Call")
 # An operation packs, from the top: this mark for NVMe; a compound's main operation (8 bits); the procedure or opcode
 # (16); the program's version (4); the program, or NVMe's Part (32). An RPC call whose header was cut off is zero.
 NVME_MARK = 1 << 60
-
+SMB_MARK = 1 << 61  # its command stands where a procedure would
+PUT_OFF = 1 << 52  # an SMB2 call that waits for another client or for a pipe
 
 AS_NVME: i64 = cython.declare(i64, NVME_MARK)
 NFS: i64 = cython.declare(i64, nfs.PROGRAM)

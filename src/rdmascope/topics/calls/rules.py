@@ -1,4 +1,4 @@
-"""NVMe-oF commands and RPC calls that failed, went unanswered or were slow."""
+"""NVMe-oF commands, RPC calls and SMB2 calls that failed, went unanswered or were slow."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -20,6 +20,7 @@ from rdmascope.topics.calls.states import CallState
 from rdmascope.topics.calls.summary import SLOWEST_KEPT, Failure
 from rdmascope.topics.calls.tracker import CallTracker
 from rdmascope.units import counted, duration
+from rdmascope.wire.upper import smb2
 from rdmascope.wire.upper.services import Part, Service
 
 _Item = TypeVar("_Item")
@@ -80,6 +81,10 @@ def _severity(failure: Failure) -> Severity:
         if status in _NVME_ROUTINE or (operation.part == Part.NVME_ADMIN and status in _NVME_ADMIN_ROUTINE):
             return Severity.NOTE
         return Severity.WARNING if status in _NVME_RETRIED else Severity.ERROR
+    if operation.service == Service.SMB_DIRECT:
+        return (
+            Severity.ERROR if status in smb2.FAULTS else Severity.WARNING if status in smb2.SETBACKS else Severity.NOTE
+        )
     if status >> 32:  # RPC itself refused, which is how a null call finds out what the server speaks
         return Severity.NOTE if operation.procedure == 0 else Severity.ERROR
     return Severity.ERROR if status in _NFS_FAULTS else Severity.WARNING if status in _NFS_RETRIED else Severity.NOTE
@@ -135,7 +140,8 @@ def unanswered(facts: Facts) -> Iterator[Finding]:
     )
     waits, closings = _waits(facts, table)
     hung_up = (facts[CallFacts].flows["hung_up"][table["peer"]] != 0).tolist()
-    by_connection = _calls_by_connection(facts, table, waited_ns=waits, closed=closings, hung_up=hung_up)
+    offers = (table["regions"] > 0).tolist()
+    by_connection = _calls_by_connection(facts, table, waited_ns=waits, closed=closings, hung_up=hung_up, offers=offers)
     for connection, listed in by_connection.items():
         late = [call for call in listed if call["waited_ns"] >= (0 if call["hung_up"] else facts.settings[PATIENCE])]
         sure = [call for call in late if call["state"] == "unanswered" and not call["damaged"]]
@@ -150,6 +156,8 @@ def unanswered(facts: Facts) -> Iterator[Finding]:
             f"{facts.host(first['server'])} left {counted(len(late), 'call')} unanswered. "
             f"The {_call_words(first)} had waited {duration(first['waited_ns'])} when {ending}."
         )
+        if sure and first["operation"] == "write" and first["offers"] and not first["rdma_reads"]:
+            summary += " The server never fetched its data."
         yield Finding(
             code="call-unanswered",
             severity=Severity.NOTE if not sure else Severity.ERROR if given_up else Severity.WARNING,
@@ -240,11 +248,13 @@ def undecoded(facts: Facts) -> Iterator[Finding]:
         reasons.append("The capture also holds iWARP, which rdmascope does not decode.")
     if facts[CallFacts].is_full:
         reasons.append(f"Upper protocols were followed on {MAX_FLOWS:,} flows, and not on those that came later.")
+    if (sealed := facts[CallFacts].sealed).count:
+        reasons.append(f"{facts[CallFacts].sealed_words}.")
     if reasons:
         yield Finding(
             code="upper-undecoded",
             severity=Severity.NOTE,
-            frames=facts.undecoded_frames,
+            frames=[*facts.undecoded_frames, *sealed.frames],
             summary=" ".join(reasons),
             advice="Wireshark decodes iWARP. For too many connections, cut the capture down with `dump -Y ... -w`.",
         )
@@ -254,10 +264,11 @@ RULES = (
     Rule(
         code="call-failed",
         title="failed calls",
-        meaning="An NVMe completion or an RPC reply carries an error. The finding counts the gravest kind on its "
-        "connection: errors for I/O faults and refusals, warnings for what the client retries, notes for the rest.",
-        traps="Hosts probe for optional features, and NFS clients for files, so such answers are only notes. A status "
-        "that Kerberos encrypts or the snaplen cuts off is unknown, and is not counted.",
+        meaning="An NVMe completion, an RPC reply or an SMB2 reply carries an error. The finding counts the most "
+        "severe kind on its connection: errors for I/O faults and refusals, warnings for what the client retries, "
+        "notes for the rest.",
+        traps="Hosts probe for optional features, and NFS and SMB clients for files, so such answers are only notes. "
+        "A status that Kerberos encrypts or the snaplen cuts off is unknown, and is not counted.",
         checks="The server's log and its disks. `rdmascope calls --failed` gives each call's namespace and LBA.",
         judge=failed,
     ),
@@ -266,7 +277,8 @@ RULES = (
         title="unanswered calls",
         meaning="A request had no reply when its connection was closed or the capture ended, after a long wait; "
         "or the server disconnected with it open, however soon.",
-        traps="Asynchronous event requests are meant to wait. A capture of one direction is not judged, and one that "
+        traps="NVMe's event requests, and SMB2's change notifications and locks, are meant to wait. "
+        "A capture of one direction is not judged, and one that "
         "lacks packets from the server gives only a note.",
         checks="Whether the request was acknowledged. If so, stuck I/O at the server; if not, the path to it.",
         judge=unanswered,

@@ -19,6 +19,13 @@ cdef struct Stream:
     int64_t gather_frame
     int64_t gather_ns
     int64_t memory_end
+    int64_t unread_frame  # of the latest message whose headers could not all be read
+    int64_t message_at  # SMB Direct: how much of its message has passed, and how much is to come
+    int64_t message_left
+    int64_t fragment_left
+    int64_t header_at  # the SMB2 header that is being gathered, if `in_chain`
+    int64_t chained  # how far after that one the next stands
+    int32_t in_chain
     int32_t newest  # its open calls
     int32_t oldest
     int32_t open_calls

@@ -90,7 +90,7 @@ class Streams:
 
     def misses_packets(self, flow: i64, since_frame: i64) -> cython.bint:
         stream: StreamRow = self.at(flow)
-        latest: i64 = max(stream.ahead_frame, stream.last_hole_frame if stream.holes else 0)
+        latest: i64 = max(stream.ahead_frame, stream.unread_frame, stream.last_hole_frame if stream.holes else 0)
         return latest > since_frame
 
     def gather(self, flow: i64, payload: Bytes) -> Bytes:

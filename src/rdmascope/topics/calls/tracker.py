@@ -9,6 +9,7 @@ import numpy as np
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.upper.flows import UPPER_FLOW
 from rdmascope.kernel.rows import Table
+from rdmascope.tally.evidence import NOTHING, Evidence
 from rdmascope.topics.calls.facts import CallFacts
 from rdmascope.topics.calls.matching import Matcher
 from rdmascope.topics.calls.records import CALL
@@ -50,11 +51,13 @@ class CallTracker:
         fabrics = self.flows["fabric"]
         used = bisect_left(fabrics, True, 1, key=lambda fabric: not fabric)
         strays = self._matcher.strays if self._matcher else 0
-        return CallFacts(self.flows[:used].copy(), summary, still_open, strays, self.end_ns)
+        smb = self._matcher.smb if self._matcher else None
+        sealed = Evidence(smb.sealed, frames=(smb.first_sealed,)) if smb and smb.sealed else NOTHING
+        return CallFacts(self.flows[:used].copy(), summary, still_open, strays, self.end_ns, sealed)
 
     def _match(self, decoded: Decoded, labels: Table) -> None:
         if not self._matcher:
-            if not np.isin(labels["service"], (Service.NVME, Service.RPC)).any():
+            if not np.isin(labels["service"], (Service.NVME, Service.RPC, Service.SMB_DIRECT)).any():
                 return
             self._matcher = Matcher()
         ended = self._matcher.observe(decoded.batch.data, decoded.batch.frames, decoded.layers, labels, decoded.icrc)

@@ -1,5 +1,5 @@
-"""What rides on RDMA. These headers stand only where track/upper has marked a `Part`."""
+"""What rides on RDMA. These headers stand only where decode/upper has marked a `Part`."""
 
-from rdmascope.wire.upper import gateways, ipoib, nvme, rpc, storage
+from rdmascope.wire.upper import gateways, ipoib, nvme, rpc, smb2, storage
 
-PLACES = (*ipoib.PLACES, *nvme.PLACES, *rpc.PLACES, *storage.PLACES, *gateways.PLACES)
+PLACES = (*ipoib.PLACES, *nvme.PLACES, *rpc.PLACES, *storage.PLACES, *smb2.PLACES, *gateways.PLACES)

@@ -63,6 +63,7 @@ class Part(IntEnum):
     IPV4 = auto()
     IPV6 = auto()
     ARP = auto()
+    SMB2 = auto()
     # And what follows that in turn.
     RPC_ACCEPTED = auto()
     NFS4_OPERATION = auto()
