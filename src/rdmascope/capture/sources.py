@@ -13,10 +13,14 @@ NO_DRIVER = "load the adapter's driver, for example with: sudo modprobe -a mlx5_
 
 
 def open_device(name: str, snaplen: int | None = None, tuning: Tuning | None = None) -> Device:
-    """`name` is an interface, `any`, an RDMA device with an optional `:PORT`, or an Omni-Path capture device."""
+    """`name` is an interface, `any`, `DEVICE[:PORT]` for RDMA, an Omni-Path capture device, or `sflow:[HOST:]PORT`."""
     require_linux()
     tuning = tuning or Tuning()
     tuning = replace(tuning, snaplen=snaplen) if snaplen else tuning
+    if name.startswith("sflow:"):
+        from rdmascope.capture.collector import Collector
+
+        return Collector(name, tuning)
     if hfi1.is_device_file(name):
         return hfi1.Hfi1(hfi1.full_path(name), tuning)
     if (interface := host.interface(name)) or name == host.ANY_INTERFACE:

@@ -1,0 +1,1 @@
+"""The packet headers that sFlow datagrams carry."""

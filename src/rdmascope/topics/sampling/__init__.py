@@ -1,0 +1,1 @@
+"""What sFlow samples and drop reports prove."""
