@@ -64,8 +64,8 @@ FLOW = (*ROUTE, "queue")
 
 def best_estimates(rows: Table, name: str, groups: Table) -> Table:
     """A member's sum for each group. Every port on a path samples the same packets, so the one with most counts."""
-    keys = np.rec.fromarrays([groups, *(rows[part] for part in POINT)], names=["group", *POINT])
-    firsts, at_points = grouped(keys, ["group", *POINT])
+    pairs = groups * len(rows) + grouped(rows, POINT)[1]
+    _, firsts, at_points = np.unique(pairs, return_index=True, return_inverse=True)
     sums, best = np.zeros(len(firsts), np.int64), np.zeros(groups.max(initial=-1) + 1, np.int64)
     np.add.at(sums, at_points, rows[name])
     np.maximum.at(best, groups[firsts], sums)

@@ -41,18 +41,22 @@ def places(rows: Table, by: Sequence[str] = ("what", "detail")) -> list[Place]:
     """Those with most samples, in order."""
     rows = rows[np.argsort(-rows["count"], kind="stable")]
     firsts, groups = grouped(rows, (*POINT, *by))
-    sums = [np.bincount(groups, rows[name], len(firsts)) for name in ("count", "estimated", "estimated_bytes")]
+    counts, packets, sizes = [
+        np.bincount(groups, rows[name], len(firsts)) for name in ("count", "estimated", "estimated_bytes")
+    ]
     routes = np.bincount(groups[grouped(rows, (*POINT, *by, *ROUTE))[0]], minlength=len(firsts))
     return [
         Place(
             Point.of(row := rows[firsts[group]]),
             int(row["what"]),
             int(row["detail"]),
-            *(int(values[group]) for values in sums),
-            route=route_of(row),
-            routes=int(routes[group]),
+            int(counts[group]),
+            int(packets[group]),
+            int(sizes[group]),
+            route_of(row),
+            int(routes[group]),
         )
-        for group in np.argsort(-sums[0], kind="stable")[:MOST_LISTED]
+        for group in np.argsort(-counts, kind="stable")[:MOST_LISTED]
     ]
 
 
