@@ -41,7 +41,7 @@ _NVME_RETRIED = {0x021, 0x022, 0x302, 0x303}
 # Most NFS errors, such as NOENT, are just answers.
 _NFS_FAULTS = {5, 6, 27, 28, 30, 69, 10001, 10006, 10036}
 _NFS_RETRIED = {70, 10008, 10013, 10018}
-_STALL_WORDS = {"resend": "a resend", "timeout": "a resend after a timeout", "rnr": "an RNR wait"}
+_STALL_WORDS = {"resend": "a retransmission", "timeout": "a retransmission timeout", "rnr": "an RNR wait"}
 
 
 def _by_connection(facts: Facts, items: Iterable[tuple[int, int, _Item]]) -> dict[Connection | None, list[_Item]]:
@@ -114,9 +114,10 @@ def failed(facts: Facts) -> Iterator[Finding]:
             frames=[frame for failure in severest for frame in failure.frames][:FRAMES_KEPT],
             summary=f"{server} answered {counted(count, 'call')} with {'a routine' if routine else 'an'} error "
             f"({'; '.join(cases[:NAMED])}{'; and others' if len(cases) > NAMED else ''}).",
-            advice="Healthy clients get such answers too. `rdmascope calls --failed` lists them."
+            advice="Healthy clients get such answers too. List them with: rdmascope calls FILE --failed"
             if routine
-            else "The fabric delivered the answer, so read the server's log. `rdmascope calls --failed` lists each.",
+            else f"The network is not at fault. Read the log on {server} (dmesg -T, on Linux), and list the calls "
+            "with: rdmascope calls FILE --failed",
             details={"statuses": [_failure_details(failure) for failure in failures[:FRAMES_KEPT]]},
         )
 
@@ -152,8 +153,9 @@ def unanswered(facts: Facts) -> Iterator[Finding]:
         given_up = first["closed"] or first["waited_ns"] >= HOST_TIMEOUT_NS
         ending = "the connection was closed" if first["closed"] else "the capture ended"
         ending = "the server disconnected" if first["hung_up"] else ending
+        server = facts.host(first["server"])
         summary = (
-            f"{facts.host(first['server'])} left {counted(len(late), 'call')} unanswered. "
+            f"{server} left {counted(len(late), 'call')} from {facts.host(first['client'])} unanswered. "
             f"The {_call_words(first)} had waited {duration(first['waited_ns'])} when {ending}."
         )
         if sure and first["operation"] == "write" and first["offers"] and not first["rdma_reads"]:
@@ -166,9 +168,10 @@ def unanswered(facts: Facts) -> Iterator[Finding]:
             count=len(late),
             frames=_frames(late),
             summary=summary if sure else f"{summary} The capture lacks packets that may have been the replies.",
-            advice="If the request was acknowledged, the server has it: look for stuck I/O or a hung thread there."
+            advice=f"Unless packets to it are being lost, {server} has the request. Look for stuck I/O or a hung "
+            "thread there; on Linux: dmesg -T; iostat -x 1 5"
             if sure
-            else "Capture again with a shorter snaplen or a larger buffer.",
+            else "Capture again with a larger buffer and no snap length: rdmascope capture -i DEVICE -B 1G -w FILE",
             details={"waited_ns": first["waited_ns"]},
         )
 
@@ -187,19 +190,19 @@ def _weigh_stalls(listed: list[_Call], connection: Connection | None) -> None:
         call["held_up"] = 2 * call["stalled_ns"] >= call["latency_ns"]
 
 
-def _slow_cause(call: _Call, complete: bool) -> tuple[str, str]:
+def _slow_cause(call: _Call, server: str, complete: bool) -> tuple[str, str]:
     """A sentence on where the time went, and what to check."""
-    at_server = "Look at the server's disks and load; a paused or congested link also leaves no resend."
+    at_server = f"Unless the link is paused or congested, check the disks and load of {server}: iostat -x 1 5"
     if not (stall := call["stall"]):
         if complete:
-            return "It overlapped no resend and no RNR wait, which points to the server.", at_server
-        return "The connection stalled too often to tell whether it did then.", "See the connection's other findings."
-    overlap = f"It overlapped {_STALL_WORDS[stall.kind]} (frame {stall.frame}) for {duration(call['stalled_ns'])}"
+            return "There was no retransmission or RNR wait meanwhile, which points to the server.", at_server
+        return "The connection stalled too often to tell if a stall caused this.", "Fix its other findings first."
+    overlap = f"It spent {duration(call['stalled_ns'])} in {_STALL_WORDS[stall.kind]} (frame {stall.frame})"
     if not call["held_up"]:
-        return f"{overlap}, which leaves most of the time to the server.", at_server
+        return f"{overlap}, and most of the time in the server.", at_server
     if stall.kind == "rnr":
         return f"{overlap}: a receive queue was empty.", "Deepen the receive queue of the end that sent the RNR NAK."
-    return f"{overlap}, which points to the fabric.", "Cure the connection's packet loss first."
+    return f"{overlap}, which points to the fabric.", "Fix the connection's packet loss first."
 
 
 def slow(facts: Facts) -> Iterator[Finding]:
@@ -218,7 +221,8 @@ def slow(facts: Facts) -> Iterator[Finding]:
             continue
         worst, complete = late[0], bool(connection and connection.stalls_complete)
         held_up, more = sum(call["held_up"] for call in late), len(late) >= SLOWEST_KEPT
-        cause, advice = _slow_cause(worst, complete)
+        cause, advice = _slow_cause(worst, facts.host(worst["server"]), complete)
+        explained = f", {held_up:,} because of retransmissions or RNR waits" if held_up else ""
         stands_out = worst["latency_ns"] > 2 * worst["median_ns"]
         usual = f", against a median of {duration(worst['median_ns'])}" if stands_out else ""
         yield Finding(
@@ -229,9 +233,9 @@ def slow(facts: Facts) -> Iterator[Finding]:
             count=len(late),
             frames=[worst["stall"].frame if worst["stall"] else 0, *_frames(late)][:FRAMES_KEPT],
             summary=f"{'At least ' * more}{counted(len(late), 'call')} to {facts.host(worst['server'])} "
-            f"{'was' if len(late) == 1 else 'were'} slow; resends and RNR waits explain {held_up or 'none'}. "
+            f"{'was' if len(late) == 1 else 'were'} slow{explained}. "
             f"The {_call_words(worst)} took {duration(worst['latency_ns'])}{usual}. {cause}",
-            advice=f"{advice} `rdmascope calls --slowest` ranks the calls.",
+            advice=advice,
             details={
                 "worst_ns": worst["latency_ns"],
                 "median_ns": worst["median_ns"],
@@ -268,7 +272,7 @@ RULES = (
         "severe kind on its connection: errors for I/O faults and refusals, warnings for what the client retries, "
         "notes for the rest.",
         traps="Hosts probe for optional features, and NFS and SMB clients for files, so such answers are only notes. "
-        "A status that Kerberos encrypts or the snaplen cuts off is unknown, and is not counted.",
+        "A status that Kerberos encrypts or the snap length cuts off is unknown, and is not counted.",
         checks="The server's log and its disks. `rdmascope calls --failed` gives each call's namespace and LBA.",
         judge=failed,
     ),
@@ -288,11 +292,11 @@ RULES = (
     Rule(
         code="call-slow",
         title="slow calls",
-        meaning="A reply came late. If resends or RNR waits on its connection cover half of the wait, they held it up; "
-        "if there were none, the time most likely went in the server.",
-        traps="Latency is measured at the tap. A reply that was lost before the tap and sent again looks like a slow "
-        f"server, and so does a paused link. The slowest {SLOWEST_KEPT} calls of each operation on a connection are "
-        "judged.",
+        meaning="A reply came late. If retransmissions or RNR waits on its connection took half of that time, they "
+        "are the cause. If there were none, the time most likely went in the server.",
+        traps="Latency is measured at the capture point. A reply that was lost before that point and retransmitted "
+        f"looks like a slow server, and so does a paused link. The slowest {SLOWEST_KEPT} calls of each operation on a "
+        "connection are judged.",
         checks="`rdmascope calls --slowest`, then the connection's loss findings or the server's disks.",
         judge=slow,
         thresholds=(SLOW, SLOW_FACTOR, SLOW_FLOOR),
