@@ -10,6 +10,7 @@ from pathlib import Path
 
 import builders
 import packets
+import samples_and_smb
 import seeds
 from anonymizing import anonymize_packets, anonymize_seeds
 from rdmascope.analysis import one_pass as analysis
@@ -85,6 +86,12 @@ def _command(line):
     args = _parser(words[0]).parse_args(words)
     with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())), contextlib.redirect_stderr(io.StringIO()):
         assert args.run(args) == 0
+
+
+def _run(capture, commands):
+    INPUT.write_bytes(capture)
+    for command in commands:
+        _command(command)
 
 
 def _conversation(data):
@@ -177,4 +184,6 @@ TARGETS = {
     "decode-as": Target(decode_as_chosen, seeds.calls),
     "anonymize": Target(anonymize_packets, anonymize_seeds),
     "analysis": Target(analyze, seeds.transfers),
+    "sflow": Target(lambda data: _run(*samples_and_smb.sflow(data)), samples_and_smb.sflow_seeds),
+    "smb": Target(lambda data: _run(*samples_and_smb.smb(data)), samples_and_smb.smb_seeds),
 }

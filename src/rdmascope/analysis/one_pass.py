@@ -77,6 +77,8 @@ class Analysis:
         self._flush()
         capture = self._quality.freeze(dropped, list(quirks))
         connections = numbered([follower.freeze(capture.last_ns if final else None) for follower in self._followers])
+        for own in connections.transports:
+            capture = own.sampling.counted_in(capture) if own.sampling else capture
         return Facts(self._settings, capture, connections, [tracker.freeze(final=final) for tracker in self._trackers])
 
 

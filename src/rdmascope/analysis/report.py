@@ -12,6 +12,7 @@ from rdmascope.analysis.rows import ConnectionRow, connection_row
 from rdmascope.facts.cases import count_of
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Severity
+from rdmascope.facts.sampling import Sighted
 from rdmascope.facts.settings import Pair
 from rdmascope.identify.key import QUEUE_MASK
 from rdmascope.tally.seen import Seen
@@ -66,7 +67,9 @@ class Report:
             "retransmitted_packets": int(flows["resent"].sum()),
             "naks": int(flows["naks"].sum()),
             "rnr_naks": int(flows["rnr_naks"].sum()),
-            "cnps": count_of(self.facts.cases(Seen.CNP)),
+            "cnps": samples.count(Sighted.CNP)
+            if (samples := self.facts.samples)
+            else count_of(self.facts.cases(Seen.CNP)),
             "mads": sum(own.mads for own in self.facts.connections.transports) + self.facts.capture.mads_without_bth,
         }
 
@@ -104,6 +107,9 @@ class Report:
                 return f"Cannot tell{scope}: {unjudged:,} of {unjudged + judged:,} RDMA packets could not be judged."
             rest = counted(unjudged, "more was", "more were")
             return f"No fault found in {counted(judged, 'RDMA packet')}{scope}; {rest} not judged."
+        if not faults and (samples := self.facts.samples):
+            seen = counted(samples.rdma_samples, "sampled RDMA packet")
+            return f"No fault found in {seen}{scope}; samples miss most faults."
         if not faults:
             return f"No fault found in {counted(self.capture['rdma_packets'], 'RDMA packet')}{scope}."
         phrases = []

@@ -8,7 +8,9 @@ import numpy as np
 
 from rdmascope.batch import Batch, Mask
 from rdmascope.capture.device import Device
+from rdmascope.capture.trimming import trimmed
 from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.sflow.samples import whole_frames, with_samples
 from rdmascope.filter.evaluate import Filter
 from rdmascope.formats.framer import MAX_PACKET_BYTES
 from rdmascope.reading import Decoding, decode
@@ -25,6 +27,7 @@ class Plan:
     duration_ns: int | None = None
     snaplen: int = MAX_PACKET_BYTES
     decoding: Decoding = field(default_factory=Decoding)
+    trims: bool = False  # cut the bulk data, and only that
 
     @property
     def source_snaplen(self) -> int:
@@ -43,7 +46,8 @@ class Kept:
     decoded: Decoded | None = None  # only where a filter or lines need it
 
     def packets(self) -> Batch:
-        batch = self.batch if self.mask is None else self.batch.take(np.flatnonzero(self.mask))
+        mask = whole_frames(self.batch, self.mask) if self.decoded else self.mask
+        batch = self.batch if mask is None else self.batch.take(np.flatnonzero(mask))
         if self.snaplen < MAX_PACKET_BYTES and self.snaplen < batch.frames["captured"].max(initial=0):
             batch = Batch(batch.data, frames := batch.frames.copy(), batch.origin_ns)
             frames["captured"] = np.minimum(frames["captured"], self.snaplen)
@@ -69,7 +73,10 @@ class Recording:
             self.read += len(batch) if end is None else end
             self.matched += len(batch) if mask is None else int(np.count_nonzero(mask))
             self.wire_bytes += int(batch.frames["wire"][:end].sum())
-            self.saw_rdma = self.saw_rdma or bool((decoded or Decoded(batch, plan.decoding.roce_port)).is_rdma.any())
+            if not self.saw_rdma:
+                self.saw_rdma = bool((decoded or with_samples(Decoded(batch, plan.decoding.roce_port))).is_rdma.any())
+            if plan.trims:
+                batch = trimmed(decoded or Decoded(batch, plan.decoding.roce_port))
             yield Kept(batch, mask, self._newly_dropped(), plan.snaplen, decoded)
             if end is not None:
                 return
@@ -79,7 +86,8 @@ class Recording:
         if not tests and not for_lines:
             return ((batch, None) for batch in self._arrivals(tick, borrow=True))
         fields = None if for_lines else [entry for test in tests for entry in test.fields()]
-        return ((decoded.batch, decoded) for decoded in decode(self._arrivals(tick), self.plan.decoding, fields))
+        unpacked = map(with_samples, decode(self._arrivals(tick), self.plan.decoding, fields))
+        return ((decoded.batch, decoded) for decoded in unpacked)
 
     def _arrivals(self, tick: Callable[[], None], borrow: bool = False) -> Iterator[Batch]:
         started_ns, duration_ns = time.monotonic_ns(), self.plan.duration_ns

@@ -20,11 +20,13 @@ from rdmascope.formats.encoders import Style
 from rdmascope.formats.framer import MAX_PACKET_BYTES
 
 EXAMPLES = """
-  rdmascope capture -i mlx5_0 -w run.pcapng -s 128 --duration 30s
+  rdmascope capture -i mlx5_0 -w run.pcapng --duration 30s
   rdmascope capture -i eth2 -w nak.pcapng --ring 1G --trigger 'aeth.syndrome.opcode == NAK'
   rdmascope capture -i eth2 -w run.pcapng --rotate-size 500M --max-files 10
   ssh node tcpdump -U -i eth2 -w - | rdmascope capture -r - -Y mad
 """
+
+HEADERS = "headers"
 
 # The option on the left means nothing without one of those on the right.
 _NEEDS = {
@@ -36,6 +38,10 @@ _NEEDS = {
     "buffer": ("interface",),
     "no_promiscuous": ("interface",),
 }
+
+
+def _snaplen(text: str) -> int | str:
+    return HEADERS if text.strip().lower() == HEADERS else options.whole_number(0, MAX_PACKET_BYTES)(text)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +59,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--pcapng", action="store_true", default=None, help="write pcapng whatever the name")
     options.add_force(parser)
     options.add_filter(parser)
-    add("-s", "--snaplen", type=whole(0, MAX_PACKET_BYTES), default=0, metavar="BYTES", help="keep so much of a packet")
+    kept = f"keep so much of a packet: 0 is all; {HEADERS}, the default with -i, is all but WRITE and READ data"
+    add("-s", "--snaplen", type=_snaplen, metavar="BYTES", help=kept)
     add("-c", dest="count", type=whole(1), metavar="N", help="stop after N matches")
     add("--duration", type=options.duration, metavar="T", help="stop after this long: 30s, 10m")
     add("--ring", type=options.size, metavar="SIZE", help="hold the newest packets in memory, and write at the end")
@@ -70,14 +77,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     _check_usage(args)
+    trims = args.snaplen == HEADERS or (args.snaplen is None and args.interface is not None)
     plan = Plan(
         wanted=optional_filter(args.filter),
         trigger=optional_filter(args.trigger),
         trigger_lag=TRIGGER_LAG if args.trigger_lag is None else args.trigger_lag,
         count=args.count,
         duration_ns=args.duration,
-        snaplen=args.snaplen or MAX_PACKET_BYTES,
+        snaplen=MAX_PACKET_BYTES if trims else args.snaplen or MAX_PACKET_BYTES,
         decoding=decoding_from(args),
+        trims=trims and args.write is not None,
     )
     ring = Ring(args.ring) if args.ring else None
     recorder = Recorder(plan, _output(args, plan), ring, status_line=not args.quiet, quiet=args.quiet)

@@ -16,6 +16,7 @@ from rdmascope.cli.progress import WatchedFiles
 from rdmascope.cli.streams import reader_may_leave
 from rdmascope.decode.catalog import Entry
 from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.sflow.samples import whole_frames, with_samples
 from rdmascope.errors import CaptureError, RdmascopeError
 from rdmascope.files.compression import format_ending
 from rdmascope.files.destination import Destination
@@ -81,6 +82,7 @@ def run(args: argparse.Namespace) -> int:
     source = WatchedFiles(args.files, progress, chunk_bytes, may_overlap=bool(args.fields or not args.output))
 
     def select(decoded: Decoded) -> Selection:
+        decoded = with_samples(decoded)
         return decoded, wanted(decoded) if wanted else None
 
     def selected(fields: Iterable[Entry] | None) -> Iterator[Selection]:
@@ -200,7 +202,8 @@ def _write(selections: Iterator[Selection], source: FileSource, output: Destinat
     reported = 0
     try:
         for decoded, mask in chain(first, selections):
-            batch = decoded.batch if mask is None else decoded.batch.take(np.flatnonzero(mask))
+            saved = whole_frames(decoded.batch, mask)
+            batch = decoded.batch if saved is None else decoded.batch.take(np.flatnonzero(saved))
             if len(batch):
                 lost = max(0, (source.dropped() or 0) - reported)
                 writer.write(batch, lost)

@@ -7,8 +7,9 @@ from rdmascope.facts.rows import SERIALS_EACH
 from rdmascope.facts.settings import Settings
 from rdmascope.transports.bth.follower import BthFollower
 from rdmascope.transports.iwarp.follower import IwarpFollower
+from rdmascope.transports.sflow.follower import SflowFollower
 
-TRANSPORTS: tuple[Callable[[Settings, int], Follower], ...] = (BthFollower, IwarpFollower)
+TRANSPORTS: tuple[Callable[[Settings, int], Follower], ...] = (BthFollower, IwarpFollower, SflowFollower)
 
 
 def followers(settings: Settings) -> list[Follower]:

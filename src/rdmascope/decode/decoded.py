@@ -43,6 +43,7 @@ def _walk(batch: Batch, roce_port: int) -> Walked:
 class Decoded:
     def __init__(self, batch: Batch, roce_port: int = ROCE_PORT, walked: Walked | None = None) -> None:
         self.batch: Batch = batch
+        self.roce_port = roce_port
         walked = walked or _walk(batch, roce_port)
         self.layers: Table = walked.layers
         self.opcodes, self.notes, self.contents = walked[1:]
@@ -57,7 +58,7 @@ class Decoded:
 
     def take(self, rows: Rows) -> "Decoded":
         walked = Walked(self.layers.take(rows), self.opcodes.take(rows), self.notes.take(rows), self.contents)
-        taken = Decoded(self.batch.take(rows), walked=walked)
+        taken = Decoded(self.batch.take(rows), self.roce_port, walked)
         taken.upper = self.upper and self.upper.take(rows)
         return taken
 

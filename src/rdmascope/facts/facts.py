@@ -11,6 +11,7 @@ from rdmascope.facts.connection import Connection, RequestStream
 from rdmascope.facts.connections import Connections
 from rdmascope.facts.flows import FlowFacts
 from rdmascope.facts.followed import Limit
+from rdmascope.facts.sampling import SamplingFacts
 from rdmascope.facts.settings import Settings
 from rdmascope.identify.address import Address
 from rdmascope.identify.key import End
@@ -92,6 +93,15 @@ class Facts:
     def undecoded_frames(self) -> list[int]:
         """Of iWARP."""
         return [frame for own in self.connections.transports for frame in own.undecoded]
+
+    @property
+    def sampling(self) -> SamplingFacts | None:
+        return next((own.sampling for own in self.connections.transports if own.sampling), None)
+
+    @property
+    def samples(self) -> SamplingFacts | None:
+        """`sampling`, if the connections are made of it."""
+        return self.sampling if self.sampling and self.sampling.stands_alone else None
 
     @property
     def limits(self) -> list[Limit]:

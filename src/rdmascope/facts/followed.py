@@ -9,6 +9,7 @@ import numpy as np
 from rdmascope.decode.decoded import Decoded
 from rdmascope.facts.flows import Dialect, Trouble
 from rdmascope.facts.rows import EXCHANGE_ROW, FLOW_ROW
+from rdmascope.facts.sampling import SamplingFacts
 from rdmascope.facts.traces import Traces
 from rdmascope.identify.key import Route
 from rdmascope.kernel.rows import Table
@@ -42,6 +43,7 @@ class Followed:
     marks: Timeline = field(default_factory=Timeline)  # of congestion, and its notifications
     marks_complete: bool = True  # every flow that sent a CNP has its series
     traces: Traces | None = None  # if the settings ask for charts
+    sampling: SamplingFacts | None = None  # if the capture holds sFlow
 
 
 class Follower(Protocol):

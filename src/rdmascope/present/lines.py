@@ -14,6 +14,7 @@ from rdmascope.present.describe import Describer
 from rdmascope.present.describe.cm import CmDescriber
 from rdmascope.present.describe.management import ManagementDescriber
 from rdmascope.present.describe.pause import PauseDescriber
+from rdmascope.present.describe.sflow import SflowDescriber
 from rdmascope.present.describe.upper import UpperDescriber
 from rdmascope.units import printable
 
@@ -25,6 +26,7 @@ class Lines:
 
     def __init__(self) -> None:
         self._describers: list[Describer] = [ManagementDescriber(), CmDescriber(), PauseDescriber(), UpperDescriber()]
+        self._describers.append(SflowDescriber())
 
     def summaries(self, decoded: Decoded, wanted: Mask | None = None) -> memoryview:
         """One line of UTF-8 for each wanted packet."""

@@ -7,8 +7,9 @@ from rdmascope.topics.management.rules import TOPIC as MANAGEMENT
 from rdmascope.topics.omni_path.rules import TOPIC as OMNI_PATH
 from rdmascope.topics.priority.rules import TOPIC as PRIORITY
 from rdmascope.topics.recovery.rules import TOPIC as RECOVERY
+from rdmascope.topics.sampling.rules import TOPIC as SAMPLING
 from rdmascope.topics.setup.rules import TOPIC as SETUP
 from rdmascope.topics.stalls.rules import TOPIC as STALLS
 from rdmascope.topics.violations.rules import TOPIC as VIOLATIONS
 
-TOPICS = (CAPTURE, SETUP, VIOLATIONS, STALLS, RECOVERY, PRIORITY, CONGESTION, MANAGEMENT, OMNI_PATH, CALLS)
+TOPICS = (CAPTURE, SAMPLING, SETUP, VIOLATIONS, STALLS, RECOVERY, PRIORITY, CONGESTION, MANAGEMENT, OMNI_PATH, CALLS)

@@ -30,6 +30,8 @@ def no_rdma(facts: Facts) -> Iterator[Finding]:
     if facts.undecoded_frames:
         summary = "The capture holds iWARP, which rdmascope does not decode."
         advice = "Read it with Wireshark, which decodes MPA, DDP and RDMAP."
+    elif facts.sampling:
+        advice = "Enable sFlow on the switch ports that carry RoCE, or sample for longer. iWARP samples are not read."
     elif quality.stray_udp_ports:
         port, count = quality.stray_udp_ports.most_common(1)[0]
         if 4 * count > quality.stray_udp_ports.total():
