@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rdmascope.analysis.hosts import host_rows
 from rdmascope.analysis.judging import RULES, judge
 from rdmascope.analysis.rows import ConnectionRow, connection_row
 from rdmascope.facts.cases import count_of
@@ -24,7 +25,7 @@ CAUSES_IN_VERDICT = 3
 
 
 class Report:
-    """`connections`, `findings`, `capture`, `totals`, `verdict` and `to_dict` are public; the rest may change."""
+    """`connections`, `findings`, `hosts`, `capture`, `totals`, `verdict` and `to_dict` are public."""
 
     def __init__(self, facts: Facts, damage: Exception | None = None) -> None:
         self.facts = facts
@@ -69,6 +70,10 @@ class Report:
             "cnps": count_of(self.facts.cases(Seen.CNP)),
             "mads": sum(own.mads for own in self.facts.connections.transports) + self.facts.capture.mads_without_bth,
         }
+
+    @cached_property
+    def hosts(self) -> list[dict[str, Any]]:
+        return host_rows(self.facts)
 
     @cached_property
     def unused_pairs(self) -> list[Pair]:
@@ -127,5 +132,6 @@ class Report:
             "totals": self.totals,
             "connections": (row.to_dict() for row in self.rows()),
             "findings": (finding.to_dict() for finding in self.findings),
+            "hosts": iter(self.hosts),
             "congestion": congestion_data(self.facts),
         }

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 from rdmascope.facts.connection import Connection
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.flows import FlowFacts
+from rdmascope.facts.timing import time_spent
 from rdmascope.identify.key import End
 from rdmascope.tally.histogram import Histogram
 from rdmascope.tally.seen import Seen
 from rdmascope.topics.calls.facts import CallFacts
 from rdmascope.wire.fabric import FABRIC_TITLES
 
-_WAITS = (
+WAITS = (
     Seen.LOST_BEFORE_TAP, Seen.LOST_AFTER_TAP, Seen.LOST_SOMEWHERE, Seen.DAMAGE_NAKED, Seen.LATE_NAKED, Seen.TIMEOUT,
     Seen.ACK_LOST, Seen.RESPONSE_LOST, Seen.RNR,
 )  # fmt: skip
@@ -48,6 +49,10 @@ class Direction:
     rnr_naks: int
     cnps: int
     time_lost_ns: int
+    time_ns: dict[str, int]  # by the names in `PARTS`; they sum to the time from its first data packet to its last
+    limited_by: str | None  # the largest of those
+    rate_bps: int | None  # while it had data ready
+    link_bps: int | None  # as given or inferred
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +76,7 @@ class ConnectionRow:
     rnr_naks: int
     cnps: int
     time_lost_ns: int
+    limited_by: str | None  # of the direction with more payload
     filter: str
     directions: tuple[Direction, ...]
 
@@ -82,7 +88,8 @@ class ConnectionRow:
 
 
 _NAMES = {kind: [member.name for member in fields(kind)] for kind in (Direction, ConnectionRow)}
-_SUMMED = [name for name in _NAMES[Direction] if name in _NAMES[ConnectionRow] and name != "goodput_bps"]
+_NOT_SUMMED = ("goodput_bps", "limited_by")
+_SUMMED = [name for name in _NAMES[Direction] if name in _NAMES[ConnectionRow] and name not in _NOT_SUMMED]
 
 
 def _plain(row: Direction | ConnectionRow) -> dict[str, Any]:
@@ -101,8 +108,8 @@ def _rate(payload_bytes: int, duration_ns: int) -> int | None:
     return payload_bytes * 8 * 10**9 // duration_ns if duration_ns > 0 else None
 
 
-def _direction(flow: FlowFacts, duration_ns: int) -> Direction:
-    requests, payload_bytes = flow.requests, flow.payload_bytes
+def _direction(facts: Facts, flow: FlowFacts, duration_ns: int) -> Direction:
+    requests, payload_bytes, spent = flow.requests, flow.payload_bytes, time_spent(facts, flow)
     return Direction(
         source=flow.key.source,
         destination=flow.key.destination,
@@ -119,7 +126,11 @@ def _direction(flow: FlowFacts, duration_ns: int) -> Direction:
         naks=flow.naks,
         rnr_naks=flow.rnr_naks,
         cnps=flow.events[Seen.CNP].count if Seen.CNP in flow.events else 0,
-        time_lost_ns=sum(evidence.total for what, evidence in requests.events.items() if what in _WAITS),
+        time_lost_ns=sum(evidence.total for what, evidence in requests.events.items() if what in WAITS),
+        time_ns=spent.parts,
+        limited_by=spent.limited_by,
+        rate_bps=spent.rate_bps,
+        link_bps=spent.link_bps or None,
     )
 
 
@@ -128,7 +139,7 @@ def connection_row(facts: Facts, connection: Connection) -> ConnectionRow:
     opened_ns = connection.exchange.messages[0].time_ns if connection.exchange else 0
     start_ns = min((flow.first_ns for flow in active), default=opened_ns)
     duration_ns = max(0, max((flow.last_ns for flow in active), default=start_ns) - start_ns)
-    directions = tuple(_direction(flow, duration_ns) for flow in connection.flows)
+    directions = tuple(_direction(facts, flow, duration_ns) for flow in connection.flows)
     summed = {name: sum([getattr(direction, name) for direction in directions]) for name in _SUMMED}
     protocols = map(facts[CallFacts].protocol, active)
     return ConnectionRow(
@@ -143,6 +154,7 @@ def connection_row(facts: Facts, connection: Connection) -> ConnectionRow:
         start_ns=start_ns,
         duration_ns=duration_ns,
         goodput_bps=_rate(summed["payload_bytes"], duration_ns),
+        limited_by=max(directions, key=lambda direction: direction.payload_bytes).limited_by,
         filter=connection.filter,
         directions=directions,
         **summed,

@@ -19,6 +19,7 @@ class Report:
         self.totals: dict[str, int] = judged.totals
         self.connections: list[ConnectionRow] = judged.connections
         self.findings: list[Finding] = judged.findings
+        self.hosts: list[dict[str, Any]] = judged.hosts
         self._judged = judged
 
     def __repr__(self) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from rdmascope.analysis.rows import ConnectionRow
 from rdmascope.api.arrow import pa, schema_of
 from rdmascope.facts.finding import Finding
+from rdmascope.facts.time_spent import PARTS
 from rdmascope.topics.calls.calls import Columns
 
 _TEXT, _COUNT, _SMALL = pa.string(), pa.uint64(), pa.uint32()
@@ -26,6 +27,8 @@ _DIRECTION = pa.struct(
     | _TRAFFIC
     | {"acked_bytes": _COUNT, "time_lost_ns": _DURATION, "message_bytes": _spread(_COUNT)}
     | _all(_spread(_DURATION), "ack_latency_ns read_first_latency_ns read_latency_ns")
+    | {"time_ns": pa.struct(dict.fromkeys(PARTS, _DURATION)), "limited_by": _TEXT}
+    | _all(_COUNT, "rate_bps link_bps")
 )
 CONNECTIONS = schema_of(
     {"id": _COUNT}
@@ -33,12 +36,13 @@ CONNECTIONS = schema_of(
     | {"address_a": _TEXT, "qpn_a": _SMALL, "address_b": _TEXT, "qpn_b": _SMALL}
     | {"first_frame": _COUNT, "last_frame": _COUNT, "start_ns": _INSTANT, "duration_ns": _DURATION}
     | _TRAFFIC
-    | {"time_lost_ns": _DURATION, "filter": _TEXT, "directions": pa.list_(_DIRECTION)}
+    | {"time_lost_ns": _DURATION, "limited_by": _TEXT, "filter": _TEXT, "directions": pa.list_(_DIRECTION)}
 )
 FINDINGS = schema_of(
     _all(_TEXT, "code severity confidence")
     | {"connection": _COUNT, "count": _COUNT, "frames": pa.list_(_COUNT)}
     | _all(_TEXT, "summary advice filter details caused_by")
+    | {"time_ns": _INSTANT, "culprit": _TEXT, "victims": pa.list_(_TEXT)}
 )
 CALLS = schema_of(
     _all(_TEXT, "protocol operation")

@@ -24,6 +24,10 @@ def frames_of(cases: Sequence[Case]) -> list[int]:
     return [frame for case in cases for frame in case.evidence.frames]
 
 
+def first_ns_of(cases: Sequence[Case]) -> int:
+    return min(case.evidence.first_ns for case in cases)
+
+
 def times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count) or counted(count, "time")
 
@@ -59,6 +63,8 @@ def finding_from(
     *,
     severity: Severity = Severity.WARNING,
     confidence: Confidence = Confidence.PROVED,
+    culprit: str | None = None,
+    victims: Sequence[str] = (),
     **details: Any,
 ) -> Finding:
     """For cases of one connection."""
@@ -76,4 +82,7 @@ def finding_from(
         advice=advice,
         filter=psn_filter(connection, psns),
         details=details,
+        time_ns=first_ns_of(cases),
+        culprit=culprit,
+        victims=victims,
     )

@@ -47,10 +47,15 @@ class Finding:
     advice: str
     filter: str = ""  # if empty, one that names the frames
     details: dict[str, Any] = field(default_factory=dict)
-    caused_by: str | None = None  # the code, on the same connection, that this one follows from
+    caused_by: str | None = None  # the code that this one follows from
+    time_ns: int | None = None  # when its first evidence passed; if left out, it is looked up from `frames`
+    culprit: str | None = None  # the address to go and look at; never a host that only suffers
+    victims: Sequence[str] = ()  # addresses; if left out, the other ends of a fault's connection
 
     def __post_init__(self) -> None:
         self.frames = sorted({int(frame) for frame in self.frames if frame > 0})[:FRAMES_KEPT]
+        self.culprit = self.culprit and str(self.culprit)
+        self.victims = [str(victim) for victim in dict.fromkeys(self.victims) if victim != self.culprit]
         if self.frames and not self.filter:
             self.filter = f"frame.number in {{{', '.join(map(str, self.frames))}}}"
 
@@ -58,6 +63,7 @@ class Finding:
         plain = {name: getattr(self, name) for name in self.__slots__}
         return plain | {
             "frames": list(self.frames),
+            "victims": list(self.victims),
             "details": dict(self.details),
             "severity": self.severity.value,
             "confidence": self.confidence.value,
@@ -75,4 +81,5 @@ class Rule(NamedTuple):
     judge: Callable[["Facts"], Iterable[Finding]]
     thresholds: tuple[Threshold, ...] = ()
     follows: tuple[str, ...] = ()  # codes that, on the same connection, are this one's cause
+    explains: tuple[str, ...] = ()  # codes that follow from this one, on the ids in its `details["connections"]`
     counts_resends: bool = False  # it is no proof in a capture that may lack some
