@@ -124,7 +124,8 @@ def test_loss_on_a_priority_that_pfc_never_names(findings, marks, controls, fire
     found = findings(lossy(marks) + controls)
     assert "packet-loss" in found
     assert ("priority-not-paused" in found) == fires
-    assert "priority-not-paused" not in findings(sends(data=marks, acks=marks) + controls)
+    unharmed = findings(sends(data=marks, acks=marks) + controls).get("priority-not-paused")
+    assert (unharmed and unharmed["severity"]) == ("note" if fires else None)
 
 
 def test_marks_and_cnps_belong_to_one_connection(findings):
@@ -133,11 +134,12 @@ def test_marks_and_cnps_belong_to_one_connection(findings):
     assert found["ecn-congestion"]["connection"] == 1
     rate = 3333.3  # two, 300 us apart
     expected = {"marks": 2, "cnps": 2, "becns": 0, "marks_per_second": rate, "cnps_per_second": rate}
-    assert found["ecn-congestion"]["details"] == expected
+    assert found["ecn-congestion"]["details"] == expected | {"time_lost_ns": 0}
+    assert found["ecn-congestion"]["severity"] == "note"
 
 
 def test_cnps_alone_show_congestion_and_ect_does_not(findings):
-    assert "No mark is in sight" in findings([*sends(), cnp()])["ecn-congestion"]["summary"]
+    assert "No mark is in the capture" in findings([*sends(), cnp()])["ecn-congestion"]["summary"]
     assert not findings(sends(data=mark(ecn=1), acks=mark(ecn=2)))
 
 

@@ -1,7 +1,8 @@
 """Every rule, with causes before their consequences."""
 
+from rdmascope.analysis.clock import FrameTimes
 from rdmascope.facts.facts import Facts
-from rdmascope.facts.finding import Confidence, Finding
+from rdmascope.facts.finding import Confidence, Finding, Severity
 from rdmascope.formats.framer import Quirk
 from rdmascope.topics.listed import TOPICS
 
@@ -10,18 +11,57 @@ THRESHOLDS = {threshold.name: threshold for rule in RULES.values() for threshold
 
 
 def judge(facts: Facts) -> list[Finding]:
-    """The most severe first. Each that follows from another on its connection says so."""
+    """The most severe first; of one code, the worst: that which cost the most time, or else happened most often."""
     findings = [finding for rule in RULES.values() for finding in rule.judge(facts)]
-    present = {(finding.code, finding.connection): finding.severity for finding in findings}
     for finding in findings:
         if RULES[finding.code].counts_resends and Quirk.IBDUMP in facts.capture.quirks:
             finding.summary += " ibdump wrote this capture, and may not collect the host's own retransmissions."
             if finding.confidence == Confidence.PROVED:
                 finding.confidence = Confidence.LIKELY
-        for cause in RULES[finding.code].follows:
-            severity = present.get((cause, finding.connection))
-            if severity and severity.rank <= finding.severity.rank:  # a warning is never hidden under a note
-                finding.caused_by = finding.caused_by or cause
-                break
+    _link_causes(findings)
+    _fill_times(facts, findings)
+    _fill_victims(facts, findings)
     places = {code: place for place, code in enumerate(RULES)}
-    return sorted(findings, key=lambda f: (f.severity.rank, places[f.code], -f.count, f.connection or 0))
+    return sorted(findings, key=lambda f: (f.severity.rank, places[f.code], -cost_ns(f), -f.count, f.connection or 0))
+
+
+def cost_ns(finding: Finding) -> int:
+    return finding.details.get("time_lost_ns") or 0
+
+
+def _link_causes(findings: list[Finding]) -> None:
+    """A warning is never hidden under a note."""
+    present = {(finding.code, finding.connection): finding for finding in findings}
+    for finding in findings:
+        for code in RULES[finding.code].follows:
+            cause = present.get((code, finding.connection))
+            if cause and cause.severity.rank <= finding.severity.rank:
+                finding.caused_by = finding.caused_by or code
+                break
+    for cause in findings:
+        for code in cause.explains:
+            for connection in (*cause.details["connections"], None):
+                effect = present.get((code, connection))
+                if effect and not effect.caused_by and cause.severity.rank <= effect.severity.rank:
+                    effect.caused_by, effect.culprit = cause.code, cause.culprit
+
+
+def _fill_times(facts: Facts, findings: list[Finding]) -> None:
+    clock = next((topic for topic in facts.topics if isinstance(topic, FrameTimes)), None)
+    for finding in findings:
+        if finding.frames and Quirk.NO_TIMES in facts.capture.quirks:
+            finding.time_ns = None
+        elif finding.frames and finding.time_ns is None and clock:
+            finding.time_ns = clock.time_of(finding.frames[0])
+
+
+def _fill_victims(facts: Facts, findings: list[Finding]) -> None:
+    """A fault of the capture harms nobody."""
+    connections = facts.connections
+    for finding in findings:
+        harmful = finding.severity != Severity.NOTE and not finding.code.startswith("capture-")
+        if harmful and finding.connection and not finding.victims:
+            opener = connections.rows["opener"][finding.connection - 1]
+            route = connections.route(int(connections.flows["route"][opener]))
+            finding.victims = list(dict.fromkeys((str(route.source), str(route.destination))))
+        finding.victims = [victim for victim in finding.victims if victim != finding.culprit]

@@ -10,6 +10,7 @@ import numpy as np
 from rdmascope.analysis.hosts import host_rows
 from rdmascope.analysis.judging import RULES, judge
 from rdmascope.analysis.rows import ConnectionRow, connection_row
+from rdmascope.analysis.slowness import Slowness, slowness
 from rdmascope.facts.cases import count_of
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Severity
@@ -76,6 +77,10 @@ class Report:
         return host_rows(self.facts)
 
     @cached_property
+    def slowness(self) -> Slowness | None:
+        return slowness(self.facts)
+
+    @cached_property
     def unused_pairs(self) -> list[Pair]:
         """The lines of the user's map that name no QP that was sent to."""
         connections, pairs = self.facts.connections, self.facts.settings.pairs
@@ -115,7 +120,16 @@ class Report:
         for group in faults[:CAUSES_IN_VERDICT]:
             affected = sum(finding.connection is not None for finding in group)
             where = f" on {affected:,} of {len(self.facts.connections):,} connections"
-            phrases.append(RULES[group[0].code].title + (where if affected and len(self.facts.connections) > 1 else ""))
+            if not affected:
+                culprits = {finding.culprit for finding in group if finding.culprit}
+                where = (
+                    f" at {len(culprits):,} hosts"
+                    if len(culprits) > 1
+                    else "".join(f" at {self.facts.host(one)}" for one in culprits)
+                )
+            elif len(self.facts.connections) == 1:
+                where = ""
+            phrases.append(RULES[group[0].code].title + where)
         if len(faults) > CAUSES_IN_VERDICT:
             phrases.append(f"and {len(faults) - CAUSES_IN_VERDICT} more")
         return f"{faults[0][0].severity.value.capitalize()}{scope}: {'; '.join(phrases)}."
@@ -130,6 +144,7 @@ class Report:
             "verdict": self.verdict,
             "capture": self.capture,
             "totals": self.totals,
+            "slowness": self.slowness and self.slowness._asdict(),
             "connections": (row.to_dict() for row in self.rows()),
             "findings": (finding.to_dict() for finding in self.findings),
             "hosts": iter(self.hosts),

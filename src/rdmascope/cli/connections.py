@@ -1,4 +1,4 @@
-"""List connections with their messages, goodput, latency and resends."""
+"""List connections with their goodput, latency, retransmissions and what limits them."""
 
 import argparse
 
@@ -11,6 +11,7 @@ from rdmascope.errors import RdmascopeError
 from rdmascope.facts.settings import Settings
 from rdmascope.present.connections import ORDERS, detail_lines, table_lines
 from rdmascope.present.report import print_json
+from rdmascope.present.terminal import Terminal
 
 EXAMPLES = """
   rdmascope connections run.pcap
@@ -36,15 +37,16 @@ def run(args: argparse.Namespace) -> int:
         raise RdmascopeError(f"there is no connection {max(args.id)}: the capture has {len(report.connections):,}")
     rows = [row for row in report.connections if not args.id or row.id in args.id]
     rows = sorted(rows, key=ORDERS[args.sort])[: args.limit]
+    terminal = Terminal.of_stdout()
     with reader_may_leave():
         if args.json:
             print_json({"schema": SCHEMA, "connections": (row.to_dict() for row in rows)})
         elif not rows:
             print("No connections.")
         elif args.verbose:
-            print(*("\n".join(detail_lines(report.facts, row)) for row in rows), sep="\n\n")
+            print(*("\n".join(detail_lines(report.facts, row, terminal)) for row in rows), sep="\n\n")
         else:
-            print(*table_lines(report.facts, rows, paired_by=True), sep="\n")
+            print(*table_lines(report.facts, rows, paired_by=True, width=terminal.columns, order=args.sort), sep="\n")
     if report.damage:
         raise report.damage
     return DONE

@@ -51,6 +51,7 @@ class Finding:
     time_ns: int | None = None  # when its first evidence passed; if left out, it is looked up from `frames`
     culprit: str | None = None  # the address to go and look at; never a host that only suffers
     victims: Sequence[str] = ()  # addresses; if left out, the other ends of a fault's connection
+    explains: Sequence[str] = ()  # codes that follow from it on `details["connections"]`, or on none; not in reports
 
     def __post_init__(self) -> None:
         self.frames = sorted({int(frame) for frame in self.frames if frame > 0})[:FRAMES_KEPT]
@@ -60,7 +61,7 @@ class Finding:
             self.filter = f"frame.number in {{{', '.join(map(str, self.frames))}}}"
 
     def to_dict(self) -> dict[str, Any]:
-        plain = {name: getattr(self, name) for name in self.__slots__}
+        plain = {name: getattr(self, name) for name in self.__slots__ if name != "explains"}
         return plain | {
             "frames": list(self.frames),
             "victims": list(self.victims),
@@ -81,5 +82,4 @@ class Rule(NamedTuple):
     judge: Callable[["Facts"], Iterable[Finding]]
     thresholds: tuple[Threshold, ...] = ()
     follows: tuple[str, ...] = ()  # codes that, on the same connection, are this one's cause
-    explains: tuple[str, ...] = ()  # codes that follow from this one, on the ids in its `details["connections"]`
     counts_resends: bool = False  # it is no proof in a capture that may lack some

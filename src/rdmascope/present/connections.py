@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from rdmascope import units
 from rdmascope.analysis.rows import ConnectionRow, Direction, Spread
 from rdmascope.facts.facts import Facts
-from rdmascope.present.columns import aligned
+from rdmascope.present.fitting import fitted
+from rdmascope.present.terminal import PIPE, Terminal
 
 
 def slowest_ns(row: ConnectionRow) -> int:
@@ -32,30 +33,46 @@ _FIGURES: tuple[tuple[str, Callable[[ConnectionRow], object], bool], ...] = (
     ("Messages", lambda row: f"{row.messages:,}", True),
     ("Bytes", lambda row: units.size(row.payload_bytes), True),
     ("Goodput", lambda row: row.goodput_bps and units.speed(row.goodput_bps), False),
-    ("p99", lambda row: (slowest := slowest_ns(row)) and units.duration(slowest), False),
+    ("p99 latency", lambda row: (slowest := slowest_ns(row)) and units.duration(slowest), False),
     ("Resent", lambda row: row.retransmitted_packets and f"{row.retransmitted_packets:,}", False),
     ("NAKs", lambda row: row.naks and f"{row.naks:,}", False),
     ("RNR", lambda row: row.rnr_naks and f"{row.rnr_naks:,}", False),
     ("CNPs", lambda row: row.cnps and f"{row.cnps:,}", False),
     ("Time lost", lambda row: row.time_lost_ns and units.duration(row.time_lost_ns), False),
+    ("Limited by", lambda row: row.limited_by, False),
 )
+_LEAST_USEFUL_FIRST = (
+    "Paired", "Messages", "p99 latency", "Type", "NAKs", "Bytes", "RNR", "CNPs", "Resent", "Goodput", "Time lost",
+    "Limited by",
+)  # fmt: skip
+_SORTED_BY = {"latency": "p99 latency", "resends": "Resent", "naks": "NAKs", "cnps": "CNPs", "time-lost": "Time lost"}
 
 
-def table_lines(facts: Facts, rows: Sequence[ConnectionRow], *, paired_by: bool = False) -> list[str]:
-    columns = [
-        ["Id", *(str(row.id) for row in rows)],
-        ["Type", *(f"{row.transport} {row.protocol}" if row.protocol else row.transport for row in rows)],
-        ["From", *(facts.end(row.ends[0]) for row in rows)],
-        ["To", *(facts.end(row.ends[1]) for row in rows)],
-    ]
+def table_lines(
+    facts: Facts, rows: Sequence[ConnectionRow], *, paired_by: bool = False, width: int | None = None, order: str = "id"
+) -> list[str]:
+    """The column of the `order` stays, however small the `width`."""
+    columns = {
+        "Id": [str(row.id) for row in rows],
+        "Type": [f"{row.transport} {row.protocol}" if row.protocol else row.transport for row in rows],
+        "From": [facts.end(row.ends[0]) for row in rows],
+        "To": [facts.end(row.ends[1]) for row in rows],
+    }
     if paired_by:
-        columns.append(["Paired", *(row.paired_by or "-" for row in rows)])
-    words = len(columns)
+        columns["Paired"] = [row.paired_by or "-" for row in rows]
+    words = {*columns, "Limited by"} - {"Id"}
     for heading, cell, always in _FIGURES:
         cells = list(map(cell, rows))
         if always or any(cells):
-            columns.append([heading, *(str(cell or "-") for cell in cells)])
-    return aligned(list(zip(*columns, strict=True)), {0, *range(words, len(columns))})
+            columns[heading] = [str(cell or "-") for cell in cells]
+    spare = [heading for heading in _LEAST_USEFUL_FIRST if heading != _SORTED_BY.get(order, order.capitalize())]
+    return fitted(columns, width, right=columns.keys() - words, spare=spare, addresses=("From", "To"))
+
+
+def _time_words(way: Direction) -> str:
+    total = sum(way.time_ns.values())
+    parts = sorted(way.time_ns.items(), key=lambda pair: -pair[1]) if way.limited_by else ()
+    return ", ".join(f"{part} {time_ns / total:.0%}" for part, time_ns in parts if 200 * time_ns > total)
 
 
 def _spread(spread: Spread | None, show: Callable[[int], str]) -> str:
@@ -66,14 +83,15 @@ def _spread(spread: Spread | None, show: Callable[[int], str]) -> str:
     return f"median {show(spread.median)}, p99 {show(spread.p99)}, max {show(spread.max)}"
 
 
-def _direction_lines(facts: Facts, way: Direction) -> Iterator[str]:
+def _direction_lines(facts: Facts, way: Direction, terminal: Terminal) -> Iterator[str]:
     rate = f" at {units.speed(way.goodput_bps)}" if way.goodput_bps else ""
-    yield (
-        f"  {facts.host(way.source)} to {facts.host(way.destination)}: {units.counted(way.packets, 'packet')}, "
-        f"{units.counted(way.messages, 'message')}, {units.size(way.payload_bytes)}{rate}"
+    yield from terminal.wrapped(
+        f"{facts.host(way.source)} to {facts.host(way.destination)}: {units.counted(way.packets, 'packet')}, "
+        f"{units.counted(way.messages, 'message')}, {units.size(way.payload_bytes)}{rate}",
+        "  ",
     )
     counts = (
-        (way.retransmitted_packets, "resent packet"),
+        (way.retransmitted_packets, "retransmission"),
         (way.naks, "NAK"),
         (way.rnr_naks, "RNR NAK"),
         (way.cnps, "CNP"),
@@ -85,16 +103,20 @@ def _direction_lines(facts: Facts, way: Direction) -> Iterator[str]:
         "READ, first byte": _spread(way.read_first_latency_ns, units.duration),
         "READ, last byte": _spread(way.read_latency_ns, units.duration),
         "Also sent": ", ".join(units.counted(count, noun) for count, noun in counts if count),
+        "Time went to": _time_words(way),
+        "While sending": way.limited_by and way.rate_bps and units.speed(way.rate_bps),
         "Time lost": way.time_lost_ns and units.duration(way.time_lost_ns),
     }
-    yield from (f"    {label:<17} {text}" for label, text in details.items() if text)
+    for label, text in details.items():
+        if text:
+            yield from terminal.wrapped(str(text), f"    {label:<17} ")
 
 
-def detail_lines(facts: Facts, row: ConnectionRow) -> Iterator[str]:
+def detail_lines(facts: Facts, row: ConnectionRow, terminal: Terminal = PIPE) -> Iterator[str]:
     kind = " ".join(filter(None, (row.fabric, row.transport, row.protocol)))
     pairing = f"paired by {row.paired_by}" if row.paired_by else "unpaired"
-    yield f"Connection {row.id}: {facts.end(row.ends[0])} and {facts.end(row.ends[1])}"
+    yield from terminal.wrapped(f"{facts.end(row.ends[0])} and {facts.end(row.ends[1])}", f"Connection {row.id}: ")
     yield f"  {kind}, {pairing}, frames {row.first_frame} to {row.last_frame}, {units.duration(row.duration_ns)}"
     for way in row.directions:
-        yield from _direction_lines(facts, way)
+        yield from _direction_lines(facts, way, terminal)
     yield f"  Filter: {row.filter}"

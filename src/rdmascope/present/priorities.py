@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.priority import Priority
-from rdmascope.present.columns import aligned
+from rdmascope.present.fitting import fitted
+from rdmascope.present.terminal import PIPE, Terminal
 from rdmascope.topics.priority import audit
 from rdmascope.topics.priority.conversations import Conversation, PacketRole, Use, every_conversation
 
 _HEADINGS: dict[PacketRole, str] = {"cm": "CM", "data": "Data", "response": "Resp", "cnp": "CNP"}
+_LEAST_USEFUL_FIRST = ("Type", "Flagged", "Frame", "CNP A", "CNP B", "REQ says", "Resp A", "Resp B", "CM A", "CM B")
 
 
 class Audited(NamedTuple):
@@ -64,7 +66,7 @@ def _path_cell(conversation: Conversation) -> str:
     return "" if path is None else f"SL {path.sl}" + ("" if path.dscp is None else f" DSCP {path.dscp}")
 
 
-def table_lines(facts: Facts, rows: Sequence[Audited]) -> list[str]:
+def table_lines(facts: Facts, rows: Sequence[Audited], terminal: Terminal = PIPE) -> list[str]:
     shown = {use.priority for row in rows for use in row.conversation.uses}
     fields = [name for name in ("pcp", "dscp", "sl") if any(getattr(one, name) is not None for one in shown)]
     columns = {
@@ -81,6 +83,8 @@ def table_lines(facts: Facts, rows: Sequence[Audited]) -> list[str]:
         },
         "Flagged": [", ".join(code.removeprefix("priority-") for code in row.faults) for row in rows],
     }
-    filled = ([heading, *(cell or "-" for cell in cells)] for heading, cells in columns.items() if any(cells))
+    filled = {heading: [cell or "-" for cell in cells] for heading, cells in columns.items() if any(cells)}
+    unflagged = [heading for heading in _LEAST_USEFUL_FIRST if not any("*" in cell for cell in columns[heading])]
+    table = fitted(filled, terminal.columns, right={"Frame"}, spare=unflagged, addresses=("A", "B"))
     legend = f"Each cell is {'/'.join(fields).upper() or 'empty'} of what host A or B sent; * marks what differs."
-    return [*aligned(list(zip(*filled, strict=True)), {0}), "", legend]
+    return [*table, "", *terminal.wrapped(legend)]

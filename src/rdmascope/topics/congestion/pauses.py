@@ -2,26 +2,27 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from rdmascope.batch import Mask
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
-from rdmascope.facts.facts import TopicFacts
+from rdmascope.decode.pauses import WHOLE_LINK, by_timer, pause_rows
+from rdmascope.facts.facts import Facts, TopicFacts
 from rdmascope.facts.followed import Limit
 from rdmascope.facts.settings import Settings, Threshold
+from rdmascope.facts.timing import link_speed
+from rdmascope.kernel.rows import Table
 from rdmascope.layout import Kind, plain_value
 from rdmascope.tally.evidence import FRAMES_KEPT
 from rdmascope.tally.timeline import Series, Timeline, covered_before
-from rdmascope.wire.fabric import Fabric
-from rdmascope.wire.link import EtherType
-from rdmascope.wire.pause import PRIORITIES, QUANTUM_BITS
+from rdmascope.wire.pause import QUANTUM_BITS
 
 STORM_WINDOW = Threshold("pfc-storm.window", 100_000_000, "duration", "The stretch of time that is judged")
 MAX_SOURCES = 1024
+MAX_WAITING = 1 << 19  # rows that are kept until the traffic has shown the link's speed
 _LONGEST_NS = 10**15  # keeps an absurd link speed or window from overflowing a time
 
 
@@ -52,9 +53,21 @@ class PauseFacts(TopicFacts):
     untracked: int  # frames from sources past the limit
     window_ns: int
     timeline: Timeline
+    speed: int | None  # at which the quanta were timed
+    waiting: Sequence[Table]  # without a speed, all pause rows, unless they were too many
 
     def limits(self) -> Sequence[Limit]:
         return [Limit("Pause frames from further sources were not followed.")] if self.untracked else []
+
+
+def timed_pauses(facts: Facts) -> PauseFacts:
+    """With times, if the link's speed was given or can be inferred. Call it through `facts.derived`."""
+    known = facts[PauseFacts]
+    if not known.waiting or not (speed := link_speed(facts)):
+        return known
+    tracker = PauseTracker(replace(facts.settings, link_speed=speed))
+    tracker.take(np.concatenate(known.waiting))
+    return tracker.freeze(final=True)
 
 
 class PauseTracker:
@@ -64,44 +77,36 @@ class PauseTracker:
         self.window_ns = min(max(1, int(settings[STORM_WINDOW])), _LONGEST_NS)
         self._speed, self._timeline = settings.link_speed, Timeline()
         self._sources: set[tuple[int, int]] = set()
+        self._waiting: list[Table] = []
+        self._rows = 0
 
     def observe(self, decoded: Decoded) -> None:
-        if not decoded.contents & 1 << Fabric.NONE:
-            return
-        rows = np.flatnonzero(decoded.layers["ethertype"] == EtherType.MAC_CONTROL.value)
-        if len(rows):
-            self._observe_controls(decoded.take(rows))
+        if len(rows := pause_rows(decoded)):
+            self.take(rows)
 
     def freeze(self, *, final: bool) -> PauseFacts:
         ended = self if final else copy.deepcopy(self)
         for stopped, pauses in ended.stopped.items():
             ended._settle(stopped, pauses, *pauses.running)
-        return PauseFacts(ended.stopped, ended.untracked, ended.window_ns, ended._timeline)
-
-    def _observe_controls(self, controls: Decoded) -> None:
-        frames, plain, cooked = controls.batch.frames, controls.column("eth.src"), controls.column("sll.src.eth")
-        addresses = np.select(
-            [plain.valid, cooked.valid], [plain.values.view(np.int64), cooked.values.view(np.int64)], -1
+        return PauseFacts(
+            ended.stopped, ended.untracked, ended.window_ns, ended._timeline, ended._speed, ended._waiting
         )
-        link = controls.column("macc.pause_time")
-        timers: dict[int | None, tuple[Ints, Mask]] = {None: (link.values.view(np.int64), link.valid)}
-        for priority in PRIORITIES:
-            quanta, enabled = (controls.column(f"macc.cbfc.{name}.c{priority}") for name in ("pause_time", "enbv"))
-            timers[priority] = quanta.values.view(np.int64), quanta.valid & (enabled.values == 1)
-        order = np.lexsort((addresses, frames["interface"]))
-        changes = np.flatnonzero(np.diff(addresses[order]) | np.diff(frames["interface"][order])) + 1
-        for rows in sorted(np.split(order, changes), key=lambda rows: rows[0]):
-            address, interface = int(addresses[rows[0]]), int(frames["interface"][rows[0]])
+
+    def take(self, rows: Table) -> None:
+        self._rows += len(rows)
+        if self._speed or self._rows > MAX_WAITING:
+            self._waiting.clear()
+        else:
+            self._waiting.append(rows)
+        for places in by_timer(rows):
+            address, interface, priority = rows[["source", "interface", "priority"]].item(places[0])
             if (address, interface) not in self._sources and len(self._sources) >= MAX_SOURCES:
-                self.untracked += len(rows)
+                self.untracked += len(places)
                 continue
             self._sources.add((address, interface))
             source = str(plain_value(Kind.MAC, address)) if address >= 0 else "unknown"
-            for named, (times, present) in timers.items():
-                if len(own := rows[present[rows]]):
-                    self._add(
-                        Stopped(source, interface, named), frames["number"][own], frames["time_ns"][own], times[own]
-                    )
+            stopped = Stopped(source, interface, None if priority == WHOLE_LINK else priority)
+            self._add(stopped, rows["frame"][places], rows["time_ns"][places], rows["quanta"][places].astype(np.int64))
 
     def _add(self, stopped: Stopped, numbers: Ints, times: Ints, quanta: Ints) -> None:
         pauses = self.stopped.get(stopped) or self.stopped.setdefault(stopped, Pauses())

@@ -6,19 +6,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rdmascope.facts.cases import count_of, finding_from, frames_of
+from rdmascope.facts.cases import count_of, finding_from, first_ns_of, frames_of
+from rdmascope.facts.connection import Connection
 from rdmascope.facts.facts import Case, Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
+from rdmascope.facts.time_spent import FEWEST_PACKETS, TimeSpent
+from rdmascope.facts.timing import time_spent
 from rdmascope.facts.topic import Topic
 from rdmascope.identify.address import Address
 from rdmascope.identify.key import QUEUE_MASK, Route
 from rdmascope.tally.seen import LOSSES, Seen
-from rdmascope.topics.congestion import pausing
+from rdmascope.topics.congestion import incast, pausing
 from rdmascope.topics.congestion.pauses import PauseTracker
-from rdmascope.units import counted
+from rdmascope.units import counted, duration, speed
 from rdmascope.wire.fabric import Fabric
 
+COSTLY_SHARE = Threshold("ecn-congestion.share", 0.1, "share", "For how much of its time a sender must be slowed")
+FEWEST_NOTICES = Threshold("ecn-congestion.count", 5, "count", "Fewer marks or CNPs are a note")
 CNP_PATIENCE = Threshold("ecn-no-cnp.wait", 50_000, "duration", "How long the capture must go on after a mark")
 SHARING = Threshold("ecmp-low-entropy.connections", 4, "count", "How many connections must share a source port")
 
@@ -36,45 +41,83 @@ def _rate(cases: list[Case]) -> float | None:
     return round((count_of(cases) - 1) * 1e9 / span_ns, 1) if span_ns > 0 else None
 
 
+def _throttled(facts: Facts, connection: Connection | None) -> TimeSpent:
+    """The direction that marks and CNPs slowed for longest."""
+    accounts = [time_spent(facts, flow) for flow in connection.flows] if connection else []
+    return max(accounts, key=lambda spent: spent.throttled_ns, default=TimeSpent())
+
+
+def _marking(facts: Facts, marks: list[Case]) -> str:
+    worst, flow, rest = marks[0], marks[0].flow, count_of(marks[1:])
+    name = "FECN" if flow and flow.packets and flow.fabric != Fabric.ROCE_V2 else "ECN"
+    whole = f" of {flow.packets:,}" if flow and flow.packets >= worst.evidence.count else ""
+    return (
+        f"A switch marked {worst.evidence.count:,}{whole} packets from {facts.end(worst.sender)} to "
+        f"{facts.end(worst.receiver)} as congested ({name}){f', and {rest:,} others' if rest else ''}."
+    )
+
+
+def _notifying(facts: Facts, notices: list[Case], cnps: int, becns: int) -> str:
+    sent = " and ".join(counted(count, noun) for count, noun in ((cnps, "CNP"), (becns, "BECN")) if count)
+    others = " and others" if len(notices) > 1 else ""
+    notifier, notified = facts.host(notices[0].sender.address), facts.end(notices[0].receiver)
+    return f"{notifier}{others} sent {sent} to slow down {notified}{others}."
+
+
 def congestion(facts: Facts) -> Iterator[Finding]:
+    lossy = facts.cases_by_connection(*LOSSES)
     for connection, cases in facts.cases_by_connection(Seen.CE, Seen.CNP, Seen.BECN).items():
         marks, cnps, becns = (_of(cases, what) for what in (Seen.CE, Seen.CNP, Seen.BECN))
         other_becns = max(0, count_of(becns) - count_of(cnps))  # a CNP has the bit too
-        sentences = []
-        if marks:
-            worst, flow = marks[0], marks[0].flow
-            name = "FECN" if flow and flow.packets and flow.fabric != Fabric.ROCE_V2 else "CE"
-            whole = f" of {flow.packets:,}" if flow and flow.packets >= worst.evidence.count else ""
-            rest = count_of(marks[1:])
-            sentences.append(
-                f"A switch marked {worst.evidence.count:,}{whole} packets from {facts.end(worst.sender)} to "
-                f"{facts.end(worst.receiver)} as congested ({name}){f', and {rest:,} others' if rest else ''}."
+        count, notices = count_of(marks) or count_of(cnps) + other_becns, cnps or becns
+        sender, receiver = (marks[0].sender, marks[0].receiver) if marks else (notices[0].receiver, notices[0].sender)
+        sentences = [_marking(facts, marks)] if marks else []
+        if notices:
+            sentences.append(_notifying(facts, notices, count_of(cnps), other_becns))
+        spent = _throttled(facts, connection)
+        share = spent.throttled_ns / max(spent.total_ns, 1)
+        slowed = share >= facts.settings[COSTLY_SHARE] and spent.data_packets >= FEWEST_PACKETS
+        with_naks = not marks and connection and count <= sum(flow.naks for flow in connection.flows)
+        costly = slowed and count >= facts.settings[FEWEST_NOTICES] and not with_naks
+        if slowed:
+            rate = f", to {speed(spent.rate_bps)}" if spent.rate_bps else ""
+            sentences.append(f"That slowed it for {duration(spent.throttled_ns)}, {share:.0%} of its time{rate}.")
+        if not marks and not with_naks:
+            sentences.append("No mark is in the capture, so the queue lies past the capture point.")
+        place = f"between {facts.host(sender.address)} and {facts.host(receiver.address)}"
+        if with_naks:
+            sentences.append("There are no more CNPs than NAKs, and some adapters send one with each NAK.")
+            advice = "Deal with the NAKs first."
+        elif receiver.address in facts.derived(incast.crowds):
+            advice = f"Several hosts fill the port of {facts.host(receiver.address)}: see the incast finding."
+        elif costly:
+            advice = (
+                f"Find the switch port {place} whose ECN counter rises: it is slower than the sender's, or shared. "
+                f"A capture at {facts.host(receiver.address)} shows whether other hosts fill its port."
             )
-        if notices := cnps or becns:
-            sent = [counted(count, noun) for count, noun in ((count_of(cnps), "CNP"), (other_becns, "BECN")) if count]
-            rate = f" ({per_second:,.0f} a second)" if (per_second := _rate(notices)) else ""
-            others = " and others" if len(notices) > 1 else ""
-            sentences.append(
-                f"{facts.host(notices[0].sender.address)}{others} told {facts.end(notices[0].receiver)}{others} "
-                f"to slow down with {' and '.join(sent)}{rate}."
-            )
-            if not marks:
-                sentences.append("No mark is in sight: the queue lies past the tap, or the adapter sends CNPs on loss.")
+        else:
+            if spent.data_packets >= FEWEST_PACKETS and not slowed:
+                sentences.append("This is congestion control at work, and it cost little throughput.")
+            advice = f"If it grows, find the switch port {place} whose ECN counter rises."
         yield Finding(
             code="ecn-congestion",
-            severity=Severity.WARNING,
+            severity=Severity.WARNING if costly else Severity.NOTE,
             connection=connection.id if connection else None,
-            count=count_of(marks) or count_of(cnps) + other_becns,
+            count=count,
             frames=frames_of(cases),
             summary=" ".join(sentences),
-            advice="Look for several senders to one receiver (incast), and at the marking thresholds of its port.",
+            advice=advice,
             details={
                 "marks": count_of(marks),
                 "cnps": count_of(cnps),
                 "becns": other_becns,
                 "marks_per_second": _rate(marks),
                 "cnps_per_second": _rate(cnps),
+                "time_lost_ns": spent.throttled_ns,
             },
+            caused_by="packet-loss" if with_naks and connection in lossy else None,
+            time_ns=first_ns_of(cases),
+            victims=[sender.address] if slowed else (),
         )
 
 
@@ -103,8 +146,9 @@ def no_cnp(facts: Facts) -> Iterator[Finding]:
                 cases,
                 f"{counted(count_of(cases), 'packet')} with a CE mark went to {receiver}, which kept answering but "
                 "sent no CNP. The sender is not told to slow down.",
-                f"On {receiver}, see whether np_cnp_sent rises and whether ECN is enabled for this priority. "
-                "Some fabrics run without DCQCN on purpose.",
+                f"On {receiver}, enable ECN for this priority, unless the fabric runs without DCQCN on purpose. "
+                "Then np_cnp_sent should rise in: rdma statistic show",
+                culprit=cases[0].receiver.address,
                 confidence=Confidence.LIKELY,
             )
 
@@ -180,20 +224,24 @@ def low_entropy(facts: Facts) -> Iterator[Finding]:
             f"{worst.route.destination} use UDP source port {worst.port}, so ECMP and bonds put them on one path."
             + more,
             advice="Give each QP its own flow label or source port, or have the switches hash the QPN too.",
+            culprit=worst.route.source,
             details={"port": worst.port, "connections": sum(len(crowd.first_frames) for crowd in crowds)},
         )
 
 
 RULES = (
+    incast.RULE,
     *pausing.RULES,
     Rule(
         code="ecn-congestion",
         title="congestion",
-        meaning="Switches marked packets (CE or FECN), or a receiver told the sender to slow down (CNP or BECN).",
-        traps="A CNP travels against the data that it is about. A tap near the sender sees CNPs and no marks. "
-        "Some adapters also send a CNP on loss.",
-        checks="Incast at the receiver's port; the switch's marking thresholds.",
+        meaning="Switches marked packets (CE or FECN), or a receiver told the sender to slow down (CNP or BECN). "
+        "It is a warning if that cost throughput, and else a note.",
+        traps="A CNP travels against the data that it is about. A capture near the sender has CNPs and no marks. "
+        "Some adapters also send a CNP with each NAK; those follow from the loss.",
+        checks="The ECN counters of the switch ports on the path, and their marking thresholds.",
         judge=congestion,
+        thresholds=(COSTLY_SHARE, FEWEST_NOTICES),
     ),
     Rule(
         code="ecn-no-cnp",

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from rdmascope.facts.facts import Facts
-from rdmascope.topics.congestion.pauses import PauseFacts
+from rdmascope.topics.congestion.pauses import PauseFacts, timed_pauses
 from rdmascope.topics.congestion.pausing import pause_row, paused
 
 
 def congestion_data(facts: Facts) -> dict[str, Any]:
     """Value i of every series covers `step_ns` from `start_ns + i * step_ns`."""
     transports, flows = facts.connections.transports, facts.connections.flows
-    timeline = sum((own.marks for own in transports), facts[PauseFacts].timeline.copy())
+    timeline = sum((own.marks for own in transports), facts.derived(timed_pauses).timeline.copy())
     if timeline.sums:
         timeline.cover(facts.capture.first_ns, facts.capture.last_ns)
     named = np.isin(flows["serial"], [series.flow or 0 for series in timeline.sums]) & (flows["connection"] > 0)
