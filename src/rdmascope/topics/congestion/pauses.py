@@ -78,7 +78,7 @@ class PauseTracker:
         self._speed, self._timeline = settings.link_speed, Timeline()
         self._sources: set[tuple[int, int]] = set()
         self._waiting: list[Table] = []
-        self._rows = 0
+        self._room = 0 if settings.link_speed or settings.endless else MAX_WAITING
 
     def observe(self, decoded: Decoded) -> None:
         if len(rows := pause_rows(decoded)):
@@ -93,8 +93,8 @@ class PauseTracker:
         )
 
     def take(self, rows: Table) -> None:
-        self._rows += len(rows)
-        if self._speed or self._rows > MAX_WAITING:
+        self._room -= len(rows)
+        if self._room < 0:
             self._waiting.clear()
         else:
             self._waiting.append(rows)

@@ -18,7 +18,7 @@ from rdmascope.transports.bth.timing.ports import PACE_BITS
 if not cython.compiled:
     from rdmascope.facts.time_spent import TimePart
     from rdmascope.identify.table import KeyEntries
-    from rdmascope.kernel.native import IntArray, IntTable, address, borrowed, i64, is_none, prefetch_onward, vacant
+    from rdmascope.kernel.native import IntArray, IntTable, address, borrowed, i64, prefetch_onward, vacant
     from rdmascope.transports.bth.flow import FlowState
     from rdmascope.transports.bth.marks import Disposition, Flag, Shape
     from rdmascope.transports.bth.records import RecordRow, RecordTable
@@ -349,10 +349,9 @@ class Accounts:
             if vacant(flows, packet.key):
                 return 0
             flow: cython.p_void = borrowed(flows, packet.key)
-            peer: cython.p_void = cython.cast(cython.p_void, cython.cast(FlowState, flow).peer)
-            if is_none(peer) or cython.cast(FlowState, flow).serial != packet.flow:
+            if cython.cast(FlowState, flow).peer is None or cython.cast(FlowState, flow).serial != packet.flow:
                 return 0
-            path.peer = cython.cast(FlowState, peer).key
+            path.peer = cython.cast(FlowState, flow).peer.key
         place: i64 = self._ports.paths[path.peer].account
         if not place:
             return 0

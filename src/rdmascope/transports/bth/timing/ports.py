@@ -110,7 +110,7 @@ class Ports:
         stretch: StretchRow = address(self._stretches[place])
         if stretch.packets >= packets:
             megabits: i64 = 8000 * stretch.bytes // max(packet.time_ns - stretch.start_ns, 1)
-            kind: i64 = packet.fabric != Fabric.ROCE_V2 and packet.fabric != Fabric.ROCE_V1
+            kind: i64 = 0 if packet.fabric == Fabric.ROCE_V2 or packet.fabric == Fabric.ROCE_V1 else 1
             band: i64 = 0  # odd at a standard speed, and even between two
             while band < BOUNDS and megabits >= self._bounds[kind, band]:
                 band += 1
