@@ -17,7 +17,7 @@ class Sender:
 
     def __init__(self, gbps=100, mtu=1024, source=p.A, destination=p.B, qp=100, psn=0):
         self.gbps, self.mtu, self.hosts, self.qp, self.psn = gbps, mtu, (source, destination), qp, psn
-        self.now, self.spent, self.frames, self.signals = float(p.START_NS % 10**12 + 10**9), Counter(), [], 0
+        self.now, self.spent, self.frames, self.signals = 0.0, Counter(), [], 0
 
     def wait(self, part, time_ns):
         self.now += time_ns
@@ -66,6 +66,7 @@ def report_of(frames, batch_packets=4096, **settings):
     analysis = Analysis(Settings(**settings))
     for at in range(0, len(frames), batch_packets):
         times, packets = zip(*frames[at : at + batch_packets], strict=True)
+        times = [p.START_NS + time_ns for time_ns in times]
         analysis.feed(Decoded(Batch.of(packets, time_ns=times, number=range(at + 1, at + 1 + len(packets)))))
     return analysis.finish().to_dict()
 

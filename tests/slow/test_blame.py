@@ -93,7 +93,7 @@ def test_pauses_are_timed_at_the_speed_that_the_traffic_shows(gbps):
     (found,) = by_code(report, "pfc-pause")
     assert found["details"]["paused_ns"] == pytest.approx(200 * US, rel=0.001)
     assert (found["severity"], found["culprit"], found["victims"]) == ("warning", None, [p.A])
-    assert found["time_ns"] == frames[32][0]
+    assert found["time_ns"] == p.START_NS + frames[32][0]
     assert f"{gbps}G, is inferred" in found["summary"]
     hosts = {host["address"]: host for host in report["hosts"]}
     assert hosts[p.A]["sent"]["paused_ns"] == pytest.approx(200 * US, rel=0.01)

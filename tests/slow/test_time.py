@@ -161,7 +161,7 @@ def test_an_endless_capture_gives_the_accounts_of_idle_flows_to_new_ones():
     analysis, number = Analysis(Settings(endless=True)), 1
     for turn, limit in enumerate(("window", "sender", "receiver")):
         times, packets = zip(*timed_frames(limited(limit)), strict=True)
-        times = [time_ns + turn * 10**10 for time_ns in times]
+        times = [p.START_NS + time_ns + turn * 10**10 for time_ns in times]
         analysis.feed(Decoded(Batch.of(packets, time_ns=times, number=range(number, number + len(times)))))
         number += len(times)
         spent = analysis.snapshot().connections.transports[0].spent

@@ -82,7 +82,7 @@ def _stopped(start: i64, end: i64, before: i64, now: i64) -> i64:
 def _crowded(account: AccountRow, destination: PortRow, sent: i64, gap: i64) -> cython.bint:
     """Whether the receiver's port was full in a gap, and not with this sender's bytes alone."""
     arrived: i64 = destination.received - account.port_received
-    return 4 * (arrived * destination.receive_pace >> PACE) >= 3 * gap and 3 * arrived >= 4 * sent
+    return arrived * destination.receive_pace >> PACE >= gap - (gap >> 2) and 3 * arrived >= 4 * sent
 
 
 @cython.cfunc
@@ -105,8 +105,8 @@ def _inside_a_message(account: AccountRow, now: i64, idle: i64, timed: cython.bi
     if now - account.notified_ns <= THROTTLED_NS:
         return TimePart.CONGESTION
     if idle > BURST_NS:  # some senders limit the packets in flight
-        prompt: cython.bint = 8 * (now - account.answer_ns) <= idle
-        again: cython.bint = 2 * account.unprompted_ns < idle
+        prompt: cython.bint = now - account.answer_ns <= idle >> 3
+        again: cython.bint = account.unprompted_ns <= idle >> 1
         account.unprompted_ns = 0 if prompt else idle
         if prompt and again:
             return TimePart.WINDOW
@@ -265,7 +265,7 @@ class Accounts:
             pace = destination.receive_pace
         busy: i64 = account.owed_ns + (sent * pace >> PACE)
         account.owed_ns = min(max(0, busy - gap), MOST_OWED_NS)
-        idle: i64 = gap - busy if 8 * busy < 7 * gap else 0  # headers and stamps are never that exact
+        idle: i64 = gap - busy if busy < gap - (gap >> 3) else 0  # headers and stamps are never that exact
         account.link += gap - idle
         paused: i64 = min(idle, source.paused_ns - account.port_paused_ns)
         account.pause += paused
@@ -317,7 +317,7 @@ class Accounts:
         if account.answer_ns > before:
             wait: i64 = account.answer_ns - before
             complete: cython.bint = account.answered_psn - account.psn & PSNS < 1 << 23
-            if (now - account.answer_ns) * (2 if complete else 4) <= wait:
+            if now - account.answer_ns <= wait >> (1 if complete else 2):
                 part = TimePart.RECEIVER if account.granted_ns == account.answer_ns else TimePart.WINDOW
                 cause_ns = account.answer_ns
             elif complete and wait <= NEARBY_NS and now - before <= ROUND_TRIP_NS:
@@ -329,7 +329,7 @@ class Accounts:
         if latest and now - signal.start_ns <= signal.start_ns - max(before, signal.before_ns):
             part = TimePart.RECEIVER
         prompt: cython.bint = part == TimePart.WINDOW or part == TimePart.RECEIVER
-        by_chance: cython.bint = prompt and 2 * account.unprompted_ns >= now - before
+        by_chance: cython.bint = prompt and account.unprompted_ns > now - before >> 1
         account.unprompted_ns = 0 if prompt else now - before
         return TimePart.UNKNOWN if by_chance else part
 
