@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from rdmascope.analysis.hosts import host_rows
 from rdmascope.analysis.judging import RULES, judge
 from rdmascope.analysis.rows import ConnectionRow, connection_row
+from rdmascope.analysis.slowness import Slowness, slowness
 from rdmascope.facts.cases import count_of
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Severity
@@ -25,7 +27,7 @@ CAUSES_IN_VERDICT = 3
 
 
 class Report:
-    """`connections`, `findings`, `capture`, `totals`, `verdict` and `to_dict` are public; the rest may change."""
+    """`connections`, `findings`, `hosts`, `capture`, `totals`, `verdict` and `to_dict` are public."""
 
     def __init__(self, facts: Facts, damage: Exception | None = None) -> None:
         self.facts = facts
@@ -74,6 +76,14 @@ class Report:
         }
 
     @cached_property
+    def hosts(self) -> list[dict[str, Any]]:
+        return host_rows(self.facts)
+
+    @cached_property
+    def slowness(self) -> Slowness | None:
+        return slowness(self.facts)
+
+    @cached_property
     def unused_pairs(self) -> list[Pair]:
         """The lines of the user's map that name no QP that was sent to."""
         connections, pairs = self.facts.connections, self.facts.settings.pairs
@@ -116,7 +126,16 @@ class Report:
         for group in faults[:CAUSES_IN_VERDICT]:
             affected = sum(finding.connection is not None for finding in group)
             where = f" on {affected:,} of {len(self.facts.connections):,} connections"
-            phrases.append(RULES[group[0].code].title + (where if affected and len(self.facts.connections) > 1 else ""))
+            if not affected:
+                culprits = {finding.culprit for finding in group if finding.culprit}
+                where = (
+                    f" at {len(culprits):,} hosts"
+                    if len(culprits) > 1
+                    else "".join(f" at {self.facts.host(one)}" for one in culprits)
+                )
+            elif len(self.facts.connections) == 1:
+                where = ""
+            phrases.append(RULES[group[0].code].title + where)
         if len(faults) > CAUSES_IN_VERDICT:
             phrases.append(f"and {len(faults) - CAUSES_IN_VERDICT} more")
         return f"{faults[0][0].severity.value.capitalize()}{scope}: {'; '.join(phrases)}."
@@ -131,7 +150,9 @@ class Report:
             "verdict": self.verdict,
             "capture": self.capture,
             "totals": self.totals,
+            "slowness": self.slowness and self.slowness._asdict(),
             "connections": (row.to_dict() for row in self.rows()),
             "findings": (finding.to_dict() for finding in self.findings),
+            "hosts": iter(self.hosts),
             "congestion": congestion_data(self.facts),
         }
