@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from rdmascope.analysis.clock import FrameClock
 from rdmascope.analysis.report import Report
 from rdmascope.connections import followers
 from rdmascope.connections.numbering import numbered
@@ -24,6 +25,8 @@ class Analysis:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._quality, self._followers = settings, QualityTracker(), followers(settings)
         self._trackers = [topic.tracker(settings) for topic in TOPICS if topic.tracker]
+        if not settings.endless:
+            self._trackers.append(FrameClock())
 
     def feed(self, decoded: Decoded) -> None:
         for step in self.observe([decoded]):

@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
             print_json({"schema": SCHEMA, "exchanges": exchanges, "findings": [found.to_dict() for found in findings]})
         else:
             print(
-                *(table_lines(report.facts, listed) if listed else ()),
+                *(table_lines(report.facts, listed, Terminal.of_stdout()) if listed else ()),
                 f"Flagged: {len(flagged):,} of {counted(len(rows), 'exchange')}.",
                 *_finding_lines(findings, Terminal.of_stdout()),
                 sep="\n",

@@ -10,6 +10,7 @@ from rdmascope.decode.decoded import Decoded
 from rdmascope.facts.flows import Dialect, Trouble
 from rdmascope.facts.rows import EXCHANGE_ROW, FLOW_ROW
 from rdmascope.facts.sampling import SamplingFacts
+from rdmascope.facts.time_spent import SPENT_ROW
 from rdmascope.facts.traces import Traces
 from rdmascope.identify.key import Route
 from rdmascope.kernel.rows import Table
@@ -42,6 +43,8 @@ class Followed:
     limits: Sequence[Limit] = ()
     marks: Timeline = field(default_factory=Timeline)  # of congestion, and its notifications
     marks_complete: bool = True  # every flow that sent a CNP has its series
+    spent: Table = field(default_factory=lambda: np.empty(0, SPENT_ROW))  # where the time of its flows went
+    link_bps: int = 0  # the fastest port that the spacing of packets shows; 0 if none
     traces: Traces | None = None  # if the settings ask for charts
     sampling: SamplingFacts | None = None  # if the capture holds sFlow
 

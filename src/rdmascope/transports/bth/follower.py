@@ -15,6 +15,7 @@ from rdmascope.transports.bth.congestion import CongestionTracker
 from rdmascope.transports.bth.dispatch import Dispatcher
 from rdmascope.transports.bth.pairing.registry import Registry
 from rdmascope.transports.bth.parking import Parking
+from rdmascope.transports.bth.timing.keeper import Timekeeper
 from rdmascope.units import counted
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class BthFollower:
         self._blocks, self._registry = Blocks(), Registry(settings, first_serial)
         self._dispatcher, self._congestion = Dispatcher(self._registry), CongestionTracker()
         self._parking = None if settings.endless else Parking(self._registry)
+        self._timekeeper = Timekeeper(settings.link_speed)
         self._tracer: Tracer | None = None
         if settings.charts:
             from rdmascope.transports.bth import traces
@@ -35,7 +37,8 @@ class BthFollower:
             self._tracer = traces.Tracer()
 
     def observe(self, decoded: Decoded) -> Iterator[Step]:
-        return (partial(self._follow, block) for block in self._blocks.add(decoded))
+        yield from self._timekeeper.observe(decoded)
+        yield from (partial(self._follow, block) for block in self._blocks.add(decoded))
 
     def flush(self) -> Iterator[Step]:
         return (partial(self._follow, block) for block in self._blocks.flush())
@@ -46,7 +49,9 @@ class BthFollower:
     def forget_idle(self, before_ns: int) -> None:
         self._registry.forget_idle(before_ns)
         self._dispatcher.forget_routes()
-        self._blocks.forget(np.array([flow is not None for flow in self._registry.by_key], np.bool_))
+        kept_keys = np.array([flow is not None for flow in self._registry.by_key], np.bool_)
+        self._blocks.forget(kept_keys)
+        self._timekeeper.forget(kept_keys)
 
     def load(self) -> int:
         return len(self._registry.live) + len(self._registry.archive) + len(self._registry.exchanges.all)
@@ -69,6 +74,8 @@ class BthFollower:
             limits=list(self._limits()),
             marks=self._congestion.timeline.copy(),
             marks_complete=self._congestion.complete,
+            spent=self._timekeeper.freeze(),
+            link_bps=self._timekeeper.link_bps,
             traces=self._tracer.freeze() if self._tracer else None,
         )
 
@@ -76,6 +83,7 @@ class BthFollower:
         self._dispatcher.follow(block)
         if self._dispatcher.progress.marked:
             self._congestion.watch(block.records)
+        self._timekeeper.watch(block, self._registry.by_key)
         if self._tracer:
             self._tracer.watch(block.records)
         if self._parking:
