@@ -42,7 +42,8 @@ _EXPORTED = getattr(ctypes.CDLL(zlib_ng.__file__), "zng_crc32", 0)
 VECTOR_CRC32: i64 = cython.declare(i64, ctypes.cast(_EXPORTED, ctypes.c_void_p).value or 0)
 LONG_PAYLOAD: i64 = cython.declare(i64, 128)  # from this size on, it beats the tables
 # IPv6 extension headers may make the masked headers longer than this; such a packet stays unchecked.
-HEADER_ROOM: i64 = cython.declare(i64, 512)
+SCRATCH_BYTES = 512
+HEADER_ROOM: i64 = cython.declare(i64, SCRATCH_BYTES)
 
 
 def _slicing_tables(polynomial: int) -> NDArray[np.uint8]:
@@ -116,6 +117,25 @@ def _mask_headers(packet: Bytes, found: LayersRow, masked: Bytes) -> i64:
     return size
 
 
+def icrc_of(packet: Bytes, found: LayersRow, masked: Bytes) -> i64:
+    """The right ICRC of a packet that holds one; over 32 bits if it cannot be known. `masked` is scratch."""
+    if found.fabric > Fabric.ROCE_V2 or (found.ipv6 >= 0 and found.bth - found.ipv6 + 20 > HEADER_ROOM):
+        return ONES + 1
+    crc: i64 = _update(CRC32, ONES, part(masked, 0, _mask_headers(packet, found, masked)))
+    covered: Bytes = part(packet, found.bth + 12, found.icrc - found.bth - 12)
+    if size_of(covered) >= LONG_PAYLOAD and VECTOR_CRC32:
+        return call_crc32(VECTOR_CRC32, crc ^ ONES, covered)
+    return _update(CRC32, crc, covered) ^ ONES
+
+
+def vcrc_of(packet: Bytes, found: LayersRow) -> i64:
+    return _update(CRC16, 0xFFFF, part(packet, found.lrh, found.vcrc - found.lrh)) ^ 0xFFFF
+
+
+def crc32_of(data: Bytes) -> i64:
+    return _update(CRC32, ONES, data) ^ ONES
+
+
 def check_icrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, rows: IntArray, checks: OutArray) -> None:
     """Sets a `Check` for each of `rows`, which hold their ICRC. Omni-Path's captures do not hold the real one."""
     data: Bytes = whole(buffer)
@@ -128,30 +148,18 @@ def check_icrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, rows
             prefetch_rows(data, frames, layers, rows, at)
             frame: FrameRow = address(frames[rows[at]])
             found: LayersRow = address(layers[rows[at]])
-            if found.fabric > Fabric.ROCE_V2 or (found.ipv6 >= 0 and found.bth - found.ipv6 + 20 > HEADER_ROOM):
-                continue
-            error: i64 = _icrc_error(part(data, frame.offset, frame.captured), found, masked)
-            put8(out, rows[at], Check.BAD if error else Check.GOOD)
-
-
-@cython.cfunc
-@cython.nogil
-@cython.inline
-def _icrc_error(packet: Bytes, found: LayersRow, masked: Bytes) -> i64:
-    """The bits in which its ICRC is wrong."""
-    crc: i64 = _update(CRC32, ONES, part(masked, 0, _mask_headers(packet, found, masked)))
-    covered: Bytes = part(packet, found.bth + 12, found.icrc - found.bth - 12)
-    if size_of(covered) >= LONG_PAYLOAD and VECTOR_CRC32:
-        return call_crc32(VECTOR_CRC32, crc ^ ONES, covered) ^ le32(packet, found.icrc)
-    return _update(CRC32, crc, covered) ^ ONES ^ le32(packet, found.icrc)
+            packet: Bytes = part(data, frame.offset, frame.captured)
+            crc: i64 = icrc_of(packet, found, masked)
+            if crc <= ONES:
+                put8(out, rows[at], Check.GOOD if crc == le32(packet, found.icrc) else Check.BAD)
 
 
 def original_port(packet: Bytes, found: LayersRow, scratch: Bytes) -> i64:
-    """The UDP source port with which a bad ICRC would be good, or 0. `scratch` has HEADER_ROOM bytes.
+    """The UDP source port with which a bad ICRC would be good, or 0. `scratch` has SCRATCH_BYTES bytes.
 
     A CRC is linear, so running it backwards from its error gives the change that caused it.
     """
-    error: i64 = _icrc_error(packet, found, scratch)
+    error: i64 = icrc_of(packet, found, scratch) ^ le32(packet, found.icrc)
     index: i64
     _: i64
     for _ in range(found.icrc - found.udp):
@@ -171,5 +179,5 @@ def check_vcrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, chec
             put8(out, row, 0)
             if found.vcrc >= 0 and found.vcrc + 2 <= frame.captured:
                 packet: Bytes = part(data, frame.offset, frame.captured)
-                crc: i64 = _update(CRC16, 0xFFFF, part(packet, found.lrh, found.vcrc - found.lrh)) ^ 0xFFFF
+                crc: i64 = vcrc_of(packet, found)
                 put8(out, row, Check.GOOD if crc == le16(packet, found.vcrc) else Check.BAD)

@@ -6,6 +6,7 @@ import cython
 import numpy as np
 from cython import address
 
+from rdmascope.decode.crc import SCRATCH_BYTES
 from rdmascope.kernel.rows import Table, struct_type
 from rdmascope.wire.mad.common import CM_CLASS
 from rdmascope.wire.opcodes import OPCODES
@@ -205,7 +206,7 @@ class RecordMaker:
         self.keys = KeyTable()
         self._recent: RecentPacketTable = np.zeros(RECENT_PACKETS, RECENT_PACKET)
         self._last_nak = self._held_end = self.doublings = self._lag_ns = self._lags = 0
-        self._scratch_bytes = bytearray(512)
+        self._scratch_bytes = bytearray(SCRATCH_BYTES)
         self._scratch = whole(self._scratch_bytes)
         self._hold_in(bytearray(HANDSHAKE_BYTES))
 

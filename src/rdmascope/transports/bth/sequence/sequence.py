@@ -39,7 +39,9 @@ class Sequence(History):
 
     def __init__(self, budget: WindowBudget) -> None:
         super().__init__(budget)
-        self.doubled = self.closed = self.wants_repeated_acks = self._unsettled = self._run_explained = self._run_is_new = False
+        self.doubled = self.closed = self.wants_repeated_acks = self._unsettled = self._run_explained = (
+            self._run_is_new
+        ) = False
         self.resend_causes: ResendCauses | None = None
         self.resent = self._port = self._run_length = 0
         self._late_count = self._late_psn = self._late_end = self._late_frame = self._late_ns = self._late_quiet = 0
@@ -180,6 +182,8 @@ class Sequence(History):
                 return Disposition.COPY
         elif self._forgot_open:
             self.events.add(Seen.BEYOND_MEMORY, packet.frame, packet.time_ns, psn, 0, 0)
+        if self.doubled and self._is_unprompted(packet):
+            return Disposition.COPY
         self.resent += 1
 
         soon: cython.bint = packet.time_ns - self.last_ns < REUSE_SILENCE_NS
