@@ -101,6 +101,7 @@ class FlowState:
             return self._count(packet)
         if self.doubled and packet.flags & Flag.REPEAT:
             packet.disposition = Disposition.COPY
+            self.sequence.last_copy_ns = packet.time_ns
             return self._note(Seen.COPY, packet)
         if packet.flags & Flag.MAD:
             if packet.flags & Flag.HANDSHAKE and asked < Ask.CM_MESSAGE:

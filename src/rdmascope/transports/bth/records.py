@@ -57,7 +57,7 @@ OPENING_FRAMES: i64 = cython.declare(i64, 1 << 17)  # all are searched, as a sec
 SHORT_RUN: i64 = cython.declare(i64, 6)
 NEAR_PSNS: i64 = cython.declare(i64, 8)
 SHORTEST_TIMER_NS: i64 = cython.declare(i64, 8192)
-RECENT_PACKETS: i64 = cython.declare(i64, 4096)
+RECENT_PACKETS: i64 = cython.declare(i64, 16_384)
 # A copy this close, with no NAK between, is evidence that the capture doubles packets...
 COPY_NS: i64 = cython.declare(i64, 50_000)
 # ...and where it does, a busy host may store the copy this late.

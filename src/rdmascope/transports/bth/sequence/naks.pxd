@@ -40,6 +40,7 @@ cdef class NakMatcher:
     cdef History _history
     cdef i64 _since_ns, _since_frame  # when the requester went back; the frame is 0 once it has caught up
     cdef i64 _counted_ns, _last_stall_end_ns, _last_cause
+    cdef i64 _first_nak_ns  # of those for the packets that were in flight together
     cdef i64 _quickest_resend_ns  # from a NAK; 0 if it is unknown
     cdef bytearray _nak_storage
     cdef NakRow _naks  # `_nak` keeps the bounds

@@ -28,6 +28,7 @@ STALL_KINDS = ("resend", "timeout", "rnr")
 
 MAX_OPEN_NAKS: i64 = cython.declare(i64, 64)
 NEAR_NS: i64 = cython.declare(i64, 1000)  # no resend follows its NAK this soon
+FAR_BEHIND: i64 = cython.declare(i64, 128)  # PSNs; a receiver that NAKs is on no fabric that reorders so far
 STALL_BYTES: i64 = cython.declare(i64, 32)
 ALL_STALL_BYTES: i64 = cython.declare(i64, STALL_BYTES * MAX_STALLS)
 
@@ -45,7 +46,7 @@ class NakMatcher:
         self._rewind_psn = self._rewind_frame = self._rewind_ns = self._rewind_responses = 0
         self._rewind_progress_ns = self._last_cause = -1
         self.go_backs = self.selections = self._since_ns = self._counted_ns = self._quickest_resend_ns = 0
-        self._since_frame = self._last_stall_end_ns = 0
+        self._since_frame = self._last_stall_end_ns = self._first_nak_ns = 0
         self._nak_storage, self._stall_storage = bytearray(), bytearray()
         if not cython.compiled:
             self._stalls = whole(b"")
@@ -54,6 +55,8 @@ class NakMatcher:
 
     def take_nak(self, frame: i64, time_ns: i64, psn: i64) -> i64:
         self.owed += 1
+        if not self.naked or psn >= self.nak_sent_until:
+            self._first_nak_ns = time_ns
         self.nak_sent_until = self._history.next_psn
         nak: NakRow
         if self.naked and self.nak_psn == psn:
@@ -117,8 +120,10 @@ class NakMatcher:
             nak: NakRow = self._nak(index)
             if first <= nak.psn < end:
                 waited_ns: i64 = time_ns - nak.time_ns
-                nak.filled = Sending.AGAIN if sending == Sending.AGAIN and waited_ns >= NEAR_NS else Sending.FIRST
-                nak.resent = sending == Sending.UNKNOWN and 0 < 4 * self._quickest_resend_ns <= 5 * waited_ns
+                is_resend: cython.bint = sending == Sending.AGAIN and time_ns - self._first_nak_ns >= NEAR_NS
+                had_time: cython.bint = 0 < 4 * self._quickest_resend_ns <= 5 * waited_ns
+                nak.filled = Sending.AGAIN if is_resend else Sending.FIRST
+                nak.resent = sending == Sending.UNKNOWN and (had_time or self._history.next_psn - first > FAR_BEHIND)
                 nak.filled_ns = time_ns
                 nak.filled_end = end
                 return True

@@ -26,6 +26,7 @@ cdef class Sequence(History):
     cdef readonly i64 resent
     cdef readonly NakMatcher resend_causes  # a ResendCauses, once there is one
     cdef i64 _port
+    cdef i64 last_copy_ns  # of a packet that the capture repeated
     cdef i64 _stray  # the latest PSN that was far from all others, as on the wire; or -1
     cdef bint _unsettled  # late packets or a resend are under way
 

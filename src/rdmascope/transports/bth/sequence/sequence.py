@@ -45,7 +45,7 @@ class Sequence(History):
         self.resend_causes: ResendCauses | None = None
         self.resent = self._port = self._run_length = 0
         self._late_count = self._late_psn = self._late_end = self._late_frame = self._late_ns = self._late_quiet = 0
-        self._late_sending = 0
+        self._late_sending = self.last_copy_ns = 0
         self._stray = -1
 
     # Requests
@@ -218,7 +218,8 @@ class Sequence(History):
 
     def _is_unprompted(self, packet: RecordRow) -> cython.bint:
         """Whether no NAK, missing response or silence can have drawn it."""
-        if self._run_length or packet.shape & Shape.ROLE >= Role.READ or packet.time_ns - self.last_ns >= FASTEST_NS:
+        quiet_ns: i64 = packet.time_ns - max(self.last_ns, self.last_copy_ns)
+        if self._run_length or packet.shape & Shape.ROLE >= Role.READ or quiet_ns >= FASTEST_NS:
             return False
         return self.resend_causes is None or not (self.resend_causes.owed or self.resend_causes.rnr is not None)
 
@@ -276,7 +277,7 @@ class Sequence(History):
             self._late_quiet = packet.time_ns - self.last_ns
             newest: i64 = self._newest_id()
             self._late_sending = Sending.UNKNOWN
-            if newest >= 0:
+            if newest >= 0 and not self._run_length:
                 self._late_sending = Sending.FIRST if packet.ip_id - newest & 0x8000 else Sending.AGAIN
         self._late_count += 1
         self._late_end = psn + 1
