@@ -51,8 +51,7 @@ def addresses_in(decoded):
 
 
 def copies(path):
-    anonymizer = Anonymizer(Pseudonyms(KEY))
-    return [(decoded, anonymizer.copy(decoded)) for decoded in decode(FileSource([path]).batches(), Decoding())]
+    return list(Anonymizer(Pseudonyms(KEY)).copies(decode(FileSource([path]).batches(), Decoding())))
 
 
 @pytest.mark.parametrize("path", OURS + OTHERS, ids=lambda path: path.name)

@@ -34,10 +34,10 @@ def anonymize(source: FileSource, decoding: Decoding, pseudonyms: Pseudonyms, ou
 
     def copies() -> Iterator[Batch]:
         reported = 0
-        for decoded in chain(first, batches):
+        for decoded, copy in anonymizer.copies(chain(first, batches)):
             original.feed(decoded)
             lost = max(0, (source.dropped() or 0) - reported)
-            writer.write(copy := anonymizer.copy(decoded), lost)
+            writer.write(copy, lost)
             reported += lost
             yield copy
 

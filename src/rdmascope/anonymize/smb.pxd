@@ -1,0 +1,4 @@
+from enums.Part cimport Part
+from rdmascope.anonymize.scribe cimport Scribe
+from rdmascope.kernel.native cimport *
+from rdmascope.kernel.rows cimport *
