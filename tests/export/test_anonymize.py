@@ -15,7 +15,9 @@ from rdmascope.anonymize.anonymizer import Anonymizer
 from rdmascope.anonymize.pseudonyms import Pseudonyms, Replaced
 from rdmascope.batch import Batch
 from rdmascope.decode.decoded import Decoded
-from support import LAB, ROOT, run
+from support import CAPTURES, LAB, ROOT, run
+from upper import smb
+from upper.traffic import Wire
 
 LOSS = LAB / "write_loss.a.pcap"
 SECRET = b"the quarterly results, which nobody may see"
@@ -46,6 +48,29 @@ def test_the_map_turns_the_report_of_the_copy_into_that_of_the_original(cli, tmp
     assert "same findings" in cli("anonymize", LAB / f"{name}.pcap", "-w", out, "--map", table).err
     assert translated(cli(command, out, "--json").out, table) == cli(command, LAB / f"{name}.pcap", "--json").out
     assert table.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("name", ["sflow_drops", "pmacct_write_loss_1in1"])
+def test_sflow_gives_the_same_report_under_other_names(cli, tmp_path, name):
+    out, table, path = tmp_path / "out.pcap", tmp_path / "map.csv", CAPTURES / f"sflow/{name}.pcap.gz"
+    cli("anonymize", path, "-w", out, "--map", table)
+    copy, original = (cli("analyze", one, "--json").out for one in (out, path))
+    assert copy != original == translated(copy, table)
+
+
+def test_smb_calls_are_the_same_without_names_or_data(cli, tmp_path):
+    link = smb.smb_link(wire := Wire())
+    create = smb.header(smb.CREATE, 3) + bytes(56) + SECRET
+    for message in (smb.chain(create, smb.read(4, 8192, 512, [(0x7F12_3456_7000, 9, 512)])), smb.write(5, 64, SECRET)):
+        smb.send(link.client, message)
+    for message in (smb.reply(smb.CREATE, 3, 0xC0000034), smb.reply(smb.READ, 4) + SECRET, smb.reply(smb.WRITE, 5)):
+        smb.send(link.server, message)
+    path, out, table = wire.save(tmp_path), tmp_path / "out.pcap", tmp_path / "map.csv"
+    cli("anonymize", path, "-w", out, "--map", table)
+    assert translated(cli("calls", out, "--json").out, table) == cli("calls", path, "--json").out
+    assert len(cli("calls", out, "--json").json["calls"]) == 3
+    assert not any(SECRET[at : at + 4] in out.read_bytes() for at in range(len(SECRET) - 3))
+    assert (0x7F12_3456_7000).to_bytes(8, "little") not in out.read_bytes()
 
 
 def test_a_sweep_gives_the_same_fabric_under_other_names(cli, tmp_path):

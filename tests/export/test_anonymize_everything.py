@@ -14,6 +14,7 @@ from rdmascope.anonymize.run import anonymize
 from rdmascope.batch import Batch
 from rdmascope.decode import catalog
 from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.sflow.samples import with_samples
 from rdmascope.files.destination import Destination
 from rdmascope.files.source import FileSource
 from rdmascope.files.writer import CaptureWriter
@@ -22,7 +23,7 @@ from rdmascope.reading import Decoding, decode
 from support import CAPTURES, SHARED, tshark_fields
 
 KEY = b"a key for the tests"
-OURS = sorted(CAPTURES.rglob("*.pcap"))
+OURS = sorted(CAPTURES.rglob("*.pcap*"))
 OTHERS = [path for name in ("public", "adapters") for path in sorted(SHARED.glob(f"captures/{name}/*.pcap"))]
 ADDRESSES = [
     entry
@@ -60,7 +61,7 @@ def test_no_address_name_or_payload_is_left_and_the_findings_are_the_same(path, 
     assert set(outcome.changed) <= {"capture-file-quirk"}  # the copy is a sound file
     written = (tmp_path / "out.pcapng").read_bytes()
     for decoded, copy in copies(path):
-        secrets = {raw for raw in addresses_in(decoded) if not WELL_KNOWN.fullmatch(raw)}
+        secrets = {raw for raw in addresses_in(with_samples(decoded)) if not WELL_KNOWN.fullmatch(raw)}
         secrets |= {raw[8:] for raw in secrets if len(raw) == 16 and raw[0] != 0xFF and len(set(raw[8:])) > 4}
         secrets |= {raw[::-1] for raw in secrets if len(set(raw)) > 3} | {raw.hex().encode() for raw in secrets}
         assert [raw.hex() for raw in secrets if len(set(raw)) > 2 and raw in written] == []

@@ -49,7 +49,7 @@ class Figures:
 
     def add_findings(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
-            self.add_finding(finding.code, finding.severity, culprit_of(finding), finding.count)
+            self.add_finding(finding.code, finding.severity, finding.culprit, finding.count)
 
     def add_traffic(self, facts: Facts, by_flow: Ints) -> None:
         """Hosts with the most retransmissions get a name first, and then the busiest."""
@@ -63,7 +63,3 @@ class Figures:
             host = str(hosts[index])
             host = host if host in self.sent or len(self.sent) < MOST_HOSTS else OTHER_HOSTS
             self.sent[host] = self.sent.get(host, 0) + sums[index]
-
-
-def culprit_of(finding: Finding) -> str | None:
-    return getattr(finding, "culprit", None)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rdmascope.analysis.figures import COUNTED, Figures, culprit_of, flow_figures
+from rdmascope.analysis.figures import COUNTED, Figures, flow_figures
 from rdmascope.analysis.one_pass import Analysis
 from rdmascope.analysis.report import Report
 from rdmascope.analysis.rows import ConnectionRow, connection_row
@@ -159,7 +159,7 @@ class Monitor:
     def _count_episodes(self, report: Report) -> None:
         before, self._episodes = self._episodes, Counter()
         for finding in report.findings:
-            self._episodes[_subject(report.facts, finding), finding.severity, culprit_of(finding)] += finding.count
+            self._episodes[_subject(report.facts, finding), finding.severity, finding.culprit] += finding.count
         for ((code, _), severity, culprit), episodes in (self._episodes - before).items():
             self._since_start.add_finding(code, severity, culprit, episodes)
 

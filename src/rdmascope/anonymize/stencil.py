@@ -8,7 +8,19 @@ import cython
 if not cython.compiled:
     from rdmascope.anonymize.pseudonyms import Replaced
     from rdmascope.anonymize.scribe import Scribe
-    from rdmascope.kernel.native import ByteArray, Bytes, IntArray, IntTable, i64, put8, size_of, u8, whole
+    from rdmascope.kernel.native import (
+        ByteArray,
+        Bytes,
+        IntArray,
+        IntTable,
+        OutArray,
+        i64,
+        put8,
+        put_bytes,
+        size_of,
+        u8,
+        whole,
+    )
 
 
 def keep_masked(scribe: Scribe, limits: IntArray, places: IntTable, stencil: ByteArray) -> None:
@@ -30,6 +42,13 @@ def keep_spans(scribe: Scribe, limits: IntArray, spans: IntTable) -> None:
     for index in range(spans.shape[0]):
         scribe.open(spans[index, 0], limits[spans[index, 0]])
         scribe.keep(spans[index, 1], spans[index, 2])
+
+
+def copy_spans(source: ByteArray, target: OutArray, spans: IntTable) -> None:
+    """A row of `spans` is a start in the source, one in the target, and a length."""
+    row: i64
+    for row in range(spans.shape[0]):
+        put_bytes(whole(target), spans[row, 1], whole(source), spans[row, 0], spans[row, 2])
 
 
 def replace(scribe: Scribe, limits: IntArray, places: IntTable, kind: i64, offset: i64, size: i64) -> None:
