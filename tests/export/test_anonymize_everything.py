@@ -32,7 +32,7 @@ ADDRESSES = [
 ]
 # Those that mean the same on every network.
 WELL_KNOWN = re.compile(
-    rb"\0*|\xff*|\0{10}\xff\xff\0{4}|\xfe\x80\0*|\x01\x80\xc2\0\0.|\xff.\x40\x1b..\0{6}\xff{4}", re.S
+    rb"\0*|\xff*|\x7f\0\0\x01|\0{10}\xff\xff\0{4}|\xfe\x80\0*|\x01\x80\xc2\0\0.|\xff.\x40\x1b..\0{6}\xff{4}", re.S
 )
 TEXT = re.compile(rb"[A-Za-z][a-z]{3}[A-Za-z0-9 ._/-]{2,}")
 
