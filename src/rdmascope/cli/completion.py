@@ -53,8 +53,9 @@ def complete() -> None:
             return [prefix[:start] + word for word in words]
         if action.metavar == "CODE":
             from rdmascope.analysis.judging import RULES
+            from rdmascope.present import glossary
 
-            return list(RULES)
+            return [*RULES, *glossary.names()]
         return list(FilesCompleter()(prefix, action=action, **context))
 
     autocomplete(_parser(), always_complete_options=False, default_completer=values)  # type: ignore[arg-type]
