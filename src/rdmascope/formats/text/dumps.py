@@ -68,6 +68,10 @@ class Gatherer:
         self.done += dumps
         self._heading, self._held, self._open, self._row = "", [], None, None
 
+    def would_start_anew(self, *, with_heading: bool) -> bool:
+        """Whether a packet that began at the next line would owe nothing to the lines before."""
+        return not self._derived and (with_heading or not self._heading)
+
     def _begin(self, number: int, has_offsets: bool) -> Dump:
         if self._held and (not self._heading or not has_offsets or len(self._held) >= MAX_DUMPS_HELD):
             self.close()

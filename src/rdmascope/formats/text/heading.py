@@ -5,7 +5,11 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
+import numpy as np
+from numpy.typing import NDArray
+
 from rdmascope.formats.framer import Damage
+from rdmascope.formats.text.found import Stamp
 
 _MAC = r"[0-9a-f]{1,2}(?::[0-9a-f]{1,2}){5}"
 _STAMP = re.compile(
@@ -25,6 +29,7 @@ _TAG = re.compile(r"\bvlan (\d{1,4}), p ([0-7]),( DEI,| CFI,)?")
 _ETHERTYPE = re.compile(r"ethertype (?:[\w.-]+ ){0,3}?\(?0x([0-9a-f]{4})\b")
 
 _DAY_NS = 86_400 * 10**9
+_MIDNIGHT_STEP_NS = _DAY_NS - 3600 * 10**9
 _LATEST_NS = 2**32 * 10**9
 
 
@@ -107,11 +112,24 @@ class Clock:
         self.now_ns = now_ns
         return True
 
+    def set_all(self, stamp: int, stated_ns: NDArray[np.int64]) -> NDArray[np.int64] | None:
+        """The times of packets that have one kind of `Stamp`. None if only `set` can tell, as at midnight."""
+        if stamp == Stamp.NONE:
+            return np.full(len(stated_ns), self.now_ns)
+        if stamp == Stamp.OF_DAY:
+            from_zero = not stated_ns[0] if self._from_zero is None else self._from_zero
+            step_back_ns = -np.diff(stated_ns, prepend=self.now_ns % _DAY_NS).min()
+            if step_back_ns > (0 if from_zero else _MIDNIGHT_STEP_NS) or self._midnight_ns + _DAY_NS > _LATEST_NS:
+                return None
+            self._from_zero, stated_ns = from_zero, self._midnight_ns + stated_ns
+        self.now_ns = int(stated_ns[-1])
+        return stated_ns
+
     def _undated(self, of_day_ns: int) -> int:
         if self._from_zero is None:
             self._from_zero = not of_day_ns
         step_back_ns = self.now_ns % _DAY_NS - of_day_ns
-        if step_back_ns > _DAY_NS - 3600 * 10**9:
+        if step_back_ns > _MIDNIGHT_STEP_NS:
             self._midnight_ns += _DAY_NS
         elif step_back_ns > 0 and self._from_zero:
             raise Damage("its time may be the gap since the packet before (tcpdump -ttt); dump again without -ttt")

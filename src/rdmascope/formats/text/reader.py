@@ -6,15 +6,21 @@ import contextlib
 import io
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
 
 from rdmascope.batch import Batch, LinkType
 from rdmascope.formats.framer import Buffer, Damage, Framer, Quirk
-from rdmascope.formats.text import exports, links
+from rdmascope.formats.text import exports, links, tidy
 from rdmascope.formats.text.dumps import Dump, Gatherer
+from rdmascope.formats.text.found import Stamp, Tidy
 from rdmascope.formats.text.heading import Clock
-from rdmascope.kernel.rows import Table
+from rdmascope.kernel.rows import FRAME, Table
 
 MAX_LINE_CHARACTERS = 1 << 20  # the longest packet fits, with a space after each byte
+SHORTEST_RUN = 2  # a single packet is read as fast line by line
 
 _INVISIBLE = {0xFEFF: None, 0x200B: None, 0xFFFD: " "}  # the last is mostly Latin-1's no-break space
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}[mK]")
@@ -41,6 +47,7 @@ class TextReader(Framer):
         self._number, self._partial = 0, ""
         self._quoted_printable, self._soft_wrapped = False, ""
         self._packets: list[tuple[links.Packet, int]] = []
+        self._parts: list[tuple[Buffer, Table]] = []  # of the next batch, before those packets
         self._last_link: LinkType | None = None
         self._json: exports.JsonPackets | None = None
         self._why_none: str | None = None  # for text that turns out to hold no packet
@@ -84,9 +91,37 @@ class TextReader(Framer):
             raise TextDamage(damage.cause, packets.line) from None
 
     def _feed_lines(self, text: str) -> None:
-        *lines, self._partial = (self._partial + text).split("\n")
+        lines, newline, self._partial = (self._partial + text).rpartition("\n")
+        raw, at = (lines + newline).encode(errors="replace"), 0
+        for data, run in _tidy_runs(raw):
+            start, end = int(run[0, Tidy.START]), int(run[-1, Tidy.END])
+            self._add_lines(raw[at:start].decode().split("\n")[:-1])
+            at = end if self._add_run(data, run) else start
+            self._number += raw.count(b"\n", start, at)
+        self._add_lines(raw[at:].decode().split("\n")[:-1])
         if len(self._partial) > MAX_LINE_CHARACTERS:
-            lines.append(self._partial)
+            self._add_lines([self._partial])
+
+    def _add_run(self, data: Buffer, run: NDArray[np.int64]) -> bool:
+        """False if the lines before make its packets mean something else."""
+        stamp = int(run[0, Tidy.STAMP])
+        if self._quoted_printable or not self._gatherer.would_start_anew(with_heading=stamp != Stamp.NONE):
+            return False
+        self._gatherer.close()
+        self._convert()
+        if (times := self._clock.set_all(stamp, run[:, Tidy.TIME_NS])) is None:
+            return False
+        if stamp == Stamp.NONE:
+            self.quirks[Quirk.NO_TIMES] += len(run)
+        frames, first = np.zeros(len(run), FRAME), run[0, Tidy.OFFSET]
+        frames["time_ns"], frames["offset"] = times, run[:, Tidy.OFFSET] - first
+        frames["captured"], frames["wire"], frames["link"] = run[:, [Tidy.CAPTURED, Tidy.WIRE, Tidy.LINK]].T
+        self._pack()
+        self._parts.append((data[first : run[-1, Tidy.OFFSET] + run[-1, Tidy.CAPTURED]], frames))
+        self._last_link = LinkType(run[-1, Tidy.LINK])
+        return True
+
+    def _add_lines(self, lines: list[str]) -> None:
         for line in lines:
             self._number += 1
             try:
@@ -151,11 +186,30 @@ class TextReader(Framer):
             "Linux cooked, VLAN, IP, GRH or LRH header"
         )
 
-    def _batch(self) -> Iterator[tuple[Buffer, Table]]:
+    def _pack(self) -> None:
         if self._packets:
             packets, times = zip(*self._packets, strict=True)
             self._packets = []
             wires = [max(packet.wire, len(packet.octets)) for packet in packets]
             batch = Batch.of((packet.octets for packet in packets), time_ns=times, wire=wires)
             batch.frames["link"] = [packet.link for packet in packets]
-            yield batch.data, batch.frames
+            self._parts.append((batch.data, batch.frames))
+
+    def _batch(self) -> Iterator[tuple[Buffer, Table]]:
+        self._pack()
+        parts, self._parts, offset = self._parts, [], 0
+        for data, frames in parts:
+            frames["offset"] += offset
+            offset += len(data)
+        if parts:
+            yield np.concatenate([data for data, _ in parts]), np.concatenate([rows for _, rows in parts], dtype=FRAME)
+
+
+def _tidy_runs(text: bytes) -> Iterator[tuple[Buffer, NDArray[np.int64]]]:
+    """Tidy packets that follow one another and have one kind of time, with the buffer that holds their bytes."""
+    data, found = np.empty(len(text) + 64, np.uint8), np.empty((len(text) // 64, len(Tidy)), np.int64)
+    found = found[: tidy.scan(text, data, found)]
+    apart = (found[1:, Tidy.START] != found[:-1, Tidy.END]) | (found[1:, Tidy.STAMP] != found[:-1, Tidy.STAMP])
+    for first, end in pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(found)]):
+        if end - first >= SHORTEST_RUN:
+            yield data, found[first:end]
