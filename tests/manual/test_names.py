@@ -9,7 +9,7 @@ import pytest
 
 from support import ROOT
 
-SCRIPTS = [path for folder in ("fuzz", "benchmarks", ".ci", "docs", "lab") for path in ROOT.glob(f"{folder}/**/*.py")]
+SCRIPTS = [path for folder in ("fuzz", "benchmarks", ".ci", "docs", "lab", "scripts") for path in ROOT.glob(f"{folder}/**/*.py")]
 
 
 def test_scripts_import_only_what_exists():
@@ -22,7 +22,7 @@ def test_scripts_import_only_what_exists():
 
 @pytest.fixture(scope="module")
 def tree():
-    folders = ("src", "tests", "fuzz", "benchmarks", ".ci", "docs", "lab")
+    folders = ("src", "tests", "fuzz", "benchmarks", ".ci", "docs", "lab", "scripts")
     return [*ROOT.glob("*.*"), *(path for folder in folders for path in ROOT.glob(f"{folder}/**/*"))]
 
 
