@@ -47,17 +47,24 @@ class Finding:
     advice: str
     filter: str = ""  # if empty, one that names the frames
     details: dict[str, Any] = field(default_factory=dict)
-    caused_by: str | None = None  # the code, on the same connection, that this one follows from
+    caused_by: str | None = None  # the code that this one follows from
+    time_ns: int | None = None  # when its first evidence passed; if left out, it is looked up from `frames`
+    culprit: str | None = None  # the address to go and look at; never a host that only suffers
+    victims: Sequence[str] = ()  # addresses; if left out, the other ends of a fault's connection
+    explains: Sequence[str] = ()  # codes that follow from it on `details["connections"]`, or on none; not in reports
 
     def __post_init__(self) -> None:
         self.frames = sorted({int(frame) for frame in self.frames if frame > 0})[:FRAMES_KEPT]
+        self.culprit = self.culprit and str(self.culprit)
+        self.victims = [str(victim) for victim in dict.fromkeys(self.victims) if victim != self.culprit]
         if self.frames and not self.filter:
             self.filter = f"frame.number in {{{', '.join(map(str, self.frames))}}}"
 
     def to_dict(self) -> dict[str, Any]:
-        plain = {name: getattr(self, name) for name in self.__slots__}
+        plain = {name: getattr(self, name) for name in self.__slots__ if name != "explains"}
         return plain | {
             "frames": list(self.frames),
+            "victims": list(self.victims),
             "details": dict(self.details),
             "severity": self.severity.value,
             "confidence": self.confidence.value,
