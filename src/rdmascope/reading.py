@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from rdmascope.batch import Batch
-from rdmascope.decode.catalog import Entry, upper_anchors
+from rdmascope.decode.catalog import Entry, needs_streams, upper_anchors
 from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.iwarp.streams import Streams
 from rdmascope.decode.labels import INFINIBAND_ONLY
 from rdmascope.decode.upper.services import DecodeAs, Services
 from rdmascope.threads import in_parallel
@@ -31,7 +32,10 @@ def decode(
 
     To decode batches again out of order, pass `Services(decoding.decode_as)` and keep it: its `label` does that.
     """
-    decoded = (Decoded(batch, decoding.roce_port) for batch in batches)
+    fields = None if fields is None else list(fields)
+    decoded: Iterator[Decoded] = (Decoded(batch, decoding.roce_port) for batch in batches)
+    if _needs_streams(fields):
+        decoded = Streams().framed(decoded)
     services = services or _services_for(decoding, fields)
     return services.labelled(decoded) if services else decoded
 
@@ -51,9 +55,16 @@ def map_decoded(
     def walk(batch: Batch) -> Decoded:
         return Decoded(batch, decoding.roce_port)
 
-    if services := _services_for(decoding, fields):
-        return in_parallel(work, services.labelled(in_parallel(walk, batches)), threads=1)
-    return in_parallel(lambda batch: work(walk(batch)), batches)
+    fields = None if fields is None else list(fields)
+    services, streams = _services_for(decoding, fields), _needs_streams(fields)
+    if not (services or streams):
+        return in_parallel(lambda batch: work(walk(batch)), batches)
+    decoded = Streams().framed(in_parallel(walk, batches)) if streams else in_parallel(walk, batches)
+    return in_parallel(work, services.labelled(decoded) if services else decoded, threads=1)
+
+
+def _needs_streams(fields: list[Entry] | None) -> bool:
+    return fields is None or any(map(needs_streams, fields))
 
 
 def _services_for(decoding: Decoding, fields: Iterable[Entry] | None) -> Services | None:

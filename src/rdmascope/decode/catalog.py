@@ -3,9 +3,11 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
+from rdmascope.decode.labels import INFINIBAND_ONLY
 from rdmascope.errors import RdmascopeError
 from rdmascope.kernel.rows import LAYERS
 from rdmascope.layout import Field, Header, Kind, Place, names_of
+from rdmascope.wire import iwarp
 from rdmascope.wire.fabric import Check, Fabric, Status
 from rdmascope.wire.mad.administration import RECORD_SLOT
 from rdmascope.wire.opcodes import Transport
@@ -39,6 +41,8 @@ class Entry:
     @property
     def repeats(self) -> bool:
         """Whether any packet may give it more than one value."""
+        if self.name == "iwarp_mpa.crc.status":
+            return True
         return self.gathers or any(member.count > 1 or _repeats(header) for header, member in self.sources)
 
     @property
@@ -62,7 +66,7 @@ _COMPUTED = (
     _computed("frame.link_type", 32, "pcap link type; 247 for InfiniBand, and 65536 + the type for other ERF records"),
     _computed("frame.ethertype", 16, "EtherType after any VLAN tags, on any link type", Kind.HEX),
     _computed("frame.vlan_tags", 16, "Number of 802.1Q tags"),
-    _computed("rdma", 8, "Present in every InfiniBand, RoCE and Omni-Path packet", names=names_of(Fabric)),
+    _computed("rdma", 8, "Present in every InfiniBand, RoCE, iWARP and Omni-Path packet", names=names_of(Fabric)),
     _computed("rdma.fabric", 8, "What carries the packet", names=names_of(Fabric)),
     _computed("rdma.status", 8, "Whether the packet is whole", names=names_of(Status)),
     _computed("rdma.transport", 8, "The transport service, which tells DC from RD", names=names_of(Transport)),
@@ -73,9 +77,11 @@ _COMPUTED = (
     _computed("rpcordma.reply_count", 32, "1 if there is a reply chunk"),
     _computed("payload", 0, "The captured part of the payload, without padding", Kind.BYTES),
     _computed("invariant.crc.status", 8, "Whether the ICRC is right", names=names_of(Check)),
+    _computed("iwarp_mpa.crc.status", 8, "Whether an FPDU's CRC is right", names=names_of(Check)),
     _computed("variant.crc.status", 8, "Whether the VCRC is right", names=names_of(Check)),
 )
 
+_REPEATED_ANCHORS = (RECORD_SLOT, iwarp.FPDU_AT, iwarp.CRC_AT)
 PLACES_OF: dict[Header, list[Place]] = defaultdict(list)
 for _place in PLACES:
     PLACES_OF[_place.header].append(_place)
@@ -83,7 +89,7 @@ for _place in PLACES:
 
 def _repeats(header: Header) -> bool:
     return any(
-        place.repeat or place.parent == RECORD_SLOT or (isinstance(place.parent, Header) and _repeats(place.parent))
+        place.repeat or place.parent in _REPEATED_ANCHORS or (isinstance(place.parent, Header) and _repeats(place.parent))
         for place in PLACES_OF[header]
     )
 
@@ -92,7 +98,13 @@ def upper_anchors(entry: Entry) -> set[str]:
     """The anchors that only labels give (labels.py) and that an entry reads from."""
     if not entry.sources:
         return {entry.name} if entry.field.name.startswith(("rdma.protocol", "rpcordma.")) else set()
-    return set().union(*(_anchors(header) for header, _ in entry.sources)) - {"frame", *(LAYERS.names or ())}
+    anchors = set().union(*(_anchors(header) for header, _ in entry.sources))
+    return anchors - {"frame", *(LAYERS.names or ()), *iwarp.ANCHORS}
+
+
+def needs_streams(entry: Entry) -> bool:
+    """Whether its values depend on which TCP is iWARP."""
+    return entry.name.startswith(("iwarp_", "rdma")) or not upper_anchors(entry) <= INFINIBAND_ONLY
 
 
 def _anchors(header: Header | str) -> set[str]:
@@ -123,7 +135,7 @@ def _declared() -> dict[str, Entry]:
 
 
 FIELDS = _declared()
-_WHOLE_FAMILIES = {"infiniband": "rdma", "nvme": "nvme.cid", "infiniband_sdp": "infiniband_sdp.bsdh"}
+_WHOLE_FAMILIES = {"infiniband": "rdma", "iwarp_ddp_rdmap": "iwarp_ddp", "nvme": "nvme.cid", "infiniband_sdp": "infiniband_sdp.bsdh"}
 
 
 def find(name: str) -> Entry | None:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rdmascope.batch import Column, Mask
+from rdmascope.decode.iwarp.rows import PduKind
 from rdmascope.kernel.rows import UPPER
 from rdmascope.wire.opcodes import OPCODES, Transport
 
@@ -48,6 +49,23 @@ def _label(decoded: "Decoded", name: str, proof: str) -> Column:
     return _numbers(rows[name], rows[proof] != 0)
 
 
+def _payload_length(decoded: "Decoded") -> Column:
+    """Of iWARP, the sum over the FPDUs that end in the packet."""
+    lengths = decoded.layers["payload_len"]
+    if decoded.iwarp:
+        pdus, rows = decoded.iwarp.own
+        sums = np.bincount(rows, pdus.rows["payload"], len(decoded)).astype(np.int32)
+        lengths = np.where(decoded.iwarp.segments["stream"] > 0, sums, lengths)
+    return _unless_negative(lengths)
+
+
+def _fpdu_checks(decoded: "Decoded") -> Column:
+    if not decoded.iwarp:
+        return _unless_negative(np.full(len(decoded), -1))
+    pdus, rows = decoded.iwarp.own
+    return _numbers(pdus.rows["check"], pdus.rows["kind"] == PduKind.FPDU)._replace(rows=rows)
+
+
 def _has_reply_chunk(decoded: "Decoded") -> Column:
     offsets = _label(decoded, "reply_chunk", "listed")
     return _numbers(offsets.values != 0, offsets.valid)
@@ -68,12 +86,13 @@ COMPUTED: dict[str, Callable[["Decoded"], Column]] = {
     "rdma.fabric": lambda d: _numbers(d.layers["fabric"], d.is_rdma),
     "rdma.status": lambda d: _numbers(d.layers["status"], d.is_rdma),
     "rdma.transport": _transport,
-    "rdma.payload_len": lambda d: _unless_negative(d.layers["payload_len"]),
+    "rdma.payload_len": _payload_length,
     "rdma.protocol": lambda d: _label(d, "service", "service"),
     "rpcordma.reads_count": lambda d: _label(d, "reads", "listed"),
     "rpcordma.writes_count": lambda d: _label(d, "writes", "listed"),
     "rpcordma.reply_count": _has_reply_chunk,
     "payload": _payload,
     "invariant.crc.status": lambda d: _numbers(d.icrc, d.is_rdma),
+    "iwarp_mpa.crc.status": _fpdu_checks,
     "variant.crc.status": lambda d: _numbers(d.vcrc, d.layers["vcrc"] >= 0),
 }

@@ -11,12 +11,14 @@ from rdmascope.decode import catalog, crc, extract, walk
 from rdmascope.decode.catalog import Entry
 from rdmascope.decode.computed import COMPUTED
 from rdmascope.decode.direct import direct_route, fabrics_of
-from rdmascope.decode.found import Found, Ints, merged
+from rdmascope.decode.found import Copies, Found, Ints, merged
+from rdmascope.decode.iwarp.framing import Framing
 from rdmascope.decode.labels import Labels
 from rdmascope.decode.records import locate_records
 from rdmascope.kernel.rows import LAYERS, Table
 from rdmascope.layout import Field, Header, Is, Kind, Lookup, Place, Repeat, Scaled
-from rdmascope.wire.fabric import HOLDS_DC, HOLDS_MAD, OMNI_PATH, Note
+from rdmascope.wire import iwarp
+from rdmascope.wire.fabric import HOLDS_DC, HOLDS_MAD, OMNI_PATH, Fabric, Note
 from rdmascope.wire.mad.administration import RECORD_SLOT
 from rdmascope.wire.transport import ROCE_PORT
 
@@ -48,6 +50,7 @@ class Decoded:
         self.opcodes, self.notes, self.contents = walked[1:]
         # What one packet's bytes cannot tell. reading.py sets it before any read, if the batch has an upper protocol.
         self.upper: Labels | None = None
+        self.iwarp: Framing | None = None  # likewise
         self._found: dict[Header | str, Found | None] = {}
         self._columns: dict[str, Column] = {}
         self._conditions: dict[Is, Mask] = {}
@@ -59,7 +62,13 @@ class Decoded:
         walked = Walked(self.layers.take(rows), self.opcodes.take(rows), self.notes.take(rows), self.contents)
         taken = Decoded(self.batch.take(rows), walked=walked)
         taken.upper = self.upper and self.upper.take(rows)
+        taken.iwarp = self.iwarp and self.iwarp.take(rows)
         return taken
+
+    def set_iwarp(self, framing: Framing) -> Framing:
+        self.iwarp = framing
+        self.contents |= 1 << Fabric.IWARP
+        return framing
 
     @cached_property
     def offsets(self) -> Ints:
@@ -108,6 +117,8 @@ class Decoded:
 
     def read(self, found: Found, member: Field) -> Column:
         """One field of a located header."""
+        if found.copies:
+            return self._read_copy(found, member, found.copies)
         starts = np.where(found.starts < 0, -1, found.starts + found.spread(self.offsets))
         if member.when:
             starts[~self._holds(member.when, found)] = -1
@@ -131,15 +142,33 @@ class Decoded:
         ends: Ints = self.offsets + self.batch.frames["captured"]
         return ends
 
+    def _read_copy(self, found: Found, member: Field, copies: Copies) -> Column:
+        present = found.starts >= 0
+        if member.when:
+            present &= self._holds(member.when, found)
+        if not member.is_span:
+            starts = np.where(present, found.starts + copies.shifts, -1)
+            return Column(*self._read_number(member, member.at, starts, copies.ends, data=copies.data), rows=found.rows)
+        starts = np.where(present & copies.inside, found.starts + found.spread(self.offsets), -1)
+        column = self._read_span(found, member, starts, found.spread(self._header_ends))
+        return column if member.name else column._replace(valid=present)  # a header is there, even without its bytes
+
     def _read_number(
-        self, member: Field, at: int, starts: Ints, ends: Ints, missing: Ints | None = None
+        self,
+        member: Field,
+        at: int,
+        starts: Ints,
+        ends: Ints,
+        missing: Ints | None = None,
+        data: NDArray[np.uint8] | None = None,
     ) -> tuple[NDArray[np.uint64], Mask]:
         first, size, shift = member.window(at)
         if missing is not None:
             starts, first = np.where((starts >= 0) & (first >= missing), starts + first - missing, -1), 0
         values, valid = np.empty(len(starts), np.int64), np.empty(len(starts), np.uint8)
+        data = self.batch.data if data is None else data
         extract.read_bits(
-            self.batch.data, starts, ends, (first, size, shift), member.bits, member.little, values, valid
+            data, starts, ends, (first, size, shift), member.bits, member.little, values, valid
         )
         if member.high:
             high, whole = self._read_number(member.high, member.high.at, starts, ends)
@@ -209,6 +238,8 @@ class Decoded:
             return Found(np.zeros(len(self), np.int64))
         if name == RECORD_SLOT:
             return locate_records(self)
+        if name in iwarp.ANCHORS:
+            return self.iwarp.locate(name) if self.iwarp else None
         if name in (LAYERS.names or ()):
             starts: Ints | None = self.layers[name].astype(np.int64)
         else:
@@ -233,7 +264,7 @@ class Decoded:
             starts = starts + offsets
         if missing is not None:
             present &= missing < place.header.size
-        found = Found(np.where(present, starts, -1), parent.rows, place.trailer, missing)
+        found = Found(np.where(present, starts, -1), parent.rows, place.trailer, missing, parent.copies)
         if not present.any():
             return None
         return self._repeated(found, place.repeat, place.header) if place.repeat else found

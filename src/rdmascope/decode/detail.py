@@ -1,8 +1,9 @@
 """The tree of everything in one packet, with the bytes that each field takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from operator import itemgetter
 
 from rdmascope.batch import Column
 from rdmascope.decode import catalog
@@ -12,6 +13,7 @@ from rdmascope.decode.values import elements, raw_value
 from rdmascope.layout import Field, Header, Kind, Others, plain_value
 from rdmascope.units import counted, printable
 from rdmascope.wire.fabric import FABRIC_TITLES, Check, Status
+from rdmascope.wire.iwarp import FPDU_CRC
 
 _SHOWN_BYTES = 48
 _STATUS_WORDS = {
@@ -53,10 +55,14 @@ class Details:
         self._columns: dict[tuple[Header, Field], Column] = {}
 
     def tree(self, row: int) -> list[Node]:
-        nodes = []
+        nodes: list[Node] = []
+        pdus: list[tuple[int, Node]] = []
         for header, found in self._present:
             occurrences = [row] if found.rows is None else range(*found.rows.searchsorted((row, row + 1)))
-            nodes += [self._header(header, found, row, at) for at in occurrences if found.starts[at] >= 0]
+            if found.copies:
+                pdus += [(at, self._copy(header, found, row, at)) for at in occurrences if found.starts[at] >= 0]
+            else:
+                nodes += [self._header(header, found, row, at) for at in occurrences if found.starts[at] >= 0]
         nodes = [node for node in nodes if node.children]
         layers = self._decoded.layers[row]
         if layers["payload_len"] > 0 and layers["mad"] < 0:
@@ -64,7 +70,11 @@ class Details:
             held = max(0, min(length, int(layers["limit"]) - start))
             text = f"Payload, {counted(length, 'byte')}" + (f" ({held} captured)" if held < length else "")
             nodes.append(Node("payload", text, start, held))
-        return [self._frame(row), *sorted(nodes, key=lambda node: (node.start, node.name != "payload", -node.size))]
+        nodes.sort(key=lambda node: (node.start, node.name != "payload", -node.size))
+        if pdus:  # the headers of an upper protocol follow them
+            outer = sum(node.start <= layers["tcp"] for node in nodes)
+            nodes[outer:outer] = [node for _, node in sorted(pdus, key=itemgetter(0)) if node.children]
+        return [self._frame(row), *nodes]
 
     def _frame(self, row: int) -> Node:
         frame, layers = self._decoded.batch.frames[row], self._decoded.layers[row]
@@ -101,6 +111,17 @@ class Details:
             name = f"{header.name}.{member.name}"
             children.append(Node(name, f"{name}: {text}{self._verdict(name, row)}", start + first - missing, size))
         return Node(header.name, header.title, start, header.size - missing, tuple(children))
+
+    def _copy(self, header: Header, found: Found, row: int, occurrence: int) -> Node:
+        """A header of a PDU in a TCP stream. It takes no bytes of this packet unless it lies there."""
+        node = self._header(header, found, row, occurrence)
+        if header is FPDU_CRC and self._decoded.iwarp and node.children:
+            check = Check(self._decoded.iwarp.own[0].rows["check"][occurrence]).name.lower()
+            node = replace(node, children=(replace(node.children[0], text=f"{node.children[0].text} [{check}]"),))
+        if found.copies and found.copies.inside[occurrence]:
+            return node
+        children = tuple(replace(child, start=0, size=0) for child in node.children)
+        return replace(node, start=0, size=0, children=children)
 
     def _other(self, row: int, name: str) -> int:
         column = self._decoded.column(name)

@@ -5,9 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rdmascope.batch import Rows
+from rdmascope.batch import Mask, Rows
 
 Ints = NDArray[np.int64]
+
+
+class Copies(NamedTuple):
+    """Headers of a TCP stream are read from copies, as a packet may hold only a part of one."""
+
+    data: NDArray[np.uint8]
+    shifts: Ints  # from a start to its place in `data`
+    ends: Ints  # there
+    inside: Mask  # whether the header also lies in its packet; if not, its start means nothing there
 
 
 class Found(NamedTuple):
@@ -17,6 +26,7 @@ class Found(NamedTuple):
     rows: Rows | None = None
     trailer: bool = False
     missing: Ints | None = None  # opening bytes that an earlier packet carried; `starts` is where the rest begins
+    copies: Copies | None = None
 
     def spread(self, per_packet: NDArray[Any]) -> NDArray[Any]:
         return per_packet if self.rows is None else per_packet[self.rows]

@@ -12,6 +12,7 @@ class Fabric(IntEnum):
     ROCE_V2 = 3
     OPA_9B = 4
     OPA_16B = 5
+    IWARP = 6  # the walk sees only TCP; decode/iwarp tells it from the stream
 
 
 FABRIC_TITLES = {
@@ -20,6 +21,7 @@ FABRIC_TITLES = {
     Fabric.ROCE_V2: "RoCE v2",
     Fabric.OPA_9B: "Omni-Path 9B",
     Fabric.OPA_16B: "Omni-Path 16B",
+    Fabric.IWARP: "iWARP",
 }
 
 

@@ -1,1 +1,1 @@
-"""iWARP, which is recognised and not yet followed."""
+"""iWARP: each TCP connection is one QP, and TCP shows its loss and its waits."""

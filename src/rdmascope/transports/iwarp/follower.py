@@ -1,54 +1,75 @@
-"""Keeps the first frames that prove iWARP."""
+"""The transport as a `Follower`: from the segments and PDUs that decode/iwarp finds to frozen flows."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.iwarp.framing import Framing
 from rdmascope.facts.flows import Dialect
-from rdmascope.facts.followed import Followed, Step
+from rdmascope.facts.followed import Followed, Limit, Step
 from rdmascope.facts.settings import Settings
-from rdmascope.tally.evidence import FRAMES_KEPT
-from rdmascope.transports.iwarp.sighting import sightings
-from rdmascope.wire.fabric import HOLDS_TCP
+from rdmascope.facts.time_spent import SPENT_ROW
+from rdmascope.units import counted
+
+if TYPE_CHECKING:
+    from rdmascope.transports.iwarp.dispatch import TcpFlows
 
 DIALECT = Dialect("tcp.dstport", "tcp.srcport", "tcp.seq_raw")
-ENOUGH_PDUS = 3  # of one connection, where its greeting was not captured
 
 
 class IwarpFollower:
     def __init__(self, settings: Settings, first_serial: int) -> None:
-        self.frames: list[int] = []
-        self._suspects: dict[int, list[int]] = defaultdict(list)
+        self._settings, self._first_serial = settings, first_serial
+        self._flows: TcpFlows | None = None
 
     def observe(self, decoded: Decoded) -> Iterator[Step]:
-        if decoded.contents & HOLDS_TCP and len(self.frames) < FRAMES_KEPT:
-            for frame, connection, greeting in sightings(decoded.batch.data, decoded.batch.frames, decoded.layers):
-                suspects = self._suspects[connection]
-                suspects.append(frame)
-                if greeting or len(suspects) >= ENOUGH_PDUS:
-                    self.frames += suspects
-                    suspects.clear()
-                if len(self.frames) >= FRAMES_KEPT:
-                    break
-            self.frames.sort()
+        # At once: a step that waited would keep its whole batch in memory.
+        if decoded.iwarp:
+            self._follow(decoded, decoded.iwarp)
         return iter(())
-
-    def watching(self, batches: Iterable[Decoded]) -> Iterator[Decoded]:
-        for decoded in batches:
-            self.observe(decoded)
-            yield decoded
 
     def flush(self) -> Iterator[Step]:
         return iter(())
 
     def finish_idle(self, before_ns: int, now_ns: int) -> None:
-        """It holds no connections."""
+        if self._flows:
+            self._flows.finish(before_ns, now_ns)
 
     def forget_idle(self, before_ns: int) -> None:
-        """It holds no connections."""
+        if self._flows:
+            self._flows.forget(before_ns)
 
     def load(self) -> int:
-        return 0
+        return len(self._flows.flows) if self._flows else 0
 
     def freeze(self, end_ns: int | None) -> Followed:
-        return Followed(DIALECT, undecoded=tuple(self.frames))
+        if not self._flows:
+            return Followed(DIALECT)
+        if end_ns is not None:
+            self._flows.finish(None, end_ns)
+        rows, details, troubles, spent, fpdus = self._flows.freeze()
+        untracked = self._flows.untracked.frozen()
+        sentence = f"{counted(untracked.count, 'packet')} of further iWARP connections are in no connection or total."
+        return Followed(
+            DIALECT,
+            dict(self._flows.routes),
+            rows,
+            details,
+            troubles,
+            fpdus=fpdus,
+            untracked=untracked,
+            limits=[Limit(sentence, untracked.frames)] if untracked.count else [],
+            spent=np.array(spent, SPENT_ROW),
+        )
+
+    def _follow(self, decoded: Decoded, framing: Framing) -> None:
+        if not self._flows:
+            from rdmascope.transports.iwarp.dispatch import TcpFlows
+
+            self._flows = TcpFlows(self._first_serial, self._settings.link_speed or 0)
+        outcomes = np.zeros((0, 4), np.int64)
+        self._flows.add_segments(decoded.batch.data, decoded.batch.frames, decoded.layers, framing.segments, outcomes)
+        self._flows.add_pdus(*framing.found)

@@ -1,0 +1,1 @@
+"""iWARP: which TCP connections carry it, and where its PDUs lie in their streams."""

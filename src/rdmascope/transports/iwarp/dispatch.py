@@ -1,0 +1,123 @@
+"""Kernel: the flows of all iWARP connections, and the segments and PDUs that go to each."""
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython import address
+
+from rdmascope.facts.rows import FLOW_ROW
+from rdmascope.identify.address import Address, Family
+from rdmascope.identify.key import Route
+
+if not cython.compiled:
+    from rdmascope.decode.iwarp.rows import PduRow, PduTable, SegmentRow, SegmentTable
+    from rdmascope.facts.rows import FlowTable
+    from rdmascope.identify.table import family_of, host_word, queue_word
+    from rdmascope.kernel.native import ByteArray, Bytes, IntTable, address, i64, part, whole
+    from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
+    from rdmascope.tally.events import Occurrences
+    from rdmascope.tally.packing import Packer
+    from rdmascope.transports.iwarp.flow import TcpFlow
+
+MOST_FLOWS = 262_144
+
+
+class TcpFlows:
+    def __init__(self, first_serial: i64, link_bps: i64) -> None:
+        self.flows: dict[int, TcpFlow] = {}  # by stream, in the order of their serials
+        self.routes: dict[int, Route] = {}
+        self.untracked = Occurrences()
+        self._route_numbers: dict[Route, int] = {}
+        self._serial = self._route = first_serial
+        self._link_bps = link_bps
+
+    def add_segments(
+        self, buffer: ByteArray, frames: FrameTable, layers: LayersTable, segments: SegmentTable, outcomes: IntTable
+    ) -> None:
+        """For charts, each packet's outcome is its flow's serial, how it was `Sent`, its position, and the peer's."""
+        data: Bytes = whole(buffer)
+        flow: TcpFlow = None  # type: ignore[assignment]
+        stream: i64 = 0
+        row: i64
+        for row in range(frames.shape[0]):
+            segment: SegmentRow = address(segments[row])
+            if not segment.stream:
+                continue
+            frame: FrameRow = address(frames[row])
+            if segment.stream != stream:
+                flow = flow.peer if flow is not None and segment.stream == stream ^ 1 else self.flows.get(segment.stream)
+                stream = segment.stream
+            if flow is None and len(self.flows) < MOST_FLOWS:
+                flow = self._open(part(data, frame.offset, frame.captured), address(layers[row]), segment)
+            if flow is None:
+                self.untracked.add(frame.number, frame.time_ns, 0, 0)
+                continue
+            sent: i64 = flow.add(segment, frame)
+            if outcomes.shape[0]:
+                outcomes[row, 0], outcomes[row, 1] = flow.serial, sent
+                outcomes[row, 2], outcomes[row, 3] = flow.sender.high, flow.peer.sender.acked
+
+    def add_pdus(self, pdus: PduTable, heads: ByteArray) -> None:
+        data: Bytes = whole(heads)
+        flow: TcpFlow = None  # type: ignore[assignment]
+        stream: i64 = 0
+        row: i64
+        for row in range(pdus.shape[0]):
+            pdu: PduRow = address(pdus[row])
+            if pdu.stream != stream:
+                stream, flow = pdu.stream, self.flows.get(pdu.stream)  # type: ignore[assignment]
+            if flow is not None:
+                flow.messages.add(pdu, part(data, pdu.head, pdu.kept), flow.peer.messages)
+
+    def finish(self, quiet_before_ns: int | None, end_ns: i64) -> None:
+        flow: TcpFlow
+        for flow in self.flows.values():
+            if quiet_before_ns is None or flow.quiet_ns() < quiet_before_ns:
+                flow.finish(end_ns)
+
+    def forget(self, quiet_before_ns: i64) -> None:
+        kept, routes = {}, {}
+        flow: TcpFlow
+        for stream, flow in self.flows.items():
+            if flow.quiet_ns() >= quiet_before_ns:
+                kept[stream], routes[flow.route] = flow, self.routes[flow.route]
+        self.flows, self.routes = kept, routes
+        self._route_numbers = {route: number for number, route in routes.items()}
+
+    def freeze(self) -> tuple[Any, list[bytes], dict[int, Any], list[Any], int]:
+        """The rows, the details, the troubles, the time accounts, and the number of FPDUs."""
+        table = np.zeros(len(self.flows), FLOW_ROW)
+        rows: FlowTable = table
+        packer: Packer = Packer()
+        details, troubles, spent = [], {}, []
+        fpdus: i64 = 0
+        flow: TcpFlow
+        for flow in self.flows.values():
+            flow.fill(address(rows[len(details)]))
+            details.append(flow.details(packer))
+            if (trouble := flow.trouble()) is not None:
+                troubles[flow.serial] = trouble
+            if flow.pace.packets:
+                spent.append(flow.pace.frozen(flow.serial))
+            fpdus += flow.messages.fpdus
+        return table, details, troubles, spent, fpdus
+
+    def _open(self, packet: Bytes, found: LayersRow, segment: SegmentRow) -> TcpFlow:
+        family = Family(family_of(found))
+        source = Address.of(family, host_word(packet, found, 0, 0), host_word(packet, found, 0, 1))
+        route = Route(family, source, Address.of(family, host_word(packet, found, 1, 0), host_word(packet, found, 1, 1)))
+        there: i64 = queue_word(segment.destination_port, segment.source_port)
+        back: i64 = queue_word(segment.source_port, segment.destination_port)
+        flow: TcpFlow = TcpFlow(self._serial + 1, self._number(route), there, self._link_bps)
+        flow.peer = TcpFlow(self._serial + 2, self._number(route.way_back), back, self._link_bps)
+        flow.peer.peer, flow.opens = flow, True
+        self._serial += 2
+        self.flows[int(segment.stream)], self.flows[int(segment.stream) ^ 1] = flow, flow.peer
+        return flow
+
+    def _number(self, route: Any) -> i64:
+        if route not in self._route_numbers:
+            self._route += 1
+            self._route_numbers[route], self.routes[self._route] = self._route, route
+        return self._route_numbers[route]

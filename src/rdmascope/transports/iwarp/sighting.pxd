@@ -1,2 +1,0 @@
-from rdmascope.kernel.native cimport *
-from rdmascope.kernel.rows cimport *
