@@ -51,6 +51,7 @@ class Decoded:
         # What one packet's bytes cannot tell. reading.py sets it before any read, if the batch has an upper protocol.
         self.upper: Labels | None = None
         self.iwarp: Framing | None = None  # likewise
+        self.verbs: Decoded | None = None  # its iWARP messages as RoCE packets, for upper protocols (iwarp/verbs.py)
         self._found: dict[Header | str, Found | None] = {}
         self._columns: dict[str, Column] = {}
         self._conditions: dict[Is, Mask] = {}

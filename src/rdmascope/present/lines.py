@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rdmascope.batch import Mask
 from rdmascope.decode.decoded import Decoded
@@ -61,11 +62,21 @@ class Lines:
 
 
 def _write(decoded: Decoded, notes: bytes, note_ends: Ints) -> memoryview:
-    batch, out = decoded.batch, np.empty(summaries.LONGEST_LINE * len(decoded) + len(notes), np.uint8)
-    size = summaries.write_lines(
-        batch.data, batch.frames, decoded.layers, batch.origin_ns, decoded.icrc, decoded.vcrc, notes, note_ends, out
-    )
-    return out[:size].data
+    batch, (texts, text_ends) = decoded.batch, _segment_texts(decoded)
+    out = np.empty(summaries.LONGEST_LINE * len(decoded) + len(notes) + len(texts), np.uint8)
+    checks, more = (decoded.icrc, decoded.vcrc), (notes, note_ends, texts, text_ends)
+    return out[: summaries.write_lines(batch.data, batch.frames, decoded.layers, batch.origin_ns, *checks, *more, out)].data
+
+
+def _segment_texts(decoded: Decoded) -> tuple[NDArray[np.uint8], Ints]:
+    if not decoded.iwarp:
+        return np.empty(0, np.uint8), np.zeros(1, np.int64)
+    from rdmascope.present import segments
+
+    texts, ends = np.empty(segments.LONGEST_TEXT * len(decoded), np.uint8), np.zeros(len(decoded) + 1, np.int64)
+    pdus, rows = decoded.iwarp.own
+    segments.write_texts(decoded.iwarp.segments, pdus.rows, rows, pdus.heads, texts, ends)
+    return texts[: ends[-1]], ends
 
 
 def hex_lines(raw: bytes) -> list[str]:

@@ -56,7 +56,7 @@ OPA_OPERATIONS: i64 = cython.declare(i64, _add(*[vendor_opcode_words(code) or _o
 _DC_OPERATIONS = [_operation(code).replace("RD", "DC", 1).replace("resync", "connect") for code in range(256)]
 DC_OPERATIONS: i64 = cython.declare(i64, _add(*_DC_OPERATIONS))
 SYNDROMES: i64 = cython.declare(i64, _add(*[f" {syndrome_words(syndrome)}" for syndrome in range(128)]))
-FABRICS: i64 = cython.declare(i64, _add("-      ", "IB     ", "RoCEv1 ", "RoCEv2 ", "OPA9B  ", "OPA16B "))
+FABRICS: i64 = cython.declare(i64, _add("-      ", "IB     ", "RoCEv1 ", "RoCEv2 ", "OPA9B  ", "OPA16B ", "iWARP  "))
 STATUSES: i64 = cython.declare(i64, _add("", "", " [shorter than its length field]", " [malformed]"))
 BLANKS: i64 = cython.declare(i64, _add(*[" " * count for count in range(16)]))
 ARROW: i64 = cython.declare(i64, _add(" > "))
@@ -230,15 +230,18 @@ def write_lines(
     vcrcs: ByteArray,
     notes: ByteArray,
     note_ends: IntArray,
+    segment_texts: ByteArray,
+    segment_ends: IntArray,
     lines: OutArray,
 ) -> int:
-    """Packet i's note runs from `note_ends[i]` to `note_ends[i + 1]`.
+    """Packet i's note runs from `note_ends[i]` to `note_ends[i + 1]`, and likewise its text from segments.py.
 
     A note replaces the description of a MAD or of a packet without a BTH, and follows any other.
     """
     data: Bytes = whole(buffer)
     out: Bytes = whole(lines)
     noted: Bytes = whole(notes)
+    texts: Bytes = whole(segment_texts)
     icrc_checks: Bytes = whole(icrcs)
     vcrc_checks: Bytes = whole(vcrcs)
     at: i64 = 0
@@ -259,6 +262,9 @@ def write_lines(
             note: i64 = note_ends[row + 1] - note_ends[row]
             if 0 <= found.bth <= found.limit - 12 and not (note and found.mad >= 0):
                 at = _put_transport(out, at, part(packet, found.bth, found.limit - found.bth), found)
+                at = _pad(out, at, 2 if note else 0)
+            elif found.fabric == Fabric.IWARP:
+                at = put_bytes(out, at, texts, segment_ends[row], segment_ends[row + 1] - segment_ends[row])
                 at = _pad(out, at, 2 if note else 0)
             elif not note:
                 at = _put_other(out, at, packet, found)

@@ -1,6 +1,6 @@
 """What a batch holds of iWARP."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -49,6 +49,7 @@ class Framing:
     segments: Table  # a `Segment` (rows.pxd) for each packet
     found: Pdus = NO_PDUS  # while this batch was read, in each stream's order; some belong to earlier batches
     late: Pdus = NO_PDUS  # while later ones were
+    sends: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))  # see verbs.py
 
     def take(self, rows: Rows) -> "Framing":
         return Framing(self.numbers.take(rows), self.segments.take(rows), self.found, self.late)

@@ -7,9 +7,9 @@ import cython
 from cython import address
 
 if not cython.compiled:
-    from rdmascope.decode.iwarp.rows import Arrival, SegmentRow, SegmentTable, ahead, copy_of, span_of
+    from rdmascope.decode.iwarp.rows import Arrival, CrcUse, SegmentRow, SegmentTable, ahead, copy_of, span_of
     from rdmascope.decode.iwarp.shapes import greeting_kind
-    from rdmascope.decode.iwarp.walker import CrcUse, Output, Walker
+    from rdmascope.decode.iwarp.walker import Output, Walker
     from rdmascope.kernel.native import ByteArray, Bytes, address, i64, part, rest, size_of, whole
     from rdmascope.kernel.rows import FrameRow, FrameTable
     from rdmascope.wire.iwarp import TcpFlag

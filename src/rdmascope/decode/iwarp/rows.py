@@ -31,6 +31,13 @@ class Arrival(IntEnum):
     UNFRAMED = 3  # in order, but no FPDU boundary is known
 
 
+class CrcUse(IntEnum):
+    UNKNOWN = 0
+    OFF = 1
+    AGREED = 2
+    SEEN_GOOD = 3
+
+
 def ahead(seq: int, of: int) -> int:
     """By how many bytes one TCP sequence number is ahead of another; negative if it is behind."""
     return (int(seq) - int(of) + 2**31) % 2**32 - 2**31

@@ -3,7 +3,6 @@
 It keeps no payload: only the first bytes of the PDU at hand, and its running CRC.
 """
 
-from enum import IntEnum
 from typing import Any
 
 import cython
@@ -14,7 +13,7 @@ from google_crc32c import extend as extend_crc
 from rdmascope.decode.iwarp.rows import PDU
 
 if not cython.compiled:
-    from rdmascope.decode.iwarp.rows import Arrival, PduKind, PduRow, copy_of, span_of
+    from rdmascope.decode.iwarp.rows import Arrival, CrcUse, PduKind, PduRow, copy_of, span_of
     from rdmascope.decode.iwarp.shapes import fpdu_size, greeting_kind, next_fpdu
     from rdmascope.kernel.native import (
         Bytes,
@@ -38,13 +37,6 @@ if not cython.compiled:
 UNTAGGED_KEPT: i64 = cython.declare(i64, 2048)
 TAGGED_KEPT: i64 = cython.declare(i64, 272)
 NOT_CAPTURED: i64 = cython.declare(i64, -2)
-
-
-class CrcUse(IntEnum):
-    UNKNOWN = 0
-    OFF = 1
-    AGREED = 2
-    SEEN_GOOD = 3
 
 
 class Output:

@@ -16,7 +16,8 @@ if not cython.compiled:
     from rdmascope.tally.seen import Seen
     from rdmascope.transports.iwarp.messages import Messages
     from rdmascope.transports.iwarp.pace import Pace
-    from rdmascope.transports.iwarp.tcp import Sender, Sent
+    from rdmascope.transports.iwarp.sent import Sent
+    from rdmascope.transports.iwarp.tcp import Sender
     from rdmascope.wire.fabric import Fabric
     from rdmascope.wire.iwarp import TcpFlag
 

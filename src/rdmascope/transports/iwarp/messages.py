@@ -1,5 +1,7 @@
 """Kernel: the messages of one direction, from its PDUs in stream order."""
 
+from __future__ import annotations
+
 from collections import deque
 
 import cython
@@ -29,7 +31,7 @@ class Messages:
         self._size = self._read_ns = 0
         self._whole = self._responding = False  # the first: the message at hand was seen from its start
 
-    def add(self, pdu: PduRow, head: Bytes, peer: "Messages") -> i64:
+    def add(self, pdu: PduRow, head: Bytes, peer: Messages) -> i64:
         if pdu.kind == PduKind.UNFRAMED:
             # Bytes before the first boundary, or after a gap of the capture, belong to an FPDU whose start it lacks.
             is_expected: cython.bint = pdu.after_gap or not (self.fpdus or self.request_frame or self.has_replied)
@@ -68,7 +70,7 @@ class Messages:
             self._size, self._whole = 0, True
         return 0
 
-    def _greeting(self, pdu: PduRow, head: Bytes, peer: "Messages") -> i64:
+    def _greeting(self, pdu: PduRow, head: Bytes, peer: Messages) -> i64:
         flags: i64 = u8(head, 16)
         private: Bytes = rest(head, Mpa.FRAME_SIZE)
         is_enhanced: cython.bint = flags & Mpa.ENHANCED != 0 and u8(head, 17) == 2 and size_of(private) >= 4
@@ -82,7 +84,7 @@ class Messages:
             self.events.note(Seen.MPA_REJECTED, pdu.frame, pdu.time_ns, pdu.seq, 0, rejection)
         return 0
 
-    def _respond(self, pdu: PduRow, head: Bytes, peer: "Messages") -> i64:
+    def _respond(self, pdu: PduRow, head: Bytes, peer: Messages) -> i64:
         """Responses come in the order of their requests."""
         self.response_bytes += pdu.payload
         if (not self._responding or pdu.after_gap) and peer._reads and size_of(head) >= Mpa.TAGGED_SIZE:

@@ -10,7 +10,8 @@ if not cython.compiled:
     from rdmascope.decode.iwarp.rows import SegmentRow
     from rdmascope.facts.time_spent import TimePart
     from rdmascope.kernel.native import i64, wrapped
-    from rdmascope.transports.iwarp.tcp import Sender, Sent
+    from rdmascope.transports.iwarp.sent import Sent
+    from rdmascope.transports.iwarp.tcp import Sender
 
 ECN_ECHO: i64 = cython.declare(i64, 0x40)
 FRAMING_BYTES: i64 = cython.declare(i64, 24)  # Ethernet's preamble, FCS and gap

@@ -3,7 +3,6 @@
 A retransmission is judged only after its ACK, as a D-SACK (RFC 2883) may yet show that nothing was lost.
 """
 
-from enum import IntEnum
 from typing import Any
 
 import cython
@@ -17,6 +16,7 @@ if not cython.compiled:
     from rdmascope.tally.events import EventCounts, Occurrences
     from rdmascope.tally.histogram import Histogram
     from rdmascope.tally.seen import Seen
+    from rdmascope.transports.iwarp.sent import Sent
     from rdmascope.wire.iwarp import TcpFlag
 
 FIRST_LAP: i64 = cython.declare(i64, 1 << 32)  # keeps positions above zero
@@ -26,14 +26,6 @@ TIMEOUT_NS: i64 = cython.declare(i64, 100_000_000)  # a needless one that comes 
 SETTLED_NS: i64 = cython.declare(i64, 1_000_000_000)
 MOST_OPEN: i64 = cython.declare(i64, 256)  # holes, and retransmissions; the oldest is then judged as it stands
 STALLS_KEPT: i64 = cython.declare(i64, 256)
-
-
-class Sent(IntEnum):
-    NEW = 0
-    AGAIN = 1
-    LATE = 2
-    COPY = 3
-    PROBE = 4  # a keep-alive, or a probe of a closed window
 
 
 @cython.cfunc

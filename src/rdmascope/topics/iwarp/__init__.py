@@ -1,0 +1,1 @@
+"""What only iWARP can get wrong."""
