@@ -89,7 +89,9 @@ for _place in PLACES:
 
 def _repeats(header: Header) -> bool:
     return any(
-        place.repeat or place.parent in _REPEATED_ANCHORS or (isinstance(place.parent, Header) and _repeats(place.parent))
+        place.repeat
+        or place.parent in _REPEATED_ANCHORS
+        or (isinstance(place.parent, Header) and _repeats(place.parent))
         for place in PLACES_OF[header]
     )
 
@@ -135,7 +137,12 @@ def _declared() -> dict[str, Entry]:
 
 
 FIELDS = _declared()
-_WHOLE_FAMILIES = {"infiniband": "rdma", "iwarp_ddp_rdmap": "iwarp_ddp", "nvme": "nvme.cid", "infiniband_sdp": "infiniband_sdp.bsdh"}
+_WHOLE_FAMILIES = {
+    "infiniband": "rdma",
+    "iwarp_ddp_rdmap": "iwarp_ddp",
+    "nvme": "nvme.cid",
+    "infiniband_sdp": "infiniband_sdp.bsdh",
+}
 
 
 def find(name: str) -> Entry | None:

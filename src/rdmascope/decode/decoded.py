@@ -168,9 +168,7 @@ class Decoded:
             starts, first = np.where((starts >= 0) & (first >= missing), starts + first - missing, -1), 0
         values, valid = np.empty(len(starts), np.int64), np.empty(len(starts), np.uint8)
         data = self.batch.data if data is None else data
-        extract.read_bits(
-            data, starts, ends, (first, size, shift), member.bits, member.little, values, valid
-        )
+        extract.read_bits(data, starts, ends, (first, size, shift), member.bits, member.little, values, valid)
         if member.high:
             high, whole = self._read_number(member.high, member.high.at, starts, ends)
             return values.view(np.uint64) | high << np.uint64(member.bits), valid.view(np.bool_) & whole

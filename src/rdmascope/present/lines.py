@@ -65,7 +65,9 @@ def _write(decoded: Decoded, notes: bytes, note_ends: Ints) -> memoryview:
     batch, (texts, text_ends) = decoded.batch, _segment_texts(decoded)
     out = np.empty(summaries.LONGEST_LINE * len(decoded) + len(notes) + len(texts), np.uint8)
     checks, more = (decoded.icrc, decoded.vcrc), (notes, note_ends, texts, text_ends)
-    return out[: summaries.write_lines(batch.data, batch.frames, decoded.layers, batch.origin_ns, *checks, *more, out)].data
+    return out[
+        : summaries.write_lines(batch.data, batch.frames, decoded.layers, batch.origin_ns, *checks, *more, out)
+    ].data
 
 
 def _segment_texts(decoded: Decoded) -> tuple[NDArray[np.uint8], Ints]:

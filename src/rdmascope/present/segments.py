@@ -42,7 +42,11 @@ def _say(out: Bytes, at: i64, text: bytes) -> i64:
 @cython.cfunc
 def _put_greeting(out: Bytes, at: i64, pdu: PduRow, head: Bytes) -> i64:
     flags: i64 = u8(head, 16)
-    at = _say(out, at, b"MPA request" if pdu.kind == PduKind.REQUEST else b"MPA reject" if flags & Mpa.REJECTED else b"MPA reply")
+    at = _say(
+        out,
+        at,
+        b"MPA request" if pdu.kind == PduKind.REQUEST else b"MPA reject" if flags & Mpa.REJECTED else b"MPA reply",
+    )
     at = put_decimal(out, _say(out, at, b" rev="), u8(head, 17))
     if flags & Mpa.CRC:
         at = _say(out, at, b" crc")
@@ -81,7 +85,9 @@ def _put_segment(out: Bytes, at: i64, segment: SegmentRow) -> i64:
     """For one in which no PDU ends."""
     if segment.length:
         at = _say(out, at, b"part of a PDU" if segment.arrival == Arrival.IN_ORDER else b"data")
-        return put_decimal(out, _say(out, put_decimal(out, _say(out, at, b" seq="), segment.seq), b" len="), segment.length)
+        return put_decimal(
+            out, _say(out, put_decimal(out, _say(out, at, b" seq="), segment.seq), b" len="), segment.length
+        )
     at = put_decimal(out, _say(out, at, b"ACK ack=" if segment.flags & TcpFlag.ACK else b"ack="), segment.ack)
     if segment.sack_start != segment.sack_end:
         at = put_decimal(out, _say(out, at, b" sack="), segment.sack_start)
@@ -111,7 +117,9 @@ def write_texts(
     for row in range(segments.shape[0]):
         segment: SegmentRow = address(segments[row])
         if segment.stream:
-            at = put_decimal(out, _say(out, put_decimal(out, at, segment.source_port), b" > "), segment.destination_port)
+            at = put_decimal(
+                out, _say(out, put_decimal(out, at, segment.source_port), b" > "), segment.destination_port
+            )
             count: i64 = 0
             is_bad: cython.bint = False
             while index < rows.shape[0] and rows[index] == row:

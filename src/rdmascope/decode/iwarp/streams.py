@@ -91,7 +91,9 @@ class Streams:
             return False
         now = self._unsure[-1].batch.frames[-1]
         is_recent = now["number"] - self._recogniser.suspect_frame < SUSPECT_FRAMES
-        return bool(is_recent and _is_in_reach(self._unsure) and now["time_ns"] - self._recogniser.suspect_ns < REACH_NS)
+        return bool(
+            is_recent and _is_in_reach(self._unsure) and now["time_ns"] - self._recogniser.suspect_ns < REACH_NS
+        )
 
     def _may_gain_pdus(self) -> bool:
         """While a segment waits, the last batch stays too: the end of the capture may release PDUs into it."""

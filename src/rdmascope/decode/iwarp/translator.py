@@ -59,7 +59,12 @@ class Lane:
     """One direction."""
 
     def __init__(self, number: i64, network: bytes, source_port: i64, destination_port: i64) -> None:
-        self.number, self.network, self.source_port, self.destination_port = number, network, source_port, destination_port
+        self.number, self.network, self.source_port, self.destination_port = (
+            number,
+            network,
+            source_port,
+            destination_port,
+        )
         self.peer: Lane = None  # type: ignore[assignment]
         self.first_frame = self.first_ns = self.qpn = 0
         self.psn = FIRST_PSN
@@ -145,14 +150,20 @@ class Translator:
         """Also makes up what the capture lacks of the handshake, as TCP tells the pair and the port in any case."""
         private = b""
         if pdu.kind in (PduKind.REQUEST, PduKind.REPLY):
-            private = copy_of(rest(head, Mpa.FRAME_SIZE + (4 if u8(head, 16) & Mpa.ENHANCED and u8(head, 17) == 2 else 0)))
+            private = copy_of(
+                rest(head, Mpa.FRAME_SIZE + (4 if u8(head, 16) & Mpa.ENHANCED and u8(head, 17) == 2 else 0))
+            )
         if not lane.qpn:
             self._frame, self._time_ns = lane.first_frame, lane.first_ns
             if pdu.kind == PduKind.REQUEST:
                 return self._request(lane, private)
             client: Lane = lane.peer
             if pdu.kind != PduKind.REPLY and lane.source_port not in SERVER_PORTS:
-                client = lane if lane.destination_port in SERVER_PORTS or lane.source_port > lane.destination_port else client
+                client = (
+                    lane
+                    if lane.destination_port in SERVER_PORTS or lane.source_port > lane.destination_port
+                    else client
+                )
             self._request(client, b"")
             self._reply(client.peer, private)
             self._frame, self._time_ns = pdu.frame, pdu.time_ns
@@ -163,11 +174,15 @@ class Translator:
 
     def _request(self, lane: Lane, private: bytes) -> i64:
         lane.qpn = lane.peer.qpn = max(lane.source_port, 2)
-        body = struct.pack(">I8xHH16xI140x", lane.number >> 1 & 0xFFFFFFFF, 0x0106, lane.destination_port, lane.qpn << 8)
+        body = struct.pack(
+            ">I8xHH16xI140x", lane.number >> 1 & 0xFFFFFFFF, 0x0106, lane.destination_port, lane.qpn << 8
+        )
         return self._management(lane, REQ, body + private)
 
     def _reply(self, lane: Lane, private: bytes) -> i64:
-        return self._management(lane, REP, struct.pack(">4xI4xI20x", lane.number >> 1 & 0xFFFFFFFF, lane.qpn << 8) + private)
+        return self._management(
+            lane, REP, struct.pack(">4xI4xI20x", lane.number >> 1 & 0xFFFFFFFF, lane.qpn << 8) + private
+        )
 
     def _management(self, lane: Lane, attribute: i64, body: bytes) -> i64:
         headers = _DETH_AND_MAD.pack(0x80010000, 1, 1, 7, 2, 3, attribute)

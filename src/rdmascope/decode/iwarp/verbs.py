@@ -27,7 +27,9 @@ class Verbs:
 
             self._translator = Translator()
         batch = decoded.batch
-        data, frames, sends = self._translator.translate(batch.data, batch.frames, decoded.layers, framing.segments, *framing.found)
+        data, frames, sends = self._translator.translate(
+            batch.data, batch.frames, decoded.layers, framing.segments, *framing.found
+        )
         if len(frames):
             decoded.verbs, framing.sends = Decoded(Batch(data, frames, batch.origin_ns)), sends
         return decoded.verbs
@@ -44,7 +46,10 @@ def copy_labels(decoded: Decoded) -> None:
     usable = np.flatnonzero((numbers[rows] == frames) & (starts >= 0))
     rows, firsts = np.unique(rows[usable], return_index=True)
     own = labels.rows.take(chosen[usable[firsts]])
-    own["start"], own["flow"] = starts[usable[firsts]] + Mpa.UNTAGGED_SIZE.value, 0  # no flow: calls are read from `verbs`
+    own["start"], own["flow"] = (
+        starts[usable[firsts]] + Mpa.UNTAGGED_SIZE.value,
+        0,
+    )  # no flow: calls are read from `verbs`
     if len(rows):
         decoded.upper = decoded.upper or Labels(np.zeros(len(decoded), UPPER), labels.flows)
         decoded.upper.rows[rows] = own

@@ -14,13 +14,19 @@ from rdmascope.wire.iwarp import Termination
 CLOSED_TIME = Threshold("iwarp-zero-window.min", 10e6, "duration", "A window that is closed for less is only a note")
 CLOSED_SHARE = Threshold("iwarp-zero-window.share", 0.05, "share", "So is one closed for less of the connection's time")
 
-_STAG = "Check the STag, offset and length that {asker} uses against the memory that {finder} registered, and its rights."
+_STAG = (
+    "Check the STag, offset and length that {asker} uses against the memory that {finder} registered, and its rights."
+)
 _ADVICE = {
     (0, 1): _STAG,
     (1, 1): _STAG,
     (1, 2, 2): "Post receives on {finder} before {asker} may send, and large enough: iWARP does not wait for one.",
     (1, 2, 5): "Post larger receive buffers on {finder}, or send shorter messages from {asker}.",
-    (2, 0, 2): "Bytes changed on the way, past TCP's checksum. Look for a faulty switch, adapter or memory on the path.",
+    (
+        2,
+        0,
+        2,
+    ): "Bytes changed on the way, past TCP's checksum. Look for a faulty switch, adapter or memory on the path.",
     (2, 0, 6): "Raise responder_resources on {finder}, or lower initiator_depth on {asker}.",
     (2, 0, 7): "The two adapters disagree on the ready-to-receive message. Update their drivers and firmware.",
 }
@@ -85,7 +91,7 @@ def zero_window(facts: Facts) -> Iterator[Finding]:
             [worst],
             f"{facts.end(worst.receiver)} closed its TCP window {times(worst.evidence.count)}, which stopped "
             f"{facts.end(worst.sender)} for {duration(closed_ns)} in all.",
-            f"{facts.host(worst.receiver.address)} takes data more slowly than it comes. Look at its load and PCIe link.",
+            f"{facts.host(worst.receiver.address)} takes data too slowly. Look at its load and its PCIe link.",
             severity=Severity.WARNING if matters else Severity.NOTE,
             culprit=worst.receiver.address,
             time_lost_ns=closed_ns,
@@ -99,7 +105,7 @@ def unframed(facts: Facts) -> Iterator[Finding]:
             "iwarp-unframed",
             cases,
             f"No FPDU boundary was found in {size(total_of(cases))} {direction(facts, cases)}, in "
-            f"{counted(count_of(cases), 'place')}. Their messages are not counted, and a Terminate there would not show.",
+            f"{counted(count_of(cases), 'place')}. Those messages are not counted, and a Terminate would not show.",
             "If the capture is snapped, capture whole packets (-s 0) or turn off GRO and TSO there (ethtool -K).",
             severity=Severity.WARNING if 2 * total_of(cases) > sent else Severity.NOTE,
             confidence=Confidence.CANNOT_TELL,

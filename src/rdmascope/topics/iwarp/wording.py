@@ -45,7 +45,7 @@ def _spurious(facts: Facts, cases: list[Case]) -> _Words:
     return (
         f"TCP retransmitted {times(count_of(cases))} {direction(facts, cases)} after "
         f"{duration(cases[0].evidence.example)}, but a D-SACK shows that the first copy arrived too. Nothing was lost.",
-        f"Find what held up the segments or their ACKs: queues, pause frames, or {facts.host(cases[0].receiver.address)}.",
+        f"Find what held up the segments or ACKs: queues, pause frames, or {facts.host(cases[0].receiver.address)}.",
     )
 
 

@@ -1,7 +1,8 @@
 """iWARP's attempts to connect that were rejected or never answered."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 from rdmascope.facts.cases import finding_from
 from rdmascope.facts.facts import Facts
@@ -9,6 +10,12 @@ from rdmascope.facts.finding import Confidence, Finding, Severity
 from rdmascope.facts.iwarp import Rejection
 from rdmascope.tally.seen import Seen
 from rdmascope.units import counted, duration
+
+_Judge = Callable[[Facts], Iterable[Finding]]
+
+
+def along_with(of_cm: _Judge, of_mpa: _Judge) -> _Judge:
+    return lambda facts: chain(of_cm(facts), of_mpa(facts))
 
 
 def rejected(facts: Facts) -> Iterator[Finding]:
@@ -21,7 +28,7 @@ def rejected(facts: Facts) -> Iterator[Finding]:
             advice = "The server's own code refused: read its log, and the private data with dump -V."
         elif rejection.asked_for_markers:
             summary += ", which asked for markers"
-            advice = f"Linux siw and some adapters cannot send markers. Turn them off on {facts.host(case.receiver.address)}."
+            advice = f"Linux siw cannot send markers. Turn them off on {facts.host(case.receiver.address)}."
         finding = finding_from(
             "cm-rejected", [case], f"{summary}.", advice, severity=Severity.ERROR, culprit=case.sender.address
         )
@@ -32,7 +39,7 @@ def unanswered(facts: Facts) -> Iterator[Finding]:
     for case in facts.cases(Seen.MPA_UNANSWERED):
         ending = "the connection closed" if case.evidence.example else "the capture ended"
         yield finding_from(
-            "cm-timeout",
+            "cm-unanswered",
             [case],
             f"{facts.end(case.receiver)} took the MPA request of {facts.end(case.sender)}, and had not replied when "
             f"{ending} {duration(case.evidence.total)} later.",

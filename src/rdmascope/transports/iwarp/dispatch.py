@@ -46,7 +46,9 @@ class TcpFlows:
                 continue
             frame: FrameRow = address(frames[row])
             if segment.stream != stream:
-                flow = flow.peer if flow is not None and segment.stream == stream ^ 1 else self.flows.get(segment.stream)
+                flow = (
+                    flow.peer if flow is not None and segment.stream == stream ^ 1 else self.flows.get(segment.stream)
+                )
                 stream = segment.stream
             if flow is None and len(self.flows) < MOST_FLOWS:
                 flow = self._open(part(data, frame.offset, frame.captured), address(layers[row]), segment)
@@ -106,7 +108,9 @@ class TcpFlows:
     def _open(self, packet: Bytes, found: LayersRow, segment: SegmentRow) -> TcpFlow:
         family = Family(family_of(found))
         source = Address.of(family, host_word(packet, found, 0, 0), host_word(packet, found, 0, 1))
-        route = Route(family, source, Address.of(family, host_word(packet, found, 1, 0), host_word(packet, found, 1, 1)))
+        route = Route(
+            family, source, Address.of(family, host_word(packet, found, 1, 0), host_word(packet, found, 1, 1))
+        )
         there: i64 = queue_word(segment.destination_port, segment.source_port)
         back: i64 = queue_word(segment.source_port, segment.destination_port)
         flow: TcpFlow = TcpFlow(self._serial + 1, self._number(route), there, self._link_bps)

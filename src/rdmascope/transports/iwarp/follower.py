@@ -1,7 +1,6 @@
 """The transport as a `Follower`: from the segments and PDUs that decode/iwarp finds to frozen flows."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,12 +11,13 @@ from rdmascope.facts.flows import Dialect
 from rdmascope.facts.followed import Followed, Limit, Step
 from rdmascope.facts.settings import Settings
 from rdmascope.facts.time_spent import SPENT_ROW
+from rdmascope.identify.key import Socket
 from rdmascope.units import counted
 
 if TYPE_CHECKING:
     from rdmascope.transports.iwarp.dispatch import TcpFlows
 
-DIALECT = Dialect("tcp.dstport", "tcp.srcport", "tcp.seq_raw")
+DIALECT = Dialect("tcp.dstport", "tcp.srcport", "tcp.seq_raw", Socket)
 
 
 class IwarpFollower:

@@ -80,7 +80,9 @@ class Messages:
             return 0
         self.has_replied, self.is_peer_to_peer = True, is_enhanced and u8(private, 0) >= 0x80
         if flags & Mpa.REJECTED:
-            rejection = Rejection(peer.request_frame, peer.asks_markers, copy_of(rest(private, 4 if is_enhanced else 0)))
+            rejection = Rejection(
+                peer.request_frame, peer.asks_markers, copy_of(rest(private, 4 if is_enhanced else 0))
+            )
             self.events.note(Seen.MPA_REJECTED, pdu.frame, pdu.time_ns, pdu.seq, 0, rejection)
         return 0
 

@@ -41,7 +41,14 @@ class Hole:
     """Bytes that had not passed when a later segment did. The other members are of that segment."""
 
     def __init__(self, start: i64, end: i64, frame: i64, time_ns: i64, ip_id: i64, clock: i64) -> None:
-        self.start, self.end, self.frame, self.time_ns, self.ip_id, self.clock = start, end, frame, time_ns, ip_id, clock
+        self.start, self.end, self.frame, self.time_ns, self.ip_id, self.clock = (
+            start,
+            end,
+            frame,
+            time_ns,
+            ip_id,
+            clock,
+        )
         self.acked_ns = 0
 
 
@@ -79,7 +86,9 @@ class Sender:
     def send(self, segment: SegmentRow, frame: i64, time_ns: i64) -> i64:
         """A segment with payload. Returns how it was `Sent`."""
         if not self.high:
-            self.high = self.first = self.acked + ahead(segment.seq, self.acked) if self.acked else FIRST_LAP + segment.seq
+            self.high = self.first = (
+                self.acked + ahead(segment.seq, self.acked) if self.acked else FIRST_LAP + segment.seq
+            )
             self.progress_ns = time_ns
         start: i64 = self.high + ahead(segment.seq, self.high)
         if segment.length == 1 and (self.window_closed or start + 1 == max(self.acked, self.high)):
@@ -333,7 +342,9 @@ class Sender:
         if len(self.stalls) == STALLS_KEPT:
             self.stalls_complete = False
         elif lost_ns:
-            self.stalls.append(Stall("timeout" if repair.what == Seen.TIMEOUT else "resend", start_ns, end_ns, repair.frame))
+            self.stalls.append(
+                Stall("timeout" if repair.what == Seen.TIMEOUT else "resend", start_ns, end_ns, repair.frame)
+            )
         return 0
 
     def _missed(self, what: i64, size: i64, frame: i64, time_ns: i64) -> i64:
