@@ -46,10 +46,9 @@ class TcpFlows:
                 continue
             frame: FrameRow = address(frames[row])
             if segment.stream != stream:
-                flow = (
-                    flow.peer if flow is not None and segment.stream == stream ^ 1 else self.flows.get(segment.stream)
-                )
+                is_peer: cython.bint = flow is not None and segment.stream == stream ^ 1
                 stream = segment.stream
+                flow = flow.peer if is_peer else self.flows.get(stream)  # type: ignore[assignment]
             if flow is None and len(self.flows) < MOST_FLOWS:
                 flow = self._open(part(data, frame.offset, frame.captured), address(layers[row]), segment)
             if flow is None:
@@ -92,7 +91,8 @@ class TcpFlows:
         table = np.zeros(len(self.flows), FLOW_ROW)
         rows: FlowTable = table
         packer: Packer = Packer()
-        details, troubles, spent = [], {}, []
+        details: list[bytes] = []
+        troubles, spent = {}, []
         fpdus: i64 = 0
         flow: TcpFlow
         for flow in self.flows.values():

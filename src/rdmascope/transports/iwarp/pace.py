@@ -68,8 +68,7 @@ class Pace:
         return TimePart.UNKNOWN
 
     def frozen(self, serial: i64) -> Any:
-        return TimeSpent(
-            *[self._parts[part] for part in range(8)],
+        return TimeSpent(*[self._parts[part] for part in range(8)])._replace(
             serial=serial,
             data_packets=self.packets,
             sending_bytes=self.sending_bytes,
