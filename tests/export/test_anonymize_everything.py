@@ -24,7 +24,11 @@ from support import CAPTURES, SHARED, tshark_fields
 
 KEY = b"a key for the tests"
 OURS = sorted(CAPTURES.rglob("*.pcap*"))
-OTHERS = [path for name in ("public", "adapters") for path in sorted(SHARED.glob(f"captures/{name}/*.pcap"))]
+OTHERS = [
+    path
+    for name in ("public/i", "adapters/", "iwarp-public/")
+    for path in sorted(SHARED.glob(f"captures/{name}*.pcap*"))
+]
 ADDRESSES = [
     entry
     for entry in catalog.FIELDS.values()
@@ -65,7 +69,7 @@ def test_no_address_name_or_payload_is_left_and_the_findings_are_the_same(path, 
         secrets |= {raw[8:] for raw in secrets if len(raw) == 16 and raw[0] != 0xFF and len(set(raw[8:])) > 4}
         secrets |= {raw[::-1] for raw in secrets if len(set(raw)) > 3} | {raw.hex().encode() for raw in secrets}
         assert [raw.hex() for raw in secrets if len(set(raw)) > 2 and raw in written] == []
-        texts = set(TEXT.findall(copy.data.tobytes())) - {b"MPA ID Req Frame", b"MPA ID Rep Frame"}
+        texts = set(TEXT.findall(re.sub(rb"MPA ID Re[qp] Frame", b"", copy.data.tobytes())))
         original = decoded.batch.data.tobytes()
         assert [text for text in texts if text in original and text.strip(b"0123456789abcdef")] == []
 
@@ -78,7 +82,7 @@ def test_no_address_name_or_payload_is_left_and_the_findings_are_the_same(path, 
         assert (filled[ends] == filled[np.minimum(starts, ends)]).all()
 
         again = Decoded(copy)
-        assert (again.layers == layers).all()
+        assert (again.layers == Decoded(decoded.batch).layers).all()
         assert (again.icrc == decoded.icrc).all() and (again.vcrc == decoded.vcrc).all()
 
 

@@ -1,7 +1,9 @@
 """From a decoded batch to its anonymous copy."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,7 +20,13 @@ from rdmascope.batch import Batch
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
 from rdmascope.decode.sflow.samples import Samples, samples_in
+from rdmascope.errors import CaptureError
 from rdmascope.wire.upper.services import Part
+
+if TYPE_CHECKING:
+    from rdmascope.anonymize.iwarp import StreamPatcher
+
+LOOK_AHEAD_BYTES = 8 << 20  # for the end of an iWARP PDU
 
 
 class Anonymizer:
@@ -28,9 +36,21 @@ class Anonymizer:
         self._is_inner = is_inner  # for packets that others carry; sFlow in a sample of sFlow is wiped
         self._pseudonyms, self._scribe = pseudonyms, Scribe(pseudonyms)
         self._rpc, self._envelope = RpcCopier(self._scribe), Envelope(self._scribe)
+        self._patcher: StreamPatcher | None = None
 
     def copies(self, batches: Iterable[Decoded]) -> Iterator[tuple[Decoded, Batch]]:
-        return ((decoded, self._copy(decoded)) for decoded in batches)
+        held: deque[Decoded] = deque()
+        try:
+            for decoded in batches:
+                held.append(decoded)
+                if decoded.iwarp:
+                    self._stream_patcher().learn(decoded)
+                while held and (not held[0].iwarp or _bytes_after_first(held) > LOOK_AHEAD_BYTES):
+                    yield held[0], self._copy(held.popleft())
+        except CaptureError:  # the packets before a damaged record are still written
+            yield from ((decoded, self._copy(decoded)) for decoded in held)
+            raise
+        yield from ((decoded, self._copy(decoded)) for decoded in held)
 
     def copy(self, decoded: Decoded) -> Batch:
         """Of a capture that is one batch."""
@@ -47,6 +67,13 @@ class Anonymizer:
         spans = np.stack([headers.frames["offset"], places, headers.frames["captured"]], axis=1)
         copy_spans(headers.data, copy.data, spans)
 
+    def _stream_patcher(self) -> "StreamPatcher":
+        if self._patcher is None:
+            from rdmascope.anonymize.iwarp import StreamPatcher
+
+            self._patcher = StreamPatcher(Scribe(self._pseudonyms), self._inner.copy)
+        return self._patcher
+
     def _copy(self, decoded: Decoded) -> Batch:
         copy: Batch = self._scribe.begin(decoded.batch)
         copy_headers(self._scribe, decoded)
@@ -54,11 +81,17 @@ class Anonymizer:
         if decoded.upper:
             self._rpc.copy(decoded.layers, decoded.upper.rows)
             copy_smb(self._scribe, decoded.layers, decoded.upper.rows)
+        if decoded.iwarp:
+            self._stream_patcher().patch(decoded, copy)
         if not self._is_inner and (samples := samples_in(decoded)):
             self._copy_samples(decoded, samples, copy)
         carried = _starts(decoded, Part.IPOIB.name), _starts(decoded, "ethernet")
         self._envelope.copy(decoded.batch.frames, decoded.layers, *carried)
         return copy
+
+
+def _bytes_after_first(held: deque[Decoded]) -> int:
+    return sum(len(decoded.batch.data) for decoded in held) - len(held[0].batch.data)
 
 
 def _starts(decoded: Decoded, anchor: str) -> Ints:

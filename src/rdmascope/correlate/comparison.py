@@ -9,6 +9,7 @@ from rdmascope.batch import Mask
 from rdmascope.correlate import timing
 from rdmascope.correlate.alignment import Alignment
 from rdmascope.correlate.matching import NEVER, Settled, Singles, match
+from rdmascope.correlate.ranges import cancel_out
 from rdmascope.correlate.sightings import CONGESTED, ROW
 from rdmascope.correlate.taps import FlowNumbers, SpooledCapture, sampled
 from rdmascope.decode.found import Ints
@@ -43,6 +44,7 @@ class Comparison:
     def __init__(self, first: SpooledCapture, second: SpooledCapture, alignment: Alignment, flows: FlowNumbers) -> None:
         self.taps = first, second
         self.routes, self._size = flows.route_numbers(), len(flows.routes)
+        self.tcp_backs = flows.tcp_backs()
         self.changes: defaultdict[int, Changes] = defaultdict(Changes)
         self.matched = np.zeros(self._size, np.int64)
         self.outside = np.zeros((2, self._size), np.int64)  # passed while the other tap was not capturing
@@ -62,13 +64,17 @@ class Comparison:
         timed, singles = [], []
         for settled in read_ahead(match(first, second, alignment, wanted, self.routes)):
             timed.append(self._compare(settled))
+            if (uneven := settled.first["length"] != settled.second["length"]).any():
+                singles.append(self._unpaired(settled.first[uneven], settled.second[uneven], alignment))
             margin = np.full(self._size, alignment.slack)
             singles.append([self._within(side, some, -margin, margin) for side, some in enumerate(settled.singles)])
         self.timed = np.concatenate(timed)
         early, late = self._lag_ranges(alignment)
         ours, theirs = (Singles.joined(*parts) for parts in zip(*singles, strict=True))
+        (ours, theirs), whole = cancel_out(ours, theirs)
         self.singles = self._within(0, ours, late, early), self._within(1, theirs, -early, -late)
         self.ways, self.ordered_by = self._orient()
+        self.matched += np.where(self.ways > 0, *map(self.count, whole))
         self.clock = timing.fit_clock(self.timed, self.ways)
 
     def count(self, rows: Table) -> Ints:
@@ -80,6 +86,12 @@ class Comparison:
             return None
         lags = self.clock.at(times if side else times - round(self.clock.offset)).astype(np.int64)
         return times + lags if side else times - lags
+
+    def _unpaired(self, first: Table, second: Table, alignment: Alignment) -> list[Singles]:
+        """TCP segments that begin alike and differ in length are timed as pairs, but counted by their bytes."""
+        self.matched -= self.count(first)
+        never = np.zeros(len(first), np.bool_)
+        return [Singles(first, first["time"], never), Singles(second, alignment.on_first_clock(second["time"]), never)]
 
     def _within(self, side: int, singles: Singles, to_end: Ints, to_start: Ints) -> Singles:
         """Those that the other tap was there to see, given by route what to add to a time before each test."""

@@ -173,7 +173,7 @@ def lost_at_the_opening(early: Table, verdicts: LossVerdicts, first_shared: Ints
 def retried_at_the_opening(early: Table, upstream: SpooledCapture, first_shared: Ints, routes: Ints) -> Mask:
     """The same for MADs: those whose retry is the first packet that both taps saw on their route."""
     retried = np.zeros(len(early), np.bool_)
-    mads = np.flatnonzero((early["syndrome"] > 0) & ~_ANSWER[early["opcode"]])
+    mads = np.flatnonzero((early["syndrome"] > 0) & (early["length"] < 0) & ~_ANSWER[early["opcode"]])
     frames = first_shared[routes[early["flow"][mads]]]
     for rows in upstream.blocks() if len(mads) else ():
         if len(rows):

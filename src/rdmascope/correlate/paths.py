@@ -18,6 +18,7 @@ from rdmascope.correlate.evidence import (
     retried_at_the_opening,
     weigh,
 )
+from rdmascope.correlate.ranges import weigh_segments
 from rdmascope.correlate.result import ClockDifference, Correlation, TapSummary, Unshared
 from rdmascope.correlate.segments import Leg
 from rdmascope.correlate.taps import FlowNumbers, SpooledCapture
@@ -66,7 +67,11 @@ def _refuse_strangers(taps: list[SpooledCapture], comparisons: list[Comparison])
     for tap in sorted(taps, key=lambda tap: tap.rdma_packets > 0):
         if not any(tap in comparison.taps for comparison in comparisons):
             others = " or ".join(printable(other.name) for other in taps if other is not tap)
-            cause = "were they taken at the same time, on one path?" if tap.rdma_packets else "it holds no whole BTH"
+            cause = (
+                "were they taken at the same time, on one path?"
+                if tap.rdma_packets
+                else "it holds no whole BTH, and no iWARP"
+            )
             raise tap.damage or RdmascopeError(f"{printable(tap.name)} has no traffic in common with {others}: {cause}")
 
 
@@ -82,6 +87,7 @@ def _weighed(comparison: Comparison, side: int, onward: Mask) -> tuple[Table, Lo
     early, later = (rows[onward[rows["flow"]]] for rows in (comparison.early[side], comparison.singles[side].rows))
     missing, count = np.concatenate([early, later]), len(early)
     verdicts = weigh(missing, upstream, routes)
+    weigh_segments(missing, verdicts, upstream, comparison.tcp_backs)
     kept = np.ones(len(missing), np.bool_)
     kept[:count] = lost_at_the_opening(early, verdicts.take(slice(count)), first_shared, routes)
     kept[:count] |= retried_at_the_opening(early, upstream, first_shared, routes)

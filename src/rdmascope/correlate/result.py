@@ -81,8 +81,9 @@ class Lost(NamedTuple):
     destination: str
     qpn: int
     psn: int
-    opcode: int
+    opcode: int | None
     confidence: str
+    tcp_bytes: int | None  # of iWARP, which has no opcode here; `qpn` is then a port, and `psn` a sequence number
 
 
 @dataclass(frozen=True)

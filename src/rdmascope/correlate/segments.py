@@ -65,11 +65,20 @@ class Leg:
             delay_ns=self._delay(),
             frames={"duplicated": self.duplicates["frame"][:FRAMES_KEPT].tolist(), **frames},
         )
-        rows = self.missing[lost][["frame", "flow", "psn", "opcode"]].tolist()
-        sure = (self.proved[lost] & ~self.early[lost] & (ordered_by != "assumed")).tolist()
+        rows = self.missing[lost][["frame", "flow", "psn", "opcode", "length"]].tolist()
+        sure = np.where(self.proved[lost] & ~self.early[lost] & (ordered_by != "assumed"), "proved", "likely").tolist()
         return segment, [
-            Lost(*names, frame, *hosts, flows.qpns[flow], psn, opcode, "proved" if proved else "likely")
-            for (frame, flow, psn, opcode), proved in zip(rows, sure, strict=True)
+            Lost(
+                *names,
+                frame,
+                *hosts,
+                flows.qpns[flow],
+                psn % 2**32,
+                opcode if size < 0 else None,
+                confidence,
+                size if size >= 0 else None,
+            )
+            for (frame, flow, psn, opcode, size), confidence in zip(rows, sure, strict=True)
         ]
 
     def _delay(self) -> Delay | None:

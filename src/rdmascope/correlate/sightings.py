@@ -37,10 +37,7 @@ CONGESTED = 1 << 20
 CONGESTED_MARK: i64 = cython.declare(i64, CONGESTED)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.inline
-def _scrambled(word: i64) -> i64:
+def scrambled(word: i64) -> i64:
     word = spread(word)
     return word ^ (word >> 33 & 0x7FFFFFFF)
 
@@ -72,10 +69,10 @@ def fill(
             packet: Bytes = part(data, frame.offset, frame.captured)
             row: RowPointer = address(rows[done])
             ip_id: i64 = be16(packet, found.ip + 4) if found.ip >= 0 else 0
-            row.identity = _scrambled(wrapped(_scrambled((flow << 31 | record.psn) << 8 | record.opcode) + ip_id))
+            row.identity = scrambled(wrapped(scrambled((flow << 31 | record.psn) << 8 | record.opcode) + ip_id))
             row.time = times[at]
             row.frame = record.frame
-            row.flow = flow
+            row.flow, row.length, row.ack = flow, -1, 0
             row.psn = record.psn
             row.marks = record.priority | (CONGESTED_MARK if record.flags & Flag.CE else 0)
             row.opcode = record.opcode
@@ -84,8 +81,6 @@ def fill(
             row.flags = record.flags & 255
             row.syndrome = record.length >> 24 if record.shape & Shape.ROLE == Role.ACK else 0
             if 0 <= found.mad <= found.limit - 16:
-                row.syndrome = (
-                    1 + (_scrambled(be64(packet, found.mad + 8) ^ be16(packet, found.mad + 2)) & 0xFFFF) % 255
-                )
+                row.syndrome = 1 + (scrambled(be64(packet, found.mad + 8) ^ be16(packet, found.mad + 2)) & 0xFFFF) % 255
             done += 1
     return done

@@ -5,12 +5,14 @@ from typing import IO
 
 import numpy as np
 
+from rdmascope.correlate import tcp
 from rdmascope.correlate.sightings import ROW, fill
+from rdmascope.decode import catalog
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
 from rdmascope.errors import CaptureError, RdmascopeError, UntilDamage
 from rdmascope.files.source import FileSource
-from rdmascope.identify.key import QUEUE_MASK, Route
+from rdmascope.identify.key import NAMES_SOURCE, QUEUE_MASK, Route
 from rdmascope.identify.table import KEY_ENTRY
 from rdmascope.kernel.rows import Table
 from rdmascope.reading import Decoding, decode_ahead
@@ -18,12 +20,14 @@ from rdmascope.threads import read_ahead
 from rdmascope.transports.bth.marks import Flag
 from rdmascope.transports.bth.records import RECORD, RecordMaker
 from rdmascope.units import printable
+from rdmascope.wire.fabric import Check
 
 BLOCK_ROWS = 1 << 15
 LONGEST_NS = 2**61  # allows for a clock that starts in 1970 and is then set; sums of a few such times fit in 64 bits
 CLOCK_STEP_NS = 10_000_000  # time that runs back further than this was set back; less is a capture's own disorder
 DOUBLED = 1.9  # packets stored for each one sent; a storm of resends stays below this
 _QUEUE = (KEY_ENTRY.names or ()).index("queue")
+_FIELDS = (catalog.resolve("iwarp_mpa.ulpdulength"),)  # so that iWARP is told from other TCP
 
 
 class FlowNumbers:
@@ -42,14 +46,22 @@ class FlowNumbers:
     def route_numbers(self) -> Ints:
         return np.array(self._route_of, np.int64)
 
-    def number(self, key: tuple[int, ...]) -> int:
-        """Of a row of a `KeyTable`."""
+    def tcp_backs(self) -> Ints:
+        """For each flow of TCP, the one that runs the other way; -1 if there is none."""
+        swapped = (
+            (route ^ 1, word >> 24 & QUEUE_MASK | (word & QUEUE_MASK) << 24 | NAMES_SOURCE)
+            for route, word in self._numbers
+        )
+        return np.array([self._numbers.get(name, -1) for name in swapped], np.int64)
+
+    def number(self, key: tuple[int, ...], *, is_tcp: bool = False) -> int:
+        """Of a row of a `KeyTable`. TCP's flows are told apart by both ports."""
         route, qpn = Route.of_entry(key), key[_QUEUE] & QUEUE_MASK
         if route not in self._route_numbers:
             for way in (route, route.way_back):
                 self._route_numbers.setdefault(way, len(self.routes))
                 self.routes.append(way)
-        name = self._route_numbers[route], qpn
+        name = self._route_numbers[route], key[_QUEUE] if is_tcp else qpn
         if name not in self._numbers:
             self._numbers[name] = len(self)
             self._route_of.append(name[0])
@@ -84,8 +96,8 @@ class SpooledCapture:
         self._key_packets = np.empty(0, np.int64)
         self._last_time = self._set_back = 0
         with UntilDamage(lambda: self.packets) as reading:
-            for decoded, records in read_ahead(map(self._recorded, decode_ahead(source.batches(), decoding, ()))):
-                self._add(decoded, records)
+            for recorded in read_ahead(map(self._recorded, decode_ahead(source.batches(), decoding, _FIELDS))):
+                self._add(*recorded)
         self.damage = reading.damage
         self.dropped = source.dropped()
         self._doubled_flows, self._copies = self._doubling()
@@ -118,7 +130,7 @@ class SpooledCapture:
                 rows = rows[(places % self._copies == 0) | ~np.isin(rows["flow"], self._doubled_flows)]
             yield rows
 
-    def _recorded(self, decoded: Decoded) -> tuple[Decoded, Table]:
+    def _recorded(self, decoded: Decoded) -> tuple[Decoded, Table, Table | None]:
         batch = decoded.batch
         records = np.empty(len(batch), RECORD)
         _, written = self._recorder.record(batch.data, batch.frames, decoded.layers, decoded.icrc, 0, records)
@@ -126,17 +138,38 @@ class SpooledCapture:
         records = records[:written]
         if not records["key"].all():
             records = records[(records["key"] != 0) | (records["flags"] != Flag.HANDSHAKE.value)]  # not TCP
-            if not records["key"].all():
-                most = len(self._recorder.keys.rows) - 1
-                raise RdmascopeError(
-                    f"{printable(self.name)} has more than {most:,} QPs: filter it with `dump -w` first"
-                )
-        return decoded, records
+        segments = self._segments(decoded)
+        if not records["key"].all() or (segments is not None and not segments["flow"].all()):
+            most = len(self._recorder.keys.rows) - 1
+            raise RdmascopeError(f"{printable(self.name)} has more than {most:,} QPs: filter it with `dump -w` first")
+        return decoded, records, segments
 
-    def _add(self, decoded: Decoded, records: Table) -> None:
+    def _segments(self, decoded: Decoded) -> Table | None:
+        if not (framing := decoded.iwarp):
+            return None
+        chosen, batch = np.flatnonzero(framing.segments["stream"]), decoded.batch
+        rows = np.empty(len(chosen), ROW)
+        tcp.fill(batch.data, batch.frames, decoded.layers, framing.segments, chosen, self._recorder.keys, rows)
+        (pdus, _), owners = framing.own
+        rows["flags"][np.isin(chosen, owners[pdus["check"] == Check.BAD])] |= Flag.BAD_ICRC.value
+        return rows
+
+    def _numbered(self, segments: Table, times: Ints, first_frame: int) -> Table:
+        keys = segments["flow"].copy()
+        for key in np.unique(keys[self._flow_of_key[keys] < 0]).tolist():
+            self._flow_of_key[key] = self._flows.number(self._recorder.keys.rows[key].item(), is_tcp=True)
+        np.add.at(self._key_packets, keys, 1)
+        segments["flow"], segments["time"] = self._flow_of_key[keys], times[segments["frame"] - first_frame]
+        segments["identity"] += self._flow_of_key[keys] * 0x2545F4914F6CDD1D
+        return segments
+
+    def _add(self, decoded: Decoded, records: Table, segments: Table | None) -> None:
         batch = decoded.batch
         times = self._steady_times(batch.frames["time_ns"] - batch.origin_ns)
         rows = self._rows(decoded, times, records)
+        if segments is not None:
+            rows = np.concatenate([rows, self._numbered(segments, times, batch.frames["number"][0])], dtype=ROW)
+            rows = rows[np.argsort(rows["frame"], kind="stable")]
         self._spool.write(rows.data)
         self.origin_ns, self.end = batch.origin_ns, max(self.end, int(times.max()))
         self.packets += len(batch)

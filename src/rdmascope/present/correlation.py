@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from rdmascope import units
-from rdmascope.correlate.result import Correlation, Segment
+from rdmascope.correlate.result import Correlation, Lost, Segment
 from rdmascope.present.sections import Section, section_lines
 from rdmascope.present.terminal import Terminal
 from rdmascope.wire.opcodes import opcode_words
@@ -13,6 +13,7 @@ ROWS_ON_SCREEN = 8
 
 _NEXT = "Next: read the discard, CRC and pause counters of the ports between those taps, in that direction."
 _ASSUMED = "?: the traffic does not show which tap comes first, so the one that saw more is taken to."
+_TCP = "For iWARP, QPN is the TCP port, and PSN the sequence number."
 _UNDECIDED = "Undecided: missing from a capture that drops packets itself, with nothing to show whether they arrived."
 
 
@@ -28,6 +29,12 @@ def _changes(segment: Segment) -> Iterator[tuple[str, str, str]]:
             yield what, f"{count:,}", ", ".join(map(str, frames[:5]))
     for mark in segment.remarked:
         yield f"{mark.field.upper()} {mark.before} to {mark.after}", f"{mark.packets:,}", ""
+
+
+def _packet_words(packet: Lost) -> str:
+    if packet.opcode is not None:
+        return opcode_words(packet.opcode)
+    return f"TCP, {units.counted(packet.tcp_bytes, 'byte')}" if packet.tcp_bytes else "TCP ACK"
 
 
 def _sections(found: Correlation) -> Iterator[Section]:
@@ -65,12 +72,13 @@ def _sections(found: Correlation) -> Iterator[Section]:
                 p.destination,
                 p.qpn,
                 p.psn,
-                opcode_words(p.opcode),
+                _packet_words(p),
                 p.confidence,
             )
             for p in found.lost
         ),
         len(found.lost),
+        _TCP * any(packet.opcode is None for packet in found.lost),
     )
     changes = [(*place(one), *change) for one in segments for change in _changes(one)]
     yield Section(
