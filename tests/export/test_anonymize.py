@@ -60,7 +60,7 @@ def test_sflow_gives_the_same_report_under_other_names(cli, tmp_path, name):
 
 def test_smb_calls_are_the_same_without_names_or_data(cli, tmp_path):
     link = smb.smb_link(wire := Wire())
-    create = smb.header(smb.CREATE, 3) + bytes(56) + SECRET
+    create = smb.header(smb.CREATE, 3) + bytes(56) + SECRET * 40  # the next header is in another fragment
     for message in (smb.chain(create, smb.read(4, 8192, 512, [(0x7F12_3456_7000, 9, 512)])), smb.write(5, 64, SECRET)):
         smb.send(link.client, message)
     for message in (smb.reply(smb.CREATE, 3, 0xC0000034), smb.reply(smb.READ, 4) + SECRET, smb.reply(smb.WRITE, 5)):

@@ -36,6 +36,7 @@ class Anonymizer:
         self._is_inner = is_inner  # for packets that others carry; sFlow in a sample of sFlow is wiped
         self._pseudonyms, self._scribe = pseudonyms, Scribe(pseudonyms)
         self._rpc, self._envelope = RpcCopier(self._scribe), Envelope(self._scribe)
+        self._smb_compounds: dict[int, int] = {}
         self._patcher: StreamPatcher | None = None
 
     def copies(self, batches: Iterable[Decoded]) -> Iterator[tuple[Decoded, Batch]]:
@@ -80,7 +81,7 @@ class Anonymizer:
         copy_handshakes(decoded, copy, self._pseudonyms)
         if decoded.upper:
             self._rpc.copy(decoded.layers, decoded.upper.rows)
-            copy_smb(self._scribe, decoded.layers, decoded.upper.rows)
+            copy_smb(self._scribe, decoded.layers, decoded.upper.rows, self._smb_compounds)
         if decoded.iwarp:
             self._stream_patcher().patch(decoded, copy)
         if not self._is_inner and (samples := samples_in(decoded)):

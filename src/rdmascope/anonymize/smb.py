@@ -1,4 +1,4 @@
-"""Kernel: copy the SMB2 headers in the first packet of an SMB Direct fragment, and the ranges of reads and writes.
+"""Kernel: copy the SMB2 headers of SMB Direct's Sends, and the ranges of reads and writes.
 
 Session IDs, signatures, file IDs, names and all other bodies stay zero.
 """
@@ -8,28 +8,38 @@ from cython import address
 
 if not cython.compiled:
     from rdmascope.anonymize.scribe import Scribe
+    from rdmascope.decode.upper.flows import SEND, traits
     from rdmascope.kernel.native import Bytes, address, be32, i64, le16, le32, rest, size_of, u8
     from rdmascope.kernel.rows import LayersRow, LayersTable, UpperRow, UpperTable
-    from rdmascope.wire.upper.services import Part
+    from rdmascope.wire.upper.services import Part, Service
 
 SIGNATURE: i64 = cython.declare(i64, 0x534D42)  # "SMB", after a byte that tells the form
 READ: i64 = cython.declare(i64, 8)
 WRITE: i64 = cython.declare(i64, 9)
 
 
-def copy_smb(scribe: Scribe, layers: LayersTable, labels: UpperTable) -> None:
+def copy_smb(scribe: Scribe, layers: LayersTable, labels: UpperTable, pending: dict[int, int]) -> None:
+    """`pending` has, for each flow whose compound goes on in a later packet, the bytes up to its next header."""
     row: i64
     for row in range(layers.shape[0]):
         label: UpperRow = address(labels[row])
-        if label.part != Part.SMB_DATA:
-            continue
         found: LayersRow = address(layers[row])
+        if label.service != Service.SMB_DIRECT or found.mad >= 0:
+            continue
         scribe.open(row, found.limit)
-        fragment: Bytes = rest(scribe.packet, label.start)
-        if size_of(fragment) >= 20 and le32(fragment, 12) >= 20:
-            at: i64 = label.start + le32(fragment, 12)
-            while at:
-                at = _header(scribe, at)
+        start: i64 = label.start
+        end: i64 = start + found.payload_len
+        fragment: Bytes = rest(scribe.packet, start)
+        if label.part == Part.SMB_DATA and size_of(fragment) >= 20 and le32(fragment, 12) >= 20:
+            start += le32(fragment, 12)
+            end = min(end, start + le32(fragment, 16))
+        elif label.part or not (label.flow in pending and traits(scribe.packet, found) & SEND):
+            continue
+        at: i64 = start + pending.pop(label.flow, 0)
+        while 0 < at < end:
+            at = _header(scribe, at)
+        if at > end > 0 or at == end > start:
+            pending[label.flow] = at - end
 
 
 @cython.cfunc
