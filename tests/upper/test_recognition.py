@@ -249,26 +249,3 @@ def test_batches_can_be_labelled_again_in_any_order():
     first, second = ([d.column("nvme.cqe.cid").valid.tolist() for d in run] for run in (batches, reversed(again)))
     assert first == second
     assert sum(map(sum, second)) == 36
-
-
-def tcp_segments(*payloads):
-    header = struct.pack(">HHIIHHHH", 40000, 4420, 1, 1, 0x5018, 512, 0, 0)
-    return p.pcap([p.ethernet(0x0800, p.ip(6, header + payload)) for payload in payloads])
-
-
-IWARP_SEND = struct.pack(">HBB4xIII", 18 + 64, 0x41, 0x43, 0, 1, 0) + bytes(64 + 4)
-
-
-@pytest.mark.parametrize(
-    ("payloads", "frames"),
-    [
-        ([b"hello", b"MPA ID Req Frame\x40\1\0\0"], [2]),
-        ([IWARP_SEND] * 3, [1, 2, 3]),
-        ([IWARP_SEND, bytes(88)] * 2, []),
-    ],
-)
-def test_iwarp_is_noticed(cli, tmp_path, payloads, frames):
-    (tmp_path / "tcp.pcap").write_bytes(tcp_segments(*payloads))
-    (finding,) = cli("analyze", tmp_path / "tcp.pcap", "--json").json["findings"]
-    assert finding["frames"] == frames
-    assert ("iWARP" in cli("calls", tmp_path / "tcp.pcap").err) == bool(frames)

@@ -14,6 +14,7 @@ from rdmascope.analysis.rows import ConnectionRow, connection_row
 from rdmascope.batch import Batch
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
+from rdmascope.decode.iwarp.streams import Streams
 from rdmascope.decode.upper.services import Services
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Severity
@@ -83,7 +84,7 @@ class Monitor:
         self.latest_ns = int(batch.frames["time_ns"][-1])
         batch.frames["number"] -= self._packets_before
         # One batch at a time, so that none is held back for a verdict on its upper protocol.
-        for decoded in self._services.labelled([Decoded(batch, self._decoding.roce_port)]):
+        for decoded in self._services.labelled([self._streams.frame(Decoded(batch, self._decoding.roce_port))]):
             self._analysis.feed(decoded)
         if self.load > MOST_HELD:
             self._take_stock(self.latest_ns, self._median_quiet_ns() + 1)
@@ -137,6 +138,7 @@ class Monitor:
     def _renew(self) -> None:
         """Some trackers evict nothing and stop at their caps. A new analysis, as of a new capture, counts again."""
         self._analysis, self._services = Analysis(self._settings), Services(self._decoding.decode_as)
+        self._streams = Streams()
         self._packets_before = self.packets
         self._serials: Ints = np.zeros(0, np.int64)
         self._figures: Ints = np.zeros((0, len(COUNTED)), np.int64)

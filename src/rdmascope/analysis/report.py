@@ -75,6 +75,7 @@ class Report:
             if (samples := self.facts.samples)
             else count_of(self.facts.cases(Seen.CNP)),
             "mads": sum(own.mads for own in self.facts.connections.transports) + self.facts.capture.mads_without_bth,
+            "fpdus": sum(own.fpdus for own in self.facts.connections.transports),
         }
 
     @cached_property

@@ -12,7 +12,7 @@ from rdmascope.identify.key import End
 from rdmascope.tally.histogram import Histogram
 from rdmascope.tally.seen import Seen
 from rdmascope.topics.calls.facts import CallFacts
-from rdmascope.wire.fabric import FABRIC_TITLES
+from rdmascope.wire.fabric import FABRIC_TITLES, Fabric
 
 WAITS = (
     Seen.LOST_BEFORE_TAP, Seen.LOST_AFTER_TAP, Seen.LOST_SOMEWHERE, Seen.DAMAGE_NAKED, Seen.LATE_NAKED, Seen.TIMEOUT,
@@ -151,7 +151,7 @@ def connection_row(facts: Facts, connection: Connection) -> ConnectionRow:
     protocols = map(facts[CallFacts].protocol, active)
     return ConnectionRow(
         id=connection.id,
-        transport=connection.transport.name,
+        transport="iWARP" if connection.fabric == Fabric.IWARP else connection.transport.name,
         fabric=FABRIC_TITLES[connection.fabric],
         protocol=next(filter(None, protocols), None),
         paired_by=connection.paired_by.name.lower() if connection.paired_by else None,

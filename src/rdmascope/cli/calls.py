@@ -9,12 +9,10 @@ from rdmascope.cli.progress import WatchedFiles
 from rdmascope.cli.streams import reader_may_leave, warn
 from rdmascope.decode.upper.flows import MAX_FLOWS
 from rdmascope.errors import RdmascopeError
-from rdmascope.facts.settings import Settings
 from rdmascope.present import calls as present
 from rdmascope.reading import decode_ahead
 from rdmascope.topics.calls.facts import CallFacts
 from rdmascope.topics.calls.log import CallLog
-from rdmascope.transports.iwarp.follower import IwarpFollower
 from rdmascope.units import counted
 from rdmascope.wire.upper.services import SERVICE_TITLES, Service
 
@@ -37,19 +35,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    iwarp = IwarpFollower(Settings(), 0)
     with CallLog(listing=not args.summary) as log:
         try:
-            log.read(iwarp.watching(decode_ahead(WatchedFiles(args.files).batches(), decoding_from(args))))
+            log.read(decode_ahead(WatchedFiles(args.files).batches(), decoding_from(args)))
         except RdmascopeError:
             if log.facts.operations():  # the calls before a damaged record are still reported
-                _report(log, iwarp, args)
+                _report(log, args)
             raise
-        _report(log, iwarp, args)
+        _report(log, args)
     return DONE
 
 
-def _report(log: CallLog, iwarp: IwarpFollower, args: argparse.Namespace) -> None:
+def _report(log: CallLog, args: argparse.Namespace) -> None:
     facts, operations = log.facts, log.facts.operations()
     pages = log.pages(slowest=args.slowest, failed=args.failed, limit=args.limit)
     with reader_may_leave():
@@ -66,8 +63,6 @@ def _report(log: CallLog, iwarp: IwarpFollower, args: argparse.Namespace) -> Non
                 print(f"\nNot counted: {counted(facts.strays, 'reply', 'replies')} whose request the capture lacks.")
         else:
             print(_why_none(facts))
-    if iwarp.frames:
-        warn(f"the capture holds iWARP (frame {iwarp.frames[0]}), which rdmascope does not decode")
     if facts.sealed.count:
         warn(f"t{facts.sealed_words[1:]}")
     if facts.is_full:

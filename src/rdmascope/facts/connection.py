@@ -47,9 +47,9 @@ class Connection:
 
     @property
     def ends(self) -> tuple[End, End]:
-        key = self.flows[0].key
+        key, end = self.flows[0].key, self.flows[0].dialect.end
         own_queue = self.flows[1].key.queue if len(self.flows) > 1 else key.source_queue
-        return End(key.source, own_queue), End(key.destination, key.queue)
+        return end(key.source, own_queue), end(key.destination, key.queue)
 
     def peer_of(self, flow: FlowFacts) -> FlowFacts | None:
         return flow if self.is_loop else next((other for other in self.flows if other.serial != flow.serial), None)

@@ -90,11 +90,6 @@ class Facts:
         return sum(evidence.count for evidence in (*self.untracked, *self.capture.unjudged.values()))
 
     @property
-    def undecoded_frames(self) -> list[int]:
-        """Of iWARP."""
-        return [frame for own in self.connections.transports for frame in own.undecoded]
-
-    @property
     def sampling(self) -> SamplingFacts | None:
         return next((own.sampling for own in self.connections.transports if own.sampling), None)
 
@@ -125,7 +120,7 @@ class Facts:
         return f"{printable(name)} ({words})" if name else words
 
     def end(self, end: End) -> str:
-        return self.host(end.address) if end.qpn is None else f"{self.host(end.address)} QP {end.qpn}"
+        return self.host(end.address) if end.qpn is None else f"{self.host(end.address)} {end.noun} {end.qpn}"
 
     @cached_property
     def _by_type(self) -> dict[type, TopicFacts]:
@@ -159,6 +154,7 @@ class Facts:
         for flow in sorted(flows, key=lambda flow: flow.serial):
             connection = self._troubled.get(flow.connection)
             peer = connection and connection.peer_of(flow)
-            sender = End(flow.key.source, peer.key.queue if peer else flow.key.source_queue)
+            end = flow.dialect.end
+            sender = end(flow.key.source, peer.key.queue if peer else flow.key.source_queue)
             for what, evidence in flow.events.items():
-                yield Case(what, evidence, connection, sender, End(flow.key.destination, flow.key.queue), flow=flow)
+                yield Case(what, evidence, connection, sender, end(flow.key.destination, flow.key.queue), flow=flow)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rdmascope.facts.recovery import Recovery
 from rdmascope.facts.rows import FLOW_ROW
-from rdmascope.identify.key import Key, Route
+from rdmascope.identify.key import End, Key, Route
 from rdmascope.tally.evidence import Evidence
 from rdmascope.tally.histogram import EMPTY, Histogram
 from rdmascope.tally.packing import Unpacker
@@ -22,6 +22,7 @@ class Dialect(NamedTuple):
     queue: str
     source_queue: str
     sequence: str
+    end: type[End] = End
 
 
 class RequestFacts(NamedTuple):

@@ -39,7 +39,7 @@ class Followed:
     bodies: Sequence[bytes] = ()
     mads: int = 0  # without the capture's copies
     untracked: Evidence = NOTHING  # packets of flows past the limit
-    undecoded: Sequence[int] = ()  # the first frames of a transport that is only recognised
+    fpdus: int = 0
     limits: Sequence[Limit] = ()
     marks: Timeline = field(default_factory=Timeline)  # of congestion, and its notifications
     marks_complete: bool = True  # every flow that sent a CNP has its series

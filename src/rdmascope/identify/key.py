@@ -94,6 +94,20 @@ class End(NamedTuple):
     address: Address
     qpn: int | None
 
+    @property
+    def noun(self) -> str:
+        return "QP"
+
+
+class Socket(End):
+    """An end of iWARP, whose `qpn` is its TCP port."""
+
+    __slots__ = ()
+
+    @property
+    def noun(self) -> str:
+        return "port"
+
 
 def scope_words(scope: int) -> str:
     if scope >= IN_VXLAN:

@@ -113,7 +113,7 @@ def _direction_lines(facts: Facts, way: Direction, terminal: Terminal) -> Iterat
 
 
 def detail_lines(facts: Facts, row: ConnectionRow, terminal: Terminal = PIPE) -> Iterator[str]:
-    kind = " ".join(filter(None, (row.fabric, row.transport, row.protocol)))
+    kind = " ".join(filter(None, dict.fromkeys((row.fabric, row.transport, row.protocol))))
     pairing = f"paired by {row.paired_by}" if row.paired_by else "unpaired"
     yield from terminal.wrapped(f"{facts.end(row.ends[0])} and {facts.end(row.ends[1])}", f"Connection {row.id}: ")
     yield f"  {kind}, {pairing}, frames {row.first_frame} to {row.last_frame}, {units.duration(row.duration_ns)}"

@@ -48,6 +48,13 @@ class Seen(IntEnum):
     REMOTE_ACCESS = auto()
     REMOTE_OPERATION = auto()
     BEYOND_MEMORY = auto()  # a packet older than the window that is kept
+    # Of iWARP.
+    MPA_REJECTED = auto()
+    MPA_UNANSWERED = auto()
+    TERMINATE = auto()
+    RESET = auto()  # bytes that were still unacknowledged
+    ZERO_WINDOW = auto()  # nanoseconds
+    UNFRAMED = auto()  # bytes
 
 
 LOSSES = (Seen.LOST_BEFORE_TAP, Seen.LOST_AFTER_TAP, Seen.LOST_SOMEWHERE, Seen.RESENT_WITHOUT_NAK)

@@ -3,6 +3,7 @@
 from rdmascope.topics.calls.rules import TOPIC as CALLS
 from rdmascope.topics.capture.rules import TOPIC as CAPTURE
 from rdmascope.topics.congestion.rules import TOPIC as CONGESTION
+from rdmascope.topics.iwarp.rules import TOPIC as IWARP
 from rdmascope.topics.management.rules import TOPIC as MANAGEMENT
 from rdmascope.topics.omni_path.rules import TOPIC as OMNI_PATH
 from rdmascope.topics.priority.rules import TOPIC as PRIORITY
@@ -12,4 +13,17 @@ from rdmascope.topics.setup.rules import TOPIC as SETUP
 from rdmascope.topics.stalls.rules import TOPIC as STALLS
 from rdmascope.topics.violations.rules import TOPIC as VIOLATIONS
 
-TOPICS = (CAPTURE, SAMPLING, SETUP, VIOLATIONS, STALLS, RECOVERY, PRIORITY, CONGESTION, MANAGEMENT, OMNI_PATH, CALLS)
+TOPICS = (
+    CAPTURE,
+    SAMPLING,
+    SETUP,
+    IWARP,
+    VIOLATIONS,
+    STALLS,
+    RECOVERY,
+    PRIORITY,
+    CONGESTION,
+    MANAGEMENT,
+    OMNI_PATH,
+    CALLS,
+)

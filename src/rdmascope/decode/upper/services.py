@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.iwarp.verbs import Verbs, copy_labels
 from rdmascope.decode.labels import Labels
 from rdmascope.decode.upper import detector, flows, label
 from rdmascope.decode.upper.verdicts import REACH_FRAMES, REACH_NS
@@ -58,6 +59,7 @@ class Services:
             for rule in rules
         ]  # fmt: skip
         self._detector = detector.ProtocolDetector(np.array(rows, np.int64).reshape(-1, 4), roce)
+        self._verbs = Verbs()
 
     def label(self, decoded: Decoded) -> Decoded:
         """Sets `decoded.upper`. Call it before any field is read."""
@@ -66,6 +68,9 @@ class Services:
             rows = np.zeros(len(decoded), UPPER)
             if label.label(known, decoded.batch.data, decoded.batch.frames, decoded.layers, rows):
                 decoded.upper = Labels(rows, known.table)
+            if decoded.verbs:
+                self.label(decoded.verbs)
+                copy_labels(decoded)
         return decoded
 
     def labelled(self, batches: Iterable[Decoded]) -> Iterator[Decoded]:
@@ -73,7 +78,8 @@ class Services:
         held: deque[Decoded] = deque()
         try:
             for decoded in batches:
-                self._detector.observe(decoded.batch.data, decoded.batch.frames, decoded.layers, decoded.opcodes)
+                for some in filter(None, (decoded, self._verbs.translate(decoded))):
+                    self._detector.observe(some.batch.data, some.batch.frames, some.layers, some.opcodes)
                 held.append(decoded)
                 open_from = self._open_from()
                 while held and (open_from is None or not _reaches(held[0], open_from)):

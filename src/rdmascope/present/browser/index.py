@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from rdmascope.batch import Batch
 from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.iwarp.store import FramingStore
 from rdmascope.decode.upper.services import Services
 from rdmascope.errors import UntilDamage
 from rdmascope.facts.settings import Settings
@@ -32,6 +33,7 @@ class Index:
         self._decoding, self._settings = decoding, settings
         self._loaders: list[Callable[[], Batch]] = []
         self._services, self._labelling = Services(decoding.decode_as), threading.Lock()
+        self._framings = FramingStore()
         self._cached = lru_cache(PAGES_CACHED)(lambda page, settled: self.load(page))
         self._unread = self._indexed()
         self._first = next(self._unread, None)
@@ -48,7 +50,7 @@ class Index:
 
     def load(self, page: int) -> Decoded:
         """Past the cache, for a reader of every page."""
-        decoded = Decoded(self._loaders[page](), self._decoding.roce_port)
+        decoded = self._framings.restore(page, Decoded(self._loaders[page](), self._decoding.roce_port))
         with self._labelling:
             return self._services.label(decoded)
 
@@ -63,6 +65,7 @@ class Index:
                     decoded = next(labelled, None)
                 if decoded is None:
                     break
+                self._framings.keep(self.settled, decoded)
                 self.settled += 1
                 analysis.feed(decoded)
         if not self.stopping:

@@ -15,7 +15,13 @@ from rdmascope.tally.evidence import Evidence
 from rdmascope.topics.calls import calls
 from rdmascope.topics.calls.summary import Summary
 from rdmascope.units import counted
+from rdmascope.wire.fabric import Fabric
 from rdmascope.wire.upper.services import Service
+
+
+def upper_queues(flow: FlowFacts) -> set[int | None]:
+    """The numbers that it may have in the table of upper flows. For iWARP, that is the initiator's port both ways."""
+    return {flow.key.queue, flow.key.source_queue} if flow.fabric == Fabric.IWARP else {flow.key.queue}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +47,10 @@ class CallFacts(TopicFacts):
 
     def protocol(self, flow: FlowFacts) -> str | None:
         key = flow.key
-        rows = self._named.get((key.source, key.destination, key.queue)) or self._named.get(
-            ("", key.destination, key.queue), []
-        )
+        rows = [
+            row for queue in upper_queues(flow) for row in self._named.get((key.source, key.destination, queue), ())
+        ]
+        rows = rows or self._named.get(("", key.destination, key.queue), [])
         current = [row for born, row in rows if born <= flow.first_frame]
         service = Service(self.flows["service"][current[-1] if current else 0])
         return service.word if service else None
@@ -59,9 +66,9 @@ class CallFacts(TopicFacts):
         return calls.records(calls.columns(kept[order[:count]], self.flows))
 
     @cached_property
-    def _named(self) -> dict[tuple[str, str, int], list[tuple[int, int]]]:
+    def _named(self) -> dict[tuple[str, str, int | None], list[tuple[int, int]]]:
         """By source, destination and QPN: each row, after the frame from which it holds."""
-        named = defaultdict(list)
+        named: dict[tuple[str, str, int | None], list[tuple[int, int]]] = defaultdict(list)
         for row, flow in enumerate(self.flows[1:], 1):
             source = address_of(flow, "source") if flow["source"] else ""
             named[source, str(address_of(flow, "destination")), int(flow["qpn"])].append((int(flow["born"]), row))

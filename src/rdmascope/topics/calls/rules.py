@@ -12,10 +12,11 @@ from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
 from rdmascope.facts.topic import Topic
+from rdmascope.identify.key import QUEUE_MASK
 from rdmascope.kernel.rows import Table
 from rdmascope.tally.evidence import FRAMES_KEPT
 from rdmascope.topics.calls import calls
-from rdmascope.topics.calls.facts import CallFacts
+from rdmascope.topics.calls.facts import CallFacts, upper_queues
 from rdmascope.topics.calls.states import CallState
 from rdmascope.topics.calls.summary import SLOWEST_KEPT, Failure
 from rdmascope.topics.calls.tracker import CallTracker
@@ -51,9 +52,10 @@ def _by_connection(facts: Facts, items: Iterable[tuple[int, int, _Item]]) -> dic
         return grouped
     uses = defaultdict(list)
     queues = facts[CallFacts].flows["qpn"][[index for index, _, _ in items]]
-    for connection in facts.connections.with_flows(np.isin(facts.connections.flows["queue"], queues)):
+    for connection in facts.connections.with_flows(np.isin(facts.connections.flows["queue"] & QUEUE_MASK, queues)):
         for flow in connection.flows:
-            uses[flow.key.source, flow.key.destination, flow.key.queue].append(connection)
+            for queue in upper_queues(flow):
+                uses[flow.key.source, flow.key.destination, queue].append(connection)
     for index, frame, item in items:
         row = facts[CallFacts].flows[index]
         named = uses[address_of(row, "source"), address_of(row, "destination"), int(row["qpn"])]
@@ -248,8 +250,6 @@ def slow(facts: Facts) -> Iterator[Finding]:
 
 def undecoded(facts: Facts) -> Iterator[Finding]:
     reasons = []
-    if facts.undecoded_frames and facts.connections:  # without RDMA, capture-no-rdma says so
-        reasons.append("The capture also holds iWARP, which rdmascope does not decode.")
     if facts[CallFacts].is_full:
         reasons.append(f"Upper protocols were followed on {MAX_FLOWS:,} flows, and not on those that came later.")
     if (sealed := facts[CallFacts].sealed).count:
@@ -258,9 +258,9 @@ def undecoded(facts: Facts) -> Iterator[Finding]:
         yield Finding(
             code="upper-undecoded",
             severity=Severity.NOTE,
-            frames=[*facts.undecoded_frames, *sealed.frames],
+            frames=sealed.frames,
             summary=" ".join(reasons),
-            advice="Wireshark decodes iWARP. For too many connections, cut the capture down with `dump -Y ... -w`.",
+            advice="For too many connections, cut the capture down with `dump -Y ... -w`.",
         )
 
 
@@ -304,9 +304,9 @@ RULES = (
     Rule(
         code="upper-undecoded",
         title="traffic not decoded",
-        meaning="The capture holds iWARP beside other RDMA, or more connections than upper protocols are followed on.",
-        traps="iWARP is noticed by its MPA greeting, or by three TCP segments that each hold one whole PDU.",
-        checks="Read iWARP with Wireshark. Split a capture that has too many connections.",
+        meaning="The capture holds more connections than upper protocols are followed on.",
+        traps="Only the calls are missing: the transport of those connections is still judged.",
+        checks="Split a capture that has too many connections.",
         judge=undecoded,
     ),
 )

@@ -34,6 +34,8 @@ class CallTracker:
 
     def observe(self, decoded: Decoded) -> None:
         batch = decoded.batch
+        if decoded.verbs:
+            self.observe(decoded.verbs)
         if decoded.upper:
             self.flows = decoded.upper.flows
             self._match(decoded, decoded.upper.rows)

@@ -27,10 +27,7 @@ def no_rdma(facts: Facts) -> Iterator[Finding]:
         "An RDMA adapter's traffic bypasses its network interface. Capture on the RDMA device "
         "(rdmascope capture -i mlx5_0) or on a switch's mirror port."
     )
-    if facts.undecoded_frames:
-        summary = "The capture holds iWARP, which rdmascope does not decode."
-        advice = "Read it with Wireshark, which decodes MPA, DDP and RDMAP."
-    elif facts.sampling:
+    if facts.sampling:
         advice = "Enable sFlow on the switch ports that carry RoCE, or sample for longer. iWARP samples are not read."
     elif quality.stray_udp_ports:
         port, count = quality.stray_udp_ports.most_common(1)[0]
@@ -41,7 +38,6 @@ def no_rdma(facts: Facts) -> Iterator[Finding]:
     yield Finding(
         code="capture-no-rdma",
         severity=Severity.WARNING,
-        frames=facts.undecoded_frames,
         summary=summary,
         advice=advice,
     )
@@ -242,8 +238,8 @@ RULES = (
     Rule(
         code="capture-no-rdma",
         title="no RDMA in the capture",
-        meaning="No packet is InfiniBand, RoCE or Omni-Path. That is not a clean bill of health.",
-        traps="RoCE v2 on another UDP port than 4791 needs --roce-port. iWARP is recognised, but not decoded.",
+        meaning="No packet is InfiniBand, RoCE, iWARP or Omni-Path. That is not a clean bill of health.",
+        traps="RoCE v2 on another UDP port than 4791 needs --roce-port. iWARP needs its MPA exchange or three FPDUs.",
         checks="An adapter sends RDMA past the kernel, so tcpdump on its interface sees only the TCP set-up. "
         "Capture on the RDMA device or on a mirror port; `rdmascope devices` lists what is possible.",
         judge=no_rdma,

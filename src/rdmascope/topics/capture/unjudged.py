@@ -42,6 +42,8 @@ def count(
             note: i64 = u8(noted, row)
             if u8(codes, row) >> 5 < Transport.RD and not note & Note.FLAWED:  # sound RC or UC
                 continue
+            if note & Note.FABRIC == Fabric.IWARP:
+                continue
             frame: FrameRow = address(frames[row])
             packet: Bytes = part(data, frame.offset, frame.captured)
             found: LayersRow = address(layers[row])

@@ -16,6 +16,7 @@ from rdmascope.facts.rows import Ending
 from rdmascope.facts.settings import Threshold
 from rdmascope.facts.topic import Topic
 from rdmascope.tally.evidence import FRAMES_KEPT
+from rdmascope.topics.setup import mpa
 from rdmascope.units import counted, duration
 from rdmascope.wire.mad.cm import Message, service_words
 from rdmascope.wire.mad.rejection import (
@@ -272,16 +273,16 @@ RULES = (
         meaning="A REQ, SIDR REQ or DREQ was sent again and again with no reply. For a DREQ this is only a note.",
         traps="One unanswered request with no retry is not reported: the sender had its answer, and the tap missed it.",
         checks="Whether the request reaches the peer; the RoCE version, VLAN and priority of QP 1's packets.",
-        judge=_each_exchange("cm-unanswered", unanswered),
+        judge=mpa.along_with(_each_exchange("cm-unanswered", unanswered), mpa.unanswered),
     ),
     Rule(
         code="cm-rejected",
         title="a rejected connection",
-        meaning="A REJ, or a SIDR REP with an error, ended an attempt to connect. Each attempt counts once.",
+        meaning="A REJ, an MPA reject or a SIDR REP with an error ended an attempt to connect. Each counts once.",
         traps="Reason 28 is also how some libraries settle two attempts that cross. "
         "That is a note, if the other one connected.",
         checks="Reason 8: nothing listens on that port. 28: the server's log and the private data. 10: a restart.",
-        judge=_each_exchange("cm-rejected", rejected, refused=True),
+        judge=mpa.along_with(_each_exchange("cm-rejected", rejected, refused=True), mpa.rejected),
     ),
     Rule(
         code="cm-rtu-missing",
