@@ -1,0 +1,105 @@
+"""Whether a job stopped in the middle of a step, and who owed the next message."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rdmascope.facts.finding import Confidence, Finding, Severity
+from rdmascope.runs.job.ending import Ending
+from rdmascope.runs.job.run import Job, Run, RunFinding, View
+from rdmascope.runs.job.shape import Pattern, address_order
+from rdmascope.topics.job.rules import STALL_FLOOR, STALL_ITERATIONS
+from rdmascope.units import duration
+
+EVEN = 1e-6
+
+
+def stalls(run: Run) -> Iterator[RunFinding]:
+    found = [one for job in run.jobs if len(job.shape.hosts) > 2 and (one := _stall(run, job))]
+    # Parts of one job stop together. Where one part shows the culprit, the others add nothing.
+    partial = {host for job in run.jobs if job.unseen for host in job.shape.hosts}
+    solved = any(one.finding.culprit in partial for one in found)
+    yield from (one for one in found if one.finding.culprit or not (solved and one.capture_next))
+
+
+def _stall(run: Run, job: Job) -> RunFinding | None:
+    least_ns = max(run.settings[STALL_FLOOR], run.settings[STALL_ITERATIONS] * (job.period_ns or 0))
+    ended = [(view, view.conduct.ending) for view in job.views if view.conduct.ending and view.conduct.quiet_ns >= least_ns]
+    if not ended:
+        return None
+    piled = [(view, ending) for view, ending in ended if ending.piled_up]
+    paced = [(view, ending) for view, ending in ended if job.period_ns and ending.due is not None]
+    if job.shape.pattern == Pattern.PIPELINE and not all(job.shape.sources[host] for host in job.shape.hosts):
+        paced = []  # its stages end one after another, also when all is well
+    if 2 * sum(ending.mid_step for _, ending in paced) >= max(1, len(paced)) or (piled and paced):
+        awaited = {_peer(view, ending) for view, ending in paced if not ending.owes}
+        owing = [(view, ending) for view, ending in paced if ending.owes and _is_behind(job, view, ending, awaited)]
+        if len(owing) == 1:
+            return _named(run, job, *owing[0])
+        short = [(view, ending) for view, ending in paced if not ending.owes and (ending.balance or 0) < -EVEN]
+        if not owing and short and not any(ending.owes for _, ending in paced):
+            return _unnamed(run, job, *short[0], awaited - run.views.keys())
+    is_collective = job.shape.pattern != Pattern.OTHER or job.shape.is_open_chain
+    if len(piled) == 1 and is_collective and len(ended) > 1:
+        return _named(run, job, *piled[0], Confidence.LIKELY)
+    return None
+
+
+def _peer(view: View, ending: Ending) -> str:
+    return view.tap.ways[ending.due or 0][ending.owes]
+
+
+def _is_behind(job: Job, view: View, ending: Ending, awaited: set[str]) -> bool:
+    """It got more than it passed on. A leaf gets nothing before it sends, so there a peer must be waiting."""
+    if len(job.shape.peers(view.host)) == 1:
+        return view.host in awaited
+    return (ending.balance or 0) > EVEN
+
+
+def _finding(view: View, ending: Ending, summary: str, advice: str, **more: Any) -> Finding:
+    return Finding(
+        code="job-stalled",
+        severity=Severity.ERROR,
+        frames=ending.frames,
+        summary=summary,
+        advice=advice,
+        details={"silence_ns": view.conduct.quiet_ns},
+        time_ns=ending.time_ns,
+        **more,
+    )
+
+
+def _named(run: Run, job: Job, view: View, ending: Ending, confidence: Confidence = Confidence.PROVED) -> RunFinding:
+    host, silence = run.host(view.host), duration(view.conduct.quiet_ns)
+    owed = f" to {run.host(_peer(view, ending))}" if ending.owes else ""
+    finding = _finding(
+        view,
+        ending,
+        f"The job stopped in mid-step, and its capture ran on for {silence}. {host} had its input and owed the next "
+        f"message{owed}. The others only wait for it. The frames are its last send and its last input.",
+        f"On {host}, see where the process is (py-spy dump --pid PID, or gdb -p PID) and look for GPU errors "
+        "(dmesg | grep -i xid).",
+        confidence=confidence,
+        culprit=view.host,
+        victims=run.others(view.host),
+    )
+    headline = f"the job stopped: {host} had its input and sent nothing for {silence}"
+    return RunFinding(finding=finding, file=view.tap.file, headline=headline)
+
+
+def _unnamed(run: Run, job: Job, view: View, ending: Ending, suspects: set[str]) -> RunFinding:
+    names = run.listed(suspects)
+    finding = _finding(
+        view,
+        ending,
+        f"The job stopped in mid-step, and its capture ran on for {duration(view.conduct.quiet_ns)}. Every captured "
+        f"host is waiting for data{f', which was to come through {names}' if suspects else ''}.",
+        f"Look at the process on {names}, and at the hosts that send to it. Capture there next time."
+        if suspects
+        else "A message was sent and never arrived. Run rdmascope analyze --each on the same files, and look for "
+        "peer-silent or retransmit-timeout.",
+        confidence=Confidence.LIKELY,
+        victims=[view.host for view in job.views],
+    )
+    headline = f"the job stopped, and every captured host is waiting{f'; look at {names} next' if suspects else ''}"
+    following = sorted(suspects, key=address_order)
+    return RunFinding(finding=finding, file=view.tap.file, headline=headline, capture_next=following)

@@ -1,0 +1,308 @@
+"""Which host sends late although its input is there.
+
+Every host also idles once an iteration while it computes. That pause is taken out first, at the length that its peers
+of the same role have.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from rdmascope.decode.found import Ints
+from rdmascope.facts.finding import Confidence, Finding, Severity
+from rdmascope.kernel.rows import Table
+from rdmascope.runs.job.activity import middle
+from rdmascope.runs.job.gaps import Gaps
+from rdmascope.runs.job.run import Job, Run, RunFinding, View
+from rdmascope.runs.job.shape import Pattern, address_order
+from rdmascope.topics.job.rules import LATE_FLOOR, LATE_SHARE
+from rdmascope.units import counted, duration
+
+LEAST_ITERATIONS = 3
+BY_CHANCE = 0.002
+NEXT_STEP = (
+    "On {host}, look at what comes before the send: GPU clocks and throttling (nvidia-smi -q -d PERFORMANCE), other "
+    "processes on its cores, the data loader, and NUMA placement. The network is not the cause."
+)
+
+
+class Role(Enum):
+    RELAY = auto()  # in a ring or inside a tree: it passes data on at once
+    MESH = auto()  # it sends to all, and needs nobody's data of this iteration for that
+    STAGE = auto()  # a leaf, or a stage of a pipeline: it computes between its input and its output
+
+
+class Member(NamedTuple):
+    view: View
+    job: Job
+    role: Role
+    gaps: Gaps
+
+
+class Lateness(NamedTuple):
+    """For each iteration of a host."""
+
+    total_ns: Ints
+    worst_ns: Ints  # of one gap
+    worst: Table  # that gap
+    after_input: Table  # whether that one began with input that had come after the pause
+
+
+def stragglers(run: Run, excused: set[str]) -> Iterator[RunFinding]:
+    """`excused` are hosts whose gaps have another explanation."""
+    for cohort in run.cohorts():
+        members = [
+            Member(view, job, role, view.conduct.gaps)
+            for job in cohort
+            for view in job.in_step
+            if view.conduct.gaps and (role := _role(job, view))
+        ]
+        found = []
+        for role in Role:
+            peers = [member for member in members if member.role == role]
+            found += [one for one in _late_among(run, peers) if one.finding.culprit not in excused]
+        # One host's delay shifts the others' gaps a little, so only delays of a like size are separate faults.
+        worst = max((one.finding.details["delay_per_iteration_ns"] for one in found), default=0)
+        yield from (one for one in found if 2 * one.finding.details["delay_per_iteration_ns"] >= worst)
+        if not found and not any(host in excused for job in cohort for host in job.shape.hosts):
+            yield from _out_of_sight(run, members)
+
+
+def judged_hosts(run: Run) -> set[str]:
+    """Those that could have been found late."""
+    return {
+        view.host
+        for job in run.jobs
+        for view in job.in_step
+        if view.conduct.gaps and len(view.conduct.gaps.count) >= LEAST_ITERATIONS and _role(job, view)
+    }
+
+
+def _role(job: Job, view: View) -> Role | None:
+    shape = job.shape
+    peers, sources = shape.peers(view.host), shape.sources[view.host]
+    if len(shape.hosts) < 3:
+        return None
+    if shape.pattern == Pattern.ALL_TO_ALL:
+        return Role.MESH
+    if len(peers) == 1:
+        # In a star, the clients need not be waiting for each other.
+        return Role.STAGE if shape.pattern in (Pattern.TREE, Pattern.PIPELINE) or job.unseen else None
+    if len(peers) == len(shape.hosts) - 1 > 3:
+        return Role.MESH if job.unseen else None
+    if shape.pattern == Pattern.PIPELINE and len(sources) == 1:
+        return Role.STAGE
+    return Role.RELAY
+
+
+def _floor_ns(run: Run, member: Member) -> float:
+    return max(run.settings[LATE_FLOOR], run.settings[LATE_SHARE] * (member.job.period_ns or 0))
+
+
+def _after_pause(member: Member, pause_ns: int) -> Table:
+    """In which iterations the pause was over before the longest gap's input came, so that the hold is not the pause."""
+    leads, holds = member.gaps.longest["lead_ns"], member.gaps.longest["hold_ns"][:, 0]
+    if member.role == Role.STAGE:
+        return np.zeros(len(leads), np.bool_)
+    # A host that waits as long in other gaps is waiting for a late one here too.
+    alone = leads[:, 0] > 1.5 * leads[:, 1:].max(axis=1, initial=0)
+    after: Table = alone & (leads[:, 0] >= np.maximum(pause_ns / 2, holds / 20))
+    if member.role == Role.MESH:  # the input of one late host, and then the pause, looks the same but for its senders
+        after &= member.gaps.overdue_ns > 0
+    return after
+
+
+def _holds(member: Member, after_pause: Table) -> Ints:
+    gaps = member.gaps
+    holds: Ints = gaps.longest["hold_ns"].copy()
+    if member.role == Role.MESH:
+        holds[after_pause, 0] = gaps.overdue_ns[after_pause]
+    elif member.role == Role.RELAY:
+        bounded = after_pause & (gaps.count > 1) & (gaps.overdue_ns > 0)
+        holds[bounded, 0] = np.minimum(holds[:, 0], gaps.overdue_ns)[bounded]
+    return holds
+
+
+def _pause_ns(member: Member) -> int:
+    """How long it computes, from the iterations in which no input interrupts that; 0 if there are none."""
+    after_pause = _after_pause(member, 0)
+    holds, leads = member.gaps.longest["hold_ns"].copy(), member.gaps.longest["lead_ns"]
+    holds[after_pause, 0] = 0
+    longest = holds.max(axis=1)
+    return middle(longest if member.role == Role.STAGE else longest[20 * longest >= leads.max(axis=1)])
+
+
+def _lateness(member: Member, pause_ns: int | None) -> Lateness:
+    """Without the peers' pause, the host's own longest hold passes for it."""
+    gaps = member.gaps
+    after_pause = _after_pause(member, pause_ns or 0)
+    holds = _holds(member, after_pause)
+    rows = np.arange(len(holds))
+    alone = holds.copy()
+    alone[after_pause, 0] = 0
+    pause = alone.argmax(axis=1)
+    holds[rows, pause] -= np.minimum(alone[rows, pause], alone[rows, pause] if pause_ns is None else pause_ns)
+    if member.role == Role.STAGE and pause_ns:  # it computes before each send
+        holds = np.maximum(gaps.longest["hold_ns"] - pause_ns, 0)
+    worst = holds.argmax(axis=1)
+    shown = gaps.longest[rows, worst]
+    overdue = after_pause & (worst == 0) & (gaps.overdue_ns == holds[:, 0])
+    shown["input_frame"][overdue] = gaps.overdue_frames[overdue]
+    others = gaps.other_holds_ns
+    if member.role == Role.STAGE and pause_ns:
+        others = np.maximum(others - pause_ns * (gaps.count - holds.shape[1]).clip(0), 0)
+    return Lateness(holds.sum(axis=1) + others, holds[rows, worst], shown, after_pause & (worst == 0))
+
+
+def _without_each(values: Sequence[int], share: float) -> list[int | None]:
+    """For each place, a quantile of the values at all other places. Negative values are unknown."""
+    ranked = sorted(value for value in values if value >= 0)
+    found: list[int | None] = []
+    for value in values:
+        count = len(ranked) - (value >= 0)
+        at = math.ceil(share * (count - 1))
+        found.append(ranked[at + (0 <= value <= ranked[at])] if count > 0 else None)
+    return found
+
+
+def _late_among(run: Run, members: list[Member]) -> Iterator[RunFinding]:
+    if not members:
+        return
+    pauses = _without_each([_pause_ns(member) or -1 for member in members], 0.5)
+    late = []
+    for member, pause_ns in zip(members, pauses, strict=True):
+        # With one step an iteration and peers that only ever wait, there is no pause to take out.
+        steps_only = member.role == Role.RELAY and len(members) > 1 and middle(member.gaps.count) == 1
+        is_chain = member.job.shape.pattern == Pattern.RING or member.job.shape.is_open_chain
+        late.append(_lateness(member, 0 if pause_ns is None and steps_only and is_chain else pause_ns))
+    usual = _without_each([middle(one.total_ns) for one in late], 0.75)
+    usual_worst = _without_each([middle(one.worst_ns) for one in late], 0.5)
+    counts = []
+    for member, one, usual_ns in zip(members, late, usual, strict=True):
+        if usual_ns is None:  # no peer is in sight: its other gaps must show that it passes data on at once
+            usual_ns = middle(one.total_ns - one.worst_ns)
+            prompt = member.role == Role.MESH or middle(member.gaps.count) > 2 and 4 * usual_ns < middle(one.worst_ns)
+            is_late = one.after_input & prompt & (one.worst_ns > _floor_ns(run, member))
+        else:
+            is_late = one.total_ns - usual_ns > max(_floor_ns(run, member), usual_ns / 2)
+        counts.append((is_late, usual_ns))
+    rates = _without_each([round(1000 * is_late.mean()) for is_late, _ in counts], 0.75)
+    all_late, all_seen = sum(int(is_late.sum()) for is_late, _ in counts), sum(len(is_late) for is_late, _ in counts)
+    for at, (member, one, (is_late, usual_ns)) in enumerate(zip(members, late, counts, strict=True)):
+        times, of = int(is_late.sum()), len(is_late)
+        if times < LEAST_ITERATIONS:
+            continue
+        # A different host each time is noise: this one must be late far more often than the others.
+        others = (all_late - times + 1) / (all_seen - of + 2)
+        beyond_chance = len(members) * _chance(times, of, others) < BY_CHANCE
+        nearly_always = times >= 0.8 * of and (rates[at] or 0) <= 100
+        if nearly_always or (beyond_chance and times >= of / 10):
+            delay_ns = middle(one.worst_ns[is_late]) - (usual_worst[at] or 0)
+            total_ns = middle(one.total_ns[is_late]) - usual_ns
+            yield _finding(run, member, one, is_late, min(max(delay_ns, 0) or total_ns, total_ns), total_ns, len(members))
+
+
+def _chance(times: int, of: int, rate: float) -> float:
+    """Of so many or more."""
+    return sum(math.comb(of, count) * rate**count * (1 - rate) ** (of - count) for count in range(times, of + 1))
+
+
+def _finding(
+    run: Run, member: Member, late: Lateness, is_late: Table, delay_ns: int, total_ns: int, peers: int
+) -> RunFinding:
+    view, job = member.view, member.job
+    host, period_ns, times, of = run.host(view.host), job.period_ns or 1, int(is_late.sum()), len(is_late)
+    saved = min(total_ns * times / of / period_ns, 0.99)
+    steps = round(total_ns / max(delay_ns, 1))
+    when = "in each iteration" if times == of else f"in {times:,} of {of:,} iterations"
+    when = f"about {steps:,} times {when}" if steps > 1 else when
+    headline = f"{host} sends {duration(delay_ns)} late {when}; the job would take {saved:.0%} less time without that"
+    gaps = late.worst[is_late]
+    evidence = (
+        f"{host} takes {duration(delay_ns)} longer from its input to its output than its peers do, {when}."
+        if member.role == Role.STAGE
+        else f"{host} has its input and sends nothing for {duration(delay_ns)} longer than its peers, {when}."
+    )
+    finding = Finding(
+        code="straggler",
+        severity=Severity.WARNING,
+        confidence=Confidence.PROVED if peers > 2 and of >= 2 * LEAST_ITERATIONS - 1 else Confidence.LIKELY,
+        count=times,
+        frames=np.column_stack([gaps["input_frame"], gaps["sent_frame"]]).ravel().tolist(),
+        summary=f"{evidence} The others wait for it: an iteration takes {duration(period_ns)}, and would take about "
+        f"{duration(period_ns * (1 - saved))}. The frames are its input and its late send, in turn.",
+        advice=NEXT_STEP.format(host=host),
+        details={
+            "delay_ns": delay_ns,
+            "delay_per_iteration_ns": total_ns,
+            "late_iterations": times,
+            "judged_iterations": of,
+            "share": round(saved, 4),
+        },
+        time_ns=int(gaps["sent_ns"][0]) - delay_ns,
+        culprit=view.host,
+        victims=run.others(view.host),
+    )
+    return RunFinding(finding=finding, file=view.tap.file, headline=headline, late_sends=gaps["sent_ns"].tolist())
+
+
+def _waits(member: Member, floor_ns: float) -> tuple[Table, Ints]:
+    """For each iteration: the gap in which it waited for input apart from its pause, and for how long, or 0."""
+    gaps = member.gaps.longest
+    rows = np.arange(len(gaps))
+    if member.role == Role.MESH:
+        # The wait and the pause share a gap, as the late host's data is the last of the iteration.
+        wait = gaps[:, 0]
+        return wait, np.where((member.gaps.overdue_ns < floor_ns) & (wait["hold_ns"] > floor_ns), wait["lead_ns"], 0)
+    prompt = gaps["hold_ns"] < np.minimum(floor_ns, gaps["lead_ns"] / 4)
+    waits = np.where(prompt, gaps["lead_ns"], 0)
+    # Where no long hold shows the pause, the longest silence is taken for it.
+    is_hidden = (gaps["hold_ns"].max(axis=1) < floor_ns) & (member.gaps.count > 1)
+    waits[rows[is_hidden], waits.argmax(axis=1)[is_hidden]] = 0
+    longest = waits.argmax(axis=1)
+    return gaps[rows, longest], waits[rows, longest] * (member.gaps.count > 1)
+
+
+def _out_of_sight(run: Run, members: list[Member]) -> Iterator[RunFinding]:
+    """Every captured host waits, so the late one is not among them."""
+    members = [member for member in members if len(member.gaps.count) >= LEAST_ITERATIONS]
+    in_chain = all(member.job.shape.is_open_chain or member.job.shape.rings for member in members)
+    if not members or not (in_chain or all(member.role == Role.MESH for member in members)):
+        return
+    waited, suspects = [], set()
+    for member in members:
+        floor_ns = _floor_ns(run, member)
+        gaps, waits = _waits(member, floor_ns)
+        senders = [member.view.tap.ways[route][0] for route in gaps["awaited"][waits > floor_ns].tolist()]
+        sender = max(senders, key=senders.count, default=None)
+        if sender is None or senders.count(sender) < (0.9 if in_chain else 0.4) * len(waits):
+            return
+        waited.append((middle(waits[waits > floor_ns]), gaps[waits > floor_ns], member))
+        suspects |= {sender} - run.views.keys()
+    if not suspects or (not in_chain and len(suspects) > 1):
+        return
+    wait_ns, gaps, member = min(waited, key=lambda some: some[0])
+    names, behind = run.listed(suspects), " or further up the ring" if in_chain else ""
+    finding = Finding(
+        code="straggler",
+        severity=Severity.WARNING,
+        confidence=Confidence.LIKELY,
+        count=len(gaps),
+        frames=np.column_stack([gaps["input_frame"], gaps["sent_frame"]]).ravel().tolist(),
+        summary=f"In each iteration, data is about {duration(wait_ns)} late for {counted(len(members), 'captured host')}"
+        f", and none of them causes that. It comes late from {names}, so the late host is there{behind}.",
+        advice=f"Capture on {names} too{', or best on every host' if in_chain else ''}, and run this again.",
+        details={"delay_ns": wait_ns, "delay_per_iteration_ns": wait_ns},
+        time_ns=int(gaps["sent_ns"][0]) - wait_ns,
+        victims=[member.view.host for member in members],
+    )
+    headline = f"the captured hosts wait {duration(wait_ns)} in each iteration for one that was not captured"
+    yield RunFinding(
+        finding=finding,
+        file=member.view.tap.file,
+        headline=f"{headline}; capture on {names} next",
+        capture_next=sorted(suspects, key=address_order),
+    )
