@@ -34,7 +34,7 @@ class RunFinding:
     explains: dict[str, set[str]] = field(default_factory=dict)  # by code, the hosts whose findings follow from it
 
     def to_dict(self) -> dict[str, Any]:
-        return self.finding.to_dict() | {"file": self.file, "hosts": list(self.hosts)}
+        return self.finding.to_dict() | {"file": self.file, "hosts": list(self.hosts), "explains": list(self.explains)}
 
 
 class View(NamedTuple):

@@ -1,0 +1,91 @@
+"""One side of a comparison, from the JSON of `job`, `analyze` or `analyze --each`, of this release or an earlier one."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from rdmascope.analysis.report import SCHEMA
+from rdmascope.errors import RdmascopeError
+from rdmascope.facts.finding import Severity
+from rdmascope.formats.detect import user_text
+from rdmascope.runs.pairs import Traffic, Way, merged, traffic_of
+from rdmascope.units import printable
+
+_Document = Mapping[str, Any]
+_FINDING_TEXTS = ("code", "confidence", "summary", "advice", "filter")
+_REPORT_KEYS = ('"schema"', '"verdict"', '"fleet"', '"capture"', '"capture_next"')
+
+
+class Side(NamedTuple):
+    name: str
+    traffic: dict[Way, Traffic]
+    findings: list[dict[str, Any]]  # as `job` gives them; old reports have no `culprit`
+    jobs: list[_Document] | None  # None if nothing looked for them
+    hosts: dict[str, _Document]
+    is_complete: bool
+
+    @classmethod
+    def of(cls, name: str, document: _Document) -> "Side":
+        if "jobs" in document:
+            traffic = {
+                (row["source"], row["destination"]): Traffic._make(map(row.get, Traffic._fields))
+                for row in document["pairs"]
+            }
+            hosts = {row["address"]: row for row in document["hosts"]}
+            is_complete = not any(row["error"] for row in document["files"])
+            return cls(name, traffic, list(document["findings"]), list(document["jobs"]), hosts, is_complete)
+        reports = [report for report in document.get("reports", [document]) if "capture" in report]
+        findings = [finding for report in reports for finding in _findings(report, name)]
+        is_complete = all(report["capture"]["complete"] for report in reports) and not any(
+            report.get("error") for report in document.get("reports", ())
+        )
+        return cls(name, merged(traffic_of(r["connections"]) for r in reports), findings, None, {}, is_complete)
+
+
+def _findings(report: _Document, name: str) -> list[dict[str, Any]]:
+    hosts = {row["id"]: sorted({end["address"] for end in row["ends"]}) for row in report["connections"]}
+    file = report.get("file", name)
+    return [finding | {"file": file, "hosts": hosts.get(finding["connection"], [])} for finding in report["findings"]]
+
+
+def saved_side(path: str) -> Side | None:
+    """None unless the file is JSON with a report's keys at its start. Other JSON may be packets, as tshark's is."""
+    if not os.path.isfile(path):
+        return None
+    shown = printable(path)
+    with open(path, "rb") as file:
+        head = file.read(1024)
+        start = user_text(head).lstrip()
+        if not start.startswith("{") or not any(key in start for key in _REPORT_KEYS):
+            return None
+        text = user_text(head + file.read())
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise RdmascopeError(f"{shown}: the report is cut short or damaged: {error}") from None
+    if not {"connections", "jobs", "reports"} & document.keys() or not {"findings", "reports"} & document.keys():
+        raise RdmascopeError(f"{shown}: this JSON is no report of `analyze` or `job`")
+    if document.get("schema") != SCHEMA:
+        raise RdmascopeError(f"{shown}: the report has schema {document.get('schema')!r}; this release reads {SCHEMA}")
+    try:
+        side = Side.of(path, document)
+        _check(side)
+    except KeyError as error:
+        raise RdmascopeError(f"{shown}: the report lacks the key {error}") from None
+    except (TypeError, ValueError, AttributeError) as error:
+        raise RdmascopeError(f"{shown}: the report holds a value of the wrong kind: {error}") from None
+    return side
+
+
+def _check(side: Side) -> None:
+    """Raises at what would fail later, in a report that was edited."""
+    for traffic in side.traffic.values():
+        sum(figure or 0 for figure in traffic)
+    for finding in side.findings:
+        Severity(finding["severity"])
+        "".join([*(finding[key] for key in _FINDING_TEXTS), *finding["hosts"], finding.get("culprit") or ""])
+        sum(finding["frames"], finding["count"])
+    for job in side.jobs or ():
+        "".join([job["pattern"], *job["hosts"]])
+        float(job["iteration_ns"] or 0)

@@ -1,0 +1,1 @@
+"""Findings that take the captures of a whole run. runs/job/ judges them."""
