@@ -1,6 +1,10 @@
-"""Analyse a bundled capture: four Soft-RoCE connections on a link that dropped two packets."""
+"""Analyse a bundled capture: four Soft-RoCE connections on a link that dropped two packets.
+
+`demo job` judges a modelled all-reduce on a ring of six hosts, one of which is late.
+"""
 
 import argparse
+import importlib
 import shlex
 import sys
 from pathlib import Path
@@ -10,20 +14,24 @@ from rdmascope.cli import analyze
 EXAMPLES = """
   rdmascope demo
   rdmascope demo --json
+  rdmascope demo job --html job.html
 """
 
 CAPTURE = Path(__file__).with_name("demo.pcap")
+RUN = Path(__file__).with_name("demo-job")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    defaults = argparse.ArgumentParser()
-    analyze.configure(defaults)
-    parser.set_defaults(**vars(defaults.parse_args([str(CAPTURE)])))
+    parser.add_argument("shown", nargs="?", choices=("analyze", "job"), default="analyze", help="the command to show")
     analyze.add_output(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    status = analyze.run(args)
+    command, path = importlib.import_module(f"rdmascope.cli.{args.shown}"), RUN if args.shown == "job" else CAPTURE
+    defaults = argparse.ArgumentParser()
+    command.configure(defaults)
+    status = int(command.run(defaults.parse_args([str(path)], args)))
     sys.stdout.flush()
-    print(f"\nSee its packets with: rdmascope dump {shlex.quote(str(CAPTURE))}", file=sys.stderr)
+    hint = "Run it yourself with: rdmascope job" if args.shown == "job" else "See its packets with: rdmascope dump"
+    print(f"\n{hint} {shlex.quote(str(path))}", file=sys.stderr)
     return status

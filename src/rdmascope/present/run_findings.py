@@ -42,7 +42,10 @@ def place(group: Group) -> str:
 def _heading(group: Group, terminal: Terminal) -> str:
     worst = group[0]
     sureness = "" if worst["confidence"] == "proved" else f"({worst['confidence'].replace('-', ' ')})"
-    label = terminal.styled(worst["severity"].upper(), worst["severity"]), terminal.styled(printable(worst["code"]), "bold")
+    label = (
+        terminal.styled(worst["severity"].upper(), worst["severity"]),
+        terminal.styled(printable(worst["code"]), "bold"),
+    )
     return " ".join(filter(None, [*label, printable(place(group)), printable(sureness)]))
 
 

@@ -86,7 +86,9 @@ def _lacking(these: Sequence[_Finding], others: Sequence[_Finding]) -> list[dict
             return True
         return any(worst.get((one["code"], place), math.inf) <= Severity(one["severity"]).rank for place in places)
 
-    found = {(one["code"], one.get("culprit"), *one["hosts"], one["summary"]): one for one in these if not is_there(one)}
+    found = {
+        (one["code"], one.get("culprit"), *one["hosts"], one["summary"]): one for one in these if not is_there(one)
+    }
     return sorted(map(dict, found.values()), key=lambda one: Severity(one["severity"]).rank)
 
 
@@ -149,7 +151,9 @@ class Comparison:
             hosts = [side.hosts.get(way[0], {}) for side in (good, bad)]
             # ACK latency depends on the capture point.
             moved = all(hosts) and bool(hosts[0].get("file")) != bool(hosts[1].get("file"))
-            found += _changes(way, good.traffic[way], bad.traffic[way], left_out | ({"ack_latency_ns"} if moved else set()))
+            found += _changes(
+                way, good.traffic[way], bad.traffic[way], left_out | ({"ack_latency_ns"} if moved else set())
+            )
         busiest = {way[0]: way for way in sorted(self.common, key=lambda way: bad.traffic[way].payload_bytes)}
         for host, way in busiest.items():
             before, after = (side.hosts.get(host, {}).get("delay_ns") for side in (good, bad))
@@ -176,7 +180,9 @@ class Comparison:
             if not side.traffic:
                 found.append(f"{side.name} holds no RDMA data.")
             elif self.common and (alone := len(side.traffic) - len(self.common)):
-                found.append(f"Only {side.name} has {units.counted(alone, 'more pair')} of hosts, which are not compared.")
+                found.append(
+                    f"Only {side.name} has {units.counted(alone, 'more pair')} of hosts, which are not compared."
+                )
         if not self.common and good.traffic and bad.traffic:
             found.append("The runs have no pair of hosts in common, so each run's typical pair is compared.")
         return found

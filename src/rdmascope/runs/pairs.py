@@ -58,7 +58,9 @@ def traffic_of(connections: Iterable[Mapping[str, Any]]) -> dict[Way, Traffic]:
     found = {}
     for way, (first_ns, last_ns) in spans.items():
         figures: dict[str, Any] = {name: sums[way][name] for name in Traffic._fields}
-        figures |= {name: _weighted_median(medians[way, name]) for name in ("rate_bps", "message_bytes", "ack_latency_ns")}
+        figures |= {
+            name: _weighted_median(medians[way, name]) for name in ("rate_bps", "message_bytes", "ack_latency_ns")
+        }
         figures["goodput_bps"] = figures["payload_bytes"] * 8 * 10**9 // span if (span := last_ns - first_ns) else None
         found[way] = Traffic(**figures)
     return found
@@ -73,6 +75,8 @@ def merged(captures: Iterable[Mapping[Way, Traffic]]) -> dict[Way, Traffic]:
     for traffic in captures:
         for way, one in traffic.items():
             other = found.get(way)
-            highest = (b if a is None or (b is not None and b > a) else a for a, b in zip(one, other or one, strict=True))
+            highest = (
+                b if a is None or (b is not None and b > a) else a for a, b in zip(one, other or one, strict=True)
+            )
             found[way] = Traffic._make(highest) if other else one
     return dict(sorted(found.items()))

@@ -20,6 +20,8 @@ class Ending(NamedTuple):
     due: int | None  # the route whose data was due first
     owes: bool  # that data is its own
     mid_step: bool  # no pause comes before that data
+    unsent: float = 0  # the share of its last iteration's data that it has not sent
+    has_holes: bool = False
 
 
 def ending_of(activity: Activity, rhythm: Rhythm | None) -> Ending:
@@ -41,7 +43,8 @@ def ending_of(activity: Activity, rhythm: Rhythm | None) -> Ending:
     mid_step = pauses and (busy.starts[at] < due_ns or silences[at] < pause_ns)
     rounds = _rounds(received, cuts), _rounds(sent, cuts)
     balance = None if rounds[0] is None or rounds[1] is None else rounds[0] - rounds[1]
-    return ending._replace(balance=balance, due=route, owes=owes, mid_step=bool(mid_step))
+    unsent, has_holes = -round(rounds[1] or 0, 6) % 1, bool(len(activity.holes.starts))
+    return Ending(ending.time_ns, frames, balance, ending.piled_up, route, owes, bool(mid_step), unsent, has_holes)
 
 
 def _before(bursts: Table, times: Table) -> Table:
@@ -51,7 +54,8 @@ def _before(bursts: Table, times: Table) -> Table:
 def _rounds(bursts: Table, cuts: Table) -> float | None:
     before = _before(bursts, cuts)
     volume = middle(np.diff(before))
-    return float(bursts["progress"].sum() - before[0]) / volume if volume else None
+    # From each cut in turn, as a hole in the capture may move data across one.
+    return float(np.median((bursts["progress"].sum() - before) / volume + np.arange(len(cuts)))) if volume else None
 
 
 def _due(bursts: Table, cuts: Table) -> list[tuple[int, int]]:
@@ -61,7 +65,9 @@ def _due(bursts: Table, cuts: Table) -> list[tuple[int, int]]:
     for own in np.split(bursts, np.flatnonzero(np.diff(bursts["route"])) + 1):
         done = np.cumsum(own["progress"])
         if volume := middle(np.diff(_before(own, cuts))):
-            found.append((int(own["start_ns"][np.searchsorted(done, done[-1] - volume, "right")]), int(own["route"][0])))
+            found.append(
+                (int(own["start_ns"][np.searchsorted(done, done[-1] - volume, "right")]), int(own["route"][0]))
+            )
     return found
 
 

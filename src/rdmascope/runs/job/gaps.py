@@ -95,7 +95,10 @@ def _needed_by_count(activity: Activity, closed: Ints, latest: Ints, sure: Table
     balance = arrived[latest + 1] - passed_on
     # The capture may begin anywhere, so no backlog is the lowest balance that comes both before and after.
     known = np.where(sure, balance, balance.max())
-    level = np.maximum(np.minimum.accumulate(known), np.minimum.accumulate(known[::-1])[::-1])
+    # Its two ends count too, but may lie just after a send.
+    step = int(np.quantile(np.diff(passed_on, prepend=0), 0.9, method="higher"))
+    known = np.concatenate([[step], known, [arrived[-1] - sent["progress"].sum() + step]])
+    level = np.maximum(np.minimum.accumulate(known), np.minimum.accumulate(known[::-1])[::-1])[1:-1]
     needed = np.minimum(np.searchsorted(arrived, passed_on + level) - 1, latest)
     resends = np.where(inputs["carries"] == Carries.RESENDS, np.arange(len(inputs)), -1)
     complete: Ints = np.maximum(needed, np.append(-1, np.maximum.accumulate(resends))[latest + 1])

@@ -15,26 +15,28 @@ def slow_links(run: Run) -> Iterator[RunFinding]:
     held_back = {source for source, _ in run.slowed} | run.paused.keys()
     rates: dict[str, tuple[Rate, str, bool]] = {}
     peaks: dict[str, int] = {}
+    usual: dict[str, int] = {}
     for host, view in run.views.items():
         # A mirror may show what a host receives before its link has slowed it.
         ways = view.conduct.sending, None if view.tap.is_mirror else view.conduct.receiving
         if known := [rate for rate in ways if rate]:
             peaks[host] = max(rate.peak_bps for rate in known)
+            usual[host] = max(rate.usual_bps for rate in known)
             # Slow input alone is the senders' doing, unless several of them keep the link full.
             crowded = view.conduct.senders >= 2 and ways[1]
             if rate := (ways[0] if ways[0] and host not in held_back else crowded):
                 rates[host] = rate, view.tap.file, True
     for tap in run.taps:
         for host, rate in tap.heard.items():
-            receivers = [peaks.get(other, 0) for other in tap.conduct]
+            receivers = [usual.get(other, 0) for other in tap.conduct]
             # What arrives slowly at a fast host was slow at its source, or on the way.
             is_single = len(tap.heard) == 1 and rate.peak_bps <= run.settings[SLOW_SHARE] * min(receivers, default=0)
             if host not in run.views and host not in held_back and is_single:
                 rates[host], peaks[host] = (rate, tap.file, False), rate.peak_bps
-    everyone = sorted(peaks.values())
+    everyone = sorted(usual.values())
     for job in run.jobs:
         # Another job may run on another class of machine, but the rest of this one may be out of sight.
-        passed = everyone if job.unseen else sorted(peaks[host] for host in job.shape.hosts if host in peaks)
+        passed = everyone if job.unseen else sorted(usual[host] for host in job.shape.hosts if host in usual)
         if len(job.shape.hosts) < 3 or not passed:
             continue
         peers_bps = passed[len(passed) // 2]

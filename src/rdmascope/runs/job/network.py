@@ -19,7 +19,15 @@ LEAST_NOTICES = 10
 LEAST_SENDERS = 3
 FULL = 0.7  # of a link
 PORTS_NAMED = 8
-_OF_LOSS = ("packet-loss", "retransmit-timeout", "response-loss", "ack-lost", "ecn-congestion", "host-loss", "path-loss")
+_OF_LOSS = (
+    "packet-loss",
+    "retransmit-timeout",
+    "response-loss",
+    "ack-lost",
+    "ecn-congestion",
+    "host-loss",
+    "path-loss",
+)
 _OF_PAUSES = ("pfc-pause", "link-pause", "pause-spreading")
 
 
@@ -98,7 +106,7 @@ def _incast(
         "incast",
         lost or notices,
         f"{len(senders):,} senders overload {host}",
-        {code: {address} for code in (*_OF_LOSS, "incast")} | {code: senders for code in _OF_PAUSES[:2]},
+        {code: {address} for code in (*_OF_LOSS, "incast")} | dict.fromkeys(_OF_PAUSES[:2], senders),
         confidence=Confidence.PROVED if address in run.views else Confidence.LIKELY,
         summary=f"{run.listed(senders)} send to {host} at once, and together more than its link carries: {harm}.",
         advice=f"Stagger the senders or spread the receiving over more hosts. On the switch port of {host}, check the "

@@ -39,7 +39,7 @@ def judge(run: Run) -> list[RunFinding]:
     slow_hosts = {one.finding.culprit for one in slow if one.finding.culprit}
     # A host that the network holds back between two messages only looks late.
     held_back = {host for host, proof in run.paused.items() if proof.times >= (run.views[host].conduct.iterations or 0)}
-    own = [*stalls(run), *slow, *network_faults(run, slow_hosts), *stragglers(run, slow_hosts | held_back)]
+    own = [*stalls(run), *slow, *network_faults(run, slow_hosts), *stragglers(run, slow_hosts, held_back)]
     return sorted([*own, *_of_captures(run, own)], key=lambda one: one.finding.severity.rank)
 
 

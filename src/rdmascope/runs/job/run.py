@@ -16,6 +16,7 @@ from rdmascope.runs.job.tap import Path, Proof, Tap
 from rdmascope.runs.pairs import Way
 
 SAME_PERIOD = 0.1
+IN_STEP = 0.4  # a late host's iterations may be long and short by turns
 HOSTS_NAMED = 4
 
 _Key = TypeVar("_Key")
@@ -53,7 +54,7 @@ class Job(NamedTuple):
 
     @property
     def in_step(self) -> list[View]:
-        return [view for view in self.views if alike(view.conduct.period_ns, self.period_ns)]
+        return [view for view in self.views if alike(view.conduct.period_ns, self.period_ns, IN_STEP)]
 
     @property
     def unseen(self) -> list[str]:
@@ -71,8 +72,8 @@ class Job(NamedTuple):
         }
 
 
-def alike(period_ns: int | None, other_ns: int | None) -> bool:
-    return bool(period_ns and other_ns and abs(period_ns - other_ns) <= SAME_PERIOD * other_ns)
+def alike(period_ns: int | None, other_ns: int | None, within: float = SAME_PERIOD) -> bool:
+    return bool(period_ns and other_ns and abs(period_ns - other_ns) <= within * other_ns)
 
 
 class Run:
@@ -116,7 +117,9 @@ class Run:
     @cached_property
     def paused(self) -> dict[str, Proof]:
         """The hosts at whose port pause frames passed."""
-        return {h: view.tap.pauses for h, view in self.views.items() if view.tap.pauses.times and not view.tap.is_mirror}
+        return {
+            h: view.tap.pauses for h, view in self.views.items() if view.tap.pauses.times and not view.tap.is_mirror
+        }
 
     def cohorts(self) -> Iterator[list[Job]]:
         """Repeating jobs. Those that run out of sight and keep the same pace may be parts of one, and come together."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rdmascope.facts.finding import Confidence, Finding, Severity
+from rdmascope.runs.job.activity import middle
 from rdmascope.runs.job.ending import Ending
 from rdmascope.runs.job.run import Job, Run, RunFinding, View
 from rdmascope.runs.job.shape import Pattern, address_order
@@ -14,7 +15,7 @@ EVEN = 1e-6
 
 
 def stalls(run: Run) -> Iterator[RunFinding]:
-    found = [one for job in run.jobs if len(job.shape.hosts) > 2 and (one := _stall(run, job))]
+    found = [one for job in run.jobs if (len(job.shape.hosts) > 2 or job.unseen) and (one := _stall(run, job))]
     # Parts of one job stop together. Where one part shows the culprit, the others add nothing.
     partial = {host for job in run.jobs if job.unseen for host in job.shape.hosts}
     solved = any(one.finding.culprit in partial for one in found)
@@ -23,13 +24,18 @@ def stalls(run: Run) -> Iterator[RunFinding]:
 
 def _stall(run: Run, job: Job) -> RunFinding | None:
     least_ns = max(run.settings[STALL_FLOOR], run.settings[STALL_ITERATIONS] * (job.period_ns or 0))
-    ended = [(view, view.conduct.ending) for view in job.views if view.conduct.ending and view.conduct.quiet_ns >= least_ns]
+    ended = [
+        (view, view.conduct.ending) for view in job.views if view.conduct.ending and view.conduct.quiet_ns >= least_ns
+    ]
     if not ended:
         return None
     piled = [(view, ending) for view, ending in ended if ending.piled_up]
     paced = [(view, ending) for view, ending in ended if job.period_ns and ending.due is not None]
-    if job.shape.pattern == Pattern.PIPELINE and not all(job.shape.sources[host] for host in job.shape.hosts):
-        paced = []  # its stages end one after another, also when all is well
+    if any(not job.shape.sources[host] for host in job.shape.hosts):  # a one-way chain
+        if len(stuck := [(view, ending) for view, ending in paced if _holds_up_chain(job, view, ending)]) == 1:
+            return _named(run, job, stuck[0][0], stuck[0][1]._replace(owes=False))
+        if not job.shape.is_open_chain:
+            paced = []  # the stages of a pipeline end one after another, also when all is well
     if 2 * sum(ending.mid_step for _, ending in paced) >= max(1, len(paced)) or (piled and paced):
         awaited = {_peer(view, ending) for view, ending in paced if not ending.owes}
         owing = [(view, ending) for view, ending in paced if ending.owes and _is_behind(job, view, ending, awaited)]
@@ -42,6 +48,14 @@ def _stall(run: Run, job: Job) -> RunFinding | None:
     if len(piled) == 1 and is_collective and len(ended) > 1:
         return _named(run, job, *piled[0], Confidence.LIKELY)
     return None
+
+
+def _holds_up_chain(job: Job, view: View, ending: Ending) -> bool:
+    """It passed on less than it got. The head of a chain gets nothing, and must have left an iteration unfinished."""
+    if not view.conduct.gaps or (steps := middle(view.conduct.gaps.count)) <= 2:
+        return False
+    short = (ending.balance or 0) if job.shape.sources[view.host] else ending.unsent
+    return short * steps > (1.5 if ending.has_holes else 0.5)  # the capture may have missed its last message
 
 
 def _peer(view: View, ending: Ending) -> str:

@@ -5,7 +5,8 @@ of the same role have.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -32,7 +33,8 @@ NEXT_STEP = (
 class Role(Enum):
     RELAY = auto()  # in a ring or inside a tree: it passes data on at once
     MESH = auto()  # it sends to all, and needs nobody's data of this iteration for that
-    STAGE = auto()  # a leaf, or a stage of a pipeline: it computes between its input and its output
+    LEAF = auto()  # of a tree: it computes between its input and its output
+    STAGE = auto()  # of a pipeline: it does so for each message
 
 
 class Member(NamedTuple):
@@ -51,51 +53,68 @@ class Lateness(NamedTuple):
     after_input: Table  # whether that one began with input that had come after the pause
 
 
-def stragglers(run: Run, excused: set[str]) -> Iterator[RunFinding]:
-    """`excused` are hosts whose gaps have another explanation."""
+def stragglers(run: Run, slow: Collection[str], held_back: Collection[str]) -> Iterator[RunFinding]:
+    """A `slow` link shifts the gaps of its whole job, and a host that pauses hold back only looks late."""
     for cohort in run.cohorts():
-        members = [
-            Member(view, job, role, view.conduct.gaps)
-            for job in cohort
-            for view in job.in_step
-            if view.conduct.gaps and (role := _role(job, view))
-        ]
-        found = []
+        if any(host in slow for job in cohort for host in job.shape.hosts):
+            continue
+        members, found = _members(run, cohort), []
         for role in Role:
             peers = [member for member in members if member.role == role]
-            found += [one for one in _late_among(run, peers) if one.finding.culprit not in excused]
+            found += [one for one in _late_among(run, peers) if one.finding.culprit not in held_back]
         # One host's delay shifts the others' gaps a little, so only delays of a like size are separate faults.
         worst = max((one.finding.details["delay_per_iteration_ns"] for one in found), default=0)
         yield from (one for one in found if 2 * one.finding.details["delay_per_iteration_ns"] >= worst)
-        if not found and not any(host in excused for job in cohort for host in job.shape.hosts):
+        if not found and not any(member.view.host in held_back for member in members):
             yield from _out_of_sight(run, members)
 
 
 def judged_hosts(run: Run) -> set[str]:
     """Those that could have been found late."""
-    return {
-        view.host
-        for job in run.jobs
-        for view in job.in_step
-        if view.conduct.gaps and len(view.conduct.gaps.count) >= LEAST_ITERATIONS and _role(job, view)
-    }
+    found = set()
+    for members in (_members(run, cohort) for cohort in run.cohorts()):
+        roles = Counter(member.role for member in members)
+        for member in members:
+            has_peers = roles[member.role] > 1 or member.role in (Role.RELAY, Role.MESH)
+            if has_peers and len(member.gaps.count) >= LEAST_ITERATIONS:
+                found.add(member.view.host)
+    return found
 
 
-def _role(job: Job, view: View) -> Role | None:
-    shape = job.shape
+def _members(run: Run, cohort: list[Job]) -> list[Member]:
+    timed = [(view, job, view.conduct.gaps) for job in cohort for view in job.in_step if view.conduct.gaps]
+    # A part of a ring and a part of a pipeline have one shape. In a pipeline, most hosts work before every send.
+    working = sum(
+        middle(gaps.count) > 2 and middle(_typical_holds(gaps)) >= run.settings[LATE_FLOOR] for *_, gaps in timed
+    )
+    in_stages = 2 * working > len(timed)
+    return [Member(view, job, role, gaps) for view, job, gaps in timed if (role := _role(job, view, gaps, in_stages))]
+
+
+def _role(job: Job, view: View, gaps: Gaps, in_stages: bool) -> Role | None:
+    shape, steps = job.shape, middle(gaps.count)
     peers, sources = shape.peers(view.host), shape.sources[view.host]
-    if len(shape.hosts) < 3:
-        return None
+    if not sources:  # what the head of a pipeline waits for between two iterations is out of sight
+        return Role.STAGE if steps > 2 and (shape.pattern == Pattern.PIPELINE or job.unseen) else None
     if shape.pattern == Pattern.ALL_TO_ALL:
         return Role.MESH
     if len(peers) == 1:
-        # In a star, the clients need not be waiting for each other.
-        return Role.STAGE if shape.pattern in (Pattern.TREE, Pattern.PIPELINE) or job.unseen else None
+        # The clients of one server need not wait for each other, and a pipeline's two ends do different work.
+        is_leaf = shape.pattern == Pattern.TREE or (steps == 1 and (shape.pattern == Pattern.PIPELINE or job.unseen))
+        return Role.LEAF if is_leaf else None
     if len(peers) == len(shape.hosts) - 1 > 3:
         return Role.MESH if job.unseen else None
-    if shape.pattern == Pattern.PIPELINE and len(sources) == 1:
+    if len(sources) == 1 and (shape.pattern == Pattern.PIPELINE or (shape.is_open_chain and in_stages)):
         return Role.STAGE
     return Role.RELAY
+
+
+def _typical_holds(gaps: Gaps) -> Ints:
+    """For each iteration, the median. The longest gap is left out, as it may hold a wait that is out of sight."""
+    holds = gaps.longest["hold_ns"]
+    known = np.minimum(gaps.count, holds.shape[1]) - 1
+    ranked = -np.sort(-holds[:, 1:], axis=1) if holds.shape[1] > 1 else holds
+    return np.where(known > 0, ranked[np.arange(len(holds)), known // 2], holds[:, 0])
 
 
 def _floor_ns(run: Run, member: Member) -> float:
@@ -105,7 +124,7 @@ def _floor_ns(run: Run, member: Member) -> float:
 def _after_pause(member: Member, pause_ns: int) -> Table:
     """In which iterations the pause was over before the longest gap's input came, so that the hold is not the pause."""
     leads, holds = member.gaps.longest["lead_ns"], member.gaps.longest["hold_ns"][:, 0]
-    if member.role == Role.STAGE:
+    if member.role == Role.LEAF:
         return np.zeros(len(leads), np.bool_)
     # A host that waits as long in other gaps is waiting for a late one here too.
     alone = leads[:, 0] > 1.5 * leads[:, 1:].max(axis=1, initial=0)
@@ -128,16 +147,23 @@ def _holds(member: Member, after_pause: Table) -> Ints:
 
 def _pause_ns(member: Member) -> int:
     """How long it computes, from the iterations in which no input interrupts that; 0 if there are none."""
+    if member.role == Role.STAGE:
+        return middle(_typical_holds(member.gaps))
     after_pause = _after_pause(member, 0)
     holds, leads = member.gaps.longest["hold_ns"].copy(), member.gaps.longest["lead_ns"]
     holds[after_pause, 0] = 0
     longest = holds.max(axis=1)
-    return middle(longest if member.role == Role.STAGE else longest[20 * longest >= leads.max(axis=1)])
+    return middle(longest if member.role == Role.LEAF else longest[20 * longest >= leads.max(axis=1)])
 
 
 def _lateness(member: Member, pause_ns: int | None) -> Lateness:
     """Without the peers' pause, the host's own longest hold passes for it."""
     gaps = member.gaps
+    if member.role == Role.STAGE:
+        typical = _typical_holds(gaps)
+        excess = np.maximum(typical - (typical if pause_ns is None else pause_ns), 0)
+        shown = gaps.longest[np.arange(len(typical)), (gaps.longest["hold_ns"] == typical[:, None]).argmax(axis=1)]
+        return Lateness(excess * gaps.count, excess, shown, np.zeros(len(typical), np.bool_))
     after_pause = _after_pause(member, pause_ns or 0)
     holds = _holds(member, after_pause)
     rows = np.arange(len(holds))
@@ -145,16 +171,11 @@ def _lateness(member: Member, pause_ns: int | None) -> Lateness:
     alone[after_pause, 0] = 0
     pause = alone.argmax(axis=1)
     holds[rows, pause] -= np.minimum(alone[rows, pause], alone[rows, pause] if pause_ns is None else pause_ns)
-    if member.role == Role.STAGE and pause_ns:  # it computes before each send
-        holds = np.maximum(gaps.longest["hold_ns"] - pause_ns, 0)
     worst = holds.argmax(axis=1)
     shown = gaps.longest[rows, worst]
     overdue = after_pause & (worst == 0) & (gaps.overdue_ns == holds[:, 0])
     shown["input_frame"][overdue] = gaps.overdue_frames[overdue]
-    others = gaps.other_holds_ns
-    if member.role == Role.STAGE and pause_ns:
-        others = np.maximum(others - pause_ns * (gaps.count - holds.shape[1]).clip(0), 0)
-    return Lateness(holds.sum(axis=1) + others, holds[rows, worst], shown, after_pause & (worst == 0))
+    return Lateness(holds.sum(axis=1) + gaps.other_holds_ns, holds[rows, worst], shown, after_pause & (worst == 0))
 
 
 def _without_each(values: Sequence[int], share: float) -> list[int | None]:
@@ -184,7 +205,7 @@ def _late_among(run: Run, members: list[Member]) -> Iterator[RunFinding]:
     for member, one, usual_ns in zip(members, late, usual, strict=True):
         if usual_ns is None:  # no peer is in sight: its other gaps must show that it passes data on at once
             usual_ns = middle(one.total_ns - one.worst_ns)
-            prompt = member.role == Role.MESH or middle(member.gaps.count) > 2 and 4 * usual_ns < middle(one.worst_ns)
+            prompt = member.role == Role.MESH or (middle(member.gaps.count) > 2 and 4 * usual_ns < middle(one.worst_ns))
             is_late = one.after_input & prompt & (one.worst_ns > _floor_ns(run, member))
         else:
             is_late = one.total_ns - usual_ns > max(_floor_ns(run, member), usual_ns / 2)
@@ -196,13 +217,14 @@ def _late_among(run: Run, members: list[Member]) -> Iterator[RunFinding]:
         if times < LEAST_ITERATIONS:
             continue
         # A different host each time is noise: this one must be late far more often than the others.
-        others = (all_late - times + 1) / (all_seen - of + 2)
+        others = (all_late - times + 0.5) / (all_seen - of + 1)
         beyond_chance = len(members) * _chance(times, of, others) < BY_CHANCE
         nearly_always = times >= 0.8 * of and (rates[at] or 0) <= 100
         if nearly_always or (beyond_chance and times >= of / 10):
             delay_ns = middle(one.worst_ns[is_late]) - (usual_worst[at] or 0)
             total_ns = middle(one.total_ns[is_late]) - usual_ns
-            yield _finding(run, member, one, is_late, min(max(delay_ns, 0) or total_ns, total_ns), total_ns, len(members))
+            if delay_ns >= run.settings[LATE_FLOOR]:
+                yield _finding(run, member, one, is_late, min(delay_ns, total_ns), total_ns, len(members))
 
 
 def _chance(times: int, of: int, rate: float) -> float:
@@ -223,7 +245,7 @@ def _finding(
     gaps = late.worst[is_late]
     evidence = (
         f"{host} takes {duration(delay_ns)} longer from its input to its output than its peers do, {when}."
-        if member.role == Role.STAGE
+        if member.role in (Role.LEAF, Role.STAGE)
         else f"{host} has its input and sends nothing for {duration(delay_ns)} longer than its peers, {when}."
     )
     finding = Finding(
@@ -270,6 +292,7 @@ def _out_of_sight(run: Run, members: list[Member]) -> Iterator[RunFinding]:
     """Every captured host waits, so the late one is not among them."""
     members = [member for member in members if len(member.gaps.count) >= LEAST_ITERATIONS]
     in_chain = all(member.job.shape.is_open_chain or member.job.shape.rings for member in members)
+    in_chain &= all(member.role == Role.RELAY for member in members)
     if not members or not (in_chain or all(member.role == Role.MESH for member in members)):
         return
     waited, suspects = [], set()

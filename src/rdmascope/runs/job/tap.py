@@ -57,7 +57,9 @@ class Tap:
     capture: dict[str, Any]  # as in a report
     traffic: dict[Way, Traffic]
     findings: list[tuple[Finding, tuple[str, ...]]]  # each with its connection's hosts
-    names: dict[str, str] = field(default_factory=dict)  # by address, of the hosts that have one: as sentences have them
+    names: dict[str, str] = field(
+        default_factory=dict
+    )  # by address, of the hosts that have one: as sentences have them
     packets: dict[Path, int] = field(default_factory=dict)
     losses: dict[Path, Proof] = field(default_factory=dict)
     slowed: dict[Way, Proof] = field(default_factory=dict)  # by CNPs or congestion marks
