@@ -10,11 +10,11 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from rdmascope import __version__
 from rdmascope.errors import RdmascopeError
 from rdmascope.runs.task import Outcome, Task, perform
 from rdmascope.units import counted, printable
 
+VERSION = "rdmascope:__version__"  # by name, as each worker is asked for its own
 LOCAL = "local"
 LOOPBACK = "127.0.0.1"
 DIED = "the process that analysed it died, perhaps for lack of memory"
@@ -77,7 +77,7 @@ def on_dask(tasks: Sequence[Task], address: str, warn: Callable[[str], None]) ->
             except dask.KilledWorker:
                 yield number, tasks[number].failed(DIED)
             except ImportError:  # on a worker that joined later
-                yield number, tasks[number].failed(f"its Dask worker lacks rdmascope {__version__}")
+                yield number, tasks[number].failed(f"its Dask worker lacks rdmascope {pkgutil.resolve_name(VERSION)}")
             except (CancelledError, OSError):
                 yield number, tasks[number].failed(f"the scheduler at {shown} went away or cancelled the task")
 
@@ -92,10 +92,11 @@ class _Sealed(NamedTuple):
 
 
 def _check_workers(client: Any) -> None:
-    versions = client.run(pkgutil.resolve_name, "rdmascope:__version__", on_error="return")
-    if unfit := sorted(worker for worker, version in versions.items() if version != __version__):
+    versions = client.run(pkgutil.resolve_name, VERSION, on_error="return")
+    own = pkgutil.resolve_name(VERSION)
+    if unfit := sorted(worker for worker, version in versions.items() if version != own):
         raise RdmascopeError(
-            f"{len(unfit):,} of {counted(len(versions), 'Dask worker')} cannot import rdmascope {__version__}, "
+            f"{len(unfit):,} of {counted(len(versions), 'Dask worker')} cannot import rdmascope {own}, "
             f"first {printable(unfit[0])}; install it in the Python that runs them"
         )
 

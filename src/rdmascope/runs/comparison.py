@@ -162,12 +162,12 @@ class Comparison:
         if not self.common and good.traffic and bad.traffic:
             found += _changes((None, None), _typical(good.traffic), _typical(bad.traffic), left_out)
         culprits = {one.get("culprit") for one in _faults(self.findings) or _faults(self.gone)} - {None}
-        return sorted(
-            found,
-            key=lambda one: (
-                one.source not in culprits, one.destination not in culprits, bool(one.source), not one.is_worse, -one.size,
-            ),
-        )  # fmt: skip
+
+        def place(one: Change) -> tuple[float, ...]:
+            of_others = one.source not in culprits, one.destination not in culprits
+            return *of_others, bool(one.source), not one.is_worse, -one.size
+
+        return sorted(found, key=place)
 
     @cached_property
     def caveats(self) -> list[str]:
@@ -180,9 +180,7 @@ class Comparison:
             if not side.traffic:
                 found.append(f"{side.name} holds no RDMA data.")
             elif self.common and (alone := len(side.traffic) - len(self.common)):
-                found.append(
-                    f"Only {side.name} has {units.counted(alone, 'more pair')} of hosts, which are not compared."
-                )
+                found.append(f"Not compared: {units.counted(alone, 'pair')} of hosts that only {side.name} has.")
         if not self.common and good.traffic and bad.traffic:
             found.append("The runs have no pair of hosts in common, so each run's typical pair is compared.")
         return found

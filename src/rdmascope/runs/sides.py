@@ -1,4 +1,4 @@
-"""One side of a comparison, from the JSON of `job`, `analyze` or `analyze --each`, of this release or an earlier one."""
+"""One side of a comparison, from the JSON of `job`, `analyze` or `analyze --each`, of any release."""
 
 import json
 import os

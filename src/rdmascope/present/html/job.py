@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rdmascope import units
-from rdmascope.present.html.page import MAX_ROWS, figure, grid, render
+from rdmascope.present.html.page import MAX_ROWS, Columns, figure, grid, render
 from rdmascope.present.job import caveats, hosts_section, job_lines, mood, overview
 from rdmascope.present.run_findings import command, grouped, place
 from rdmascope.runs.comparison import title_of
@@ -134,7 +134,7 @@ def job_page(report: JobReport) -> str:
     culprits = _culprits(report)
     numbered = sorted(enumerate(report.jobs, 1), key=lambda pair: not culprits.intersection(pair[1].shape.hosts))
     pairs = sorted(report.run.traffic.items(), key=lambda p: (not culprits.intersection(p[0]), -p[1].payload_bytes))
-    columns = {
+    columns: Columns = {
         "From": lambda pair: report.run.host(pair[0][0]),
         "To": lambda pair: report.run.host(pair[0][1]),
         "Bytes": lambda pair: figure(pair[1].payload_bytes, units.size),

@@ -11,6 +11,7 @@ from rdmascope.kernel.rows import Table
 from rdmascope.runs.job.carries import Carries
 
 SHORTEST_GAP_NS = 2000  # below this, the adapter already had the next message
+FEW_PEERS = 3
 
 
 class Stretches(NamedTuple):
@@ -33,11 +34,6 @@ class Stretches(NamedTuple):
         sums: Ints = np.add.reduceat(values.astype(np.int64), self.first) if len(self.first) else self.first
         return sums
 
-    def meets(self, starts: Ints, ends: Ints) -> Mask:
-        """Which of those intervals overlap one of these."""
-        met: Mask = np.searchsorted(self.starts, ends, "right") > np.searchsorted(self.ends, starts)
-        return met
-
 
 class Activity:
     """`sent` and `received` are in the order of their starts."""
@@ -47,7 +43,8 @@ class Activity:
 
     @cached_property
     def requests(self) -> Table:
-        return self.sent[self.sent["carries"] == Carries.REQUESTS]
+        requests: Table = self.sent[self.sent["carries"] == Carries.REQUESTS]
+        return requests
 
     @cached_property
     def inputs(self) -> Table:
@@ -62,11 +59,19 @@ class Activity:
         return Stretches.of(starts[order], ends[order])
 
     @cached_property
-    def holes(self) -> Stretches:
-        """When packets may have passed that the capture lacks."""
-        after = np.concatenate([bursts[bursts["hole_ns"] > 0] for bursts in (self.sent, self.received)])
-        after = after[np.argsort(after["hole_ns"])]
-        return Stretches.of(after["hole_ns"], after["start_ns"], 0)
+    def has_holes(self) -> bool:
+        return any((bursts["progress"] > bursts["packets"]).any() for bursts in (self.sent, self.received))
+
+    def in_doubt(self, starts: Ints, ends: Ints) -> Mask:
+        """In which of these intervals the capture may lack a message that matters."""
+        bursts, least = [self.sent, self.received], 1
+        # With many peers no single message does, but a whole round of its own would.
+        if (peers := len(np.unique(self.sent["route"]))) > FEW_PEERS:
+            bursts, least = [self.sent], peers // 2
+        after = np.concatenate([some[some["hole_ns"] > 0] for some in bursts])
+        opened = np.searchsorted(np.sort(after["hole_ns"]), ends, "right")
+        doubtful: Mask = opened - np.searchsorted(np.sort(after["start_ns"]), starts) >= least
+        return doubtful
 
 
 def stretches(bursts: Table, apart_ns: int = SHORTEST_GAP_NS) -> Stretches:

@@ -27,17 +27,20 @@ LULL_NS: i64 = cython.declare(i64, 20_000)  # ends a burst even inside a message
 # Short messages that follow each other this closely are one burst, up to so many packets.
 CLOSE_NS: i64 = cython.declare(i64, 1000)
 FEW_PACKETS: i64 = cython.declare(i64, 16)
+EDGE_PACKETS: i64 = cython.declare(i64, 3)  # so few missing from a message hardly move its start or end
 FURTHEST_PSN: i64 = cython.declare(i64, 1 << 20)  # a longer jump is a new connection on the same QP
 
 # Columns of `_flows`, and of `_ways`, whose first three are the latest burst for each `Carries`.
 ROUTE: i64 = cython.declare(i64, 0)
 NEXT_PSN: i64 = cython.declare(i64, 1)
 LAST_NS: i64 = cython.declare(i64, 2)
-MESSAGE_ENDED: i64 = cython.declare(i64, 3)
+MESSAGE_ENDED: i64 = cython.declare(i64, 3)  # in both
 ANSWERED_NS: i64 = cython.declare(i64, 4)
 
 _ROLES = bytes([OPCODES[code].role if code in OPCODES else 0 for code in range(256)])
 ROLES: Bytes = cython.declare(Bytes, whole(_ROLES))
+_STARTS = bytes([code in OPCODES and OPCODES[code].first for code in range(256)])
+STARTS: Bytes = cython.declare(Bytes, whole(_STARTS))
 _ENDS = bytes([code in OPCODES and OPCODES[code].last for code in range(256)])
 ENDS: Bytes = cython.declare(Bytes, whole(_ENDS))
 
@@ -53,7 +56,7 @@ class BurstTracker:
         self._bursts: BurstTable = self._rows
         self._count: i64 = 1  # row 0 stands for no burst
         self._keys = KeyTable()
-        self._flows: IntTable = np.zeros((256, 3), np.int64)
+        self._flows: IntTable = np.zeros((256, 4), np.int64)
         self._ways: IntTable = np.zeros((256, 5), np.int64)
 
     def bursts(self) -> Table:
@@ -113,7 +116,7 @@ class BurstTracker:
         role: i64 = u8(ROLES, opcode)
         carries: i64 = Carries.RESPONSES if role == Role.READ_RESPONSE else Carries.REQUESTS
         skipped: i64 = 0
-        seen_ns: i64 = self._flows[flow, LAST_NS]
+        hole_ns: i64 = 0
         # UD and DC share a destination QP among senders' QPs, so their PSNs form no one sequence.
         if carries == Carries.REQUESTS and opcode >> 5 != Transport.UD and opcode >> 5 != Transport.RD:
             expected: i64 = self._flows[flow, NEXT_PSN]
@@ -123,15 +126,19 @@ class BurstTracker:
                 skipped = 0
             if skipped < 0:
                 carries, skipped = Carries.RESENDS, 0
-            else:  # a READ takes as many PSNs as its response has packets
+            else:
+                if skipped > EDGE_PACKETS or (skipped and self._flows[flow, MESSAGE_ENDED] and u8(STARTS, opcode)):
+                    hole_ns = self._flows[flow, LAST_NS]
+                self._flows[flow, MESSAGE_ENDED] = u8(ENDS, opcode)
+                # A READ takes as many PSNs as its response has packets.
                 self._flows[flow, NEXT_PSN] = -1 if role == Role.READ else mark + 1 & 0xFFFFFF
                 self._flows[flow, LAST_NS] = frame.time_ns
         burst: BurstRow = address(self._bursts[self._ways[route, carries]])
         since_ns: i64 = frame.time_ns - burst.end_ns
-        ended: i64 = carries != Carries.RESENDS and self._ways[route, MESSAGE_ENDED]
+        ended: i64 = carries != Carries.RESENDS and (skipped or self._ways[route, MESSAGE_ENDED])
         if (
             not burst.packets
-            or skipped
+            or hole_ns
             or since_ns > LULL_NS
             or (ended and (since_ns > CLOSE_NS or burst.packets >= FEW_PACKETS))
         ):
@@ -143,7 +150,7 @@ class BurstTracker:
             burst.start_ns = burst.end_ns = frame.time_ns
             burst.first_frame = frame.number
             burst.answered_ns = self._ways[route, ANSWERED_NS]
-            burst.hole_ns = seen_ns if skipped else 0
+            burst.hole_ns = hole_ns
             burst.route = route
             burst.carries = carries
         else:

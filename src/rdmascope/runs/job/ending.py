@@ -43,8 +43,16 @@ def ending_of(activity: Activity, rhythm: Rhythm | None) -> Ending:
     mid_step = pauses and (busy.starts[at] < due_ns or silences[at] < pause_ns)
     rounds = _rounds(received, cuts), _rounds(sent, cuts)
     balance = None if rounds[0] is None or rounds[1] is None else rounds[0] - rounds[1]
-    unsent, has_holes = -round(rounds[1] or 0, 6) % 1, bool(len(activity.holes.starts))
+    # Less than half a message is a packet that the capture missed.
+    if balance and abs(balance) * middle(np.diff(_before(sent, cuts))) < _message(sent) / 2:
+        balance = 0
+    unsent, has_holes = -round(rounds[1] or 0, 6) % 1, activity.has_holes
     return Ending(ending.time_ns, frames, balance, ending.piled_up, route, owes, bool(mid_step), unsent, has_holes)
+
+
+def _message(bursts: Table) -> int:
+    """In packets. Holes in the capture split some."""
+    return int(np.quantile(bursts["progress"], 0.6, method="higher"))
 
 
 def _before(bursts: Table, times: Table) -> Table:
@@ -65,9 +73,8 @@ def _due(bursts: Table, cuts: Table) -> list[tuple[int, int]]:
     for own in np.split(bursts, np.flatnonzero(np.diff(bursts["route"])) + 1):
         done = np.cumsum(own["progress"])
         if volume := middle(np.diff(_before(own, cuts))):
-            found.append(
-                (int(own["start_ns"][np.searchsorted(done, done[-1] - volume, "right")]), int(own["route"][0]))
-            )
+            at = np.searchsorted(done, done[-1] - volume + min(volume, _message(own)) // 2, "right")
+            found.append((int(own["start_ns"][min(at, len(own) - 1)]), int(own["route"][0])))
     return found
 
 

@@ -31,7 +31,7 @@ class Gaps(NamedTuple):
     """Each member has a row for each iteration that the capture holds well enough."""
 
     longest: Table  # of `GAP`: the longest first, and then zeros
-    count: Ints
+    steps: Ints  # how many gaps it has
     other_holds_ns: Ints  # summed, of the gaps that `longest` has no room for
     # In the longest gap: since several senders had been heard again after the silence, or the only one.
     overdue_ns: Ints
@@ -48,7 +48,7 @@ def gaps_of(activity: Activity, rhythm: Rhythm) -> Gaps | None:
     if not kept.any():
         return None
     opening, opened, closed = opening[kept], opened[kept], closed[kept]
-    doubtful = activity.holes.meets(opened, closed)
+    doubtful = activity.in_doubt(opened, closed)
 
     gaps = np.zeros(len(closed), GAP)
     gaps["sent_ns"], gaps["sent_frame"], gaps["hold_ns"] = closed, opening["first_frame"], closed - opened
@@ -115,6 +115,11 @@ def _add_leads(gaps: Table, activity: Activity, opened: Ints) -> None:
     # The wait for a retransmission is the network's doing.
     gaps["lead_ns"][within[inside]] = np.where(ending["carries"] == Carries.RESENDS, 0, silences[inside])
     gaps["awaited"][within[inside]] = ending["route"]
+    if activity.has_holes:  # they blur the count of its backlog, so a wait that ends with input is taken for one
+        since = np.zeros(len(gaps), np.int64)
+        since[within[inside]] = np.maximum(gaps["sent_ns"][within[inside]] - ending["end_ns"], 0)
+        spanned = 2 * gaps["lead_ns"] >= gaps["hold_ns"]
+        gaps["hold_ns"][spanned] = np.minimum(gaps["hold_ns"], since)[spanned]
 
 
 def _overdue(activity: Activity, gaps: Table, opened: Ints) -> Ints:

@@ -192,10 +192,11 @@ def _host_loss(run: Run, address: str, losses: Mapping[Path, Proof]) -> RunFindi
         losses.values(),
         f"the link of {host} loses packets: {times:,} times in {packets:,}",
         {code: {address} for code in (*_OF_LOSS, "incast")},
-        summary=f"Packets to or from {host} were lost {times:,} times in {packets:,}, with {counted(len(peers), 'peer')} "
-        f"and on {counted(len(losses), 'flow')}, far more often than among the other hosts. Loss follows this host.",
-        advice=f"Look at FCS and symbol errors on {host} (ethtool -S DEVICE | grep -Ei 'crc|symbol|discard') and on its "
-        "switch port. Reseat or replace its cable.",
+        summary=f"Packets to or from {host} were lost {times:,} times in {packets:,}, far more often than among the "
+        f"other hosts. The loss follows this host, over {counted(len(peers), 'peer')} and "
+        f"{counted(len(losses), 'flow')}.",
+        advice=f"Look at FCS and symbol errors on {host} (ethtool -S DEVICE | grep -Ei 'crc|symbol|discard') and on "
+        "its switch port. Reseat or replace its cable.",
         details={"loss_episodes": times, "loss_rate": times / packets},
         culprit=address,
         victims=sorted(peers, key=address_order),

@@ -21,6 +21,7 @@ from rdmascope.runs.job.shape import Pattern, address_order
 from rdmascope.runs.job.stalls import stalls
 from rdmascope.runs.job.stragglers import judged_hosts, stragglers
 from rdmascope.runs.task import Task
+from rdmascope.topics.capture.rules import TOPIC as CAPTURE
 from rdmascope.units import counted, duration
 
 CAUSES_IN_VERDICT = 2
@@ -45,10 +46,10 @@ def judge(run: Run) -> list[RunFinding]:
 
 def _of_captures(run: Run, own: Sequence[RunFinding]) -> list[RunFinding]:
     """Those that nothing in `own` explains. What two captures show of the same two hosts comes from one of them."""
-    explained = defaultdict(set)
+    explained: defaultdict[str, set[str]] = defaultdict(set)
     for one in own:
-        for code, hosts in one.explains.items():
-            explained[code] |= hosts
+        for code, some in one.explains.items():
+            explained[code] |= some
     ports = defaultdict(list)
     for host, view in run.views.items():
         ports[view.tap.file].append(host)
@@ -103,23 +104,26 @@ class JobReport:
     def verdict(self) -> str:
         """One line."""
         scope = " in what could be read" if self.gathered.errors else ""
-        if faults := [group for group in self.causes if group[0].finding.severity != Severity.NOTE]:
-            phrases = [group[0].headline or RULES[group[0].finding.code].title for group in faults[:CAUSES_IN_VERDICT]]
-            if len(faults) > CAUSES_IN_VERDICT:
-                phrases.append(f"{len(faults) - CAUSES_IN_VERDICT:,} more")
-            return f"{faults[0][0].finding.severity.value.capitalize()}{scope}: {'. Also: '.join(phrases)}."
+        faults = [group[0] for group in self.causes if group[0].finding.severity != Severity.NOTE]
+        if not faults:
+            return self._without_faults(f"fault found{scope}")
+        phrases = [one.headline or RULES[one.finding.code].title for one in faults[:CAUSES_IN_VERDICT]]
+        if len(faults) > CAUSES_IN_VERDICT:
+            phrases.append(f"{len(faults) - CAUSES_IN_VERDICT:,} more")
+        told = f"{faults[0].finding.severity.value.capitalize()}{scope}: {'. Also: '.join(phrases)}."
+        is_of_captures = self.jobs and all(one.finding.code in CAPTURE.codes for one in faults)
+        return f"{told} {self._without_faults('other fault found')}" if is_of_captures else told
+
+    def _without_faults(self, found: str) -> str:
         hosts = sum(len(job.shape.hosts) for job in self.jobs)
         if not (repeating := [job for job in self.jobs if job.period_ns]):
-            return (
-                f"Cannot tell if a host is late{scope}: no repeating pattern among {counted(hosts, 'host')}. "
-                "No other fault found."
-            )
+            return f"Cannot tell if a host is late: no repeating pattern among {counted(hosts, 'host')}. No {found}."
         what = described(repeating[0]) if len(repeating) == 1 else f"{len(repeating):,} repeating jobs"
         if not self.timed:
-            return f"Cannot tell if a host is late{scope}: none could be compared with its peers, in {what}."
-        working = sum(bool(job.shape.targets[host]) for job in self.jobs for host in job.shape.hosts)
-        partly = f" Only {len(self.timed):,} of {hosts:,} hosts could be timed." if len(self.timed) < working else ""
-        return f"No fault found{scope}: {what}.{partly}"
+            return f"Cannot tell if a host is late: none has peers to compare it with, in {what}. No {found}."
+        if len(self.timed) < sum(bool(job.shape.targets[host]) for job in self.jobs for host in job.shape.hosts):
+            return f"No {found} at the {len(self.timed):,} of {hosts:,} hosts that could be timed: {what}."
+        return f"No {found}: {what}."
 
     def hosts(self) -> Iterator[dict[str, Any]]:
         sent: Counter[str] = Counter()

@@ -11,6 +11,7 @@ from rdmascope.runs.job.activity import middle, stretches
 LIKE_THE_LONGEST = 0.7  # a gap of this share of the longest may open an iteration too
 MOST_PAUSES = 4  # of about equal length, in one iteration
 SAME_VOLUME = 0.1
+SAME_VOLUME_WITH_HOLES = 0.3  # what the capture missed is counted only when its QP is next seen
 SAME_TIME = 1.5  # wide, as a fault may slow some iterations only
 MOST = 0.7
 
@@ -27,6 +28,7 @@ def rhythm_of(bursts: Table) -> Rhythm | None:
     gaps = runs.starts[1:] - runs.ends[:-1]
     before = np.append(0, np.cumsum(runs.sums(bursts["progress"])))
     ranked, tried, rank = np.sort(gaps)[::-1], 0, 0
+    within = SAME_VOLUME_WITH_HOLES if bursts["hole_ns"].any() else SAME_VOLUME
     # The longest gaps may be a start-up or a checkpoint, so ever shorter ones are tried.
     while rank < len(gaps):
         opening = np.flatnonzero(gaps >= LIKE_THE_LONGEST * ranked[rank]) + 1
@@ -36,7 +38,7 @@ def rhythm_of(bursts: Table) -> Rhythm | None:
         tried, longest = len(opening), int(gaps[opening - 1].argmax())
         for stride in range(1, MOST_PAUSES + 1):
             chosen = opening[longest % stride :: stride]
-            if period_ns := _period(runs.starts, before, chosen):
+            if period_ns := _period(runs.starts, before, chosen, within):
                 volume = middle(np.diff(before[chosen]))
                 # By volume, as a hole in the capture may hide a pause.
                 rounds = np.maximum(np.rint(np.diff(before[[0, *chosen, -1]]) / volume), 1)
@@ -44,14 +46,14 @@ def rhythm_of(bursts: Table) -> Rhythm | None:
     return None
 
 
-def _period(starts: Ints, before: Ints, chosen: Ints) -> int | None:
+def _period(starts: Ints, before: Ints, chosen: Ints, within: float) -> int | None:
     if len(chosen) < 2:
         return None
     volume = middle(np.diff(before[chosen]))
     if before[chosen[0]] == volume:  # the capture began with an iteration
         chosen = np.append(0, chosen)
     times, volumes = np.diff(starts[chosen]), np.diff(before[chosen])
-    alike = np.abs(volumes - volume) <= SAME_VOLUME * volume
+    alike = np.abs(volumes - volume) <= within * volume
     period_ns = int(np.median(times[alike]))
     alike &= (times <= SAME_TIME * period_ns) & (times * SAME_TIME >= period_ns)
     # What the capture holds of the first and the last iteration counts for neither side.

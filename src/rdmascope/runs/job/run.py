@@ -44,6 +44,7 @@ class View(NamedTuple):
     host: str
     tap: Tap
     conduct: Conduct
+    is_sure: bool  # else the capture may be its only peer's, and lack its other traffic
 
 
 class Job(NamedTuple):
@@ -141,17 +142,38 @@ class Run:
             for host in way:
                 bytes_of[host] += one.payload_bytes
                 ways_of[host].append(way)
-        owners = {host for tap in self.taps if len(tap.conduct) == 1 and not tap.is_mirror for host in tap.conduct}
-        best: dict[str, tuple[tuple[bool, int], View]] = {}
-        for tap in self.taps:
+        points = self._capture_points()
+        best: dict[str, View] = {}
+        for tap in sorted(self.taps, key=lambda tap: (tap.file in points, tap.capture["rdma_packets"])):
             for host, conduct in tap.conduct.items():
-                # A leaf's capture has its parent in every packet too, but lacks the parent's other peers.
+                # A mirror may lack some of a host's peers.
                 missing = sum(self.traffic[way].payload_bytes for way in ways_of[host] if way not in tap.traffic)
-                if ways_of[host] and missing <= bytes_of[host] / 100:
-                    rank = host in owners and len(tap.conduct) == 1, tap.capture["rdma_packets"]
-                    if host not in best or rank > best[host][0]:
-                        best[host] = rank, View(host, tap, conduct)
-        return {host: view for host, (_, view) in best.items()}
+                if points.get(tap.file, host) == host and ways_of[host] and missing <= bytes_of[host] / 100:
+                    best[host] = View(host, tap, conduct, tap.is_mirror or tap.file in points)
+        return best
+
+    def _capture_points(self) -> dict[str, str]:
+        """By file, the host at which it was taken. Of two that are in every packet, it is the one that ACKs at once."""
+        points = {tap.file: min(tap.conduct) for tap in self.taps if len(tap.conduct) == 1 and not tap.is_mirror}
+        taken = set(points.values())
+        nearby = [
+            traffic.ack_latency_ns
+            for tap in self.taps
+            for (_, target), traffic in tap.traffic.items()
+            if target == points.get(tap.file) and traffic.ack_latency_ns is not None
+        ]
+        near_ns = median_low(nearby) if nearby else None
+        for tap in self.taps:
+            if len(tap.conduct) == 2 and not tap.is_mirror:
+                answers = {way[1]: ns for way, one in tap.traffic.items() if (ns := one.ack_latency_ns) is not None}
+                if len(answers) == 1 and near_ns is not None:
+                    # With data one way only, the other host is taken to answer as hosts do at their own port.
+                    answers = dict.fromkeys(tap.conduct, 2 * near_ns) | answers
+                if len(free := tap.conduct.keys() - taken) == 1:
+                    points[tap.file] = min(free)
+                elif len(answers) == 2 and max(answers.values()) >= 1.5 * min(answers.values()) > 0:
+                    points[tap.file] = min(answers, key=answers.__getitem__)
+        return points
 
     def _job(self, shape: Shape) -> Job:
         job = Job(shape, [self.views[host] for host in shape.hosts if host in self.views], None, None)

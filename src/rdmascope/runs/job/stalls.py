@@ -36,12 +36,13 @@ def _stall(run: Run, job: Job) -> RunFinding | None:
             return _named(run, job, stuck[0][0], stuck[0][1]._replace(owes=False))
         if not job.shape.is_open_chain:
             paced = []  # the stages of a pipeline end one after another, also when all is well
-    if 2 * sum(ending.mid_step for _, ending in paced) >= max(1, len(paced)) or (piled and paced):
+    short = [(view, ending) for view, ending in paced if not ending.owes and (ending.balance or 0) < -EVEN]
+    all_wait_for_one = len(short) > 1 and len({_peer(*one) for one in short}) == 1
+    if paced and (2 * sum(ending.mid_step for _, ending in paced) >= len(paced) or piled or all_wait_for_one):
         awaited = {_peer(view, ending) for view, ending in paced if not ending.owes}
         owing = [(view, ending) for view, ending in paced if ending.owes and _is_behind(job, view, ending, awaited)]
         if len(owing) == 1:
             return _named(run, job, *owing[0])
-        short = [(view, ending) for view, ending in paced if not ending.owes and (ending.balance or 0) < -EVEN]
         if not owing and short and not any(ending.owes for _, ending in paced):
             return _unnamed(run, job, *short[0], awaited - run.views.keys())
     is_collective = job.shape.pattern != Pattern.OTHER or job.shape.is_open_chain
@@ -52,7 +53,7 @@ def _stall(run: Run, job: Job) -> RunFinding | None:
 
 def _holds_up_chain(job: Job, view: View, ending: Ending) -> bool:
     """It passed on less than it got. The head of a chain gets nothing, and must have left an iteration unfinished."""
-    if not view.conduct.gaps or (steps := middle(view.conduct.gaps.count)) <= 2:
+    if not view.conduct.gaps or (steps := middle(view.conduct.gaps.steps)) <= 2:
         return False
     short = (ending.balance or 0) if job.shape.sources[view.host] else ending.unsent
     return short * steps > (1.5 if ending.has_holes else 0.5)  # the capture may have missed its last message
@@ -63,9 +64,10 @@ def _peer(view: View, ending: Ending) -> str:
 
 
 def _is_behind(job: Job, view: View, ending: Ending, awaited: set[str]) -> bool:
-    """It got more than it passed on. A leaf gets nothing before it sends, so there a peer must be waiting."""
+    """It got more than it passed on. A leaf gets nothing before it sends, so its parent must be waiting,
+    or be out of sight."""
     if len(job.shape.peers(view.host)) == 1:
-        return view.host in awaited
+        return view.host in awaited or (len(job.views) > 2 and _peer(view, ending) in job.unseen)
     return (ending.balance or 0) > EVEN
 
 

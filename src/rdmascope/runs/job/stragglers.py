@@ -23,6 +23,8 @@ from rdmascope.topics.job.rules import LATE_FLOOR, LATE_SHARE
 from rdmascope.units import counted, duration
 
 LEAST_ITERATIONS = 3
+TIMES_JITTER = 3
+ENOUGH_PEERS = 5
 BY_CHANCE = 0.002
 NEXT_STEP = (
     "On {host}, look at what comes before the send: GPU clocks and throttling (nvidia-smi -q -d PERFORMANCE), other "
@@ -76,23 +78,24 @@ def judged_hosts(run: Run) -> set[str]:
         roles = Counter(member.role for member in members)
         for member in members:
             has_peers = roles[member.role] > 1 or member.role in (Role.RELAY, Role.MESH)
-            if has_peers and len(member.gaps.count) >= LEAST_ITERATIONS:
+            if has_peers and len(member.gaps.steps) >= LEAST_ITERATIONS:
                 found.add(member.view.host)
     return found
 
 
 def _members(run: Run, cohort: list[Job]) -> list[Member]:
     timed = [(view, job, view.conduct.gaps) for job in cohort for view in job.in_step if view.conduct.gaps]
+    timed = [(view, job, gaps) for view, job, gaps in timed if view.is_sure]
     # A part of a ring and a part of a pipeline have one shape. In a pipeline, most hosts work before every send.
     working = sum(
-        middle(gaps.count) > 2 and middle(_typical_holds(gaps)) >= run.settings[LATE_FLOOR] for *_, gaps in timed
+        middle(gaps.steps) > 2 and middle(_typical_holds(gaps)) >= run.settings[LATE_FLOOR] for *_, gaps in timed
     )
     in_stages = 2 * working > len(timed)
     return [Member(view, job, role, gaps) for view, job, gaps in timed if (role := _role(job, view, gaps, in_stages))]
 
 
 def _role(job: Job, view: View, gaps: Gaps, in_stages: bool) -> Role | None:
-    shape, steps = job.shape, middle(gaps.count)
+    shape, steps = job.shape, middle(gaps.steps)
     peers, sources = shape.peers(view.host), shape.sources[view.host]
     if not sources:  # what the head of a pipeline waits for between two iterations is out of sight
         return Role.STAGE if steps > 2 and (shape.pattern == Pattern.PIPELINE or job.unseen) else None
@@ -112,7 +115,7 @@ def _role(job: Job, view: View, gaps: Gaps, in_stages: bool) -> Role | None:
 def _typical_holds(gaps: Gaps) -> Ints:
     """For each iteration, the median. The longest gap is left out, as it may hold a wait that is out of sight."""
     holds = gaps.longest["hold_ns"]
-    known = np.minimum(gaps.count, holds.shape[1]) - 1
+    known = np.minimum(gaps.steps, holds.shape[1]) - 1
     ranked = -np.sort(-holds[:, 1:], axis=1) if holds.shape[1] > 1 else holds
     return np.where(known > 0, ranked[np.arange(len(holds)), known // 2], holds[:, 0])
 
@@ -140,7 +143,7 @@ def _holds(member: Member, after_pause: Table) -> Ints:
     if member.role == Role.MESH:
         holds[after_pause, 0] = gaps.overdue_ns[after_pause]
     elif member.role == Role.RELAY:
-        bounded = after_pause & (gaps.count > 1) & (gaps.overdue_ns > 0)
+        bounded = after_pause & (gaps.steps > 1) & (gaps.overdue_ns > 0)
         holds[bounded, 0] = np.minimum(holds[:, 0], gaps.overdue_ns)[bounded]
     return holds
 
@@ -153,7 +156,10 @@ def _pause_ns(member: Member) -> int:
     holds, leads = member.gaps.longest["hold_ns"].copy(), member.gaps.longest["lead_ns"]
     holds[after_pause, 0] = 0
     longest = holds.max(axis=1)
-    return middle(longest if member.role == Role.LEAF else longest[20 * longest >= leads.max(axis=1)])
+    if member.role == Role.LEAF:
+        return middle(longest)
+    longest = np.sort(longest[20 * longest >= leads.max(axis=1)])
+    return int(longest[3 * len(longest) // 4]) if len(longest) else 0  # too short a pause would make others look late
 
 
 def _lateness(member: Member, pause_ns: int | None) -> Lateness:
@@ -163,7 +169,7 @@ def _lateness(member: Member, pause_ns: int | None) -> Lateness:
         typical = _typical_holds(gaps)
         excess = np.maximum(typical - (typical if pause_ns is None else pause_ns), 0)
         shown = gaps.longest[np.arange(len(typical)), (gaps.longest["hold_ns"] == typical[:, None]).argmax(axis=1)]
-        return Lateness(excess * gaps.count, excess, shown, np.zeros(len(typical), np.bool_))
+        return Lateness(excess * gaps.steps, excess, shown, np.zeros(len(typical), np.bool_))
     after_pause = _after_pause(member, pause_ns or 0)
     holds = _holds(member, after_pause)
     rows = np.arange(len(holds))
@@ -192,23 +198,27 @@ def _without_each(values: Sequence[int], share: float) -> list[int | None]:
 def _late_among(run: Run, members: list[Member]) -> Iterator[RunFinding]:
     if not members:
         return
-    pauses = _without_each([_pause_ns(member) or -1 for member in members], 0.5)
+    is_even = members[0].role in (Role.LEAF, Role.STAGE)  # each of their iterations shows the pause
+    pauses = _without_each([_pause_ns(member) or -1 for member in members], 0.5 if is_even else 0.75)
     late = []
     for member, pause_ns in zip(members, pauses, strict=True):
         # With one step an iteration and peers that only ever wait, there is no pause to take out.
-        steps_only = member.role == Role.RELAY and len(members) > 1 and middle(member.gaps.count) == 1
+        steps_only = member.role == Role.RELAY and len(members) > 1 and middle(member.gaps.steps) == 1
         is_chain = member.job.shape.pattern == Pattern.RING or member.job.shape.is_open_chain
         late.append(_lateness(member, 0 if pause_ns is None and steps_only and is_chain else pause_ns))
     usual = _without_each([middle(one.total_ns) for one in late], 0.75)
     usual_worst = _without_each([middle(one.worst_ns) for one in late], 0.5)
+    jitters = _without_each([int(np.quantile(one.total_ns, 0.7)) - int(one.total_ns.min()) for one in late], 0.5)
     counts = []
-    for member, one, usual_ns in zip(members, late, usual, strict=True):
+    for member, one, usual_ns, jitter_ns in zip(members, late, usual, jitters, strict=True):
         if usual_ns is None:  # no peer is in sight: its other gaps must show that it passes data on at once
             usual_ns = middle(one.total_ns - one.worst_ns)
-            prompt = member.role == Role.MESH or (middle(member.gaps.count) > 2 and 4 * usual_ns < middle(one.worst_ns))
+            prompt = member.role == Role.MESH or (middle(member.gaps.steps) > 2 and 4 * usual_ns < middle(one.worst_ns))
             is_late = one.after_input & prompt & (one.worst_ns > _floor_ns(run, member))
         else:
-            is_late = one.total_ns - usual_ns > max(_floor_ns(run, member), usual_ns / 2)
+            is_late = one.total_ns - usual_ns > max(
+                _floor_ns(run, member), usual_ns / 2, TIMES_JITTER * (jitter_ns or 0)
+            )
         counts.append((is_late, usual_ns))
     rates = _without_each([round(1000 * is_late.mean()) for is_late, _ in counts], 0.75)
     all_late, all_seen = sum(int(is_late.sum()) for is_late, _ in counts), sum(len(is_late) for is_late, _ in counts)
@@ -218,6 +228,8 @@ def _late_among(run: Run, members: list[Member]) -> Iterator[RunFinding]:
             continue
         # A different host each time is noise: this one must be late far more often than the others.
         others = (all_late - times + 0.5) / (all_seen - of + 1)
+        if len(members) < ENOUGH_PEERS:  # hosts that are not compared here may have their turns too
+            others = max(others, 1 / len(member.job.shape.hosts))
         beyond_chance = len(members) * _chance(times, of, others) < BY_CHANCE
         nearly_always = times >= 0.8 * of and (rates[at] or 0) <= 100
         if nearly_always or (beyond_chance and times >= of / 10):
@@ -282,15 +294,15 @@ def _waits(member: Member, floor_ns: float) -> tuple[Table, Ints]:
     prompt = gaps["hold_ns"] < np.minimum(floor_ns, gaps["lead_ns"] / 4)
     waits = np.where(prompt, gaps["lead_ns"], 0)
     # Where no long hold shows the pause, the longest silence is taken for it.
-    is_hidden = (gaps["hold_ns"].max(axis=1) < floor_ns) & (member.gaps.count > 1)
+    is_hidden = (gaps["hold_ns"].max(axis=1) < floor_ns) & (member.gaps.steps > 1)
     waits[rows[is_hidden], waits.argmax(axis=1)[is_hidden]] = 0
     longest = waits.argmax(axis=1)
-    return gaps[rows, longest], waits[rows, longest] * (member.gaps.count > 1)
+    return gaps[rows, longest], waits[rows, longest] * (member.gaps.steps > 1)
 
 
 def _out_of_sight(run: Run, members: list[Member]) -> Iterator[RunFinding]:
     """Every captured host waits, so the late one is not among them."""
-    members = [member for member in members if len(member.gaps.count) >= LEAST_ITERATIONS]
+    members = [member for member in members if len(member.gaps.steps) >= LEAST_ITERATIONS]
     in_chain = all(member.job.shape.is_open_chain or member.job.shape.rings for member in members)
     in_chain &= all(member.role == Role.RELAY for member in members)
     if not members or not (in_chain or all(member.role == Role.MESH for member in members)):
@@ -315,7 +327,7 @@ def _out_of_sight(run: Run, members: list[Member]) -> Iterator[RunFinding]:
         confidence=Confidence.LIKELY,
         count=len(gaps),
         frames=np.column_stack([gaps["input_frame"], gaps["sent_frame"]]).ravel().tolist(),
-        summary=f"In each iteration, data is about {duration(wait_ns)} late for {counted(len(members), 'captured host')}"
+        summary=f"In each iteration, data is {duration(wait_ns)} late for {counted(len(members), 'captured host')}"
         f", and none of them causes that. It comes late from {names}, so the late host is there{behind}.",
         advice=f"Capture on {names} too{', or best on every host' if in_chain else ''}, and run this again.",
         details={"delay_ns": wait_ns, "delay_per_iteration_ns": wait_ns},
