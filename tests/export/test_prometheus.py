@@ -43,6 +43,13 @@ def test_the_file_has_the_findings_and_each_hosts_figures(cli, tmp_path, words, 
     assert (f"capture_dropped_packets{ending}",) not in values  # pcap does not say
 
 
+def test_job_counts_once_what_both_taps_saw(cli, tmp_path):
+    assert cli("job", LOSS, LAB / "write_loss.b.pcap", "--prometheus", tmp_path / "a.prom").status == 0
+    values, totals = samples((tmp_path / "a.prom").read_text()), cli("analyze", LOSS, "--json").json["totals"]
+    assert (values["sent_payload_bytes", p.A], values["sent_naks", p.B]) == (totals["payload_bytes"], DROPPED)
+    assert (values["findings", "packet-loss", "warning"], values["job_hosts",]) == (DROPPED, 2)
+
+
 def test_the_series_are_bounded_and_the_sums_exact(cli, tmp_path):
     packets = [p.roce(p.bth(p.SEND_ONLY, 9 + n, 1, payload=bytes(8)), f"10.0.{n >> 8}.{n & 255}") for n in range(600)]
     (tmp_path / "in").write_bytes(p.pcap(packets))

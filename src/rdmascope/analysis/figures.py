@@ -1,7 +1,7 @@
 """A report boiled down to a bounded set of figures, which can be added up: by host and by code, never by QP."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -52,14 +52,16 @@ class Figures:
             self.add_finding(finding.code, finding.severity, finding.culprit, finding.count)
 
     def add_traffic(self, facts: Facts, by_flow: Ints) -> None:
-        """Hosts with the most retransmissions get a name first, and then the busiest."""
         active = np.flatnonzero(by_flow.any(axis=1))
         routes, route_of = np.unique(facts.connections.flows["route"][active], return_inverse=True)
         sources = [str(facts.connections.route(route).source.unmapped) for route in routes.tolist()]
         hosts, host_of = np.unique(np.array(sources, str), return_inverse=True)
         sums = np.zeros((len(hosts), len(COUNTED)), np.int64)
         np.add.at(sums, host_of[route_of], by_flow[active])
-        for index in np.lexsort((-sums[:, 1], -sums[:, 2])).tolist():
-            host = str(hosts[index])
-            host = host if host in self.sent or len(self.sent) < MOST_HOSTS else OTHER_HOSTS
-            self.sent[host] = self.sent.get(host, 0) + sums[index]
+        self.add_hosts(dict(zip(hosts.tolist(), sums, strict=True)))
+
+    def add_hosts(self, sums: Mapping[str, Ints]) -> None:
+        """Hosts with the most retransmissions get a name first, and then the busiest."""
+        for host, own in sorted(sums.items(), key=lambda item: (-item[1][2], -item[1][1])):
+            name = host if host in self.sent or len(self.sent) < MOST_HOSTS else OTHER_HOSTS
+            self.sent[name] = self.sent.get(name, 0) + own

@@ -32,6 +32,8 @@ def add_exports(parser: argparse.ArgumentParser) -> None:
 def publisher_for(args: argparse.Namespace, inputs: Iterable[str | None]) -> "Publisher":
     from rdmascope.present.publishing import Publisher  # its library is slow to load
 
+    if args.prometheus and getattr(args, "html", None) == args.prometheus:
+        raise RdmascopeError("--prometheus and --html each need a file of their own")
     return Publisher(args.prometheus, filter(None, inputs), options.existing_files(args))
 
 

@@ -1,16 +1,23 @@
 """Figures as Prometheus metrics: gauges for one capture, and counters for a watch that goes on."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
 
+import numpy as np
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from rdmascope.analysis.figures import COUNTED, Figures
 from rdmascope.analysis.judging import RULES
 from rdmascope.analysis.monitor import Look
 from rdmascope.analysis.report import Report
+from rdmascope.decode.found import Ints
 from rdmascope.facts.finding import Finding, Severity
 from rdmascope.units import printable
+
+if TYPE_CHECKING:
+    from rdmascope.runs.job.report import JobReport
 
 PREFIX = "rdmascope_"
 _SENT = {
@@ -47,7 +54,7 @@ def _of_findings(family: _Family, figures: Figures) -> Iterator[Metric]:
     yield from _single(GaugeMetricFamily, "updated_timestamp_seconds", "When these figures were made.", time.time())
 
 
-def _of_traffic(family: _Family, figures: Figures, packets: int, dropped: int | None) -> Iterator[Metric]:
+def _of_traffic(family: _Family, figures: Figures, packets: int | None, dropped: int | None) -> Iterator[Metric]:
     yield from _single(family, "capture_packets", "Packets captured, RDMA or not.", packets)
     yield from _single(family, "capture_dropped_packets", "Packets that the capture says it dropped.", dropped)
     for index, name in enumerate(COUNTED):
@@ -55,7 +62,7 @@ def _of_traffic(family: _Family, figures: Figures, packets: int, dropped: int | 
         yield _labelled(family, f"sent_{name}", f"{_SENT[name]} that the host sent.", "host", sent)
 
 
-def findings_metrics(findings: Iterable[Finding]) -> list[Metric]:
+def _of_report(findings: Iterable[Finding]) -> list[Metric]:
     figures = Figures()
     figures.add_findings(findings)
     return list(_of_findings(GaugeMetricFamily, figures))
@@ -64,12 +71,29 @@ def findings_metrics(findings: Iterable[Finding]) -> list[Metric]:
 def report_metrics(report: Report) -> list[Metric]:
     figures, capture, gauge = Figures.of_traffic(report.facts), report.capture, GaugeMetricFamily
     return [
-        *findings_metrics(report.findings),
+        *_of_report(report.findings),
         *_of_traffic(gauge, figures, capture["packets"], capture["dropped"]),
         *_single(gauge, "connections", "Connections seen.", report.totals["connections"]),
         *_single(gauge, "capture_unjudged_packets", "RDMA packets that no rule followed.", capture["unjudged_packets"]),
         *_single(gauge, "capture_duration_seconds", "From the first packet to the last.", capture["duration_ns"] / 1e9),
         *_single(gauge, "capture_complete", "0 if damage ended the reading early.", capture["complete"]),
+    ]
+
+
+def job_metrics(report: "JobReport") -> list[Metric]:
+    sums: defaultdict[str, Ints] = defaultdict(lambda: np.zeros(len(COUNTED), np.int64))
+    for (source, destination), traffic in report.run.traffic.items():
+        sums[source][:3] += traffic.packets, traffic.payload_bytes, traffic.retransmitted_packets
+        sums[destination][3:] += traffic.naks, traffic.rnr_naks, traffic.cnps
+    figures, gauge, largest = Figures(), GaugeMetricFamily, next(iter(report.jobs), None)
+    figures.add_hosts(sums)
+    seconds = largest.period_ns / 1e9 if largest and largest.period_ns else None
+    return [
+        *_of_report(one.finding for one in report.findings),
+        *_of_traffic(gauge, figures, None, None),
+        *_single(gauge, "job_hosts", "Hosts in the largest job.", len(largest.shape.hosts) if largest else 0),
+        *_single(gauge, "job_iteration_seconds", "The median iteration of the largest job.", seconds),
+        *_single(gauge, "capture_complete", "0 if a file could not be read to its end.", not report.gathered.errors),
     ]
 
 
