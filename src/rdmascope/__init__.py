@@ -5,18 +5,34 @@ from rdmascope.errors import CaptureError, FilterError, RdmascopeError
 # Every command imports this package first, so NumPy (and even `typing`) waits until a name below is used.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from rdmascope.api import Capture, Packet, PartialReadError, Report, build_packet, open, write
+    from rdmascope.api import (
+        Capture,
+        Comparison,
+        JobReport,
+        Packet,
+        PartialReadError,
+        Report,
+        build_packet,
+        compare,
+        job,
+        open,
+        write,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
     "Capture",
     "CaptureError",
+    "Comparison",
     "FilterError",
+    "JobReport",
     "Packet",
     "PartialReadError",
     "RdmascopeError",
     "Report",
     "build_packet",
+    "compare",
+    "job",
     "open",
     "write",
 ]

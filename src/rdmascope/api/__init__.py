@@ -4,5 +4,18 @@ from rdmascope.api.building import build_packet, write
 from rdmascope.api.capture import Capture, PartialReadError, open
 from rdmascope.api.packet import Packet
 from rdmascope.api.report import Report
+from rdmascope.api.runs import Comparison, JobReport, compare, job
 
-__all__ = ["Capture", "Packet", "PartialReadError", "Report", "build_packet", "open", "write"]
+__all__ = [
+    "Capture",
+    "Comparison",
+    "JobReport",
+    "Packet",
+    "PartialReadError",
+    "Report",
+    "build_packet",
+    "compare",
+    "job",
+    "open",
+    "write",
+]

@@ -14,6 +14,8 @@ from rdmascope.errors import RdmascopeError
 
 COMMANDS = {
     "analyze": "say what went wrong, with the packets that prove it",
+    "job": "find the host or link that slows or stops a job, from captures of its hosts",
+    "compare": "say what changed between a good run and a bad one",
     "dump": "print, count, export or copy packets",
     "connections": "list connections with their rates, latencies and resends",
     "mads": "match management requests with their responses",

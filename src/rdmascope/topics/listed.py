@@ -4,6 +4,7 @@ from rdmascope.topics.calls.rules import TOPIC as CALLS
 from rdmascope.topics.capture.rules import TOPIC as CAPTURE
 from rdmascope.topics.congestion.rules import TOPIC as CONGESTION
 from rdmascope.topics.iwarp.rules import TOPIC as IWARP
+from rdmascope.topics.job.rules import TOPIC as JOB
 from rdmascope.topics.management.rules import TOPIC as MANAGEMENT
 from rdmascope.topics.omni_path.rules import TOPIC as OMNI_PATH
 from rdmascope.topics.priority.rules import TOPIC as PRIORITY
@@ -20,6 +21,7 @@ TOPICS = (
     IWARP,
     VIOLATIONS,
     STALLS,
+    JOB,
     RECOVERY,
     PRIORITY,
     CONGESTION,
