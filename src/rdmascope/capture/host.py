@@ -5,6 +5,7 @@ import re
 import socket
 import struct
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,6 +82,26 @@ def out_of_buffer(device: str, port: int) -> int | None:
 
 def rdma_ports() -> list[RdmaPort]:
     return [_port(folder) for folder in sorted(_sysfs().glob("class/infiniband/*/ports/[1-9]*"))]
+
+
+def counters(port: RdmaPort) -> Iterator[tuple[Path, str]]:
+    """Those that can be read: a virtual function lacks some."""
+    for path in sorted(_folder(port).glob("*counters/*")):
+        if (value := _text(path)).isdigit():
+            yield path, value
+
+
+def gids(port: RdmaPort) -> Iterator[tuple[str, str, str, str]]:
+    """The index, GID, RoCE version and network interface of each entry in use."""
+    folder = _folder(port)
+    for path in sorted(folder.glob("gids/*"), key=lambda path: path.name.zfill(8)):
+        if (gid := _text(path))[-19:].strip("0:"):
+            version = "v2" if _text(folder / "gid_attrs/types" / path.name).endswith("v2") else "v1"
+            yield path.name, gid, version, _text(folder / "gid_attrs/ndevs" / path.name)
+
+
+def _folder(port: RdmaPort) -> Path:
+    return _sysfs() / "class/infiniband" / port.device / "ports" / str(port.number)
 
 
 def _port(folder: Path) -> RdmaPort:

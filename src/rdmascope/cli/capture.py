@@ -1,18 +1,21 @@
 """Capture from a network interface, an RDMA device or a pipe, and say how many packets the capture lost.
 
-Ctrl-C, SIGTERM, SIGHUP and SIGUSR1 all end it with a whole file.
+Ctrl-C, SIGTERM, SIGHUP and SIGUSR1 all end it with a whole file. The RDMA port's counters from before and after are
+saved beside the file, where `analyze` finds them.
 """
 
 import argparse
 
+from rdmascope.capture import snapshot
 from rdmascope.capture.device import BUFFER_BYTES, Device, Tuning
 from rdmascope.capture.output import Output, Rotation
 from rdmascope.capture.recording import TRIGGER_LAG, Plan
 from rdmascope.capture.ring import Ring
 from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding, decoding_from
-from rdmascope.cli.recorder import Recorder, claimer
+from rdmascope.cli.recorder import Recorder, caution, claimer
 from rdmascope.errors import RdmascopeError
+from rdmascope.files import sidecar
 from rdmascope.files.destination import Existing
 from rdmascope.files.writer import is_named_pcapng
 from rdmascope.filter.evaluate import optional_filter
@@ -64,6 +67,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--max-files", type=whole(1), metavar="N", help="keep only the newest N of those files")
     add("-B", "--buffer", type=options.size, metavar="SIZE", help=f"room for bursts (default {BUFFER_BYTES >> 20}M)")
     add("-p", "--no-promiscuous", action="store_true", default=None, help="leave an interface's mode alone")
+    add("--no-snapshots", action="store_true", help=f"do not save the counters in OUT{sidecar.ENDING}")
     add("-q", "--quiet", action="store_true", help="say nothing but warnings")
     add_decoding(parser)
 
@@ -80,9 +84,24 @@ def run(args: argparse.Namespace) -> int:
         decoding=decoding_from(args),
     )
     ring = Ring(args.ring) if args.ring else None
-    recorder = Recorder(plan, _output(args, plan), ring, status_line=not args.quiet, quiet=args.quiet)
-    recorder.run(lambda: _open(args, plan))
+    output = _output(args, plan)
+    wants_snapshots = args.interface and output and not output.is_pipe and not args.no_snapshots
+    ports = snapshot.ports_of(args.interface) if wants_snapshots else []
+    sniffed = any(args.interface in (port.name, port.device) and not port.software for port in ports)
+    before = snapshot.snapshot(ports, sniffed=sniffed) if ports else ""
+    Recorder(plan, output, ring, status_line=not args.quiet, quiet=args.quiet).run(lambda: _open(args, plan))
+    if before and output and output.paths:
+        _save_beside(output.paths[-1], before + snapshot.snapshot(ports, sniffed=sniffed), args)
     return DONE
+
+
+def _save_beside(capture: str, snapshots: str, args: argparse.Namespace) -> None:
+    """The capture is whole by now, and a failure here does not fail it."""
+    try:
+        with claimer(None, options.existing_files(args))(capture + sidecar.ENDING) as file:
+            file.write((snapshots + sidecar.closing_line(capture)).encode(errors="backslashreplace"))
+    except RdmascopeError as error:
+        caution(f"the counters were not saved: {error}")
 
 
 def _check_usage(args: argparse.Namespace) -> None:

@@ -104,7 +104,7 @@ _PORT_COUNTERS = {
         "buffer overrun", "The other end sent more than its credits allow."
     ),
     "VL15Dropped VL15_dropped QP1Dropped": _port_error("dropped MAD", "No buffer was free for a MAD.", minor=True),
-    "PortXmitWait port_xmit_wait": Meaning("tick", "", "The port had data and no credit. It is congestion, not an error."),
+    "PortXmitWait port_xmit_wait": Meaning("tick", "", "Data waited for credit. It is congestion, not an error."),
     "PortXmitData port_xmit_data PortRcvData port_rcv_data": Meaning("word", "", "Data, in units of 4 bytes."),
 }  # fmt: skip
 

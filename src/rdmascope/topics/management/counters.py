@@ -1,11 +1,12 @@
 """What each port's counters read, from first poll to last."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rdmascope.facts.ports import CounterChange, Port
 from rdmascope.layout import Header
 from rdmascope.topics.management import keep
 from rdmascope.topics.management.numbering import Numbering, with_room
@@ -39,6 +40,12 @@ class PortCounters:
         counters = [counter for polls in self._polls.values() for counter in polls.above_zero(self._places)]
         return sorted(counters, key=lambda counter: (not counter["fault"], not counter["rise"]))
 
+    def changes(self, names: Mapping[int, str]) -> list[CounterChange]:
+        """Of the fault counters that were read twice and are above zero. The wider of two readings counts."""
+        every = (change for polls in self._polls.values() for change in polls.changes(self._places, names))
+        widest = sorted(every, key=lambda change: (change.change, not change.saturated))
+        return list({(change.port, change.name): change for change in widest}.values())
+
 
 class _Polls:
     def __init__(self, header: Header) -> None:
@@ -47,14 +54,32 @@ class _Polls:
         layout = [(*member.window(), (1 << member.bits) - 1) for member in self._fields]
         self._layout = np.array(layout, np.uint64).view(np.int64)
         self._figures = np.zeros((0, len(self._fields) * len(keep.FIGURES)), np.int64)
+        self._frames = np.zeros((0, 2), np.int64)  # of each port's first and last reading
         self.ports = Numbering(MAX_PORTS)
 
     def add(self, buffer: NDArray[np.uint8], answers: Picks) -> None:
-        ports, _ = self.ports.number(answers.keys)
+        known = len(self.ports.keys)
+        ports, firsts = self.ports.number(answers.keys)
+        self._frames = with_room(self._frames, len(self.ports.keys))
+        self._frames[known : known + len(firsts), 0] = answers.frames[firsts]
         self._figures = with_room(self._figures, len(self.ports.keys))
         kept = ports >= 0
         starts, lengths = answers.starts[kept] + _DATA, answers.held[kept] - _DATA
+        np.maximum.at(self._frames[:, 1], ports[kept], answers.frames[kept])
         keep.add_readings(buffer, starts, lengths, ports[kept], self._layout, self._figures)
+
+    def changes(self, places: Places, names: Mapping[int, str]) -> Iterator[CounterChange]:
+        figures = self._figures.view(np.uint64).reshape(-1, len(self._fields), len(keep.FIGURES))
+        is_fault = np.array([COUNTER_NAMES[member.name] in FAULT_COUNTERS for member in self._fields])
+        keys = list(self.ports.keys)
+        for index, at in np.argwhere((figures[:, :, 0] > 1) & (figures[:, :, 3] > 0) & is_fault).tolist():
+            _, _, last, _, rise = figures[index, at].tolist()
+            place, member = places[keys[index] >> 8], self._fields[at]
+            lid = lid_of(place)
+            port = Port(names.get(lid) if lid else place_words(place), "", keys[index] & 0xFF, lid)
+            saturated = last == (1 << member.bits) - 1
+            frames = self._frames[index].tolist()
+            yield CounterChange(port, COUNTER_NAMES[member.name], rise, saturated=saturated, frames=frames)
 
     def above_zero(self, places: Places) -> Iterator[dict[str, Any]]:
         figures = self._figures.view(np.uint64).reshape(-1, len(self._fields), len(keep.FIGURES))

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from rdmascope.facts.ports import Link
+from rdmascope.facts.ports import Port as NamedPort
 from rdmascope.layout import Kind, View, plain_value
 from rdmascope.topics.management.survey import Answer, Route, SubnetAnswers
 from rdmascope.wire.mad.administration import LINK_RECORD, NODE_RECORD, PORT_INFO_RECORD, Record
@@ -77,6 +79,7 @@ class Topology:
     def __init__(self, survey: SubnetAnswers) -> None:
         self._nodes: dict[int, Node] = {}
         self._peers: dict[End, End] = {}
+        self._lost: dict[tuple[End, End], int] = {}  # links that went down, and the frame that last crossed each
         self._complete = not survey.overflowed
         self.names: dict[int, str] = {}
         answers = sorted(survey.answers(), key=lambda answer: answer.frame)
@@ -146,6 +149,26 @@ class Topology:
         ports = [self._nodes[guid].port(number) for guid, number in (one, other)]
         if not any(port.is_down and port.frame > frame for port in ports):
             self._peers[one], self._peers[other] = other, one
+        else:
+            self._lost[min(one, other), max(one, other)] = frame
+
+    def links(self) -> list[Link]:
+        """Those that are up, and those that were up and then had a port down."""
+        up = sorted((one, other) for one, other in self._peers.items() if one < other)
+        return [*(self._link(ends, None) for ends in up), *(self._link(*lost) for lost in sorted(self._lost.items()))]
+
+    def _link(self, ends: tuple[End, End], lost_after: int | None) -> Link:
+        nodes = [self._nodes[guid] for guid, _ in ends]
+        ports = [self._nodes[guid].ports[number] for guid, number in ends]
+        one, other = (
+            NamedPort(node.description, "", number, node.ports.get(0, port).lid if node.is_switch else port.lid, guid)
+            for node, port, (guid, number) in zip(nodes, ports, ends, strict=True)
+        )
+        if lost_after is not None:
+            return Link((one, other), went_down=True, frames=[port.frame for port in ports if port.is_down])
+        figures = self._link_dict(ends)
+        lanes, between_switches = int((figures["width"] or "0X")[:-1]), all(node.is_switch for node in nodes)
+        return Link((one, other), lanes, figures["speed"] or "", between_switches, frames=[port.frame for port in ports])
 
     def to_dict(self) -> dict[str, Any]:
         """What `topology --json` prints. Switches come first."""

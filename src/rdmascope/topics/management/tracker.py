@@ -10,6 +10,7 @@ import numpy as np
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
 from rdmascope.facts.facts import TopicFacts
+from rdmascope.facts.ports import CounterChange, Link
 from rdmascope.facts.settings import Settings, Threshold
 from rdmascope.kernel.rows import Table
 from rdmascope.topics.management import ledger, scan, sift
@@ -65,6 +66,12 @@ class ManagementFacts(TopicFacts):
 
     def host_names(self) -> dict[str, str]:
         return {str(lid): name for lid, name in self.names.items()}
+
+    def counter_changes(self) -> list[CounterChange]:
+        return self.counters.changes(self.names)
+
+    def links(self) -> list[Link]:
+        return self.topology.links()
 
 
 class ManagementTracker:

@@ -1,0 +1,77 @@
+"""A text file as blocks of whole lines, in flat memory."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from contextlib import closing
+
+from rdmascope.errors import RdmascopeError
+from rdmascope.files.streams import ByteStream
+
+BLOCK_BYTES = 1 << 19  # it stays in the cache while one word after another is sought in it
+LONGEST_LINE = 1 << 14
+
+_COLOUR = re.compile(rb"\x1b\[[0-9;]{0,32}[mK]")
+
+
+class NotText(RdmascopeError):
+    pass
+
+
+def blocks(path: str) -> Iterator[bytes]:
+    """UTF-8 without colour codes. Each block ends a line, unless that line is longer than `LONGEST_LINE`."""
+    rest = b""
+    for piece in _utf8(path):
+        text = rest + piece
+        if b"\r" in text and b"\n" not in text:  # progress bars, or an old Mac's line ends
+            text = text[:-1].replace(b"\r", b"\n") + text[-1:]
+        end = text.rfind(b"\n") + 1
+        end = len(text) if len(text) - end > LONGEST_LINE else end
+        rest = text[end:]
+        if end:
+            yield _plain(text[:end])
+    if rest:
+        yield _plain(rest + b"\n")
+
+
+def _plain(text: bytes) -> bytes:
+    return _COLOUR.sub(b"", text) if b"\x1b" in text else text
+
+
+def _utf8(path: str) -> Iterator[bytes]:
+    pieces = _pieces(path)
+    first = next(pieces, b"")
+    if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # what PowerShell's > writes
+        decoder = codecs.getincrementaldecoder("utf-16")("replace")
+        yield decoder.decode(first).encode()
+        yield from (decoder.decode(piece).encode() for piece in pieces)
+    elif b"\0" in first[:64]:
+        raise NotText
+    else:
+        yield first.removeprefix(codecs.BOM_UTF8)
+        yield from pieces
+
+
+def _pieces(path: str) -> Iterator[bytes]:
+    room = memoryview(bytearray(BLOCK_BYTES))
+    with closing(ByteStream(path)) as stream:
+        while count := stream.fill(room):
+            yield room[:count].tobytes()
+        if stream.cut_short:
+            raise RdmascopeError(f"{stream.name}: its {stream.compression} data is cut short")
+
+
+def lines_with(block: bytes, words: tuple[bytes, ...]) -> Iterator[tuple[int, str]]:
+    """The lines that hold any of the words, each with how many lines of the block come before it."""
+    spans = {}
+    for word in words:
+        end = 0
+        while (at := block.find(word, end)) >= 0:
+            end = block.find(b"\n", at, at + LONGEST_LINE)
+            end = min(len(block), at + LONGEST_LINE) if end < 0 else end
+            earliest = max(0, at - LONGEST_LINE)
+            spans[max(block.rfind(b"\n", earliest, at) + 1, earliest)] = end
+    before = counted_to = 0
+    for start in sorted(spans):
+        before, counted_to = before + block.count(b"\n", counted_to, start), start
+        yield before, block[start : spans[start]].decode(errors="replace")

@@ -1,0 +1,67 @@
+"""What the findings of this topic share in their wording."""
+
+from collections.abc import Iterable, Sequence
+from shlex import quote
+
+from rdmascope.facts.ports import Citation, CounterChange, Port
+from rdmascope.topics.evidence.counter_names import ETHTOOL_COUNTERS, RDMA_COUNTERS, Meaning
+from rdmascope.units import counted, printable
+
+NAMED = 3  # cases that a summary spells out
+CITED = 20  # lines that a finding cites, and cases that its details list
+
+
+def meaning_of(change: CounterChange) -> Meaning | None:
+    return (ETHTOOL_COUNTERS if change.of_ethtool else RDMA_COUNTERS).get(change.name)
+
+
+def amount(change: CounterChange, meaning: Meaning) -> str:
+    """`at least 7 link failures (LinkDownedCounter)`."""
+    least = "at least " if change.fell or change.saturated else ""
+    return f"{least}{counted(change.change, *meaning.noun.split('/'))} ({change.name})"
+
+
+def series(texts: Sequence[str], most: int = NAMED) -> str:
+    """`a, b, c and 4 more`."""
+    texts = [*texts[:most], f"{len(texts) - most:,} more"] if len(texts) > most else texts
+    return " and ".join(filter(None, (", ".join(texts[:-1]), *texts[-1:])))
+
+
+def capitalised(text: str) -> str:
+    """Only our own words: a host's name keeps its case."""
+    return "T" + text[1:] if text.startswith("the ") else text
+
+
+def cited(citations: Iterable[Citation]) -> list[Citation]:
+    return list(dict.fromkeys(citations))[:CITED]
+
+
+def argument(text: str) -> str:
+    return quote(printable(text))
+
+
+def on_host(host: str | None, command: str) -> str:
+    return f"`{command}` on {printable(host)}" if host else f"`{command}`"
+
+
+def link_command(port: Port, *, of_ethtool: bool = False) -> str:
+    """What shows the state of a port's link."""
+    if port.lid and port.number is not None:
+        return f"`ibportstate {port.lid} {port.number}`"
+    if port.guid is not None and port.number is not None:
+        return f"`ibportstate -G {port.guid:#018x} {port.number}`"
+    if of_ethtool or port.number is None:
+        return on_host(port.node, f"ethtool -m {argument(port.device or 'INTERFACE')}")
+    return on_host(port.node, f"ibstat {argument(port.device)} {port.number}")
+
+
+def culprit_of(port: Port, addresses: Sequence[str] = ()) -> str | None:
+    """Its LID or its best address; failing those, whatever names it."""
+    if port.lid:
+        return str(port.lid)
+    if addresses:
+        return min(addresses, key=lambda address: (address.startswith("fe80:"), ":" in address))
+    return port.node if port.guid is None else f"{port.guid:#018x}"
+
+
+FELL = "A counter fell between the snapshots: it was reset, or the files are not of one host in time order."
