@@ -1,9 +1,13 @@
-"""Say what went wrong: a verdict, then each finding with the packets that prove it and what to check next."""
+"""Say what went wrong: a verdict, then each finding with the packets that prove it and what to check next.
+
+With --with it also reads logs, name maps and counter snapshots, and needs no capture.
+"""
 
 import argparse
 
 from rdmascope.cli import options
 from rdmascope.cli.decoding import add_decoding
+from rdmascope.cli.evidence import add_with
 from rdmascope.cli.judging import add_fail_on, add_settings, analyze_files, exit_status, settings_from
 from rdmascope.cli.streams import reader_may_leave
 from rdmascope.errors import RdmascopeError
@@ -15,13 +19,16 @@ EXAMPLES = """
   rdmascope analyze run.pcap --html report.html
   rdmascope analyze piece-1.pcap piece-2.pcap --json
   rdmascope analyze run.pcap --expect-dscp 26 --link-speed 100G --fail-on warning
+  rdmascope analyze run.pcap --with /etc/hosts slurm-1234.out
+  rdmascope analyze --with logs/ ethtool.before ethtool.after
   rdmascope analyze --each captures/ --cluster tcp://scheduler:8786
   ssh node tcpdump -i eth0 -s 128 -c 1000000 -w - | rdmascope analyze -
 """
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_files(parser)
+    parser.add_argument("files", nargs="*", metavar="FILE", help="a capture, or its pieces; - is a pipe")
+    add_with(parser)
     add_output(parser)
     add_fail_on(parser)
     parser.add_argument("--each", action="store_true", help="report on each file, or each in a folder, and on them all")
@@ -38,7 +45,11 @@ def add_output(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if not args.files and not args.evidence:
+        raise RdmascopeError("name a capture, or logs and counters after --with")
     if args.each or args.cluster is not None:
+        if args.evidence:
+            raise RdmascopeError("--with does not go with --each or --cluster; `rdmascope job` takes it for many captures")
         if args.html is not None:
             raise RdmascopeError("--html reports on one capture, so it does not go with --each or --cluster")
         from rdmascope.cli import each

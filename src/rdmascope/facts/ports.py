@@ -16,6 +16,9 @@ class Citation(NamedTuple):
     file: str
     line: int
 
+    def __str__(self) -> str:
+        return f"{printable(self.file)}:{self.line}"
+
 
 class Owner(NamedTuple):
     """Who is behind one end of a connection, as far as it is known."""
@@ -23,6 +26,12 @@ class Owner(NamedTuple):
     host: str | None = None
     process: str | None = None
     rank: int | None = None
+
+    @property
+    def words(self) -> str:
+        """To follow an address and a QPN."""
+        told = ", ".join(filter(None, ("" if self.rank is None else f"rank {self.rank}", self.process)))
+        return f" [{printable(told)}]" if told else ""
 
 
 class Port(NamedTuple):

@@ -41,12 +41,12 @@ ALSO = {
     "completion-error": _FAILURES,
 }
 _ADVICE = {
-    "packet-loss": "Look for discards and CRC errors on the switch ports and at the peers: `ethtool -S INTERFACE`.",
-    "retransmit-timeout": "Look for discards, CRC errors and long pauses along the path: `ethtool -S INTERFACE`.",
+    "packet-loss": "Look for discards and CRC errors on the switch ports and at the peers.",
+    "retransmit-timeout": "Look for discards, CRC errors and long pauses along the path.",
     "peer-silent": "Find the peer in the application's log, and check that its process runs and its link is up.",
     "rnr-nak": "Have the receiving application post receives earlier, or more of them.",
     "rnr-exhausted": "Have the peer post receives before this host may send, or set rnr_retry to 7 (unlimited).",
-    "pfc-pause": "Find the host that sends pauses, where tx_prio*_pause rises: `ethtool -S INTERFACE`.",
+    "pfc-pause": "Find the host that sends pauses, where tx_prio*_pause rises in `ethtool -S`.",
     "pfc-storm": "The host stopped taking packets. Look for PCIe errors or a hang in its `dmesg`.",
 }
 
@@ -159,11 +159,10 @@ def _own_finding(evidence: EvidenceFacts, code: str, found: Sequence[_Counted]) 
         severity, summary = Severity.WARNING, f"{summary} The pauses lasted {duration(paused_ns)}."
     if not evidence.alone:
         summary += " The capture shows none of that: it was at another time, or on other connections."
-    device = first.port.device if first.of_ethtool else ""
-    advice = _ADVICE.get(code, meaning.doc).replace("INTERFACE", words.argument(device or "INTERFACE"))
+    advice = _ADVICE.get(code, meaning.doc)
     if first.port.device:
-        capture = words.on_host(first.port.node, f"rdmascope capture -i {words.argument(first.port.device)} -w run.pcapng")
-        advice += f" A capture names the connection: {capture}."
+        command = f"rdmascope capture -i {words.argument(first.port.device)} -w run.pcapng --duration 30s"
+        advice = words.advice(f"{advice} A capture would name the connection", command, first.port.node)
     slow = {
         words.culprit_of(change.port, change.addresses)
         for change, its in found

@@ -145,7 +145,7 @@ class _Lines:
         if not host:
             peers = self._peers(failures)
             why = "These lines do not tell which end or which link is at fault." if peers else "No line names the peer."
-            advice = "Add the logs of all ranks. Check that the peer's process still ran, and both ports: `ibstat`."
+            advice = "Add the logs of all ranks. Check that the peer's process still ran, and both ports: ibstat"
             return f"{self._opening(failures, what)}{peers}. {why}", advice
         named = self._host_words(host, address)
         towards = [failure for failure in failures if failure.host != host]
@@ -159,7 +159,7 @@ class _Lines:
         else:
             summary += "They are the victims: the peer that they all name logged no such error."
         where = printable(host if host in self._addresses else address or host)
-        advice = f"On {where}, look for a process that died and for a link that went down: `dmesg -T | tail -50; ibstat`."
+        advice = f"On {where}, look for a process that died and for a link that went down: dmesg -T | tail -50; ibstat"
         return summary, advice
 
     def tie(self, finding: Finding, failures: Sequence[Failure], captured: Sequence[Finding]) -> bool:
@@ -196,7 +196,7 @@ class _Lines:
             failure.qpn and end.qpn and failure.qpn != end.qpn,
             failure.peer_qpn and peer.qpn and failure.peer_qpn != peer.qpn,
             failure.peer_address and failure.peer_address.is_lid == far.is_lid and failure.peer_address != far,
-            failure.pid and owner.process and not owner.process.rstrip(")").endswith(f"pid {failure.pid}"),
+            failure.pid and owner.process and not owner.process.endswith(f"pid {failure.pid}"),
         )
         knows_peer = far == failure.peer_address or self._peer(failure) in (far, self._names.get(far))
         return not any(differences) and (knows_peer or (failure.qpn, failure.peer_qpn) == (end.qpn, peer.qpn))

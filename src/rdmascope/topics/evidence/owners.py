@@ -31,7 +31,7 @@ def owners(connections: Connections, names: Mapping[str, str], logged: Logged, l
         host = origin.host or names.get(end.address)
         ranked = logged.processes.get((host or "", pair.pid or 0))
         known = found.get(end) or (found.get(End(end.address, None)) if pair.pid else None) or Owner()
-        process_words = f"{pair.command} (pid {pair.pid})" if pair.pid else pair.command
+        process_words = f"{pair.command} pid {pair.pid}" if pair.pid else pair.command
         is_same = known.process == f"pid {pair.pid}"
         found[end] = Owner(host, process_words or None, ranked.rank if ranked else known.rank if is_same else None)
     return found

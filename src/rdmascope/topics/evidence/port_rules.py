@@ -1,5 +1,6 @@
 """Ports whose error counters rose, and links that went down or run slowly, from MADs and files alike."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -14,6 +15,8 @@ from rdmascope.topics.evidence.links import below_peers
 from rdmascope.units import counted, duration, printable
 
 MINOR = Threshold("port-errors.minor", 10, "count", "Fewer symbol errors or dropped MADs than this are only a note")
+
+_OUTAGE = "Check the cable, both modules and the switch's log"
 
 _Counted = list[tuple[CounterChange, Meaning]]
 
@@ -46,16 +49,34 @@ def port_errors(facts: Facts) -> Iterator[Finding]:
             evidence=words.cited(line for change in stuck for line in change.citations),
             summary=f"{counted(len(stuck), 'error counter is', 'error counters are')} saturated, so new errors would "
             f"not show: {words.series(texts)}.",
-            advice=f"Reset the counters with {_reset_command(stuck[0].port)}, and read them again after a while.",
+            advice=_reset_advice(stuck[0].port),
         )
 
 
-def _reset_command(port: Port) -> str:
-    if port.lid:
-        return f"`perfquery -R {port.lid} {port.number}`"
-    if port.guid is not None:
-        return f"`perfquery -R -G {port.guid:#018x} {port.number}`"
-    return words.on_host(port.node, f"perfquery -R -C {words.argument(port.device)} -P {port.number}")
+def _reset_advice(port: Port) -> str:
+    what = "Reset the counters, and read them again after a while"
+    if port.lid or port.guid is not None:
+        return words.advice(what, f"perfquery -R {words.fabric_port(port)}")
+    return words.advice(what, f"perfquery -R -C {words.argument(port.device)} -P {port.number}", port.node)
+
+
+def _error_advice(facts: Facts, port: Port, risen: _Counted) -> str:
+    names, meanings = [change.name.lower() for change, _ in risen], {meaning for _, meaning in risen}
+    of_ethtool, interface = risen[0][0].of_ethtool, words.argument(port.device or "INTERFACE")
+    if meanings == {EARLIER_LINK}:
+        return "The damage was done on an earlier link. Find the port with receive errors: ibqueryerrors"
+    if meanings <= {DISCARDS, EARLIER_LINK} and of_ethtool:
+        what = "The adapter ran out of buffers. Check that PFC covers RDMA's priority"
+        return words.advice(what, f"mlnx_qos -i {interface}", port.node)
+    if meanings <= {DISCARDS, EARLIER_LINK}:
+        return words.link_advice("The port was congested or down. Check its state, and the host behind it", port)
+    if "rx_oversize_pkts_phy" in names:
+        return words.advice("Compare this port's MTU with its peers'", f"ip link show {interface}", port.node)
+    if all(re.search("constraint|relay|dropped", name) for name in names):
+        return "The link itself is sound. Check the subnet manager's partitions, routes and load."
+    peer = _far_end(facts, port)
+    what = f"Check both modules, and reseat or replace the cable{f' to {peer.words}' if peer else ''}"
+    return words.link_advice(what, port, of_ethtool=of_ethtool)
 
 
 def _risen(facts: Facts, port: Port, risen: _Counted) -> Finding:
@@ -64,21 +85,6 @@ def _risen(facts: Facts, port: Port, risen: _Counted) -> Finding:
     fell = any(change.fell and change.citations for change, _ in risen)
     span = f" in {duration(first.end_ns - first.start_ns)}" if first.start_ns and first.end_ns else ""
     summary = f"{port.words} counted {words.series([words.amount(*pair) for pair in risen], 4)}{span}."
-    peer = _far_end(facts, port)
-    if meanings == {EARLIER_LINK}:
-        advice = "The damage was done on an earlier link. Find the port with receive errors: `ibqueryerrors`."
-    elif meanings <= {DISCARDS, EARLIER_LINK} and first.of_ethtool:
-        command = words.on_host(port.node, f"mlnx_qos -i {words.argument(port.device or 'INTERFACE')}")
-        advice = f"The adapter ran out of buffers. Check that PFC covers RDMA's priority: {command}."
-    elif meanings <= {DISCARDS, EARLIER_LINK}:
-        advice = f"The port was congested or down. Check its state, and the host behind it: {words.link_command(port)}."
-    elif any(change.name == "rx_oversize_pkts_phy" for change, _ in risen):
-        advice = "A peer sends frames longer than this port's MTU. Compare `ip link` on both hosts."
-    elif all("onstraint" in change.name or "elay" in change.name or "ropped" in change.name for change, _ in risen):
-        advice = "The link itself is sound. Check the subnet manager's partitions, routes and load."
-    else:
-        command = words.link_command(port, of_ethtool=first.of_ethtool)
-        advice = f"Reseat or replace the cable{f' to {peer.words}' if peer else ''}, and check both modules: {command}."
     return Finding(
         code="port-errors",
         severity=Severity.NOTE if is_minor else Severity.WARNING,
@@ -89,7 +95,7 @@ def _risen(facts: Facts, port: Port, risen: _Counted) -> Finding:
         time_ns=first.start_ns,
         culprit=None if meanings == {EARLIER_LINK} else words.culprit_of(port, first.addresses),
         summary=words.capitalised(summary) + (f" {words.FELL}" if fell else ""),
-        advice=advice,
+        advice=_error_advice(facts, port, risen),
         details=port.to_dict() | {"counters": {change.name: change.change for change, _ in risen}},
     )
 
@@ -122,15 +128,11 @@ def link_changes(facts: Facts) -> Iterator[Finding]:
             culprit=words.culprit_of(port, change.addresses),
             summary=words.capitalised(f"{port.words} counted {words.amount(change, LINK_DOWNS)}.")
             + (f" {words.FELL}" if change.fell else ""),
-            advice=_outage_advice(port, of_ethtool=True),
+            advice=words.link_advice(_OUTAGE, port, of_ethtool=True),
             details={"ends": [port.to_dict()]},
         )
     if not facts[EvidenceFacts].names_only:
         yield from _logged_outages(facts[EvidenceFacts])
-
-
-def _outage_advice(port: Port, *, of_ethtool: bool = False) -> str:
-    return f"Check the cable, both modules and the switch's log: {words.link_command(port, of_ethtool=of_ethtool)}."
 
 
 def _changed_links(links: Sequence[Link]) -> Iterator[Finding]:
@@ -155,7 +157,7 @@ def _of_link(link: Link, what: str, remedy: str = "Reseat or replace the cable, 
         frames=link.frames,
         evidence=link.citations,
         summary=f"The link between {one.words} and {other.words} {what}.",
-        advice=f"{remedy}: {words.link_command(one)} and {words.link_command(other)}.",
+        advice=words.link_advice(remedy, other if other.lid and not one.lid else one),
         details={"ends": [one.to_dict(), other.to_dict()], "down": link.went_down, "rate": link.rate if link.lanes else None},
     )
 
@@ -178,7 +180,6 @@ def _logged_outages(evidence: EvidenceFacts) -> Iterator[Finding]:
             culprit=words.culprit_of(port, addresses[outage.host] if outage.host else ()),
             summary=f"A log says that {port.words} {printable(outage.what)}{when}."
             + ("" if outage.is_sure else " A host logs the same when it starts."),
-            advice=_outage_advice(port) if port.device and ":" not in port.device else
-            f"Check the cable, both modules and the switch's log: {words.on_host(port.node, 'ibstat')}.",
+            advice=words.link_advice(_OUTAGE, port),
             details={"ends": [port.to_dict()], "down": outage.what == "went down"},
         )

@@ -40,19 +40,25 @@ def argument(text: str) -> str:
     return quote(printable(text))
 
 
-def on_host(host: str | None, command: str) -> str:
-    return f"`{command}` on {printable(host)}" if host else f"`{command}`"
+def advice(what: str, command: str, host: str | None = None) -> str:
+    """The command comes last, where a report never breaks it."""
+    return f"{what}{f'. On {printable(host)}' if host else ''}: {command}"
 
 
-def link_command(port: Port, *, of_ethtool: bool = False) -> str:
-    """What shows the state of a port's link."""
-    if port.lid and port.number is not None:
-        return f"`ibportstate {port.lid} {port.number}`"
-    if port.guid is not None and port.number is not None:
-        return f"`ibportstate -G {port.guid:#018x} {port.number}`"
+def link_advice(what: str, port: Port, *, of_ethtool: bool = False) -> str:
+    """With the command that shows the state of a port's link."""
+    if port.lid or port.guid is not None:
+        return advice(what, f"ibportstate {fabric_port(port)}")
+    if not port.device or ":" in port.device:  # a PCI address
+        return advice(what, "ethtool -m INTERFACE" if of_ethtool else "ibstat", port.node)
     if of_ethtool or port.number is None:
-        return on_host(port.node, f"ethtool -m {argument(port.device or 'INTERFACE')}")
-    return on_host(port.node, f"ibstat {argument(port.device)} {port.number}")
+        return advice(what, f"ethtool -m {argument(port.device)}", port.node)
+    return advice(what, f"ibstat {argument(port.device)} {port.number}", port.node)
+
+
+def fabric_port(port: Port) -> str:
+    """As the InfiniBand tools take it."""
+    return f"{port.lid} {port.number}" if port.lid else f"-G {port.guid:#018x} {port.number}"
 
 
 def culprit_of(port: Port, addresses: Sequence[str] = ()) -> str | None:
