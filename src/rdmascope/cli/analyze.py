@@ -8,7 +8,15 @@ import argparse
 from rdmascope.cli import options
 from rdmascope.cli.decoding import add_decoding
 from rdmascope.cli.evidence import add_with
-from rdmascope.cli.judging import add_fail_on, add_settings, analyze_files, exit_status, settings_from
+from rdmascope.cli.judging import (
+    add_fail_on,
+    add_selection,
+    add_settings,
+    analyze_files,
+    exit_status,
+    is_narrowed,
+    settings_from,
+)
 from rdmascope.cli.streams import reader_may_leave
 from rdmascope.errors import RdmascopeError
 from rdmascope.present.report import print_json, text_lines
@@ -29,6 +37,7 @@ EXAMPLES = """
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="*", metavar="FILE", help="a capture, or its pieces; - is a pipe")
     add_with(parser)
+    add_selection(parser)
     add_output(parser)
     add_fail_on(parser)
     parser.add_argument("--each", action="store_true", help="report on each file, or each in a folder, and on them all")
@@ -47,11 +56,15 @@ def add_output(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not args.files and not args.evidence:
         raise RdmascopeError("name a capture, or logs and counters after --with")
+    if not args.files and is_narrowed(args):
+        raise RdmascopeError("-Y, --since and --until choose packets, so they need a capture")
     if args.each or args.cluster is not None:
         if args.evidence:
-            raise RdmascopeError("--with does not go with --each or --cluster; `rdmascope job` takes it for many captures")
+            raise RdmascopeError("--with does not go with --each or --cluster")
         if args.html is not None:
             raise RdmascopeError("--html reports on one capture, so it does not go with --each or --cluster")
+        if is_narrowed(args):
+            raise RdmascopeError("-Y, --since and --until do not go with --each or --cluster")
         from rdmascope.cli import each
 
         return each.run(args)
