@@ -9,9 +9,12 @@ from rdmascope.files.streams import FilePath
 from rdmascope.topics.evidence.facts import EvidenceFacts
 
 
-def read_evidence(paths: Sequence[FilePath], captures: Sequence[FilePath]) -> EvidenceFacts | None:
-    """Of `paths`, and of the snapshots that `capture` left beside the captures. None if there is neither."""
-    if not (paths := [*paths, *filter(None, map(snapshots_beside, map(os.fspath, captures)))]):
+def read_evidence(
+    paths: Sequence[FilePath], captures: Sequence[FilePath], *, beside: bool = True
+) -> EvidenceFacts | None:
+    """Of `paths`, and of the snapshots that `capture` left `beside` the captures. None if there is neither."""
+    found = (snapshots_beside(os.fspath(capture)) for capture in captures if beside)
+    if not (paths := [*paths, *filter(None, found)]):
         return None
     from rdmascope.topics.evidence.gather import gather
 

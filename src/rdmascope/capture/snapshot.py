@@ -20,19 +20,23 @@ def host_name() -> str:
 
 def ports_of(device: str) -> list[RdmaPort]:
     """Those that an RDMA device or a network interface belongs to."""
-    return [port for port in host.rdma_ports() if device in (host.ANY_INTERFACE, port.name, port.device, *port.interfaces)]
+    return [
+        port for port in host.rdma_ports() if device in (host.ANY_INTERFACE, port.name, port.device, *port.interfaces)
+    ]
 
 
 def snapshot(ports: Sequence[RdmaPort], *, sniffed: bool = False) -> str:
     """A sniffer's own drops raise out_of_buffer, so a `sniffed` port is taken without it."""
     lines = [f"{HEADING}{host_name()} at {time.time():.6f}"]
     for port in ports:
-        lines += (f"{path}:{value}" for path, value in host.counters(port) if not (sniffed and path.name == "out_of_buffer"))
+        lines += (
+            f"{path}:{value}" for path, value in host.counters(port) if not (sniffed and path.name == "out_of_buffer")
+        )
     lines.append("# show_gids")
     for port in ports:
         lines += ("\t".join((port.device, str(port.number), *entry)) for entry in host.gids(port))
-    for device in dict.fromkeys(port.device for port in ports):
-        lines += _output("rdma", "res", "show", "qp", "link", device)
+    for port in ports:
+        lines += _output("rdma", "res", "show", "qp", "link", f"{port.device}/{port.number}")
     # The others are VLANs and the like, whose counters are not the port's.
     for interface in dict.fromkeys(name for port in ports for name in port.interfaces[:1]):
         lines += _output("ethtool", "-S", interface)
@@ -46,7 +50,11 @@ def _output(tool: str, *arguments: str) -> Iterator[str]:
         return
     try:
         done = subprocess.run(
-            [path, *arguments], stdin=subprocess.DEVNULL, capture_output=True, timeout=TOOL_SECONDS, start_new_session=True
+            [path, *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=TOOL_SECONDS,
+            start_new_session=True,
         )
     except (OSError, subprocess.TimeoutExpired):
         yield f"# {tool} did not answer"

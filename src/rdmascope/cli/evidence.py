@@ -20,9 +20,16 @@ def add_with(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def evidence_from(args: argparse.Namespace, captures: Iterable[str]) -> EvidenceFacts | None:
-    """Also the snapshots that lie beside the captures. What could not be used is said at once."""
-    evidence = read_evidence(args.evidence, list(captures))
+def evidence_files(args: argparse.Namespace) -> list[str]:
+    """The inputs that no output may replace."""
+    from rdmascope.topics.evidence.gather import files_in
+
+    return files_in(args.evidence)
+
+
+def evidence_from(args: argparse.Namespace, captures: Iterable[str], *, beside: bool = True) -> EvidenceFacts | None:
+    """Also the snapshots `beside` the captures. What could not be used is said at once."""
+    evidence = read_evidence(args.evidence, list(captures), beside=beside)
     for problem in evidence.problems if evidence else ():
         warn(problem)
     return evidence

@@ -45,11 +45,13 @@ class Port(NamedTuple):
 
     @property
     def words(self) -> str:
-        """`leaf1 (LID 2) port 7`, `gpu3 mlx5_0 port 1`."""
+        """`leaf1 (LID 2) port 7`, `mlx5_0 port 1 on gpu3`."""
         number = f"LID {self.lid}" if self.lid else f"{self.guid:#018x}" if self.guid is not None else ""
         node = f"{self.node} ({number})" if self.node and self.lid else self.node or number
         port = "" if self.number is None else "all ports" if self.number == ALL_PORTS else f"port {self.number}"
-        return printable(" ".join(filter(None, (node, self.device, port)))) or "the adapter"
+        if number:
+            return printable(f"{node} {port}".strip())
+        return printable((f"{self.device} {port}".strip() or "the adapter") + (f" on {node}" if node else ""))
 
     def to_dict(self) -> dict[str, Any]:
         guid = None if self.guid is None else f"{self.guid:#018x}"

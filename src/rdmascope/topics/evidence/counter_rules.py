@@ -125,7 +125,9 @@ class _Capture:
         """Only the counters of a known address can: others may be of a host that is not in the capture."""
         is_comparable = change.addresses and not self._has_lids and meaning in (names.SEQUENCE_NAKS, names.RNR_RECEIVED)
         if is_comparable and (finding := self._finding(change, [meaning.code])) and self._shown(change, meaning):
-            text = f"But {change.port.words} counted no {meaning.noun} ({change.name}): either the NAKs never reached it, "
+            text = (
+                f"But {change.port.words} counted no {meaning.noun} ({change.name}): either the NAKs never reached it, "
+            )
             self._remark(finding, change, text + "or the snapshots are of another time.")
 
 
@@ -173,12 +175,16 @@ def _own_finding(evidence: EvidenceFacts, code: str, found: Sequence[_Counted]) 
         severity=severity,
         confidence=Confidence.LIKELY if fell else Confidence.PROVED,
         # Both ends of a connection count the same loss.
-        count=max(sum(change.change for change, its in found if its.side == side) for side in {it.side for _, it in found}),
+        count=max(
+            sum(change.change for change, its in found if its.side == side) for side in {it.side for _, it in found}
+        ),
         evidence=words.cited(line for change, _ in found for line in change.citations),
         time_ns=first.start_ns,
         culprit=slow.pop() if len(slow) == 1 else None,
         victims=[who for it, its in found if its.side == "sender" and (who := words.culprit_of(it.port, it.addresses))],
         summary=summary + (f" {words.FELL}" if fell else ""),
         advice=advice,
-        details={"counters": [it.port.to_dict() | {"name": it.name, "change": it.change} for it, _ in found[: words.CITED]]},
+        details={
+            "counters": [it.port.to_dict() | {"name": it.name, "change": it.change} for it, _ in found[: words.CITED]]
+        },
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rdmascope.decode.decoded import Decoded
 from rdmascope.facts.connections import Connections
@@ -11,10 +11,11 @@ from rdmascope.facts.ports import CounterChange, Link, Owner
 from rdmascope.facts.settings import Settings
 from rdmascope.identify.key import End
 from rdmascope.topics.evidence.logged import Logged
-from rdmascope.topics.evidence.origins import Origin
-from rdmascope.topics.evidence.owners import owners
-from rdmascope.topics.evidence.readers.names import QueuePair
 from rdmascope.units import counted
+
+if TYPE_CHECKING:  # every analysis imports this module, and few need the readers
+    from rdmascope.topics.evidence.origins import Origin
+    from rdmascope.topics.evidence.readers.names import QueuePair
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,7 @@ class EvidenceFacts(TopicFacts):
     logs: int = 0
     names: Mapping[str, str] = field(default_factory=dict)
     logged: Logged = field(default_factory=Logged)
-    queue_pairs: Sequence[tuple[Origin, QueuePair]] = ()
+    queue_pairs: Sequence[tuple["Origin", "QueuePair"]] = ()
     counters: Sequence[CounterChange] = ()  # also those that did not move
     listed_links: Sequence[Link] = ()
     problems: Sequence[str] = ()  # safe to print
@@ -36,7 +37,11 @@ class EvidenceFacts(TopicFacts):
         return {f"::ffff:{address}": name for address, name in self.names.items() if "." in address} | dict(self.names)
 
     def owners(self, connections: Connections) -> Mapping[End, Owner]:
-        return owners(connections, self.names, self.logged, self.queue_pairs) if self.files else {}
+        if not self.files:
+            return {}
+        from rdmascope.topics.evidence.owners import owners
+
+        return owners(connections, self.names, self.logged, self.queue_pairs)
 
     def counter_changes(self) -> Sequence[CounterChange]:
         return () if self.names_only else self.counters

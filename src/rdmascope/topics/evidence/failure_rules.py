@@ -20,7 +20,7 @@ _ADVICE = {
     "nak-remote-access": "Check that the peer's buffer is registered for remote access, and was not freed early.",
     "nak-invalid-request": "Check that both ends agree on message sizes, the MTU and the QP's access flags.",
     "nak-remote-operation": "Read the peer's log and its `dmesg`: its own receive failed first.",
-    "completion-error": "Read `dmesg` on that host. For GPU memory, check that nvidia_peermem is loaded and ACS is off.",
+    "completion-error": "Read `dmesg` on that host. For GPU memory, check nvidia_peermem and that ACS is off.",
 }
 
 
@@ -116,7 +116,9 @@ class _Lines:
     def vague(self, failures: Sequence[Failure]) -> Finding:
         flushed = all(failure.status == FLUSHED for failure in failures)
         what = "flushed work requests (status 5)" if flushed else "failed work requests"
-        summary = f"{self._opening(failures, what)}{self._peers(failures)}. The error that caused them is not in these logs."
+        summary = (
+            f"{self._opening(failures, what)}{self._peers(failures)}. The error that caused them is not in these logs."
+        )
         advice = "Add the logs of all ranks and the hosts' `dmesg`, with NCCL_DEBUG=WARN or higher."
         finding = self._finding(STATUSES[FLUSHED], failures, summary, advice)
         details = finding.details | {"status": FLUSHED if flushed else None}
@@ -157,7 +159,7 @@ class _Lines:
         elif own:
             summary += f"These errors all have {printable(host)} at one end, so its own port is the suspect."
         else:
-            summary += "They are the victims: the peer that they all name logged no such error."
+            summary += "They are the victims, and the peer that they all name is the suspect."
         where = printable(host if host in self._addresses else address or host)
         advice = f"On {where}, look for a process that died and for a link that went down: dmesg -T | tail -50; ibstat"
         return summary, advice

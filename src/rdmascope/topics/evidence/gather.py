@@ -42,14 +42,14 @@ _TIME = re.compile(r"\d{10}(\.\d+)?")
 def gather(paths: Iterable[FilePath], *, alone: bool = False) -> EvidenceFacts:
     """`alone` says that there is no capture. A missing path is an error, and any other trouble is in `problems`."""
     gatherer = _Gatherer()
-    for file in _files(paths):
+    for file in files_in(paths):
         gatherer.read(file)
     return gatherer.facts(alone)
 
 
-def _files(paths: Iterable[FilePath]) -> list[str]:
+def files_in(paths: Iterable[FilePath]) -> list[str]:
     files: dict[str, str] = {}
-    for path in map(os.fspath, paths):
+    for path in (os.fspath(path) for path in paths):
         if path != "-" and not os.path.exists(path):
             raise RdmascopeError(f"{name_of(path)}: No such file or directory")
         for file in _walk(path) if os.path.isdir(path) else [path]:
@@ -85,10 +85,12 @@ class _Gatherer:
         self._files: list[str] = []
         self._logs = 0
         self._unknown: list[str] = []
+        self._binary: list[str] = []
         self._damaged: list[str] = []
 
     def read(self, file: str) -> None:
-        known, held, is_log = len(self._origins), [], False
+        known, is_log = len(self._origins), False
+        held: list[bytes] = []
         reader, before, size = kernel.KernelReader(self._logged), 0, 0
         may_be_table = True
         try:
@@ -100,7 +102,7 @@ class _Gatherer:
                 if may_be_table and size <= MAX_TABLE_BYTES:
                     held.append(block)
         except text.NotText:
-            self._unknown.append(file)
+            self._binary.append(file)
             return
         except RdmascopeError as error:
             self._damaged.append(str(error))
@@ -110,7 +112,9 @@ class _Gatherer:
         if table and (not is_log or _has_any(table, _TABLE_SIGNS)):
             self._read_tables(file, table)
             if size > MAX_TABLE_BYTES and len(self._origins) > known:
-                self._damaged.append(f"{name_of(file)}: tables past its first {MAX_TABLE_BYTES >> 20} MiB were not read")
+                self._damaged.append(
+                    f"{name_of(file)}: tables past its first {MAX_TABLE_BYTES >> 20} MiB were not read"
+                )
         self._logs += is_log
         if is_log or len(self._origins) > known:
             self._files.append(file)
@@ -201,8 +205,9 @@ class _Gatherer:
         )
 
     def _problems(self, single: list[str], mixed: list[str]) -> Iterator[str]:
-        if self._unknown:
-            yield f"{_listed(self._unknown)}: of no known kind. These are read: {KINDS}"
+        if self._unknown or self._binary:
+            hint = " A capture goes before --with." if self._binary else ""
+            yield f"{_listed(self._unknown + self._binary)}: of no known kind.{hint} These are read: {KINDS}"
         yield from self._damaged
         if single:
             yield f"{_listed(single)}: only a change in a counter counts, so give a second snapshot of the same host"

@@ -3,19 +3,24 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from rdmascope.facts.ports import Link
-from rdmascope.topics.evidence.readers.fabric import Fabric
+
+if TYPE_CHECKING:
+    from rdmascope.topics.evidence.readers.fabric import Fabric
 
 USUAL_SHARE = 0.75
 
 
-def links_over_time(listings: Sequence[Fabric]) -> Iterator[Link]:
+def links_over_time(listings: Sequence["Fabric"]) -> Iterator[Link]:
     """The links of several listings in time order, as each was last seen."""
     links: dict[frozenset[object], Link] = {}
     for listing in listings:
         for key, link in links.items():
-            if key not in listing.links and any(end.guid in listing.nodes or end.lid in listing.nodes for end in link.ends):
+            if key not in listing.links and any(
+                end.guid in listing.nodes or end.lid in listing.nodes for end in link.ends
+            ):
                 links[key] = replace(link, went_down=True)
         for key, link in listing.links.items():
             was = links.get(key, link)

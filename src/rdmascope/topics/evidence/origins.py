@@ -13,7 +13,7 @@ HEADING = "# rdmascope snapshot of "  # then the host, " at " and seconds since 
 BEFORE, AFTER = 0, 1
 
 _HEADING = re.compile(rf"{HEADING}(\S+) at (\d{{1,10}}(?:\.\d+)?)\b")
-_PDSH_LINE = re.compile(r"(\w[\w.-]*):(?: +(\D.*)| +(\d+\s.*)|)$")
+_PDSH_LINE = re.compile(r"(\w[\w.-]*):(?: +([^\d\s].*)| +(\d+\s.*)|)$")
 _MARK = re.compile(r"(?<![a-z])(?:(before|pre|start|begin|old)|after|post|end|stop|new)(?![a-z])", re.IGNORECASE)
 
 

@@ -26,7 +26,8 @@ def _by_port(facts: Facts, code: str) -> dict[Port, _Counted]:
     for topic in facts.topics:
         for change in topic.counter_changes():
             if (change.change or change.saturated) and (meaning := words.meaning_of(change)) and meaning.code == code:
-                ports[change.port].append((change, meaning))
+                name = change.port.node or facts[EvidenceFacts].names.get(str(change.port.lid))
+                ports[change.port._replace(node=name)].append((change, meaning))
     singled_out = {port._replace(number=ALL_PORTS) for port in ports if port.number != ALL_PORTS}
     return {port: found for port, found in ports.items() if port not in singled_out}
 
@@ -158,12 +159,16 @@ def _of_link(link: Link, what: str, remedy: str = "Reseat or replace the cable, 
         evidence=link.citations,
         summary=f"The link between {one.words} and {other.words} {what}.",
         advice=words.link_advice(remedy, other if other.lid and not one.lid else one),
-        details={"ends": [one.to_dict(), other.to_dict()], "down": link.went_down, "rate": link.rate if link.lanes else None},
+        details={
+            "ends": [one.to_dict(), other.to_dict()],
+            "down": link.went_down,
+            "rate": link.rate if link.lanes else None,
+        },
     )
 
 
 def _logged_outages(evidence: EvidenceFacts) -> Iterator[Finding]:
-    addresses = defaultdict(list)
+    addresses: dict[str, list[str]] = defaultdict(list)
     for failure in evidence.logged.failures:
         addresses[failure.host] += filter(None, [failure.address])
     for address, name in evidence.names.items():

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.topic import Topic
-from rdmascope.topics.evidence.counter_rules import review_counters
 from rdmascope.topics.evidence.facts import EvidenceFacts, EvidenceTracker
-from rdmascope.topics.evidence.failure_rules import review_failures
 from rdmascope.topics.evidence.port_rules import MINOR, link_changes, port_errors
 
 
@@ -28,6 +26,9 @@ def _review(facts: Facts, findings: list[Finding]) -> list[Finding]:
     evidence = facts[EvidenceFacts]
     if not evidence.files or evidence.names_only:
         return findings
+    from rdmascope.topics.evidence.counter_rules import review_counters
+    from rdmascope.topics.evidence.failure_rules import review_failures
+
     if evidence.alone:
         findings = [finding for finding in findings if not finding.code.startswith("capture-")]
     findings = [*findings, *review_failures(facts, findings)]

@@ -168,7 +168,9 @@ class Topology:
             return Link((one, other), went_down=True, frames=[port.frame for port in ports if port.is_down])
         figures = self._link_dict(ends)
         lanes, between_switches = int((figures["width"] or "0X")[:-1]), all(node.is_switch for node in nodes)
-        return Link((one, other), lanes, figures["speed"] or "", between_switches, frames=[port.frame for port in ports])
+        return Link(
+            (one, other), lanes, figures["speed"] or "", between_switches, frames=[port.frame for port in ports]
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """What `topology --json` prints. Switches come first."""

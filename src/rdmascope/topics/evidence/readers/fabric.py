@@ -46,7 +46,9 @@ def ibnetdiscover(file: str, lines: Lines) -> Fabric:
             near = node._replace(number=int(row[1]), lid=int(row[6] or 0) or node.lid or None)
             far = Port(row[8], "", int(row[5]), int(row[9]) or None, int(row[4], 16))
             cited = [Citation(file, number)]
-            fabric.add(Link((near, far), int(row[10] or 0), row[11] or "", is_switch and row[3] == "S", citations=cited))
+            fabric.add(
+                Link((near, far), int(row[10] or 0), row[11] or "", is_switch and row[3] == "S", citations=cited)
+            )
             if near.node and near.lid:
                 fabric.names |= {Address(near.lid + path): near.node for path in range(1 << min(int(row[7] or 0), 7))}
             if near.node and row[2]:
@@ -69,7 +71,9 @@ def iblinkinfo(file: str, lines: Lines) -> Fabric:
                 switches[near.lid] = guid
             if "Down/" not in row[5] and (far := _FAR.match(right)):
                 rate = _RATE.search(row[5])
-                lanes, speed = (int(rate[1]), "FDR10" if rate[3] else _SPEEDS.get(int(rate[2]), "")) if rate else (0, "")
+                lanes, speed = (
+                    (int(rate[1]), "FDR10" if rate[3] else _SPEEDS.get(int(rate[2]), "")) if rate else (0, "")
+                )
                 ends = near, Port(far[3].strip(), "", int(far[2]), int(far[1]) or None)
                 could_be = " ".join(re.findall(r"Could be ([\w. ]*?(?:X|Gbps))", far[4]))
                 fabric.add(Link(ends, lanes, speed, could_be=could_be, citations=[Citation(file, number)]))

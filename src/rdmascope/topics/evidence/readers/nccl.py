@@ -1,4 +1,4 @@
-"""NCCL's log, from release 2.3 on. Launchers add prefixes and ranks share a file, so records are sought inside lines."""
+"""NCCL's log, from release 2.3 on. Launchers add prefixes, so records are sought inside lines."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,9 @@ from rdmascope.topics.evidence.readers.names import address_in
 SIGNS = (b" NCCL INFO ", b" NCCL WARN ")
 WORDS = (b" NCCL WARN NET/IB", b"; OOB ", b" nranks ", b" localRanks ", b" qpn ")
 
-_HEAD = re.compile(r"(?<![\w-])([\w-]{1,64}):(\d{1,9}):\d{1,9} \[(-?\d{1,3})\] (?:\S+:\d+ (?:\(\w+\) )?)?NCCL (?:INFO|WARN) ")
+_HEAD = re.compile(
+    r"(?<![\w-])([\w-]{1,64}):(\d{1,9}):\d{1,9} \[(-?\d{1,3})\] (?:\S+:\d+ (?:\(\w+\) )?)?NCCL (?:INFO|WARN) "
+)
 _TIME = re.compile(r"\[(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)[.\d]*\] $")
 _SIDE_CHANNEL = re.compile(r"; OOB [^\s:]+:([^\s<]+)<")
 _RANK = re.compile(r"\brank (\d{1,7}) n[rR]anks (\d{1,7}) (?:.*?localRanks (\d{1,4}) )?")
@@ -22,7 +24,9 @@ _STATUS = re.compile(r"with (?:error |status=(?:\w+\()?)(\d{1,3})\)?,? op")
 _PEER = re.compile(r"from peer ([^\s<]+)<")
 _GIDS = re.compile(r"localGid ([0-9a-f:.]+) remoteGids? ?([0-9a-f:.]+)")
 _DEVICE = re.compile(r" hca ([\w.-]+)")
-_PORT_ERROR = re.compile(r"(?:([\w.-]{1,64}):(\d{1,3}) )?Got (?:non-fatal )?async (?:error )?event\b.{0,40}?\bport error")
+_PORT_ERROR = re.compile(
+    r"(?:([\w.-]{1,64}):(\d{1,3}) )?Got (?:non-fatal )?async (?:error )?event\b.{0,40}?\bport error"
+)
 
 
 class NcclReader:

@@ -4,9 +4,11 @@ import codecs
 import re
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import chain
 
 from rdmascope.errors import RdmascopeError
 from rdmascope.files.streams import ByteStream
+from rdmascope.formats.detect import text_encoding
 
 BLOCK_BYTES = 1 << 19  # it stays in the cache while one word after another is sought in it
 LONGEST_LINE = 1 << 14
@@ -41,15 +43,14 @@ def _plain(text: bytes) -> bytes:
 def _utf8(path: str) -> Iterator[bytes]:
     pieces = _pieces(path)
     first = next(pieces, b"")
-    if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # what PowerShell's > writes
-        decoder = codecs.getincrementaldecoder("utf-16")("replace")
-        yield decoder.decode(first).encode()
-        yield from (decoder.decode(piece).encode() for piece in pieces)
-    elif b"\0" in first[:64]:
+    if not (encoding := text_encoding(_plain(first[:4096])[:64])):  # further on, a crash may have left zeros
         raise NotText
-    else:
+    if encoding.startswith("utf-8"):
         yield first.removeprefix(codecs.BOM_UTF8)
         yield from pieces
+    else:
+        decoder = codecs.getincrementaldecoder(encoding)("replace")
+        yield from (decoder.decode(piece).encode() for piece in chain([first], pieces))
 
 
 def _pieces(path: str) -> Iterator[bytes]:
