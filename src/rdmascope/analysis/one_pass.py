@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from rdmascope.analysis.clock import FrameClock
 from rdmascope.analysis.report import Report
 from rdmascope.connections import followers
 from rdmascope.connections.numbering import numbered
@@ -24,6 +25,8 @@ class Analysis:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._quality, self._followers = settings, QualityTracker(), followers(settings)
         self._trackers = [topic.tracker(settings) for topic in TOPICS if topic.tracker]
+        if not settings.endless:
+            self._trackers.append(FrameClock())
 
     def feed(self, decoded: Decoded) -> None:
         for step in self.observe([decoded]):
@@ -77,6 +80,8 @@ class Analysis:
         self._flush()
         capture = self._quality.freeze(dropped, list(quirks))
         connections = numbered([follower.freeze(capture.last_ns if final else None) for follower in self._followers])
+        for own in connections.transports:
+            capture = own.sampling.counted_in(capture) if own.sampling else capture
         return Facts(self._settings, capture, connections, [tracker.freeze(final=final) for tracker in self._trackers])
 
 

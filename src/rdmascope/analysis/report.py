@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from rdmascope.analysis.hosts import host_rows
 from rdmascope.analysis.judging import RULES, judge
 from rdmascope.analysis.rows import ConnectionRow, connection_row
+from rdmascope.analysis.slowness import Slowness, slowness
 from rdmascope.facts.cases import count_of
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Severity
+from rdmascope.facts.sampling import Sighted
 from rdmascope.facts.settings import Pair
 from rdmascope.identify.key import QUEUE_MASK
 from rdmascope.tally.seen import Seen
@@ -24,7 +27,7 @@ CAUSES_IN_VERDICT = 3
 
 
 class Report:
-    """`connections`, `findings`, `capture`, `totals`, `verdict` and `to_dict` are public; the rest may change."""
+    """`connections`, `findings`, `hosts`, `capture`, `totals`, `verdict` and `to_dict` are public."""
 
     def __init__(self, facts: Facts, damage: Exception | None = None) -> None:
         self.facts = facts
@@ -66,9 +69,19 @@ class Report:
             "retransmitted_packets": int(flows["resent"].sum()),
             "naks": int(flows["naks"].sum()),
             "rnr_naks": int(flows["rnr_naks"].sum()),
-            "cnps": count_of(self.facts.cases(Seen.CNP)),
+            "cnps": samples.count(Sighted.CNP)
+            if (samples := self.facts.samples)
+            else count_of(self.facts.cases(Seen.CNP)),
             "mads": sum(own.mads for own in self.facts.connections.transports) + self.facts.capture.mads_without_bth,
         }
+
+    @cached_property
+    def hosts(self) -> list[dict[str, Any]]:
+        return host_rows(self.facts)
+
+    @cached_property
+    def slowness(self) -> Slowness | None:
+        return slowness(self.facts)
 
     @cached_property
     def unused_pairs(self) -> list[Pair]:
@@ -104,13 +117,25 @@ class Report:
                 return f"Cannot tell{scope}: {unjudged:,} of {unjudged + judged:,} RDMA packets could not be judged."
             rest = counted(unjudged, "more was", "more were")
             return f"No fault found in {counted(judged, 'RDMA packet')}{scope}; {rest} not judged."
+        if not faults and (samples := self.facts.samples):
+            seen = counted(samples.rdma_samples, "sampled RDMA packet")
+            return f"No fault found in {seen}{scope}; samples miss most faults."
         if not faults:
             return f"No fault found in {counted(self.capture['rdma_packets'], 'RDMA packet')}{scope}."
         phrases = []
         for group in faults[:CAUSES_IN_VERDICT]:
             affected = sum(finding.connection is not None for finding in group)
             where = f" on {affected:,} of {len(self.facts.connections):,} connections"
-            phrases.append(RULES[group[0].code].title + (where if affected and len(self.facts.connections) > 1 else ""))
+            if not affected:
+                culprits = {finding.culprit for finding in group if finding.culprit}
+                where = (
+                    f" at {len(culprits):,} hosts"
+                    if len(culprits) > 1
+                    else "".join(f" at {self.facts.host(one)}" for one in culprits)
+                )
+            elif len(self.facts.connections) == 1:
+                where = ""
+            phrases.append(RULES[group[0].code].title + where)
         if len(faults) > CAUSES_IN_VERDICT:
             phrases.append(f"and {len(faults) - CAUSES_IN_VERDICT} more")
         return f"{faults[0][0].severity.value.capitalize()}{scope}: {'; '.join(phrases)}."
@@ -125,7 +150,9 @@ class Report:
             "verdict": self.verdict,
             "capture": self.capture,
             "totals": self.totals,
+            "slowness": self.slowness and self.slowness._asdict(),
             "connections": (row.to_dict() for row in self.rows()),
             "findings": (finding.to_dict() for finding in self.findings),
+            "hosts": iter(self.hosts),
             "congestion": congestion_data(self.facts),
         }

@@ -8,6 +8,7 @@ import argparse
 from rdmascope.cli import options
 from rdmascope.cli.decoding import add_decoding
 from rdmascope.cli.evidence import add_with
+from rdmascope.cli.exports import Exports, add_exports
 from rdmascope.cli.judging import (
     add_fail_on,
     add_selection,
@@ -39,6 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_with(parser)
     add_selection(parser)
     add_output(parser)
+    add_exports(parser)
     add_fail_on(parser)
     parser.add_argument("--each", action="store_true", help="report on each file, or each in a folder, and on them all")
     parser.add_argument("--cluster", metavar="ADDRESS", help="do --each on this Dask scheduler, or on a `local` one")
@@ -58,6 +60,7 @@ def run(args: argparse.Namespace) -> int:
         raise RdmascopeError("name a capture, or logs and counters after --with")
     if not args.files and is_narrowed(args):
         raise RdmascopeError("-Y, --since and --until choose packets, so they need a capture")
+    exports = Exports(args)
     if args.each or args.cluster is not None:
         if args.evidence:
             raise RdmascopeError("--with does not go with --each or --cluster")
@@ -79,6 +82,7 @@ def run(args: argparse.Namespace) -> int:
             print_json(report.document())
         else:
             print(*text_lines(report, Terminal.of_stdout(), everything=args.all), sep="\n")
+    exports.write(report)
     if report.damage:
         raise report.damage
     return exit_status(args, report.findings)
