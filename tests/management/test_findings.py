@@ -26,13 +26,14 @@ def test_a_dead_route_names_the_last_hop_that_answered(cli):
     assert grade(finding) == ("error", "proved", 1)
     assert "path 0,1,10,19, sent 3 times (the last hop that answered is path 0,1,10)" in finding["summary"]
     assert finding["frames"] == [3, 5]
+    assert finding["advice"].endswith(": smpquery -D portinfo 0,1,10 19")
 
 
 def test_a_silent_lid_is_named_by_its_description(found):
     mads = [(0, m.smp(m.GET, 0x10)), (US, m.smp(0x81, 0x10, b"leaf\x1b[2J")), (MS, m.smp(m.GET, 0x11, tid=2))]
     finding = found([*mads, *exchange(9 * SECOND, US, 3, target=8)])["mad-unanswered"]
     assert grade(finding) == ("warning", "likely", 1)
-    assert "LID 1 (leaf\\x1b[2J) (it last answered in frame 2)" in finding["summary"]
+    assert "leaf\\x1b[2J (LID 1) (it last answered in frame 2)" in finding["summary"]
 
 
 def test_a_tap_on_one_direction_proves_nothing(found):

@@ -22,6 +22,8 @@ def add_with(parser: argparse.ArgumentParser) -> None:
 
 def evidence_files(args: argparse.Namespace) -> list[str]:
     """The inputs that no output may replace."""
+    if not args.evidence:
+        return []
     from rdmascope.topics.evidence.gather import files_in
 
     return files_in(args.evidence)

@@ -30,7 +30,7 @@ KINDS = (
     "rdma res show qp, rdma statistic, ethtool -S, perfquery, ibqueryerrors, grep of sysfs counters and rdmascope "
     "snapshot"
 )
-_LOG_WORDS = nccl.WORDS + mpi.WORDS + kernel.WORDS
+_LOG_LINES = text.Finder(nccl.WORDS + mpi.WORDS + kernel.WORDS)
 _LOG_SIGNS = nccl.SIGNS + mpi.SIGNS + kernel.SIGNS
 _TABLE_SIGNS = (
     origins.HEADING.encode(), b"counters/", b"NIC statistics:", b"_phy:", b" counters: Lid ", b"Errors for ",
@@ -124,7 +124,7 @@ class _Gatherer:
     def _read_log(self, file: str, block: bytes, before: int, reader: kernel.KernelReader) -> bool:
         """Whether it held a failure."""
         known = len(self._logged.failures)
-        for offset, line in text.lines_with(block, _LOG_WORDS):
+        for offset, line in _LOG_LINES.lines(block):
             citation = Citation(file, before + offset + 1)
             for read in (self._nccl.read, self._mpi.read, reader.read):
                 read(line, citation)
@@ -167,7 +167,9 @@ class _Gatherer:
         for number, row in names.rdma_rows(lines):
             if "lqpn" in row:
                 origin.kinds.add("rdma res" + form)
-                if (pair := names.queue_pair(row)) and len(self._queue_pairs) < MAX_QUEUE_PAIRS:
+                if len(self._queue_pairs) >= MAX_QUEUE_PAIRS:
+                    self._logged.overflowed = True
+                elif pair := names.queue_pair(row):
                     self._queue_pairs.append((origin, pair))
             yield from (it._replace(tool=it.tool + form) for it in counters.statistic(number, row))
 
@@ -219,7 +221,7 @@ class _Gatherer:
         if self._readings > MAX_READINGS:
             yield f"counters past the first {MAX_READINGS:,} readings were not compared"
         if self._logged.overflowed:
-            yield "the logs name more processes, QPs or distinct errors than are kept; the later ones were left out"
+            yield "the files name more processes, QPs or distinct errors than are kept; the later ones were left out"
 
 
 def _has_any(block: bytes, words: tuple[bytes, ...]) -> bool:

@@ -14,6 +14,7 @@ from rdmascope.topics.management.tally import Example, Group, Tally
 from rdmascope.topics.management.tracker import TIMEOUT, ManagementFacts, ManagementTracker
 from rdmascope.topics.management.traps import KEY_TRAPS
 from rdmascope.units import counted, duration, printable
+from rdmascope.wire.mad.common import PERMISSIVE_LID
 from rdmascope.wire.mad.names import Method
 
 SLOW = Threshold("mad-slow.always", 100e6, "duration", "A response later than this is slow")
@@ -28,11 +29,19 @@ _Names = Mapping[int, str]
 
 def _place(place: bytes, names: _Names) -> str:
     name = None if path_of(place) else names.get(lid_of(place) or 0)
-    return f"{place_words(place)} ({printable(name)})" if name else place_words(place)
+    return f"{printable(name)} ({place_words(place)})" if name else place_words(place)
 
 
 def _request(example: Example, names: _Names) -> str:
     return f"{example.operation} to {_place(example.target, names)}"
+
+
+def _tool_target(place: bytes) -> str | None:
+    """As smpquery and perfquery take it."""
+    lid, path = lid_of(place), path_of(place)
+    if lid == PERMISSIVE_LID:
+        return f"-D {','.join(map(str, path))}" if path else None
+    return str(lid) if lid and not path else None
 
 
 def _cases(texts: list[str]) -> str:
@@ -64,7 +73,7 @@ class _Silences:
         return self._tally.last_answer(self._management.places.number_of(place))
 
     def is_real(self, group: Group) -> bool:
-        """Whether more speaks for it than the lack of a packet that this tap may never see."""
+        """Whether more speaks for it than the lack of a packet that this capture point may never see."""
         return bool(group.first.retries) or self._tally.hears(self._management.places.number_of(group.first.requester))
 
     def last_hop(self, group: Group) -> bytes | None:
@@ -72,6 +81,19 @@ class _Silences:
         target, path = group.first.target, path_of(group.first.target)
         nearer = [with_path(target, path[:length]) for length in range(len(path) - 1, 0, -1)]
         return next(filter(self._last_answer, (target, *nearer)), None)
+
+    def advice(self, group: Group) -> str:
+        target, hop = group.first.target, self.last_hop(group)
+        if hop and hop != target and (nearer := _tool_target(hop)):
+            port = path_of(target)[len(path_of(hop))]
+            flag, _, where = nearer.rpartition(" ")
+            command = " ".join(filter(None, ("smpquery", flag, "portinfo", where, str(port))))
+            return f"Check the cable on port {port} of the last hop that answered, and then the M_Key: {command}"
+        flag, _, where = (_tool_target(target) or "").rpartition(" ")
+        command = " ".join(filter(None, ("smpquery", flag, "nodeinfo", where)))
+        return "Check the responder's link, M_Key and load" + (
+            f", and whether it answers now: {command}" if where else "."
+        )
 
     def words(self, group: Group) -> str:
         first, hop = group.first, self.last_hop(group)
@@ -88,19 +110,19 @@ def _unanswered(facts: Facts) -> Iterator[Finding]:
     count, groups = tally.given_up.count + tally.unanswered.count, tally.given_up.ranked() + tally.unanswered.ranked()
     groups.sort(key=silences.is_real, reverse=True)
     opening = "got no response"
-    advice = "Check the port and cable after the last hop that answered, then the M_Key and the load on the responder."
+    advice = silences.advice(groups[0]) if groups else ""
     if tally.given_up.count:
         severity, confidence = Severity.ERROR, Confidence.PROVED
     elif groups and silences.is_real(groups[0]):
         severity, confidence = Severity.WARNING, Confidence.LIKELY
     elif groups:
         severity, confidence = Severity.NOTE, Confidence.CANNOT_TELL
-        advice = "No response to this requester was captured at all, so the tap may see one direction. Capture both."
+        advice = "No response to this requester was captured, so the capture may hold one direction. Capture both."
     elif tally.asked_again.count:
         severity, confidence = Severity.NOTE, Confidence.LIKELY
         count, groups = tally.asked_again.count, tally.asked_again.ranked()
-        opening = "got no response until asked again under a new ID"
-        advice = "If it keeps happening, look at VL15Dropped and QP1Dropped along the route."
+        opening = "got no response until sent again with a new transaction ID"
+        advice = "If it keeps happening, look for VL15Dropped and QP1Dropped along the route: ibqueryerrors"
     elif forgotten := tally.total(Outcome.FORGOTTEN):
         yield Finding(
             code="mad-unanswered",
@@ -154,8 +176,9 @@ def _slow(facts: Facts) -> Iterator[Finding]:
         severity=Severity.NOTE,
         count=count,
         frames=_frames(example for example, _ in examples),
-        summary=f"{counted(count, 'management response')} came slowly: {_cases(texts)}.",
-        advice="Check the load on the subnet manager or the switch's CPU. A retry means that a MAD was dropped.",
+        summary=f"{counted(count, 'management response')} {'was' if count == 1 else 'were'} slow: {_cases(texts)}.",
+        advice="A retry means that a MAD was dropped. Otherwise check the load on the switch's CPU, or on the subnet "
+        "manager's host: sminfo",
         details={"slowest_ns": examples[0][0].latency_ns},
     )
 
@@ -167,7 +190,7 @@ def _errors(facts: Facts) -> Iterator[Finding]:
         return
     groups = trouble.ranked()
     if trouble is tally.routine:
-        severity, what = Severity.NOTE, "got a routine refusal"
+        severity, what = Severity.NOTE, "asked for something that does not exist or is not supported"
         advice = "Tools probe for attributes and records that may not exist. It matters only if one was expected."
     else:
         changes = [g for g in groups if g.first.method in (Method.SET, Method.DELETE) and g.first.status != "busy"]
@@ -196,19 +219,18 @@ def _traps(facts: Facts) -> Iterator[Finding]:
     count = sum(trap.count for trap in traps) + facts[ManagementFacts].traps.ungrouped
     names = facts[ManagementFacts].names
     texts = [f"{_place(lid_place(t.issuer), names)} sent {t.words}{_times(t.count)}" for t in traps[: NAMED + 1]]
-    advice = {
-        "Compare the keys of the ports named with the subnet manager's configuration."
-        if trap.number in KEY_TRAPS
-        else "Read the issuer's port counters with perfquery, and check the cable of any port that is down or bad."
-        for trap in traps
-    }
+    advice = []
+    if any(trap.number in KEY_TRAPS for trap in traps):
+        advice.append("Compare the keys of the ports named with the subnet manager's configuration.")
+    if link := next((trap for trap in traps if trap.number not in KEY_TRAPS), None):
+        advice.append(f"Find the port that is down or has errors, and check its cable: perfquery -a -l {link.issuer}")
     yield Finding(
         code="sm-trap",
         severity=Severity.WARNING,
         count=count,
         frames=[frame for trap in traps for frame in trap.frames[: max(FRAMES_KEPT // len(traps), 1)]][:FRAMES_KEPT],
         summary=f"{counted(count, 'trap')}: {_cases(texts)}.",
-        advice=" ".join(sorted(advice)),
+        advice=" ".join(advice),
         details={"cases": [{"trap": t.number, "issuer_lid": t.issuer, "count": t.count} for t in traps[:DETAILED]]},
     )
 
@@ -220,7 +242,8 @@ RULES = (
         meaning="A management request, trap or report got no response. If its sender repeated it, the sender saw none "
         "either, and that is an error. If it was sent once, the capture may have missed the response.",
         traps="A Send has no response. A request in the capture's last moments is not judged. One that was answered "
-        "when asked again under a new ID is only a note, and so is silence where no response at all was captured.",
+        "when sent again with a new transaction ID is only a note, and so is silence where no response at all was "
+        "captured.",
         checks="The port and cable after the last hop that answered; the M_Key, as a port drops an SMP with the wrong "
         "one; the load on the subnet manager.",
         judge=_unanswered,

@@ -2,15 +2,18 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import chain
+
+import numpy as np
 
 from rdmascope.errors import RdmascopeError
 from rdmascope.files.streams import ByteStream
 from rdmascope.formats.detect import text_encoding
+from rdmascope.topics.evidence.readers import scan
 
-BLOCK_BYTES = 1 << 19  # it stays in the cache while one word after another is sought in it
+BLOCK_BYTES = 1 << 19
 LONGEST_LINE = 1 << 14
 
 _COLOUR = re.compile(rb"\x1b\[[0-9;]{0,32}[mK]")
@@ -62,17 +65,16 @@ def _pieces(path: str) -> Iterator[bytes]:
             raise RdmascopeError(f"{stream.name}: its {stream.compression} data is cut short")
 
 
-def lines_with(block: bytes, words: tuple[bytes, ...]) -> Iterator[tuple[int, str]]:
-    """The lines that hold any of the words, each with how many lines of the block come before it."""
-    spans = {}
-    for word in words:
-        end = 0
-        while (at := block.find(word, end)) >= 0:
-            end = block.find(b"\n", at, at + LONGEST_LINE)
-            end = min(len(block), at + LONGEST_LINE) if end < 0 else end
-            earliest = max(0, at - LONGEST_LINE)
-            spans[max(block.rfind(b"\n", earliest, at) + 1, earliest)] = end
-    before = counted_to = 0
-    for start in sorted(spans):
-        before, counted_to = before + block.count(b"\n", counted_to, start), start
-        yield before, block[start : spans[start]].decode(errors="replace")
+class Finder:
+    """Finds the lines that hold any of some words, each of four bytes or more."""
+
+    def __init__(self, words: Sequence[bytes]) -> None:
+        self._spelt, self._ends = b"".join(words), np.cumsum([0, *map(len, words)], dtype=np.int64)
+        self._slots = np.zeros(scan.SLOTS, np.uint8)
+        self._slots[[scan.slot_of(word) for word in words]] = 1
+
+    def lines(self, block: bytes) -> Iterator[tuple[int, str]]:
+        """Each with how many lines of the block precede it."""
+        found = np.empty((len(block) // 5 + 1, 3), np.int64)
+        for start, end, before in found[: scan.find(block, self._slots, self._spelt, self._ends, found)].tolist():
+            yield before, block[start:end].decode(errors="replace")
