@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 import builders
+import evidence
 import packets
 import samples_and_smb
 import seeds
@@ -183,6 +184,8 @@ TARGETS = {
     "upper": Target(follow_calls, seeds.calls),
     "decode-as": Target(decode_as_chosen, seeds.calls),
     "anonymize": Target(anonymize_packets, anonymize_seeds),
+    "logs": Target(evidence.read_evidence, evidence.log_seeds),
+    "counters": Target(evidence.read_evidence, evidence.table_seeds, 1024),
     "analysis": Target(analyze, seeds.transfers),
     "sflow": Target(lambda data: _run(*samples_and_smb.sflow(data)), samples_and_smb.sflow_seeds),
     "smb": Target(lambda data: _run(*samples_and_smb.smb(data)), samples_and_smb.smb_seeds),

@@ -64,7 +64,8 @@ def test_damage_keeps_the_results_so_far(tmp_path):
 def test_tables_hold_every_key_of_the_json():
     report = rdmascope.open(LOSS).analyze()
     (connection,), (row,) = report.to_dict()["connections"], plain(report.connections_table().drop(["directions"]))
-    assert connection.pop("ends") == [{"address": row.pop(f"address_{e}"), "qpn": row.pop(f"qpn_{e}")} for e in "ab"]
+    ends = connection.pop("ends")
+    assert ends == [{key: row.pop(f"{key}_{side}") for key in ends[0]} for side in "ab"]
     direction = report.connections_table().schema.field("directions").type.value_type
     assert {member.name for member in direction} == set(connection.pop("directions")[0])
     assert row == connection

@@ -4,7 +4,6 @@ from rdmascope.analysis.clock import FrameTimes
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Severity
 from rdmascope.formats.framer import Quirk
-from rdmascope.topics.iwarp.wording import reword
 from rdmascope.topics.listed import TOPICS
 
 RULES = {rule.code: rule for topic in TOPICS for rule in topic.rules}
@@ -14,7 +13,8 @@ THRESHOLDS = {threshold.name: threshold for rule in RULES.values() for threshold
 def judge(facts: Facts) -> list[Finding]:
     """The most severe first; of one code, the worst: that which cost the most time, or else happened most often."""
     findings = [finding for rule in RULES.values() for finding in rule.judge(facts)]
-    reword(facts, findings)
+    for topic in TOPICS:
+        findings = topic.review(facts, findings) if topic.review else findings
     for finding in findings:
         if RULES[finding.code].counts_resends and Quirk.IBDUMP in facts.capture.quirks:
             finding.summary += " ibdump wrote this capture, and may not collect the host's own retransmissions."

@@ -20,6 +20,7 @@ from rdmascope.facts.settings import Pair
 from rdmascope.identify.key import QUEUE_MASK
 from rdmascope.tally.seen import Seen
 from rdmascope.topics.congestion.series import congestion_data
+from rdmascope.topics.evidence.facts import EvidenceFacts
 from rdmascope.units import counted
 from rdmascope.wire.fabric import FABRIC_TITLES
 
@@ -87,6 +88,10 @@ class Report:
         return slowness(self.facts)
 
     @cached_property
+    def counters(self) -> list[dict[str, Any]]:
+        return self.facts[EvidenceFacts].counter_rows()
+
+    @cached_property
     def unused_pairs(self) -> list[Pair]:
         """The lines of the user's map that name no QP that was sent to."""
         connections, pairs = self.facts.connections, self.facts.settings.pairs
@@ -113,6 +118,8 @@ class Report:
     def verdict(self) -> str:
         """One line."""
         faults = [group for group in self.causes if group[0].severity != Severity.NOTE]
+        if not faults and self.facts[EvidenceFacts].alone:
+            return self.facts[EvidenceFacts].all_clear
         scope = " in the part that could be read" if self.damage else ""
         if not faults and (unjudged := self.facts.unjudged_packets):
             judged = self.facts.capture.rdma_packets + self.facts.capture.ultra_ethernet - unjudged
@@ -157,5 +164,6 @@ class Report:
             "connections": (row.to_dict() for row in self.rows()),
             "findings": (finding.to_dict() for finding in self.findings),
             "hosts": iter(self.hosts),
+            "counters": self.counters,
             "congestion": congestion_data(self.facts),
         }

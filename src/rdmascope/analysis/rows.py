@@ -7,6 +7,7 @@ from rdmascope.facts.connection import Connection
 from rdmascope.facts.coverage import estimated_bytes
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.flows import FlowFacts
+from rdmascope.facts.ports import Owner
 from rdmascope.facts.timing import time_spent
 from rdmascope.identify.key import End
 from rdmascope.tally.histogram import Histogram
@@ -66,6 +67,7 @@ class ConnectionRow:
     paired_by: str | None
     scope: str | None
     ends: tuple[End, End]  # the one that sent more payload first
+    owners: tuple[Owner, ...]  # of each end
     first_frame: int
     last_frame: int
     start_ns: int
@@ -84,8 +86,10 @@ class ConnectionRow:
     directions: tuple[Direction, ...]
 
     def to_dict(self) -> dict[str, Any]:
-        return _plain(self) | {
-            "ends": [end._asdict() for end in self.ends],
+        plain = _plain(self)
+        owners = plain.pop("owners")
+        return plain | {
+            "ends": [end._asdict() | owner._asdict() for end, owner in zip(self.ends, owners, strict=True)],
             "directions": [_plain(direction) for direction in self.directions],
         }
 
@@ -157,6 +161,7 @@ def connection_row(facts: Facts, connection: Connection) -> ConnectionRow:
         paired_by=connection.paired_by.name.lower() if connection.paired_by else None,
         scope=connection.scope,
         ends=ends,
+        owners=tuple(map(facts.owner, ends)),
         first_frame=connection.first_frame,
         last_frame=connection.last_frame,
         start_ns=start_ns,

@@ -2,6 +2,7 @@
 
 from rdmascope.api.building import build_packet, write
 from rdmascope.api.capture import Capture, PartialReadError, open
+from rdmascope.api.evidence import analyze_evidence
 from rdmascope.api.packet import Packet
 from rdmascope.api.report import Report
 from rdmascope.api.runs import Comparison, JobReport, compare, job
@@ -13,6 +14,7 @@ __all__ = [
     "Packet",
     "PartialReadError",
     "Report",
+    "analyze_evidence",
     "build_packet",
     "compare",
     "job",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rdmascope import units
+from rdmascope.api.evidence import evidence_of
 from rdmascope.api.packet import Packet
 from rdmascope.api.report import Report
 from rdmascope.decode.catalog import Entry
@@ -94,8 +95,9 @@ class Capture:
         expect_dscp: int | None = None,
         pairs: FilePath | None = None,
         thresholds: Mapping[str, float | str] | None = None,
+        evidence: FilePath | Iterable[FilePath] = (),
     ) -> Report:
-        """What `rdmascope analyze` finds. The arguments are its options; `thresholds` is `--set`."""
+        """What `rdmascope analyze` finds, by its options; `thresholds` is `--set`, `evidence` is `--with`."""
         from rdmascope.analysis import tuning
         from rdmascope.analysis.one_pass import analyze
 
@@ -106,6 +108,7 @@ class Capture:
             _within("expect_dscp", expect_dscp, 0, 63),
             () if pairs is None else tuning.read_pairs(pairs),
             {name: tuning.threshold_value(name, value) for name, value in (thresholds or {}).items()},
+            evidence=evidence_of(evidence, self._paths),
         )
         source = self._source()
         judged = analyze(source, self._decoding, settings)

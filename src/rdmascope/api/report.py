@@ -20,6 +20,7 @@ class Report:
         self.connections: list[ConnectionRow] = judged.connections
         self.findings: list[Finding] = judged.findings
         self.hosts: list[dict[str, Any]] = judged.hosts
+        self.counters: list[dict[str, Any]] = judged.counters
         self._judged = judged
 
     def __repr__(self) -> str:

@@ -34,6 +34,8 @@ CONNECTIONS = schema_of(
     {"id": _COUNT}
     | _all(_TEXT, "transport fabric protocol paired_by scope")
     | {"address_a": _TEXT, "qpn_a": _SMALL, "address_b": _TEXT, "qpn_b": _SMALL}
+    | _all(_TEXT, "host_a host_b process_a process_b")
+    | _all(_SMALL, "rank_a rank_b")
     | {"first_frame": _COUNT, "last_frame": _COUNT, "start_ns": _INSTANT, "duration_ns": _DURATION}
     | _TRAFFIC
     | {"time_lost_ns": _DURATION, "limited_by": _TEXT, "filter": _TEXT, "directions": pa.list_(_DIRECTION)}
@@ -43,6 +45,7 @@ FINDINGS = schema_of(
     | {"connection": _COUNT, "count": _COUNT, "frames": pa.list_(_COUNT)}
     | _all(_TEXT, "summary advice filter details caused_by")
     | {"time_ns": _INSTANT, "culprit": _TEXT, "victims": pa.list_(_TEXT)}
+    | {"evidence": pa.list_(pa.struct({"file": _TEXT, "line": _COUNT}))}
 )
 CALLS = schema_of(
     _all(_TEXT, "protocol operation")
@@ -56,8 +59,11 @@ CALLS = schema_of(
 
 
 def connections_table(connections: Iterable[ConnectionRow]) -> pa.Table:
-    ends = ("address_a", "qpn_a", "address_b", "qpn_b")
-    rows = [row.to_dict() | dict(zip(ends, (*row.ends[0], *row.ends[1]), strict=True)) for row in connections]
+    rows = [row.to_dict() for row in connections]
+    for row in rows:
+        row |= {
+            f"{key}_{side}": value for side, end in zip("ab", row["ends"], strict=True) for key, value in end.items()
+        }
     return pa.Table.from_pylist(rows, CONNECTIONS)
 
 

@@ -26,6 +26,7 @@ COMMANDS = {
     "anonymize": "write a copy that may be shared, with the same findings",
     "view": "browse a capture in the terminal",
     "capture": "capture from an interface or an RDMA device",
+    "snapshot": "save this host's RDMA counters, for analyze --with",
     "top": "watch connections live",
     "devices": "list what can be captured here",
     "ibdump": "capture with ibdump's flags and file layout",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from rdmascope.analysis.report import Report
 from rdmascope.cli import options
+from rdmascope.cli.evidence import evidence_files
 from rdmascope.errors import CaptureError, RdmascopeError
 from rdmascope.files.compression import format_ending
 from rdmascope.files.destination import Destination, is_pipe
@@ -39,7 +40,7 @@ class Exports:
     """Those of `analyze`. Make it before the analysis, so that a bad name costs no time."""
 
     def __init__(self, args: argparse.Namespace) -> None:
-        self._args, self._inputs = args, [*args.files, *filter(None, [args.pairs])]
+        self._args, self._inputs = args, [*args.files, *evidence_files(args), *filter(None, [args.pairs])]
         if (args.annotate, args.prometheus) != (None, None) and (args.each or args.cluster is not None):
             raise RdmascopeError("--annotate and --prometheus are for one capture, not for --each or --cluster")
         outputs = [os.path.realpath(name) for name in (args.annotate, args.prometheus, args.html) if name]

@@ -2,12 +2,14 @@
 
 import argparse
 from collections.abc import Iterable
+from dataclasses import replace
 
 from rdmascope.analysis import tuning
 from rdmascope.analysis.one_pass import analyze
 from rdmascope.analysis.report import Report
 from rdmascope.cli import DONE, FAIL_ON_MET, options
 from rdmascope.cli.decoding import decoding_from
+from rdmascope.cli.evidence import evidence_from
 from rdmascope.cli.progress import WatchedFiles
 from rdmascope.cli.streams import warn
 from rdmascope.facts.finding import Finding, Severity
@@ -91,6 +93,8 @@ def source_from(args: argparse.Namespace, settings: Settings) -> FileSource:
 
 def analyze_files(args: argparse.Namespace, settings: Settings) -> Report:
     """The caller prints the report, and then raises its `damage`."""
+    if "evidence" in args:
+        settings = replace(settings, evidence=evidence_from(args, args.files, beside=not is_narrowed(args)))
     report = analyze(source_from(args, settings), decoding_from(args), settings)
     if unused := tuning.unused_pairs_warning(report.unused_pairs):
         warn(unused)

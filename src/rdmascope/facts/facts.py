@@ -11,6 +11,7 @@ from rdmascope.facts.connection import Connection, RequestStream
 from rdmascope.facts.connections import Connections
 from rdmascope.facts.flows import FlowFacts
 from rdmascope.facts.followed import Limit
+from rdmascope.facts.ports import CounterChange, Link, Owner
 from rdmascope.facts.sampling import SamplingFacts
 from rdmascope.facts.settings import Settings
 from rdmascope.identify.address import Address
@@ -41,6 +42,16 @@ class TopicFacts:
     def host_names(self) -> Mapping[str, str]:
         """By address. They may come from the wire, and hold anything."""
         return {}
+
+    def owners(self, connections: Connections) -> Mapping[End, Owner]:
+        """By unmapped address. An end without a QPN stands for every QP of its address."""
+        return {}
+
+    def counter_changes(self) -> Sequence[CounterChange]:
+        return ()
+
+    def links(self) -> Sequence[Link]:
+        return ()
 
     def limits(self) -> Sequence[Limit]:
         return ()
@@ -120,7 +131,17 @@ class Facts:
         return f"{printable(name)} ({words})" if name else words
 
     def end(self, end: End) -> str:
-        return self.host(end.address) if end.qpn is None else f"{self.host(end.address)} {end.noun} {end.qpn}"
+        words = self.host(end.address) if end.qpn is None else f"{self.host(end.address)} {end.noun} {end.qpn}"
+        return words + self.owner(end).words if self._owners else words
+
+    def owner(self, end: End) -> Owner:
+        address = end.address.unmapped
+        found = self._owners.get(End(address, end.qpn)) or self._owners.get(End(address, None)) or Owner()
+        return found._replace(host=found.host or self._host_names.get(end.address))
+
+    @cached_property
+    def _owners(self) -> dict[End, Owner]:
+        return {end: owner for topic in self.topics for end, owner in topic.owners(self.connections).items()}
 
     @cached_property
     def _by_type(self) -> dict[type, TopicFacts]:

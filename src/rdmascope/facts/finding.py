@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from rdmascope.facts.ports import Citation
 from rdmascope.facts.settings import Threshold
 from rdmascope.tally.evidence import FRAMES_KEPT
 
@@ -47,6 +48,7 @@ class Finding:
     advice: str
     filter: str = ""  # if empty, one that names the frames
     details: dict[str, Any] = field(default_factory=dict)
+    evidence: Sequence[Citation] = ()  # lines of logs and snapshots
     caused_by: str | None = None  # the code that this one follows from
     time_ns: int | None = None  # when its first evidence passed; if left out, it is looked up from `frames`
     culprit: str | None = None  # the address to go and look at; never a host that only suffers
@@ -66,6 +68,7 @@ class Finding:
             "frames": list(self.frames),
             "victims": list(self.victims),
             "details": dict(self.details),
+            "evidence": [citation._asdict() for citation in self.evidence],
             "severity": self.severity.value,
             "confidence": self.confidence.value,
         }

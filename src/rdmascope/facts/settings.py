@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from rdmascope.facts.facts import TopicFacts
 
 QueuePair = tuple[str, int]  # an address as reports write it, and a QPN
 Pair = tuple[QueuePair, QueuePair]
@@ -26,6 +29,7 @@ class Settings:
     thresholds: Mapping[str, float] = field(default_factory=dict)
     charts: bool = False  # keep the packets that they are drawn from
     endless: bool = False  # the capture is live, and idle connections will be forgotten
+    evidence: "TopicFacts | None" = None  # what --with read
 
     def __getitem__(self, threshold: Threshold) -> float:
         return self.thresholds.get(threshold.name, threshold.default)

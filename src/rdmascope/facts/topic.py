@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from rdmascope.decode.decoded import Decoded
-from rdmascope.facts.facts import TopicFacts
-from rdmascope.facts.finding import Rule
+from rdmascope.facts.facts import Facts, TopicFacts
+from rdmascope.facts.finding import Finding, Rule
 from rdmascope.facts.settings import Settings
 
 
@@ -23,6 +23,8 @@ class Topic:
     title: str
     rules: tuple[Rule, ...]
     tracker: Callable[[Settings], Tracker] | None = None
+    # Takes the findings of all rules, and gives them back amended.
+    review: Callable[[Facts, list[Finding]], list[Finding]] | None = None
 
     @property
     def codes(self) -> set[str]:

@@ -17,6 +17,7 @@ from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Severity
 from rdmascope.present.connections import table_lines
 from rdmascope.present.terminal import Terminal, time_of_day
+from rdmascope.topics.evidence.facts import EvidenceFacts
 from rdmascope.units import counted
 
 SHOWN_IN_FULL = 3
@@ -45,6 +46,8 @@ def print_json(document: Mapping[str, Any]) -> None:
 
 
 def overview(report: Report) -> str:
+    if report.facts[EvidenceFacts].alone:
+        return report.facts[EvidenceFacts].overview
     capture, totals = report.capture, report.totals
     packets = counted(capture["packets"], "packet")
     if capture["rdma_packets"]:
@@ -95,6 +98,8 @@ def _in_full(facts: Facts, group: list[Finding], following: list[Finding], termi
         when = "" if worst.time_ns is None else f"; the first at {time_of_day(worst.time_ns)}"
         frames = ", ".join(map(str, worst.frames[:SHOWN_FRAMES])) + ", ..." * (len(worst.frames) > SHOWN_FRAMES)
         yield from terminal.wrapped(frames + when, "  Frames: ")
+    if worst.evidence:
+        yield from terminal.wrapped(", ".join(map(str, worst.evidence[:SHOWN_IN_FULL])), "  Lines:  ")
     if worst.filter:
         yield f"  Filter: {worst.filter}"  # never wrapped, so that it can be pasted
     yield from _advice(worst.advice, terminal)

@@ -3,6 +3,7 @@
 from rdmascope.topics.calls.rules import TOPIC as CALLS
 from rdmascope.topics.capture.rules import TOPIC as CAPTURE
 from rdmascope.topics.congestion.rules import TOPIC as CONGESTION
+from rdmascope.topics.evidence.rules import TOPIC as EVIDENCE
 from rdmascope.topics.iwarp.rules import TOPIC as IWARP
 from rdmascope.topics.job.rules import TOPIC as JOB
 from rdmascope.topics.management.rules import TOPIC as MANAGEMENT
@@ -16,6 +17,7 @@ from rdmascope.topics.violations.rules import TOPIC as VIOLATIONS
 
 TOPICS = (
     CAPTURE,
+    EVIDENCE,
     SAMPLING,
     SETUP,
     IWARP,
