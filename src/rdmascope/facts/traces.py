@@ -8,11 +8,15 @@ import numpy as np
 
 from rdmascope.decode.found import Ints
 from rdmascope.facts.flows import FlowFacts
+from rdmascope.facts.priority import Priority
 from rdmascope.facts.rows import SERIALS_EACH
 from rdmascope.kernel.rows import Table
 from rdmascope.tally.timeline import SHORTEST_STEP_NS
 
 MAX_STEPS = 4096
+# The peak rate is taken over windows of this length: long against one packet, and short against a burst.
+# Steps double from the same shortest one, so no window straddles two longer steps.
+PEAK_WINDOW_NS = 64 * SHORTEST_STEP_NS
 
 
 class PointKind(IntEnum):
@@ -37,23 +41,40 @@ class Reason(IntEnum):
 
 
 class Sum(IntEnum):
-    NEW_BYTES = 0
-    RESENT_BYTES = 1
-    RESENT = 2
-    NAKS = 3
-    RNR_NAKS = 4
-    CNPS = 5
-    MARKS = 6  # CE or FECN
+    PEAK_BYTES = 0  # no sum: the most new payload in one window
+    NEW_BYTES = 1
+    RESENT_BYTES = 2
+    PACKETS = 3  # with payload
+    RESENT = 4
+    NAKS = 5
+    RNR_NAKS = 6
+
+
+class Signal(NamedTuple):
+    """A sign of congestion, in packets of one priority."""
+
+    kind: str  # CE, FECN, BECN or CNP
+    priority: Priority | None  # None stands for all past the limit
 
 
 @dataclass(frozen=True, eq=False)
 class TimeSums:
-    """Row i covers `step_ns` from `start_ns + i * step_ns`, and has a column for each `Sum`."""
+    """Row i covers `step_ns` from `start_ns + i * step_ns`. Its columns are each `Sum`, and then each of `signals`."""
 
     start_ns: int = 0
     step_ns: int = SHORTEST_STEP_NS
     rows: Ints = field(default_factory=lambda: np.zeros((MAX_STEPS, len(Sum)), np.int64))
     span: tuple[int, int] | None = None
+    signals: tuple[Signal, ...] = ()
+
+    def counting(self, signal: Signal) -> "TimeSums":
+        """With a column for this too."""
+        if signal in self.signals:
+            return self
+        return replace(self, rows=np.pad(self.rows, ((0, 0), (0, 1))), signals=(*self.signals, signal))
+
+    def column(self, signal: Signal) -> Ints:
+        return self.rows[:, len(Sum) + self.signals.index(signal)]
 
     def covering(self, first_ns: int, last_ns: int) -> "TimeSums":
         """With the steps doubled until they reach over these times too."""
@@ -67,8 +88,9 @@ class TimeSums:
             return replace(self, span=span)
         used, rows = np.flatnonzero(self.rows.any(axis=1)), np.zeros_like(self.rows)
         steps = (self.start_ns // self.step_ns + used) // (step_ns // self.step_ns) - start_ns // step_ns
-        np.add.at(rows, steps, self.rows[used])
-        return TimeSums(start_ns, step_ns, rows, span)
+        np.maximum.at(rows[:, 0], steps, self.rows[used, 0])
+        np.add.at(rows[:, 1:], steps, self.rows[used, 1:])
+        return TimeSums(start_ns, step_ns, rows, span, self.signals)
 
 
 class Lane(NamedTuple):

@@ -1,4 +1,4 @@
-"""The CM exchanges that failed or were mis-prioritised, message by message."""
+"""The CM exchanges that failed or had the wrong priority, message by message."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from rdmascope import units
 from rdmascope.facts.exchange import CmMessage, Exchange
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding
-from rdmascope.facts.priority import Priority
+from rdmascope.present.html.page import priority_words
 from rdmascope.topics.priority import audit
 from rdmascope.topics.priority import conversations as priorities
 from rdmascope.topics.priority.rules import TOPIC as PRIORITY
@@ -37,13 +37,7 @@ class Ladder(NamedTuple):
     service: str
     rungs: list[Rung]
     ending: str
-    codes: list[str]
-
-
-def _marks(marks: Priority) -> str:
-    return ", ".join(
-        f"{name.upper()} {value}" for name in ("pcp", "dscp", "sl") if (value := getattr(marks, name)) is not None
-    )
+    findings: Sequence[Finding]
 
 
 def _refusal(exchange: Exchange, kind: Message) -> str:
@@ -56,7 +50,7 @@ def _refusal(exchange: Exchange, kind: Message) -> str:
 
 def _fault(exchange: Exchange, message: CmMessage) -> str:
     first = next(seen for seen in exchange.of(message.kind) if seen.from_active == message.from_active)
-    return _refusal(exchange, message.kind) or ("" if first is message else "sent again")
+    return _refusal(exchange, message.kind) or ("" if first is message else "retransmitted")
 
 
 def _ending(exchange: Exchange) -> str:
@@ -79,7 +73,7 @@ def ladder(facts: Facts, exchange: Exchange, findings: Sequence[Finding]) -> Lad
             f"+{units.duration(message.time_ns - start.time_ns)}" if message is not start else "0",
             message.from_active,
             message.kind.name.replace("_", " "),
-            _marks(message.priority),
+            priority_words(message.priority),
             _fault(exchange, message) or "priority differs" * (message.frame in odd_frames),
         )
         for message in exchange.messages
@@ -90,7 +84,7 @@ def ladder(facts: Facts, exchange: Exchange, findings: Sequence[Finding]) -> Lad
             "",
             use.sender == exchange.route.source,
             f"{_ROLES[use.role]} ({use.packets:,})",
-            _marks(use.priority),
+            priority_words(use.priority),
             "priority differs" * (use in odd),
         )
         for use in conversation.of("data", "response")
@@ -102,7 +96,7 @@ def ladder(facts: Facts, exchange: Exchange, findings: Sequence[Finding]) -> Lad
         service_words(exchange.service) if exchange.service else "",
         sorted(rungs),
         _ending(exchange),
-        [finding.code for finding in findings],
+        findings,
     )
 
 

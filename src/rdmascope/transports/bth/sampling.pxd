@@ -36,7 +36,9 @@ cdef class Sampler:
     cdef public i64 filled, quota
     cdef PointTable _pool, _recent
     cdef IntTable _lanes
+    cdef i64 _window_ns, _window_bytes  # the start of the latest window of the peak rate, and its new payload
 
+    cdef inline i64 _add_payload(self, RecordRow packet, Counts totals) except -1 nogil
     cdef inline i64 _sample(self, RecordRow packet, i64 lane, i64 kind) except -1 nogil
     cdef i64 _keep_trouble(self, PointRow point, Counts counts) except -1 nogil
     cdef i64 _keep_turn(self, PointRow before, PointRow point, Counts counts) except -1 nogil

@@ -10,6 +10,7 @@ import cython
 import numpy as np
 from cython import address
 
+from rdmascope.facts.traces import PEAK_WINDOW_NS
 from rdmascope.kernel.rows import Table, struct_type
 
 if not cython.compiled:
@@ -36,6 +37,7 @@ RECENT_POINTS = 32
 FLOWS: i64 = cython.declare(i64, MAX_FLOWS)
 RECENT: i64 = cython.declare(i64, RECENT_POINTS)
 AFTER_TROUBLE: i64 = cython.declare(i64, 128)
+WINDOW_NS: i64 = cython.declare(i64, PEAK_WINDOW_NS)
 SHORTEST_SILENCE_NS: i64 = cython.declare(i64, 1_000_000)
 
 
@@ -75,10 +77,12 @@ class Sampler:
         self.lanes: Table = np.zeros((2 * MAX_FLOWS, FIRST_NS + 1), np.int64)
         self._pool, self._recent, self._lanes = self.pool, self.recent, self.lanes
         self.filled, self.quota = 0, quota
+        self._window_ns = self._window_bytes = 0
 
-    def take(self, records: RecordTable, sums: IntTable, start_ns: i64, step_ns: i64) -> None:
-        """`sums` has a row for each step of time, and a column for each `Sum`."""
+    def take(self, records: RecordTable, sums: IntTable, start_ns: i64, step_ns: i64) -> bool:
+        """`sums` has a row for each step of time, and a column for each `Sum`. Returns whether any shows congestion."""
         step: i64 = 0
+        congested: cython.bint = False
         row: i64
         with cython.nogil:
             for row in range(records.shape[0]):
@@ -90,9 +94,8 @@ class Sampler:
                 if not 0 <= packet.time_ns - start_ns - step * step_ns < step_ns:  # a division takes long
                     step = (packet.time_ns - start_ns) // step_ns
                 totals: Counts = counts_at(sums, step)
-                if packet.flags & Flag.CE or role == Role.CNP:
-                    totals[Sum.MARKS] += packet.flags & Flag.CE != 0
-                    totals[Sum.CNPS] += role == Role.CNP
+                if packet.flags & (Flag.CE | Flag.BECN) or role == Role.CNP:
+                    congested = True
                 if (
                     packet.flags & Flag.MAD
                     or not 0 < role <= Role.ACK
@@ -100,15 +103,27 @@ class Sampler:
                 ):
                     continue
                 kind: i64 = _kind_of(packet, role)
-                totals[Sum.RESENT_BYTES if packet.disposition == Disposition.RESENT else Sum.NEW_BYTES] += (
-                    packet.payload
-                )
+                if packet.payload:
+                    self._add_payload(packet, totals)
                 if kind == PointKind.RESENT:
                     totals[Sum.RESENT] += 1
                 elif kind >= PointKind.NAK:
                     totals[Sum.RNR_NAKS if kind == PointKind.RNR_NAK else Sum.NAKS] += 1
                 if packet.flow < FLOWS:
                     self._sample(packet, 2 * packet.flow + (role > Role.ATOMIC), kind)
+        return congested
+
+    def _add_payload(self, packet: RecordRow, totals: Counts) -> i64:
+        totals[Sum.PACKETS] += 1
+        if packet.disposition == Disposition.RESENT:
+            totals[Sum.RESENT_BYTES] += packet.payload
+            return 0
+        totals[Sum.NEW_BYTES] += packet.payload
+        if not 0 <= packet.time_ns - self._window_ns < WINDOW_NS:
+            self._window_ns, self._window_bytes = packet.time_ns // WINDOW_NS * WINDOW_NS, 0
+        self._window_bytes += packet.payload
+        totals[Sum.PEAK_BYTES] = max(totals[Sum.PEAK_BYTES], self._window_bytes)
+        return 0
 
     def _sample(self, packet: RecordRow, lane: i64, kind: i64) -> i64:
         counts: Counts = counts_at(self._lanes, lane)

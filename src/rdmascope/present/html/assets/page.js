@@ -20,7 +20,7 @@
     folded.open = true;
     target.scrollIntoView();
   };
-  addEventListener("click", ({ target }) => reveal(target.closest("a")?.hash?.slice(1)));
+  addEventListener("click", ({ target }) => reveal(target.closest("a")?.getAttribute("href")?.slice(1)));
   addEventListener("DOMContentLoaded", () => {
     reveal(location.hash.slice(1));
     const button = document.getElementById("theme");

@@ -1,0 +1,90 @@
+"""Which connections the page shows. They are chosen by columns of figures, as there may be hundreds of thousands."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from rdmascope.analysis.hosts import COUNTED
+from rdmascope.analysis.rows import WAITS
+from rdmascope.decode.found import Ints
+from rdmascope.facts.facts import Facts
+from rdmascope.facts.finding import Finding, Severity
+from rdmascope.present.html.page import MAX_ROWS, ROWS_A_COLUMN
+from rdmascope.tally.seen import Seen
+
+WORST_LISTED = 500  # when not all fit
+
+
+def _of_cases(facts: Facts, kinds: Iterable[Seen], member: str) -> Ints:
+    sums = np.zeros(len(facts.connections), np.int64)
+    for case in facts.cases(*kinds):
+        if case.connection:
+            sums[case.connection.id - 1] += getattr(case.evidence, member)
+    return sums
+
+
+def figures(facts: Facts, flow_p99_ns: Ints) -> dict[str, Ints]:
+    """Each has a value for each connection. The names are those of the JSON report."""
+    connections, flows = facts.connections, facts.connections.flows
+    opener, other = connections.rows["opener"], connections.rows["other"]
+    both = np.stack([opener, np.where(other >= 0, other, opener)])
+    payload = connections.summed(flows["payload_bytes"] + flows["response_bytes"])
+    active = flows["packets"][both] > 0  # a handshake may name a flow that never sends
+    first_ns, last_ns = (
+        np.where(active, flows[name][both], flows[name][both[::-1]]) for name in ("first_ns", "last_ns")
+    )
+    duration_ns = last_ns.max(axis=0) - first_ns.min(axis=0)
+    return {
+        "packets": connections.summed(flows["packets"]),
+        "messages": connections.summed(flows["messages"]),
+        "payload_bytes": payload,
+        "goodput_bps": np.where(duration_ns > 0, payload * 8e9 / np.maximum(duration_ns, 1), 0).astype(np.int64),
+        "p99_ns": flow_p99_ns[both].max(axis=0),
+        "losses": _of_cases(facts, (*COUNTED["losses"], Seen.RESPONSE_LOST), "count"),
+        "retransmitted_packets": connections.summed(flows["resent"]),
+        "naks": connections.summed(flows["naks"]),
+        "rnr_naks": connections.summed(flows["rnr_naks"]),
+        "ce_marks": _of_cases(facts, COUNTED["ce_marks"], "count"),
+        "cnps": _of_cases(facts, COUNTED["cnps"], "count"),
+        "time_lost_ns": _of_cases(facts, WAITS, "total"),
+    }
+
+
+def worst_first(columns: dict[str, Ints], groups: Sequence[Sequence[Finding]]) -> tuple[Ints, int]:
+    """Rows of the worst connection of each fault, then the rest from the worst to the idlest; how many are at fault."""
+    ranks = np.full(len(columns["packets"]), Severity.NOTE.rank)
+    is_other = np.ones(len(ranks), np.bool_)
+    for group in groups:
+        for finding in group:
+            if finding.connection and finding.severity != Severity.NOTE:
+                ranks[finding.connection - 1] = min(ranks[finding.connection - 1], finding.severity.rank)
+                is_other[finding.connection - 1] &= finding is not group[0]
+    harm = (-columns[name] for name in ("payload_bytes", "retransmitted_packets", "time_lost_ns"))
+    return np.lexsort((*harm, ranks, is_other)), int(np.count_nonzero(ranks < Severity.NOTE.rank))
+
+
+def _highest(values: Ints, among: Ints) -> Ints:
+    return among[np.argsort(-values[among], kind="stable")[:ROWS_A_COLUMN]]
+
+
+def _first_of_each(groups: Ints, order: Ints) -> Ints:
+    order = order[groups[order] >= 0]
+    return order[np.unique(groups[order], return_index=True)[1]]
+
+
+def listed(columns: dict[str, Ints], order: Ints, pairs: Ints, named: Iterable[int]) -> list[int]:
+    """Ids, in that order. Whatever a sort or a cell of the host matrix would bring to the top is among them.
+
+    `pairs` has each connection's pair of hosts in the matrix, or -1. Findings link to the ids in `named`.
+    """
+    kept = np.full(len(order), len(order) <= MAX_ROWS)
+    kept[order[:WORST_LISTED]] = kept[_first_of_each(pairs, order)] = True
+    kept[[number - 1 for number in named]] = True
+    for name, values in columns.items():
+        some = np.flatnonzero(values)
+        kept[_highest(values, some)] = True
+        if name == "goodput_bps":  # here the lowest is the worst
+            kept[_highest(-values, some)] = True
+        if name in ("payload_bytes", "losses", "ce_marks", "cnps", "time_lost_ns"):
+            kept[_first_of_each(pairs, some[np.argsort(-values[some], kind="stable")])] = True
+    return [row + 1 for row in order[kept[order]].tolist()]
