@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from rdmascope.transports.bth.pairing.connection import Connection
 
 import mad_packets as m
 import packets as p
@@ -18,7 +19,6 @@ from rdmascope.present.live import screen_lines
 from rdmascope.present.terminal import Terminal
 from rdmascope.reading import Decoding
 from rdmascope.topics.priority import bursts
-from rdmascope.transports.bth.pairing.connection import Connection
 from support import COMMAND, LAB, missing, tshark_fields
 from terminals import on_terminal
 

@@ -95,7 +95,7 @@ def _point(one: Box, other: Box, bend: float, share: float) -> tuple[float, floa
 
 
 def _lines(links: Sequence[_Data], boxes: dict[str, Box]) -> list[Line]:
-    """One for all links between two nodes that are in one state. A label goes where it covers nothing, or is left out."""
+    """Links between two nodes share a line if they are in one state. A label that has no room is left out."""
     bundles = defaultdict(list)
     for link in links:
         one, other = sorted(boxes[end["guid"]] for end in link["ends"])
