@@ -33,7 +33,7 @@ class _Merged:
         counts = self.counts
         for value, count in histogram.counts():
             counts[value] = counts.get(value, 0) + count
-        if histogram.most > self.slowest.most or self.slowest is EMPTY:
+        if histogram.most > self.slowest.most:
             self.slowest = histogram
 
     def chart(self, title: str) -> Chart:
@@ -63,4 +63,5 @@ def latencies(connections: Connections) -> Latencies:
                 all_flows.add(histogram)
         ack, _, read = histograms
         p99_ns[row] = max(ack.quantiles(0.99) + read.quantiles(0.99), default=0)
-    return Latencies([some.chart(title) for some, title in zip(merged, _TITLES, strict=True) if some.counts], p99_ns)
+    charts = [some.chart(title) for some, title in zip(merged, _TITLES, strict=True) if some.slowest.most]
+    return Latencies(charts, p99_ns)

@@ -59,7 +59,7 @@ def worst_first(columns: dict[str, Ints], groups: Sequence[Sequence[Finding]]) -
             if finding.connection and finding.severity != Severity.NOTE:
                 ranks[finding.connection - 1] = min(ranks[finding.connection - 1], finding.severity.rank)
                 is_other[finding.connection - 1] &= finding is not group[0]
-    harm = (-columns[name] for name in ("payload_bytes", "retransmitted_packets", "time_lost_ns"))
+    harm = (-columns[name] for name in ("payload_bytes", "cnps", "ce_marks", "retransmitted_packets", "time_lost_ns"))
     return np.lexsort((*harm, ranks, is_other)), int(np.count_nonzero(ranks < Severity.NOTE.rank))
 
 

@@ -12,7 +12,6 @@ function roomyTicks(min, max, pixels, space) {
 
 chartsOf("latency", (holder, { edges, counts }) => {
   const bar = add(holder, "div", "bar"), most = extremes(counts)[1];
-  add(bar, "span");
   const logarithmic = (pixels, space, words) => ({
     splits: (u, _axis, min, max) => roomyTicks(min, max, pixels(u), space),
     filter: (u, ticks) => ticks,

@@ -11,7 +11,14 @@
   const applyTheme = () => restyle("dark", chosen ?? system.matches);
   applyTheme();
   system.addEventListener("change", applyTheme);
-  addEventListener("beforeprint", () => restyle("printing", true));
+  addEventListener("beforeprint", () => {
+    restyle("printing", true);
+    // A table that is too wide even with its text wrapped is printed smaller.
+    const tables = [...document.querySelectorAll("table")], room = document.querySelector("main").clientWidth;
+    for (const table of tables) table.style.removeProperty("--fit");
+    const widths = tables.map((table) => table.offsetWidth);
+    tables.forEach((table, at) => widths[at] > room && table.style.setProperty("--fit", (0.97 * room) / widths[at]));
+  });
   addEventListener("afterprint", () => restyle("printing", false));
 
   const reveal = (id) => {

@@ -6,7 +6,8 @@ chartsOf("sequence", (holder, data) => {
   const names = data.kinds.map((kind) => data.names[kind]);
   const present = data.names.filter((name) => names.includes(name));
   const indexesOf = (...wanted) => names.flatMap((name, at) => (wanted.includes(name) ? [at] : []));
-  const layers = present.map((name) => [STYLES[name], indexesOf(name)]);
+  const lowestFirst = [...present].sort((one, other) => (other === "ack") - (one === "ack"));
+  const layers = lowestFirst.map((name) => [STYLES[name], indexesOf(name)]);
   const sent = indexesOf("request", "resent");
   const wrapped = (psn) => ((psn % PSNS) + PSNS) % PSNS;
   const whole = widened(extremes(data.times), 0.02, 1000);

@@ -2,20 +2,23 @@
 
 const EVENT_ROW = 24, FEWEST_BINS = 64, MOST_BINS = 512;
 const PACKETS_A_BIN = 8; // with fewer, a rate shows only where single packets fell
+const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 // The steps between two times, joined into as many bins as their packets can fill.
 function binned(data, [from, to]) {
   const steps = data.new.length, stepAt = (time) => Math.max(0, Math.min(steps - 1, Math.floor((time - data.start) / data.step)));
   const seen = data.packets.slice(stepAt(from), stepAt(to) + 1);
-  const wanted = Math.min(MOST_BINS, Math.max(FEWEST_BINS, seen.reduce((sum, some) => sum + some) / PACKETS_A_BIN));
-  const joined = Math.ceil(seen.length / wanted), length = joined * data.step;
+  const busyBins = (joined) => new Set(seen.flatMap((packets, at) => (packets ? [Math.floor(at / joined)] : []))).size;
+  let joined = Math.ceil(seen.length / MOST_BINS);
+  while (joined * FEWEST_BINS < seen.length && busyBins(joined) * PACKETS_A_BIN > sum(seen)) joined *= 2;
+  const length = joined * data.step;
   // The capture covers only part of the first and last bins. A rate is over that part, and a sliver joins its neighbour.
   const timeOf = (step) => Math.max(0, Math.min(data.end || data.step, data.start + step * data.step));
   const isInside = (step) => Math.min(timeOf(step), data.end - timeOf(step)) >= length / 2;
   const cuts = [0, ...Array.from({ length: Math.ceil(steps / joined) }, (_, at) => at * joined).filter(isInside), steps];
   const bins = cuts.slice(1).map((last, at) => {
     const start = timeOf(cuts[at]), end = last === steps ? data.end || data.step : timeOf(last);
-    const rate = (sizes) => (sizes.slice(cuts[at], last).reduce((sum, size) => sum + size) * 8e9) / (end - start);
+    const rate = (sizes) => (sum(sizes.slice(cuts[at], last)) * 8e9) / (end - start);
     const mean = rate(data.new), peak = (Math.max(...data.peak.slice(cuts[at], last)) * 8e9) / data.window;
     return { start, end, new: mean, resent: rate(data.resent), peak: length > data.window ? Math.max(mean, peak) : mean };
   });
@@ -37,18 +40,19 @@ chartsOf("throughput", (holder, data) => {
   const lines = [{ name: "new", label: "New payload", colour: "blue", dash: [], width: 1.5 }];
   if (data.resent.some(Boolean)) lines.push({ name: "resent", label: "Retransmitted", colour: "orange", dash: [4, 3], width: 1.5 });
   const whole = widened([0, data.end || data.step], 0.006, 0);
-  if (binned(data, whole).length > data.window) {
+  const peakPackets = (Math.max(...data.peak) * sum(data.packets)) / (sum(data.new) + sum(data.resent));
+  if (binned(data, whole).length > data.window && peakPackets >= PACKETS_A_BIN) {
     lines.unshift({ name: "peak", label: `Peak over ${quantity(data.window, TIME_UNITS, 1000)}`, colour: "grey", dash: [], width: 1 });
   }
   const bar = add(holder, "div", "bar"), entries = key(bar, lines.map((line) => ({ ...line, shape: "line", size: 8, hollow: 2 })));
   const note = add(entries[0].parentNode, "span", "aside"), zoom = new Zoom(bar, whole);
-  const boxes = entries.map((entry) => Object.assign(add(entry, "input", "controls"), { type: "checkbox", checked: true }));
+  const boxes = entries.map((entry) => Object.assign(add(entry, "input", "controls"), { type: "checkbox", checked: true, hidden: lines.length === 1 }));
   const shown = () => lines.filter((_, at) => boxes[at].checked);
   const left = Math.max(84, widest(data.events.map((row) => row.label)) + 14), hasEvents = data.events.length > 0;
   let view;
   const range = () => {
     view = binned(data, zoom.view);
-    note.textContent = `Averages are over ${quantity(view.length, TIME_UNITS)}.`;
+    note.textContent = `Averages are over ${quantity(view.length, TIME_UNITS).replace(/\.0+ /, " ")}.`;
     return [0, Math.max(0, ...shown().flatMap((line) => view.bins.map((bin) => bin[line.name]))) * 1.08 || 1];
   };
   const rates = plot(add(holder, "div"), [whole, [0, 0]], {
