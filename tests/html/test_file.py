@@ -1,14 +1,18 @@
 """The command's file, and what thinning keeps."""
 
 import json
+import random
 import re
 import subprocess
 import sys
 
+import known_pages as known
 import pytest
 
 import marked
 import packets as p
+from rdmascope.present.html import page as pages
+from rdmascope.present.html import ranking
 from rdmascope.transports.bth import traces
 from support import LAB, ROOT, run
 
@@ -67,3 +71,56 @@ def test_one_loss_among_many_packets_survives_thinning(cli, tmp_path, monkeypatc
     assert [one for one in points if one[0] in ("nak", "resent")] == [("nak", 3001), ("resent", 3001), ("resent", 3002)]
     assert (points[0], points[-1]) == (("request", 0), ("ack", 4999))
     assert (sum(rates["new"]), sum(rates["resent"])) == (5000 * 64, 2 * 64)
+
+
+def rows_of(page, section):
+    """Each row of the section's last table, by heading."""
+    table = re.search(f'<section id="{section}">(.*?)</section>', page.read_text(), re.DOTALL)[1].rpartition("<table")[
+        2
+    ]
+    rows = [re.findall("<t[hd][ >].*?</t[hd]>", row) for row in table.split("<tr")[1:]]
+    headings, *rows = [[re.sub("<.*?>", "", cell) for cell in row] for row in rows]
+    return [dict(zip(headings, row, strict=True)) for row in rows]
+
+
+def test_a_long_table_keeps_the_top_of_each_column(cli, tmp_path, monkeypatch):
+    for name, value in {"MAX_ROWS": 10, "WORST_LISTED": 3, "ROWS_A_COLUMN": 1}.items():
+        monkeypatch.setattr(ranking, name, value)
+    options = [(p.A, p.B, {"lost": number < 40}) for number in range(100)]
+    options[76], options[88] = (p.A, p.B, {"delay_ns": 90_000}), (p.A, p.B, {"marks": 2})
+    cli("analyze", known.of_connections(tmp_path / "in.pcap", options), "--html", out := tmp_path / "out.html")
+    rows = {row["Id"]: row for row in rows_of(out, "connections")}
+    assert len(rows) < 40
+    assert rows["77"]["Latency, 99% within"] == "90 us"
+    assert rows["89"]["CE marks"] == "2"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_long_table_keeps_its_highest_figures(seed):
+    numbers = random.Random(seed).sample(range(10**6), 3 * pages.MAX_ROWS)
+    table = pages.grid({"Up": pages.figure, "Down": lambda number: pages.figure(-number)}, numbers)
+    kept = {row.cells[0].value for row in table.rows}
+    assert len(kept) <= pages.MAX_ROWS + 2 * pages.ROWS_A_COLUMN
+    assert kept >= {*sorted(numbers)[: pages.ROWS_A_COLUMN], *sorted(numbers)[-pages.ROWS_A_COLUMN :]}
+
+
+def test_signals_are_counted_by_priority(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(traces, "MAX_SIGNALS", 3)
+    marks = [marked.mark(26, ecn=3)] * 3 + [marked.mark(26, pcp=5, ecn=3)] * 2
+    frames = [frame for psn, mark in enumerate(marks) for frame in marked.sends([psn], mark)]
+    (tmp_path / "in.pcap").write_bytes(p.pcap([*frames, marked.cnp()]))
+    cli("analyze", tmp_path / "in.pcap", "--html", out := tmp_path / "out.html")
+    rows = {(row["Signal"], row["Marked as"]): row for row in rows_of(out, "throughput")}
+    assert {key: (row["Priority by default"], row["Packets"]) for key, row in rows.items()} == {
+        ("CE", "DSCP 26"): ("3", "3"),
+        ("CE", "PCP 5, DSCP 26"): ("5 or 3", "2"),
+        ("CNP", "DSCP 48"): ("6", "1"),
+    }
+    assert "DSCP 26" in rows["CNP", "DSCP 48"]["Slows data marked as"]
+
+    monkeypatch.setattr(traces, "MAX_SIGNALS", 1)
+    cli("analyze", tmp_path / "in.pcap", "--html", out)
+    assert [row["Packets"] for row in rows_of(out, "throughput") if row["Marked as"] == "other priorities"] == [
+        "2",
+        "1",
+    ]

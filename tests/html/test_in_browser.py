@@ -1,10 +1,13 @@
 """The report as a reader meets it. Every page must load with no message on the console, and no request."""
 
 import json
+import re
 import shlex
+from itertools import pairwise
 
 import pytest
 
+import known_pages as known
 import mad_packets as m
 import marked
 import packets as p
@@ -12,6 +15,8 @@ from chromium import chromium
 from support import LAB, tool, tshark_fields
 
 MARKUP = "</script><img src=x onerror=alert(1)>&amp;{{7*7}}"
+BROKEN_LINKS = """[...document.querySelectorAll('a')].map(a => a.getAttribute('href'))
+    .filter(id => document.querySelectorAll(id).length != 1)"""
 
 
 @pytest.fixture(scope="module")
@@ -27,11 +32,11 @@ def opened(browser, cli, tmp_path):
         page.on(event, lambda message: noise.append(str(message)))
     page.on("request", lambda request: request.url == out.as_uri() or noise.append(request.url))
 
-    def open_report(capture):
-        ran = cli("analyze", capture, "--html", out)
+    def open_report(*arguments):
+        ran = cli("analyze", *arguments, "--html", out)
         page.goto(out.as_uri())
-        assert page.inner_text("h1") == ran.lines[0]
-        assert page.evaluate("[...document.links].map(a => a.hash).filter(id => !document.querySelector(id))") == []
+        assert " ".join(ran.out.split()).startswith(page.inner_text("h1"))
+        assert page.evaluate(BROKEN_LINKS) == []
         return page
 
     yield open_report
@@ -78,13 +83,97 @@ def test_links_sorting_zoom_and_the_evidence_command_work(opened, cli):
     assert rates == events < whole[0] / 3
     area.dblclick()
     assert page.evaluate(spans) == whole
+    page.click("#throughput >> text=Undo zoom")
+    assert page.evaluate(spans) == [rates, events]
+
+    close_up = page.locator("#sequences .panes > div").nth(1)
+    span = "({plot: u}) => u.scales.x.max - u.scales.x.min"
+    first = close_up.locator(".pane").evaluate(span)
+    close_up.get_by_text("Zoom out").click()
+    assert close_up.locator(".pane").evaluate(span) > 2 * first
+    close_up.get_by_text("Undo zoom").click()
+    assert close_up.locator(".pane").evaluate(span) == first
+
+
+def tip_at(pane, time_ns, value=0):
+    place = "({plot: u}, [x, y]) => ({x: u.valToPos(x, 'x'), y: Math.min(u.valToPos(y, 'y'), u.over.clientHeight - 2)})"
+    pane.locator(".u-over").hover(position=pane.evaluate(place, [time_ns, value]))
+    return pane.locator(".tip").inner_text()
+
+
+def test_a_nak_under_its_retransmission_gives_its_own_frame(opened, tmp_path):
+    times = [0, 1000, 2000, 3000, 3100, 4000, 5000, 50_000_000]
+    (capture := tmp_path / "in.pcap").write_bytes(p.pcap(zip(times, marked.lossy(), strict=True)))
+    pane = opened(capture).locator("#sequences .pane").first
+    for time_ns in (3000, 200_000):  # the second is a pixel or two nearer to the retransmission
+        assert tip_at(pane, time_ns, 2).splitlines()[0].startswith("NAK: frame 4, PSN 2")
+
+
+@pytest.mark.parametrize("packets", [6401, 6403, 6410])
+def test_a_steady_rate_is_level_to_both_ends(opened, tmp_path, packets):
+    """1000 bytes every 8 us are 1 Gb/s."""
+    page = opened(known.stream(tmp_path / "in.pcap", range(3000, 3000 + 8000 * packets, 8000)))
+    bins = page.evaluate(
+        "data => binned(JSON.parse(data), [0, Infinity]).bins", page.text_content("#throughput script")
+    )
+    assert (bins[0]["start"], bins[-1]["end"]) == (0, 8000 * (packets - 1))
+    assert all(0.85e9 < some["new"] < 1.2e9 for some in bins)
+
+
+def test_a_short_burst_in_a_long_capture_shows_its_rate(opened, tmp_path):
+    """1000 bytes every 800 ns are 10 Gb/s, here for 400 us of 20 s."""
+    burst = range(10 * 10**9, 10 * 10**9 + 400_000, 800)
+    page = opened(known.stream(tmp_path / "in.pcap", [0, *burst, 20 * 10**9]))
+    assert "Peak over 64 us: 10.0 Gb/s" in tip_at(page.locator("#throughput .pane").first, burst[250])
+
+
+def test_the_matrix_leads_to_connections_and_those_to_their_own_findings(opened, tmp_path):
+    page = opened(known.four_hosts(tmp_path / "in.pcap"))
+
+    def cell(title, sender, receiver):
+        page.click(f"#hosts .tabs >> text={title}")
+        return page.locator("#hosts .matrix:visible tr").nth(sender).locator("td").nth(receiver - 1)
+
+    assert [cell("Losses", *hosts).inner_text() for hosts in ((1, 2), (2, 1), (3, 4), (2, 4))] == ["2", "0", "1", ""]
+    assert cell("CE marks", 1, 3).inner_text() == "2"
+    assert cell("Time lost", 1, 2).inner_text() == "1 ms"  # twice 500 us
+    cell("Time lost", 1, 2).locator("a").click()
+    assert page.locator("#connections tr:visible td:first-child").all_inner_texts() == ["2", "5", "1"]
+    page.click("#connections >> text=Show all")
+    for number in (2, 3, 5):
+        page.click(f"#connection-{number} >> text=packet-loss")
+        assert page.locator(":target").is_visible()
+        assert f"bth.destqp == {99 + 2 * number}" in page.inner_text(":target .command")
+    page.fill("#connections input", "192.0.2.4")
+    assert page.locator("#connections tr:visible td:first-child").all_inner_texts() == ["3"]
+
+
+def test_paper_gets_whole_light_charts_and_tables_from_a_dark_screen(opened, tmp_path):
+    hosts = [f"2001:db8:1111:2222:3333:4444:5555:{number:x}" for number in range(0x1000, 0x1014)]
+    options = [(one, other, {"lost": True, "marks": 1}) for one, other in pairwise(hosts)]
+    page = opened(known.of_connections(tmp_path / "in.pcap", options))
+    colours = "[getComputedStyle(document.querySelector('.card')).backgroundColor, colour('blue')]"
+    light = page.evaluate(colours)
+    page.click("#theme")
+    assert not set(page.evaluate(colours)) & set(light)
+    assert not re.search("µs|p99", page.inner_text("main"))
+
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    assert page.evaluate(colours) == light
+    overhang = """Math.max(...[...document.querySelectorAll('table, canvas, code')]
+        .map(e => e.getBoundingClientRect().right))
+        - document.querySelector('main').getBoundingClientRect().right"""
+    assert page.evaluate(overhang) <= 0
+    assert page.locator(".matrix:visible").count() == page.locator(".matrix").count() > 2
+    assert page.evaluate("[...document.querySelectorAll('.scroll')].every(e => e.scrollHeight <= e.clientHeight + 1)")
 
 
 def test_marks_notifications_and_pauses_share_the_time_axis(opened, tmp_path):
     frames = [*marked.lossy(), marked.forth(marked.send(4), marked.mark(ecn=3)), marked.cnp(), marked.pfc({3: 100})]
     (capture := tmp_path / "congested.pcap").write_bytes(p.pcap(frames))
-    rows = {row["kind"]: row for row in json.loads(opened(capture).text_content("#throughput script"))["events"]}
-    for kind, index in {"nak": 3, "ce": 8, "cnp": 9, "pause": 10}.items():
+    rows = {row["label"]: row for row in json.loads(opened(capture).text_content("#throughput script"))["events"]}
+    for kind, index in {"NAK": 3, "CE, DSCP 26": 8, "CNP, DSCP 48": 9, "PFC pause, priority 3": 10}.items():
         assert rows[kind]["counts"] == [1]
         assert 0 <= index * 100_000 - rows[kind]["times"][0] < rows[kind]["step"]
 

@@ -19,7 +19,12 @@ def connection(number, source, destination, *, lost=False, marks=0, delay_ns=100
     steps = [(0, send(1, 3 if marks else 2)), (delay_ns, ack(1))]
     if lost:
         steps += [(1000, send(3)), (1000, ack(2, p.NAK))]
-    steps += [(500_000 if lost else 1000, send(2, 3 if marks > 1 else 2)), (1000, ack(2)), (1000, send(3)), (1000, ack(3))]
+    steps += [
+        (500_000 if lost else 1000, send(2, 3 if marks > 1 else 2)),
+        (1000, ack(2)),
+        (1000, send(3)),
+        (1000, ack(3)),
+    ]
     for gap_ns, frame in steps:
         start_ns += gap_ns
         yield start_ns, frame
