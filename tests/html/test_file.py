@@ -6,9 +6,9 @@ import re
 import subprocess
 import sys
 
-import known_pages as known
 import pytest
 
+import known_pages as known
 import marked
 import packets as p
 from rdmascope.present.html import page as pages
@@ -124,3 +124,14 @@ def test_signals_are_counted_by_priority(cli, tmp_path, monkeypatch):
         "2",
         "1",
     ]
+
+
+def test_the_page_splits_the_time_and_sums_each_host(cli, tmp_path):
+    """Connection 2 waits 500 us of its 505 us for a retransmission."""
+    cli("analyze", known.four_hosts(tmp_path / "in.pcap"), "--html", out := tmp_path / "out.html")
+    row = re.search('<tr id="connection-2".*?</tr>', out.read_text())[0]
+    shares = {part: float(share) for part, share in re.findall(r'<i class="(\w+)" style="flex:([\d.]+)', row)}
+    assert shares["recovery"] > 0.98 and sum(shares.values()) == pytest.approx(1, abs=0.001)
+    assert re.search('class="when">22:13:20.000[0-9]+ UTC', out.read_text())
+    hosts = {row["Host"]: (row["Losses from it"], row["Losses to it"]) for row in rows_of(out, "hosts")}
+    assert [hosts[host] for host in known.HOSTS] == [("2", "-"), ("-", "2"), ("1", "-"), ("-", "1")]

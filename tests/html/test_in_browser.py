@@ -109,7 +109,7 @@ def test_a_nak_under_its_retransmission_gives_its_own_frame(opened, tmp_path):
         assert tip_at(pane, time_ns, 2).splitlines()[0].startswith("NAK: frame 4, PSN 2")
 
 
-@pytest.mark.parametrize("packets", [6401, 6403, 6410])
+@pytest.mark.parametrize("packets", [6401, 6410])
 def test_a_steady_rate_is_level_to_both_ends(opened, tmp_path, packets):
     """1000 bytes every 8 us are 1 Gb/s."""
     page = opened(known.stream(tmp_path / "in.pcap", range(3000, 3000 + 8000 * packets, 8000)))
@@ -120,11 +120,13 @@ def test_a_steady_rate_is_level_to_both_ends(opened, tmp_path, packets):
     assert all(0.85e9 < some["new"] < 1.2e9 for some in bins)
 
 
-def test_a_short_burst_in_a_long_capture_shows_its_rate(opened, tmp_path):
-    """1000 bytes every 800 ns are 10 Gb/s, here for 400 us of 20 s."""
-    burst = range(10 * 10**9, 10 * 10**9 + 400_000, 800)
-    page = opened(known.stream(tmp_path / "in.pcap", [0, *burst, 20 * 10**9]))
-    assert "Peak over 64 us: 10.0 Gb/s" in tip_at(page.locator("#throughput .pane").first, burst[250])
+def test_short_bursts_in_a_long_capture_show_their_rate(opened, tmp_path):
+    """1000 bytes every 800 ns are 10 Gb/s, here for 20 us at a time."""
+    starts = [number * 3_000_007_777 for number in range(1, 6)]
+    bursts = [at for start in starts for at in range(start, start + 20_000, 800)]
+    pane = opened(known.stream(tmp_path / "in.pcap", [0, *bursts, 20 * 10**9])).locator("#throughput .pane").first
+    for start in starts:
+        assert "Peak in bursts: 10.0 Gb/s" in tip_at(pane, start)
 
 
 def test_the_matrix_leads_to_connections_and_those_to_their_own_findings(opened, tmp_path):

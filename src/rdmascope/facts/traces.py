@@ -14,9 +14,9 @@ from rdmascope.kernel.rows import Table
 from rdmascope.tally.timeline import SHORTEST_STEP_NS
 
 MAX_STEPS = 4096
-# The peak rate is taken over windows of this length: long against one packet, and short against a burst.
-# Steps double from the same shortest one, so no window straddles two longer steps.
-PEAK_WINDOW_NS = 64 * SHORTEST_STEP_NS
+# A peak rate is that of a run of packets at least this long. Runs begin and end with packets, not with the clock,
+# so equal bursts get equal rates.
+PEAK_RUN_NS, PEAK_RUN_PACKETS = 10_000, 8
 
 
 class PointKind(IntEnum):
@@ -41,7 +41,7 @@ class Reason(IntEnum):
 
 
 class Sum(IntEnum):
-    PEAK_BYTES = 0  # no sum: the most new payload in one window
+    PEAK_BPS = 0  # no sum: the highest rate of new payload among the runs that end in the step
     NEW_BYTES = 1
     RESENT_BYTES = 2
     PACKETS = 3  # with payload

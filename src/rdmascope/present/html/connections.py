@@ -35,13 +35,15 @@ def _shares(way: Direction) -> list[tuple[str, float]]:
     return [(part, spent_ns / total_ns) for part, spent_ns in way.time_ns.items() if spent_ns and way.limited_by]
 
 
-def time_bars(facts: Facts, rows: Sequence[ConnectionRow], troubled: int) -> list[TimeBar]:
-    """Of the worst connections and then the busiest. The two share the room."""
+def time_bars(facts: Facts, rows: Sequence[ConnectionRow], troubled: int, first: Container[int]) -> list[TimeBar]:
+    """Of the ids in `first`, the worst connections, and then the busiest."""
     worst = rows[: min(troubled, TIME_BARS // 2)]
-    bars = []
-    for row in (*worst, *sorted(rows[len(worst) :], key=lambda row: -row.payload_bytes)):
-        for way, ends in zip(row.directions, (row.ends, row.ends[::-1]), strict=False):
-            if len(bars) < TIME_BARS and (parts := _shares(way)) and parts[0][0] != "unknown":
+    busiest = sorted(rows[len(worst) :], key=lambda row: -row.payload_bytes)
+    bars: list[TimeBar] = []
+    for row in sorted((*worst, *busiest), key=lambda row: row.id not in first):
+        ways = zip(row.directions, (row.ends, row.ends[::-1]), strict=False)
+        for way, ends in sorted(ways, key=lambda pair: -pair[0].payload_bytes):
+            if len(bars) < TIME_BARS and (parts := _shares(way)):
                 sender, receiver = ends if ends[0].address == way.source else ends[::-1]
                 bars.append(TimeBar(row.id, f"{facts.end(sender)} to {facts.end(receiver)}", way, parts))
     return bars
@@ -70,19 +72,19 @@ def table(
         "Type": lambda row: f"{row.transport} {row.protocol}" if row.protocol else row.transport,
         "From": lambda row: facts.end(row.ends[0]),
         "To": lambda row: facts.end(row.ends[1]),
+        "Findings": findings,
         "Limited by": limit,
-        "Messages": column("messages"),
         "Payload": column("payload_bytes", units.size),
         "Goodput": column("goodput_bps", units.speed),
-        "Latency, 99% within": column("p99_ns", units.duration),
+        "Time lost": column("time_lost_ns", units.duration),
         "Losses": column("losses"),
         "Retransmits": column("retransmitted_packets"),
         "NAKs": column("naks"),
         "RNR NAKs": column("rnr_naks"),
         "CE marks": column("ce_marks"),
         "CNPs": column("cnps"),
-        "Time lost": column("time_lost_ns", units.duration),
-        "Findings": findings,
+        "Latency, 99% within": column("p99_ns", units.duration),
+        "Messages": column("messages"),
     }
     shown = [row_of(columns, row)._replace(id=f"connection-{row.id}", tag=str(pairs[row.id - 1])) for row in rows]
     return Grid(list(columns), shown, len(facts.connections)).without_empty_columns(["Payload"])

@@ -63,12 +63,16 @@ def _tiers(nodes: dict[str, _Data], peers: dict[str, list[str]]) -> list[list[st
 
 
 def changes(findings: Sequence[Finding], anchors: Anchors) -> list[_Data]:
-    """The links that findings name, each with its `ends`, its `fault`, and the `anchor` of its finding."""
+    """The fabric's links that findings name, each with its `ends`, its `fault`, and the `anchor` of its finding."""
     return [
-        {"ends": finding.details["ends"], "anchor": anchors[finding] or f"finding-{finding.code}"}
+        {"ends": ends, "fault": _fault(finding), "anchor": anchors[finding] or f"finding-{finding.code}"}
         for finding in findings
-        if finding.code == "link-changed" and finding.details.get("ends")
+        if finding.code == "link-changed" and (ends := [end for end in finding.details["ends"] if end["guid"]])
     ]
+
+
+def _fault(finding: Finding) -> str:
+    return "slow" if finding.details.get("rate") and not finding.details.get("down") else "down"
 
 
 def _ports(link: _Data) -> set[tuple[str, int]]:
@@ -81,9 +85,9 @@ def _links(topology: _Data, changed: Sequence[_Data]) -> list[_Data]:
     at_port = {port: link for link in links for port in _ports(link)}
     for change in changed:
         if link := next(filter(None, map(at_port.get, _ports(change))), None):
-            link.update(fault="changed", anchor=change["anchor"])
+            link.update(fault="was down" if change["fault"] == "down" else change["fault"], anchor=change["anchor"])
         else:
-            links.append(change | {"fault": "down"})
+            links.append(change)
     return sorted(links, key=lambda link: not link["fault"])
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rdmascope.facts.finding import Finding
 from rdmascope.present.html.ladders import Ladder
+from rdmascope.present.report import COMMAND
 from rdmascope.topics.calls.rules import TOPIC as CALLS
 from rdmascope.topics.congestion.rules import TOPIC as CONGESTION
 from rdmascope.topics.management.rules import TOPIC as MANAGEMENT
@@ -38,8 +39,13 @@ def by_code(findings: Sequence[Finding]) -> list[list[Finding]]:
 
 def connections_of(finding: Finding) -> Sequence[int]:
     """Its own, or the many that it explains."""
-    many = finding.details.get("connections")
-    return [finding.connection] if finding.connection else many if isinstance(many, list) else []
+    return [finding.connection] if finding.connection else finding.details["connections"] if finding.explains else []
+
+
+def split_advice(advice: str) -> tuple[str, str]:
+    """Its words, and the command at its end if it has one."""
+    words, colon, command = advice.rpartition(": ")
+    return (f"{words}:", command) if colon and COMMAND.fullmatch(command) else (advice, "")
 
 
 def connections_named(groups: Sequence[Sequence[Finding]]) -> Iterator[int]:

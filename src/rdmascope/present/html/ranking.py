@@ -8,7 +8,6 @@ from rdmascope.analysis.hosts import COUNTED
 from rdmascope.analysis.rows import WAITS
 from rdmascope.decode.found import Ints
 from rdmascope.facts.facts import Facts
-from rdmascope.facts.finding import Finding, Severity
 from rdmascope.present.html.page import MAX_ROWS, ROWS_A_COLUMN
 from rdmascope.tally.seen import Seen
 
@@ -50,17 +49,12 @@ def figures(facts: Facts, flow_p99_ns: Ints) -> dict[str, Ints]:
     }
 
 
-def worst_first(columns: dict[str, Ints], groups: Sequence[Sequence[Finding]]) -> tuple[Ints, int]:
-    """Rows of the worst connection of each fault, then the rest from the worst to the idlest; how many are at fault."""
-    ranks = np.full(len(columns["packets"]), Severity.NOTE.rank)
-    is_other = np.ones(len(ranks), np.bool_)
-    for group in groups:
-        for finding in group:
-            if finding.connection and finding.severity != Severity.NOTE:
-                ranks[finding.connection - 1] = min(ranks[finding.connection - 1], finding.severity.rank)
-                is_other[finding.connection - 1] &= finding is not group[0]
+def worst_first(columns: dict[str, Ints], at_fault: Sequence[int]) -> Ints:
+    """The rows of those ids, in their order; then the rest from the worst to the idlest."""
+    ranks = np.full(len(columns["packets"]), len(at_fault))
+    ranks[np.array(at_fault, np.int64) - 1] = np.arange(len(at_fault))
     harm = (-columns[name] for name in ("payload_bytes", "cnps", "ce_marks", "retransmitted_packets", "time_lost_ns"))
-    return np.lexsort((*harm, ranks, is_other)), int(np.count_nonzero(ranks < Severity.NOTE.rank))
+    return np.lexsort((*harm, ranks))
 
 
 def _highest(values: Ints, among: Ints) -> Ints:

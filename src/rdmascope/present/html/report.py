@@ -7,6 +7,8 @@ from rdmascope.analysis.judging import RULES
 from rdmascope.analysis.report import Report
 from rdmascope.analysis.rows import ConnectionRow, connection_row
 from rdmascope.facts.facts import Facts
+from rdmascope.facts.finding import Severity
+from rdmascope.formats.framer import Quirk
 from rdmascope.present.html import (
     connections,
     fabric,
@@ -20,6 +22,7 @@ from rdmascope.present.html import (
     throughput,
 )
 from rdmascope.present.html.page import Chart, render
+from rdmascope.present.report import worst_connections
 from rdmascope.topics.management.tracker import ManagementFacts
 
 CHARTED_CONNECTIONS = 8
@@ -39,20 +42,31 @@ def _sequence_charts(facts: Facts, rows: Sequence[ConnectionRow]) -> dict[int, l
     return charted
 
 
+def _tone(report: Report) -> str:
+    """Green only for an all-clear without reservations."""
+    if report.severity in (Severity.ERROR, Severity.WARNING):
+        return report.severity
+    return "note" if report.damage or report.facts.unjudged_packets or report.facts.samples else "good"
+
+
 def report_page(report: Report, files: Sequence[str]) -> str:
     facts, groups = report.facts, findings.by_code(report.findings)
     latencies, matrix = latency.latencies(facts.connections), hosts.matrix(report)
     figures = ranking.figures(facts, latencies.p99_ns)
-    order, troubled = ranking.worst_first(figures, groups)
-    listed = ranking.listed(figures, order, matrix.pairs, findings.connections_named(groups))
+    at_fault, limited = worst_connections(report), [report.slowness.connection] if report.slowness else []
+    order, troubled = ranking.worst_first(figures, at_fault), len(at_fault)
+    listed = ranking.listed(figures, order, matrix.pairs, [*limited, *findings.connections_named(groups)])
     rows = [connection_row(facts, facts.connections.by_id(number)) for number in listed]
     cards = findings.cards(groups, set(listed))
     anchors = findings.Anchors(cards)
-    charted = _sequence_charts(facts, rows[: troubled or CHARTED_WHEN_HEALTHY])
+    examples = {group[0].connection for group in groups}  # so that each fault gets a chart
+    charted = _sequence_charts(
+        facts, sorted(rows[: troubled or CHARTED_WHEN_HEALTHY], key=lambda row: row.id not in examples)
+    )
     # Those that a finding names come first, so that its link has a target.
     exchanges = sorted(ladders.troubled_exchanges(facts, report.findings), key=lambda pair: not pair[1])
     drawn = [ladders.ladder(facts, *pair) for pair in exchanges[:MAX_LADDERS]]
-    rates, time_bars = throughput.chart(facts), connections.time_bars(facts, rows, troubled)
+    rates, time_bars = throughput.chart(facts), connections.time_bars(facts, rows, troubled, limited)
     topology = facts[ManagementFacts].topology.to_dict()
     changes = fabric.changes(report.findings, anchors)
     mads, operations = tables.mads(facts), tables.operations(facts)
@@ -77,10 +91,13 @@ def report_page(report: Report, files: Sequence[str]) -> str:
         report=report,
         name=names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1:,} more",
         names=names,
+        tone=_tone(report),
         sections=titles,
         cards=cards,
         anchors=anchors,
         rules=RULES,
+        split_advice=findings.split_advice,
+        start_ns=None if Quirk.NO_TIMES in facts.capture.quirks else report.capture["start_ns"],
         evidence=findings.Evidence(
             files, titles, {number for number in charted if charted[number]}, set(listed), drawn
         ),

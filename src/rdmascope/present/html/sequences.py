@@ -41,4 +41,5 @@ def traces_of(facts: Facts, connection: Connection) -> Traces | None:
 def charts(facts: Facts, connection: Connection) -> list[Chart]:
     """One for each direction of requests."""
     traces = traces_of(facts, connection)
-    return [chart for stream in connection.streams if traces and (chart := _stream_chart(facts, traces, stream))]
+    found = [chart for stream in connection.streams if traces and (chart := _stream_chart(facts, traces, stream))]
+    return sorted(found, key=lambda chart: (not chart["troubled"], -chart["packets"]))

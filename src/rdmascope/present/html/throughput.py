@@ -9,13 +9,13 @@ import numpy as np
 from rdmascope.decode.found import Ints
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.priority import Priority
-from rdmascope.facts.traces import PEAK_WINDOW_NS, Signal, Sum, TimeSums
+from rdmascope.facts.traces import PEAK_RUN_NS, Signal, Sum, TimeSums
 from rdmascope.present.html.page import Chart, Columns, Grid, figure, grid, priority_words
 from rdmascope.tally.seen import Seen
 from rdmascope.topics.congestion.series import congestion_data
 
 _EVENTS = (("resent", "Retransmission", Sum.RESENT), ("nak", "NAK", Sum.NAKS), ("rnr_nak", "RNR NAK", Sum.RNR_NAKS))
-_SERIES = {"new": Sum.NEW_BYTES, "resent": Sum.RESENT_BYTES, "packets": Sum.PACKETS, "peak": Sum.PEAK_BYTES}
+_SERIES = {"new": Sum.NEW_BYTES, "resent": Sum.RESENT_BYTES, "packets": Sum.PACKETS, "peak": Sum.PEAK_BPS}
 _MARKERS = {"CE": "ce", "FECN": "ce", "BECN": "cnp", "CNP": "cnp"}
 
 
@@ -64,7 +64,7 @@ def chart(facts: Facts) -> Chart | None:
         "start": start_ns,
         "step": step_ns,
         "end": capture.last_ns - capture.first_ns,
-        "window": PEAK_WINDOW_NS,
+        "run": PEAK_RUN_NS,
         **{name: steps[:, column].tolist() for name, column in _SERIES.items()},
         "events": events,
     }

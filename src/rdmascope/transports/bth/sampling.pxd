@@ -36,7 +36,7 @@ cdef class Sampler:
     cdef public i64 filled, quota
     cdef PointTable _pool, _recent
     cdef IntTable _lanes
-    cdef i64 _window_ns, _window_bytes  # the start of the latest window of the peak rate, and its new payload
+    cdef i64 _run_start_ns, _run_end_ns, _run_bytes, _run_packets  # of the latest packets, for the peak rate
 
     cdef inline i64 _add_payload(self, RecordRow packet, Counts totals) except -1 nogil
     cdef inline i64 _sample(self, RecordRow packet, i64 lane, i64 kind) except -1 nogil

@@ -10,7 +10,7 @@ import cython
 import numpy as np
 from cython import address
 
-from rdmascope.facts.traces import PEAK_WINDOW_NS
+from rdmascope.facts.traces import PEAK_RUN_NS, PEAK_RUN_PACKETS
 from rdmascope.kernel.rows import Table, struct_type
 
 if not cython.compiled:
@@ -37,7 +37,10 @@ RECENT_POINTS = 32
 FLOWS: i64 = cython.declare(i64, MAX_FLOWS)
 RECENT: i64 = cython.declare(i64, RECENT_POINTS)
 AFTER_TROUBLE: i64 = cython.declare(i64, 128)
-WINDOW_NS: i64 = cython.declare(i64, PEAK_WINDOW_NS)
+RUN_NS: i64 = cython.declare(i64, PEAK_RUN_NS)
+RUN_PACKETS: i64 = cython.declare(i64, PEAK_RUN_PACKETS)
+RUN_GAP_NS: i64 = cython.declare(i64, 100_000)  # a longer one ends a burst
+MOST_RUN_BYTES: i64 = cython.declare(i64, 1 << 30)  # keeps a rate within 63 bits
 SHORTEST_SILENCE_NS: i64 = cython.declare(i64, 1_000_000)
 
 
@@ -77,7 +80,7 @@ class Sampler:
         self.lanes: Table = np.zeros((2 * MAX_FLOWS, FIRST_NS + 1), np.int64)
         self._pool, self._recent, self._lanes = self.pool, self.recent, self.lanes
         self.filled, self.quota = 0, quota
-        self._window_ns = self._window_bytes = 0
+        self._run_start_ns = self._run_end_ns = self._run_bytes = self._run_packets = 0
 
     def take(self, records: RecordTable, sums: IntTable, start_ns: i64, step_ns: i64) -> bool:
         """`sums` has a row for each step of time, and a column for each `Sum`. Returns whether any shows congestion."""
@@ -119,10 +122,15 @@ class Sampler:
             totals[Sum.RESENT_BYTES] += packet.payload
             return 0
         totals[Sum.NEW_BYTES] += packet.payload
-        if not 0 <= packet.time_ns - self._window_ns < WINDOW_NS:
-            self._window_ns, self._window_bytes = packet.time_ns // WINDOW_NS * WINDOW_NS, 0
-        self._window_bytes += packet.payload
-        totals[Sum.PEAK_BYTES] = max(totals[Sum.PEAK_BYTES], self._window_bytes)
+        if not 0 <= packet.time_ns - self._run_end_ns <= RUN_GAP_NS or self._run_bytes > MOST_RUN_BYTES:
+            self._run_start_ns, self._run_bytes, self._run_packets = packet.time_ns, 0, 0
+        elif self._run_packets >= RUN_PACKETS and packet.time_ns - self._run_start_ns >= RUN_NS:
+            rate: i64 = self._run_bytes * 8 * 1_000_000_000 // (packet.time_ns - self._run_start_ns)
+            totals[Sum.PEAK_BPS] = max(totals[Sum.PEAK_BPS], rate)
+            self._run_start_ns, self._run_bytes, self._run_packets = packet.time_ns, 0, 0
+        self._run_end_ns = packet.time_ns
+        self._run_bytes += packet.payload
+        self._run_packets += 1
         return 0
 
     def _sample(self, packet: RecordRow, lane: i64, kind: i64) -> i64:

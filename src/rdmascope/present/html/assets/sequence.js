@@ -63,11 +63,11 @@ chartsOf("sequence", (holder, data) => {
 function firstTrouble({ times, psns }, names) {
   const isRoutine = (name) => ["request", "response", "ack"].includes(name);
   const first = names.findIndex((name) => !isRoutine(name));
-  const original = psns.findIndex((psn, at) => psn >= psns[first] || at === first);
-  let last = first;
-  for (let at = first; at < Math.min(names.length, first + 120); at++) {
+  const original = Math.max(0, psns.findIndex((psn, at) => psn >= psns[first] || at === first) - 2);
+  let last = Math.max(first, names.findIndex((name) => name.startsWith("resent")));
+  for (let at = last, end = Math.min(names.length, last + 120); at < end; at++) {
     if (names[at].startsWith("resent")) last = at;
-    else if (last > first && names[at] === "request") break;
+    else if (names[at] === "request") break;
   }
   return widened([times[original], times[last]], 0.25, 1000);
 }

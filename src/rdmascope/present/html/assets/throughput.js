@@ -19,8 +19,8 @@ function binned(data, [from, to]) {
   const bins = cuts.slice(1).map((last, at) => {
     const start = timeOf(cuts[at]), end = last === steps ? data.end || data.step : timeOf(last);
     const rate = (sizes) => (sum(sizes.slice(cuts[at], last)) * 8e9) / (end - start);
-    const mean = rate(data.new), peak = (Math.max(...data.peak.slice(cuts[at], last)) * 8e9) / data.window;
-    return { start, end, new: mean, resent: rate(data.resent), peak: length > data.window ? Math.max(mean, peak) : mean };
+    const mean = rate(data.new), peak = Math.max(mean, ...data.peak.slice(cuts[at], last));
+    return { start, end, new: mean, resent: rate(data.resent), peak: length > data.run ? peak : mean };
   });
   return { length, bins: bins.filter((bin) => bin.end > from && bin.start < to) };
 }
@@ -40,9 +40,8 @@ chartsOf("throughput", (holder, data) => {
   const lines = [{ name: "new", label: "New payload", colour: "blue", dash: [], width: 1.5 }];
   if (data.resent.some(Boolean)) lines.push({ name: "resent", label: "Retransmitted", colour: "orange", dash: [4, 3], width: 1.5 });
   const whole = widened([0, data.end || data.step], 0.006, 0);
-  const peakPackets = (Math.max(...data.peak) * sum(data.packets)) / (sum(data.new) + sum(data.resent));
-  if (binned(data, whole).length > data.window && peakPackets >= PACKETS_A_BIN) {
-    lines.unshift({ name: "peak", label: `Peak over ${quantity(data.window, TIME_UNITS, 1000)}`, colour: "grey", dash: [], width: 1 });
+  if (binned(data, whole).bins.some((bin) => bin.peak > 1.1 * bin.new)) {
+    lines.unshift({ name: "peak", label: "Peak in bursts", colour: "grey", dash: [], width: 1 });
   }
   const bar = add(holder, "div", "bar"), entries = key(bar, lines.map((line) => ({ ...line, shape: "line", size: 8, hollow: 2 })));
   const note = add(entries[0].parentNode, "span", "aside"), zoom = new Zoom(bar, whole);
@@ -67,7 +66,7 @@ chartsOf("throughput", (holder, data) => {
     describe(u) {
       const bin = view.bins.find(({ start, end }) => start <= valueUnder(u) && valueUnder(u) < end);
       if (!bin) return "";
-      const figures = lines.filter((line) => line.name !== "peak" || view.length > data.window)
+      const figures = lines.filter((line) => line.name !== "peak" || view.length > data.run)
         .map((line) => `${line.label}: ${quantity(bin[line.name], RATE_UNITS)}`);
       return [[bin.start, bin.end].map((time) => quantity(time, TIME_UNITS, data.step)).join(" to "), ...figures].join("\n");
     },
