@@ -72,10 +72,10 @@ class Anchors:
             for card in shown
             for place, finding in enumerate(card.shown, 1)
         }
-        self._of_connection: dict[int | None, dict[str, str]] = defaultdict(dict)
+        self._of_connection: dict[int, dict[str, str]] = defaultdict(dict)  # 0 stands for none
         self.of_culprits: dict[str, dict[str, str]] = defaultdict(dict)  # by address, then by code
         for finding in (finding for card in shown for finding in card.shown):
-            for connection in connections_of(finding) or [None]:
+            for connection in connections_of(finding) or [0]:
                 self._of_connection[connection].setdefault(finding.code, self[finding])
             if finding.culprit:
                 self.of_culprits[finding.culprit].setdefault(finding.code, self[finding])
@@ -86,7 +86,7 @@ class Anchors:
 
     def of_connection(self, connection: int | None) -> Mapping[str, str]:
         """By code."""
-        return self._of_connection.get(connection, {})
+        return self._of_connection.get(connection or 0, {})
 
     def of_cause(self, finding: Finding) -> str:
         """On the same connection, or else one that covers many."""

@@ -64,7 +64,9 @@ chartsOf("throughput", (holder, data) => {
     ],
     draw: (u) => view.bins.length && shown().forEach((line) => drawSteps(u, view.bins, line)),
     describe(u) {
-      const bin = view.bins.find(({ start, end }) => start <= valueUnder(u) && valueUnder(u) < end);
+      // The highest within reach, as a burst may be a pixel wide.
+      const [from, to] = [-3, 3].map((reach) => u.posToVal(u.cursor.left + reach, "x"));
+      const [bin] = view.bins.filter(({ start, end }) => start <= to && from < end).sort((one, other) => other.peak - one.peak);
       if (!bin) return "";
       const figures = lines.filter((line) => line.name !== "peak" || view.length > data.run)
         .map((line) => `${line.label}: ${quantity(bin[line.name], RATE_UNITS)}`);
