@@ -14,10 +14,10 @@ from rdmascope.tally.seen import LOSSES, Seen
 FIGURES = (
     "packets", "payload_bytes", "retransmitted_packets", "losses", "time_lost_ns", "ce_marks", "cnps", "paused_ns",
 )  # fmt: skip
-_COUNTED = {"losses": (*LOSSES, Seen.TIMEOUT, Seen.UC_GAP), "ce_marks": (Seen.CE,), "cnps": (Seen.CNP,)}
+COUNTED = {"losses": (*LOSSES, Seen.TIMEOUT, Seen.UC_GAP), "ce_marks": (Seen.CE,), "cnps": (Seen.CNP,)}
 
 
-def _amounts(facts: Facts) -> Iterator[tuple[str, str, str, int]]:
+def amounts(facts: Facts) -> Iterator[tuple[str, str, str, int]]:
     """A source, a destination, a figure, and an amount of it."""
     flows, (spent, rows) = facts.connections.flows, facts.derived(accounts)
     numbers, which = np.unique(flows["route"], return_inverse=True)
@@ -34,7 +34,7 @@ def _amounts(facts: Facts) -> Iterator[tuple[str, str, str, int]]:
     for place in np.flatnonzero(spent["pause"]).tolist():
         route = routes[which[rows[place]]]
         yield route.source, route.destination, "paused_ns", int(spent["pause"][place])
-    for figure, kinds in _COUNTED.items():
+    for figure, kinds in COUNTED.items():
         for case in facts.cases(*kinds):
             yield case.sender.address, case.receiver.address, figure, case.evidence.count
     for case in facts.cases(Seen.RESPONSE_LOST):
@@ -46,7 +46,7 @@ def _amounts(facts: Facts) -> Iterator[tuple[str, str, str, int]]:
 def host_rows(facts: Facts) -> list[dict[str, Any]]:
     """The busiest first."""
     sides: dict[str, tuple[Counter[str], Counter[str]]] = defaultdict(lambda: (Counter(), Counter()))
-    for source, destination, figure, amount in _amounts(facts):
+    for source, destination, figure, amount in amounts(facts):
         for address, side in ((source, 0), (destination, 1)):
             counts = sides[address][side]
             # A pause stops all of a host's connections at once, so their times must not be added.

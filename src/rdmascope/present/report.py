@@ -24,7 +24,7 @@ SHOWN_IN_FULL = 3
 SHOWN_BRIEFLY = 6
 SHOWN_CONNECTIONS = 3
 SHOWN_FRAMES = 6
-_COMMAND = re.compile(r"[a-z_]+ .*[^.]")
+COMMAND = re.compile(r"[a-z_]+ .*[^.]")
 
 
 def _json_pieces(document: Mapping[str, Any]) -> Iterator[str]:
@@ -80,7 +80,7 @@ def _advice(text: str, terminal: Terminal) -> Iterator[str]:
     """A command at its end, after a colon, is never broken, so that it can be pasted."""
     words, colon, command = text.rpartition(": ")
     lines = terminal.wrapped(text, "  Next:   ")
-    if colon and _COMMAND.fullmatch(command) and not lines[-1].endswith(command):
+    if colon and COMMAND.fullmatch(command) and not lines[-1].endswith(command):
         lines = [*terminal.wrapped(f"{words}:", "  Next:   "), f"{' ' * 10}{command}"]
     yield from lines
 
