@@ -30,7 +30,7 @@ def cost_ns(finding: Finding) -> int:
 
 
 def _link_causes(findings: list[Finding]) -> None:
-    """A warning is never hidden under a note."""
+    """A warning is never hidden under a note. A consequence blames nobody but its cause's culprit."""
     present = {(finding.code, finding.connection): finding for finding in findings}
     for finding in findings:
         for code in RULES[finding.code].follows:
@@ -38,6 +38,11 @@ def _link_causes(findings: list[Finding]) -> None:
             if cause and cause.severity.rank <= finding.severity.rank:
                 finding.caused_by = finding.caused_by or code
                 break
+    for finding in findings:
+        root = finding
+        while cause := present.get((root.caused_by or "", root.connection)):
+            root = cause
+        finding.culprit = root.culprit
     for cause in findings:
         for code in cause.explains:
             for connection in (*cause.details["connections"], None):

@@ -22,7 +22,7 @@ class Slowness(NamedTuple):
     limited_by: str
     share: float  # of that direction's time
     summary: str
-    advice: str  # empty if there is nothing to change
+    advice: str  # empty if there is nothing to change, or no one limit prevails
 
 
 def slowness(facts: Facts) -> Slowness | None:
@@ -55,7 +55,7 @@ def slowness(facts: Facts) -> Slowness | None:
     if others := int(alike.sum() - together.sum()):
         summary += f" {units.counted(others, 'more direction has', 'more directions have')} the same limit."
     source, destination = str(flow.key.source), str(flow.key.destination)
-    return Slowness(flow.connection, source, destination, part, round(share, 3), summary, advice)
+    return Slowness(flow.connection, source, destination, part, round(share, 3), summary, advice * (share >= MOSTLY))
 
 
 def _reason(facts: Facts, part: str, flow: FlowFacts, own: TimeSpent) -> tuple[str, str]:

@@ -93,7 +93,7 @@ def _pause_finding(facts: Facts, code: str, found: _Paused, opcode: Control, adv
         count=sum(pauses.count for _, pauses in found),
         frames=[frame for _, pauses in found for frame in pauses.frames],
         summary=summary + _inferred(facts),
-        advice=advice + ("" if timed else " Give --link-speed to get times, and to have storms found."),
+        advice=("" if timed else "Give --link-speed to get times, and to have storms found. ") + advice,
         filter=f"macc.opcode == {opcode.value:#06x}",
         details={
             "quanta": sum(pauses.quanta for _, pauses in found),

@@ -91,7 +91,7 @@ def _crowded(account: AccountRow, destination: PortRow, sent: i64, gap: i64) -> 
 def _between_responses(account: AccountRow, now: i64) -> i64:
     """Data that is READ leaves when the requester asks for it."""
     if account.asked_ns < account.last_ns:
-        return TimePart.WINDOW if account.asked_ns else TimePart.UNKNOWN
+        return TimePart.UNKNOWN
     if account.asked_ns - account.last_ns <= now - account.asked_ns:
         return TimePart.WINDOW
     unseen_trip: cython.bint = now - account.asked_ns <= NEARBY_NS and now - account.last_ns <= ROUND_TRIP_NS

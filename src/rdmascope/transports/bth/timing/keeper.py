@@ -8,7 +8,7 @@ import numpy as np
 
 from rdmascope.batch import Mask
 from rdmascope.decode.decoded import Decoded
-from rdmascope.decode.pauses import PAUSE_ROW, by_timer, pause_rows
+from rdmascope.decode.pauses import by_timer, pause_rows
 from rdmascope.facts.followed import Step
 from rdmascope.facts.time_spent import SPENT_ROW
 from rdmascope.kernel.rows import Table
@@ -32,13 +32,13 @@ class Timekeeper:
         self._accounts = Accounts(self._ports)
         self._speeds = np.zeros((0, 2), np.int64)  # for each port: sending and receiving
         self._blocks = 0
-        self._pauses = np.empty(0, PAUSE_ROW)
+        self._pauses = _NO_PAUSES  # rows of a frame, its time, a timer and its quanta
         self._timers: dict[object, int] = {}  # by source, interface and priority
         self.link_bps = 0  # the fastest that was measured
 
     def observe(self, decoded: Decoded) -> Iterator[Step]:
         if len(rows := pause_rows(decoded)):
-            yield partial(self._hold, rows)
+            yield partial(self._hold, self._timed(rows))
 
     def watch(self, block: Block, flows: list[Any]) -> None:
         """After the block has been followed. `flows` is by key."""
@@ -84,21 +84,24 @@ class Timekeeper:
         rows = self._ports.port_rows[: len(paces)]
         rows["send_pace"], rows["receive_pace"] = paces.T
 
-    def _hold(self, rows: Table) -> None:
-        self._pauses = np.concatenate([self._pauses[-PAUSES_HELD:], rows])
-
-    def _pauses_before(self, frame: int) -> Table:
-        """As `Accounts.take` wants them."""
-        if not len(self._pauses) or self._pauses["frame"][0] > frame:
-            return _NO_PAUSES
-        rows, self._pauses = np.split(self._pauses, [int(np.searchsorted(self._pauses["frame"], frame))])
+    def _timed(self, rows: Table) -> Table:
         timers = np.full(len(rows), -1)
         for places in by_timer(rows):
             name = rows[["source", "interface", "priority"]].item(places[0])
             if name not in self._timers and len(self._timers) < MAX_TIMERS and rows["quanta"][places].any():
                 self._timers[name] = len(self._timers)
             timers[places] = self._timers.get(name, -1)
-        speed = self._given or self.link_bps
-        lengths = rows["quanta"] * (QUANTUM_BITS * 1e9 / speed) if speed else (rows["quanta"] > 0) * FOREVER_NS
-        columns = rows["frame"], rows["time_ns"], timers, rows["time_ns"] + lengths.astype(np.int64)
-        return np.stack(columns, axis=1)[timers >= 0]
+        return np.stack([rows["frame"], rows["time_ns"], timers, rows["quanta"]], axis=1).compress(timers >= 0, axis=0)
+
+    def _hold(self, rows: Table) -> None:
+        self._pauses = np.concatenate([self._pauses[-PAUSES_HELD:], rows])
+
+    def _pauses_before(self, frame: int) -> Table:
+        """With the time at which each ends in place of its quanta."""
+        if not len(self._pauses):
+            return _NO_PAUSES
+        rows, self._pauses = np.split(self._pauses, [int(np.searchsorted(self._pauses[:, 0], frame))])
+        speed, quanta = self._given or self.link_bps, rows[:, 3]
+        lengths = quanta * (QUANTUM_BITS * 1e9 / speed) if speed else (quanta > 0) * FOREVER_NS
+        rows[:, 3] = rows[:, 1] + lengths.astype(np.int64)
+        return rows
