@@ -351,7 +351,7 @@ class Accounts:
             flow: cython.p_void = borrowed(flows, packet.key)
             if cython.cast(FlowState, flow).peer is None or cython.cast(FlowState, flow).serial != packet.flow:
                 return 0
-            path.peer = cython.cast(FlowState, flow).peer.key
+            path.peer = cython.cast(FlowState, flow).peer.key  # type: ignore[union-attr]
         place: i64 = self._ports.paths[path.peer].account
         if not place:
             return 0
