@@ -124,3 +124,19 @@ def test_a_finding_has_the_time_of_its_first_frame(cli, name):
         first = f"frame.number == {finding['frames'][0]}"
         (stamp,) = cli("dump", LAB / f"{name}.pcap", "-Y", first, "-e", "frame.time_epoch").lines
         assert finding["time_ns"] == int(stamp.replace(".", ""))
+
+
+@pytest.mark.parametrize(
+    ("name", "culprit"),
+    [
+        ("rnr_nak", p.B),
+        ("rnr_retry_exceeded", p.B),
+        ("cm_reject", p.B),
+        ("write_loss.a", None),
+        ("write_narrow_link.a", None),
+    ],
+)
+def test_the_host_at_which_the_lab_injected_a_fault_is_blamed_and_no_host_for_the_network(cli, name, culprit):
+    found = faults(cli("analyze", LAB / f"{name}.pcap", "--json").json)
+    assert {finding["culprit"] for finding in found} == {culprit}
+    assert all(p.A in finding["victims"] and culprit not in finding["victims"] for finding in found)

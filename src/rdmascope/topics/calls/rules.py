@@ -121,6 +121,7 @@ def failed(facts: Facts) -> Iterator[Finding]:
             else f"The network is not at fault. Read the log on {server} (dmesg -T, on Linux), and list the calls "
             "with: rdmascope calls FILE --failed",
             details={"statuses": [_failure_details(failure) for failure in failures[:FRAMES_KEPT]]},
+            culprit=None if routine else address_of(facts[CallFacts].flows[severest[0].flow], "destination"),
         )
 
 
@@ -175,6 +176,7 @@ def unanswered(facts: Facts) -> Iterator[Finding]:
             if sure
             else "Capture again with a larger buffer and no snap length: rdmascope capture -i DEVICE -B 1G -w FILE",
             details={"waited_ns": first["waited_ns"]},
+            culprit=first["server"] if sure else None,
         )
 
 

@@ -8,6 +8,7 @@ from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
 from rdmascope.facts.topic import Topic
 from rdmascope.tally.seen import Seen
+from rdmascope.topics.iwarp.wording import reword
 from rdmascope.units import counted, duration, size
 from rdmascope.wire.iwarp import Termination
 
@@ -152,4 +153,4 @@ RULES = (
     ),
 )
 
-TOPIC = Topic("iWARP", RULES)
+TOPIC = Topic("iWARP", RULES, review=reword)

@@ -94,10 +94,10 @@ def _stuck(facts: Facts, connection: Connection, finding: Finding) -> _Words:
     return finding.summary, finding.advice
 
 
-def reword(facts: Facts, findings: list[Finding]) -> None:
+def reword(facts: Facts, findings: list[Finding]) -> list[Finding]:
     """Changes the text of those that are on an iWARP connection."""
     if Fabric.IWARP not in facts.capture.fabrics:
-        return
+        return findings
     cases = {code: facts.cases_by_connection(*kinds) for code, (kinds, _) in _FROM_CASES.items()}
     for finding in findings:
         connection = facts.connections.by_id(finding.connection) if finding.connection else None
@@ -108,3 +108,4 @@ def reword(facts: Facts, findings: list[Finding]) -> None:
             finding.advice = advice or finding.advice
         elif finding.code in ("peer-silent", "mtu-blackhole"):
             finding.summary, finding.advice = _stuck(facts, connection, finding)
+    return findings

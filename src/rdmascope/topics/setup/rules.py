@@ -50,6 +50,7 @@ class _Trouble(NamedTuple):
     severity: Severity
     confidence: Confidence = Confidence.PROVED
     time_lost_ns: int = 0
+    culprit: str | None = None
 
 
 def _unsettled(facts: Facts) -> list[Exchange]:
@@ -124,6 +125,8 @@ def _each_exchange(
                 summary=summary,
                 advice=worst.advice,
                 details={"time_lost_ns": sum(trouble.time_lost_ns for _, trouble in found), "legs": _legs(exchange)},
+                culprit=worst.culprit if len({trouble.culprit for _, trouble in found}) == 1 else None,
+                victims=[one.route.source for one, trouble in found if trouble.severity != Severity.NOTE],
             )
 
     return judge
@@ -189,7 +192,8 @@ def rejected(facts: Facts, exchange: Exchange) -> _Trouble | None:
     if exchange.value(Message.REJ, "reason") == BY_APPLICATION and _was_crossed(facts, exchange):
         summary = f"{rejecter} and {other} connected to each other at once. One attempt was rejected, and one was kept."
         return _Trouble(summary, "Nothing: libraries settle such a crossing this way.", messages, Severity.NOTE)
-    return _Trouble(summary, advice, messages, Severity.ERROR)
+    culprit = None if refusals[0].from_active else exchange.route.destination
+    return _Trouble(summary, advice, messages, Severity.ERROR, culprit=culprit)
 
 
 def retried(facts: Facts, exchange: Exchange) -> _Trouble | None:
@@ -242,6 +246,7 @@ def unanswered(facts: Facts, exchange: Exchange) -> _Trouble | None:
         Severity.NOTE if last.kind == Message.DREQ else Severity.ERROR,
         Confidence.PROVED if exhausted else Confidence.LIKELY,
         waited_ns,
+        exchange.route.destination if last.from_active else exchange.route.source,
     )
 
 

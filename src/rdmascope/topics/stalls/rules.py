@@ -104,6 +104,7 @@ def peer_silent(facts: Facts) -> Iterator[Finding]:
             advice,
         )
         finding.confidence = Confidence.PROVED if stream.requests.answers else Confidence.LIKELY
+        finding.culprit = str(stream.responder.address)
         finding.details = {"sends": sends, "time_lost_ns": stuck.last_ns - since}
         yield finding
 
@@ -225,6 +226,7 @@ def rnr_nak(facts: Facts) -> Iterator[Finding]:
             f"{facts.end(responder)} {cause}, and told {facts.end(cases[0].sender)} "
             f"{times(count_of(cases))} to wait {duration(wait_ns)}.{stall} The network lost nothing.",
             f"{advice}, or lower its min_rnr_timer.{longest}",
+            culprit=responder.address,
             timer_ns=wait_ns,
             time_lost_ns=total_of(cases),
         )
@@ -267,6 +269,7 @@ def rnr_exhausted(facts: Facts) -> Iterator[Finding]:
                 advice="Post receives before the peer may send, or set rnr_retry to 7, which is unlimited.",
                 filter=psn_filter(connection, [rnr.psn]),
                 details={"rnr_naks": rnr.naks, "retries_allowed": allowed},
+                culprit=stream.responder.address,
             )
 
 

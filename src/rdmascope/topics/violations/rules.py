@@ -47,6 +47,8 @@ def _fatal_nak(code: str, seen: Seen, reason: str, advice: str) -> Callable[[Fac
                 filter=psn_filter(connection, [*(sent.psn for sent in requests), refusal.psn]),
                 details={"psn": wire_psn(refusal.psn, connection)}
                 | ({"r_key": remote.rkey, "address": remote.address, "length": remote.length} if remote else {}),
+                # Only this NAK says whose fault it is.
+                culprit=cases[0].receiver.address if seen == Seen.REMOTE_OPERATION else None,
             )
 
     return judge
@@ -121,6 +123,7 @@ def overlap(facts: Facts) -> Iterator[Finding]:
             f"{used} already uses. The responder takes it for a duplicate and never carries it out.",
             "Check that both ends have the same path MTU, and the requester's count of PSNs for a READ.",
             severity=Severity.ERROR,
+            culprit=cases[0].sender.address,
         )
 
 
@@ -150,6 +153,7 @@ def opcode_sequence(facts: Facts) -> Iterator[Finding]:
             f"Opcodes {direction(facts, cases)} break the order of first, middle and last {times(count_of(cases))}: "
             f"{opcode_words(opcode)} came {where}, with no gap in the PSNs.",
             "This is a fault in the sender's implementation, or two senders use one QP.",
+            culprit=cases[0].sender.address,
         )
 
 
