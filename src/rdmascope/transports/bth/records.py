@@ -356,12 +356,13 @@ class RecordMaker:
             record.flags |= Flag.REPEAT
             # A sender that goes back sends a run of old packets. Mirrors alternate them with new ones, and repeat ACKs.
             at_once: cython.bint = identity == key.last_identity
-            alternates: cython.bint = key.traits < SHORT_RUN * Trait.IN_A_ROW or (
-                record.shape & Shape.ROLE == Role.ACK and not at_once
-            )
+            old_ack: cython.bint = record.shape & Shape.ROLE == Role.ACK and not at_once
+            # Copies that lag unevenly make short runs, but they do so from the start.
+            longest_run: i64 = SHORT_RUN if key.originals <= MANY_COPIES + 2 * key.repeated else 1
+            alternates: cython.bint = old_ack or key.traits < longest_run * Trait.IN_A_ROW
             is_evidence: cython.bint = unprompted and (age <= COPY_NS if at_once else alternates)
             if not seen.copies and (seen.counted or is_evidence or (usual_lag and self._lags > 2)):
-                self._lags = self._lags + 1 if usual_lag else 0
+                self._lags = self._lags + (old_ack | seen.counted) if usual_lag else 0
                 self._lag_ns = age
                 if key.originals > SAMPLE and key.repeated < key.originals >> 4:  # what went before no longer counts
                     key.originals = 2 * MANY_COPIES
