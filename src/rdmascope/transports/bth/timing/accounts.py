@@ -91,7 +91,7 @@ def _crowded(account: AccountRow, destination: PortRow, sent: i64, gap: i64) -> 
 def _between_responses(account: AccountRow, now: i64) -> i64:
     """Data that is READ leaves when the requester asks for it."""
     if account.asked_ns < account.last_ns:
-        return TimePart.WINDOW if account.asked_ns else TimePart.UNKNOWN
+        return TimePart.UNKNOWN
     if account.asked_ns - account.last_ns <= now - account.asked_ns:
         return TimePart.WINDOW
     unseen_trip: cython.bint = now - account.asked_ns <= NEARBY_NS and now - account.last_ns <= ROUND_TRIP_NS
@@ -351,7 +351,7 @@ class Accounts:
             flow: cython.p_void = borrowed(flows, packet.key)
             if cython.cast(FlowState, flow).peer is None or cython.cast(FlowState, flow).serial != packet.flow:
                 return 0
-            path.peer = cython.cast(FlowState, flow).peer.key
+            path.peer = cython.cast(FlowState, flow).peer.key  # type: ignore[union-attr]
         place: i64 = self._ports.paths[path.peer].account
         if not place:
             return 0
