@@ -269,9 +269,9 @@ RULES = (
     Rule(
         code="capture-duplicate",
         title="packets doubled by the capture",
-        meaning="Over half of a direction's packets come again unchanged within 50 us, with no NAK between. "
+        meaning="A quarter or more of a direction's packets come again unchanged within 5 ms, unprompted. "
         "The copies are left out of every count but the capture's own.",
-        traps="Each direction is judged when it first appears. A few lone repeats are `packet-duplicate` instead.",
+        traps="A mirror may begin to double at any time. A few lone repeats are `packet-duplicate` instead.",
         checks="Mirror either ingress or egress of each port. `-i any` shows a packet on both a VLAN and its parent.",
         judge=duplicate,
     ),

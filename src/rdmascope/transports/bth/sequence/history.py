@@ -305,7 +305,9 @@ class History(Messages):
         slowest: i64 = min(max(self.ack_latency.most, self.read_first_latency.most), BUSY_HOST_NS)
         if not self.responses and self._window.tail - self._window.head > 1:  # its own pace stands in
             since_ns: i64 = entry_at(self._window, self._window.head).acked_ns
-            slowest = min((self.last_new_ns - since_ns) // (self._window.tail - self._window.head - 1), BUSY_HOST_NS)
+            slowest = min(
+                2 * (self.last_new_ns - since_ns) // (self._window.tail - self._window.head - 1), BUSY_HOST_NS
+            )
         floor: i64 = max(2 * slowest, FASTEST_TIMER_NS)
         return min(4 * floor if self.gaps_passed else floor, BUSY_HOST_NS)  # packets that the tap missed leave silences
 
