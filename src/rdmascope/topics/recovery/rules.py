@@ -59,7 +59,7 @@ def _lost_packets(facts: Facts, cases: list[Case], others: list[Case]) -> int:
     return before + _count(cases, Seen.LOST_AFTER_TAP, Seen.LOST_SOMEWHERE) or 1
 
 
-def _doubt(facts: Facts, cases: list[Case], others: list[Case]) -> str | None:
+def _doubt(facts: Facts, cases: list[Case], others: list[Case], style: str | None) -> str | None:
     """Why the loss is not proved, as a sentence that may be empty; None if it is."""
     before, after = _count(cases, Seen.LOST_BEFORE_TAP), _count(cases, Seen.LOST_AFTER_TAP)
     if _count(others, Seen.LATE_NAKED):
@@ -68,7 +68,8 @@ def _doubt(facts: Facts, cases: list[Case], others: list[Case]) -> str | None:
         return " The capture has gaps of its own, so the place and the count are unsure."
     if facts.cases(Seen.COPY):
         return " The capture also repeats packets, so the count is unsure."
-    if after and not before and after <= _count(others, Seen.MAYBE_LATE):
+    # A responder that keeps what comes out of order sends no second NAK for a late packet's sake.
+    if after and not before and (style == "selective repeat" or after <= _count(others, Seen.MAYBE_LATE)):
         return " A packet that only arrived late would look the same."
     return None if before or after else ""
 
@@ -96,7 +97,7 @@ def packet_loss(facts: Facts) -> Iterator[Finding]:
         sent = sum(max(requests.sent, requests.psns + requests.resent) for requests in streams)
         rate = min(1.0, lost / sent) if sent else None
         style = next((requests.recovery.style for requests in streams if requests.recovery), None)
-        doubt, unseen = _doubt(facts, cases, others), _count(cases, Seen.RESENT_WITHOUT_NAK)
+        doubt, unseen = _doubt(facts, cases, others, style), _count(cases, Seen.RESENT_WITHOUT_NAK)
         share = f" ({100 * rate:.2g}%)" if rate and sent >= 100 else ""
         summary = f"The network lost at least {counted(lost, 'packet')}{share} {direction(facts, cases)}{place}."
         if unseen:
