@@ -74,6 +74,6 @@ def test_top_forgets_idle_flows_and_counts_the_others_once():
     for second, packets in ((1, [write(1, qp=7), write(1), answer(p.NAK)]), (20, [write(2)]), (21, [write(3)])):
         monitor.feed(Batch.of([frame(agent.datagram(*map(agent.sample, packets)))], time_ns=second * 10**9))
         looks.append(monitor.look(second * 10**9))
-    assert [look.recent["packets"] for look in looks] == [3, 1, 1]
+    assert [look.recent["packets"] for look in looks] == [300, 100, 100]
     assert (looks[-1].connections, looks[-1].evicted) == (1, 2)
     assert "sampled-naks" in [event.finding.code for event in looks[-1].events]

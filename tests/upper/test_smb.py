@@ -130,7 +130,7 @@ def test_a_write_that_the_server_never_fetches(cli, tmp_path):
     (frame,) = send(link.client, smb.write(1, 0, regions=[(0x1000, 7, 65536)]))
     link.server.send(smb.CREDITS_ONLY)
     finding = findings(cli, left_after_a_minute(link).save(tmp_path))["call-unanswered"]
-    assert (finding["severity"], finding["frames"]) == ("error", [frame])
+    assert (finding["severity"], finding["frames"], finding["culprit"]) == ("error", [frame], link.wire.hosts[1])
     assert "never fetched its data" in finding["summary"]
 
 

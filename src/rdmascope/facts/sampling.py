@@ -60,6 +60,9 @@ def grouped(table: Table, names: Sequence[str]) -> tuple[Table, Table]:
 POINT = ("agent_family", "agent_high", "agent_low", "port")
 ROUTE = ("family", "source_high", "source_low", "destination_high", "destination_low")
 FLOW = (*ROUTE, "queue")
+# The packets and the bytes are estimates, and the CNPs are those sampled.
+SAMPLED_FLOW = np.dtype([(name, np.int64) for name in ("serial", "packets", "payload_bytes", "cnps")])
+FEWEST_FOR_A_RATE = 20  # fewer samples do not show how long a flow lasted
 
 
 def best_estimates(rows: Table, name: str, groups: Table) -> Table:
@@ -85,6 +88,7 @@ class SamplingFacts:
     beside_rdma: bool  # the capture holds RDMA itself, so the samples make no connections
     rows: Table  # of `Tally` (transports/sflow/tally.pxd)
     frames: Table  # the first few of each of those
+    flows: Table  # of `SAMPLED_FLOW`, by serial; empty unless it `stands_alone`
 
     def of(self, what: Sighted) -> Table:
         """Positions in `rows`."""
@@ -97,6 +101,10 @@ class SamplingFacts:
     def stands_alone(self) -> bool:
         """Whether the capture's RDMA is these samples."""
         return self.rdma_samples > 0 and not self.beside_rdma
+
+    def of_flow(self, serial: int) -> np.void:
+        found: np.void = self.flows[self.flows["serial"].searchsorted(serial)]
+        return found
 
     def counted_in(self, capture: CaptureFacts) -> CaptureFacts:
         if not self.stands_alone:

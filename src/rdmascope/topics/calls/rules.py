@@ -103,7 +103,8 @@ def failed(facts: Facts) -> Iterator[Finding]:
         severest = [failure for failure in failures if _severity(failure) == severity]
         count = sum(failure.count for failure in severest)
         cases = [f"{case['count']:,} {case['operation']}: {case['status']}" for case in map(_failure_details, severest)]
-        server = facts.host(address_of(facts[CallFacts].flows[severest[0].flow], "destination"))
+        address = address_of(facts[CallFacts].flows[severest[0].flow], "destination")
+        server = facts.host(address)
         routine = severity == Severity.NOTE
         yield Finding(
             code="call-failed",
@@ -118,6 +119,7 @@ def failed(facts: Facts) -> Iterator[Finding]:
             if routine
             else f"The network is not at fault. Read the log on {server} (dmesg -T, on Linux), and list the calls "
             "with: rdmascope calls FILE --failed",
+            culprit=None if routine else address,
             details={"statuses": [_failure_details(failure) for failure in failures[:FRAMES_KEPT]]},
         )
 
@@ -172,6 +174,8 @@ def unanswered(facts: Facts) -> Iterator[Finding]:
             "thread there; on Linux: dmesg -T; iostat -x 1 5"
             if sure
             else "Capture again with a larger buffer and no snap length: rdmascope capture -i DEVICE -B 1G -w FILE",
+            time_ns=first["time_ns"],
+            culprit=first["server"] if sure else None,
             details={"waited_ns": first["waited_ns"]},
         )
 
@@ -236,6 +240,7 @@ def slow(facts: Facts) -> Iterator[Finding]:
             f"{'was' if len(late) == 1 else 'were'} slow{explained}. "
             f"The {_call_words(worst)} took {duration(worst['latency_ns'])}{usual}. {cause}",
             advice=advice,
+            culprit=worst["server"] if (complete or worst["stall"]) and not worst["held_up"] else None,
             details={
                 "worst_ns": worst["latency_ns"],
                 "median_ns": worst["median_ns"],

@@ -148,6 +148,8 @@ def discards(facts: Facts) -> Iterator[Finding]:
         frames=frames_at(sampling, chosen),
         summary=summary,
         advice=advice,
+        culprit=found[0].point.agent if len(real) else None,
+        victims=[host for place in found[:NAMED] for host in place.route[1:3]] if len(real) else (),
         details={
             "discards": [
                 place.to_dict()
@@ -207,6 +209,8 @@ def naks(facts: Facts) -> Iterator[Finding]:
         frames=frames_at(sampling, chosen[fatal] if fatal.any() else chosen),
         summary=f"{meaning} The samples hold {_listed([_sampled_phrase(facts, place) for place in found])}.",
         advice=advice,
+        culprit=worst.route.source if worst.what == Sighted.RNR_NAK else None,
+        victims=worst.route[1:3],
         details=_sampled_details(found),
     )
 
@@ -229,6 +233,7 @@ def congestion(facts: Facts) -> Iterator[Finding]:
         summary=f"Traffic to {facts.host(receiver)} is congested. The samples hold "
         f"{_listed([_sampled_phrase(facts, place) for place in found])}.{share}",
         advice="Look for several senders to that host (incast), and at the ECN thresholds on the way to it.",
+        victims=found[0].route[1:3],
         details={"marks": marks, "cnps": int(rows["count"].sum()) - marks, **_sampled_details(found)},
     )
 

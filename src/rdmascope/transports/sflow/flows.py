@@ -3,12 +3,12 @@
 import numpy as np
 
 from rdmascope.facts.rows import FLOW_ROW, Priorities
-from rdmascope.facts.sampling import FLOW, ROUTE, Sighted, grouped, route_of
+from rdmascope.facts.sampling import FLOW, ROUTE, SAMPLED_FLOW, Sighted, best_estimates, grouped, route_of
 from rdmascope.identify.key import Route
 from rdmascope.kernel.rows import Table
 from rdmascope.wire.opcodes import Transport
 
-_OF_PACKETS = (Sighted.TRAFFIC, Sighted.NAK, Sighted.RNR_NAK)
+_OF_PACKETS = (Sighted.TRAFFIC, Sighted.NAK, Sighted.RNR_NAK, Sighted.CNP)
 
 
 def _reduced(how: np.ufunc, values: Table, firsts: Table, groups: Table) -> Table:
@@ -17,8 +17,8 @@ def _reduced(how: np.ufunc, values: Table, firsts: Table, groups: Table) -> Tabl
     return result
 
 
-def flows_of(tallies: Table, first_serial: int) -> tuple[Table, dict[int, Route]]:
-    """Rows of `FlowRow`, by serial; and their routes."""
+def flows_of(tallies: Table, first_serial: int) -> tuple[Table, Table, dict[int, Route]]:
+    """Rows of `FlowRow`, by serial; a `SAMPLED_FLOW` for each; and their routes."""
     rows = tallies[np.isin(tallies["what"], _OF_PACKETS)]
     firsts, groups = grouped(rows, FLOW)
     route_firsts, routes = grouped(rows[firsts], ROUTE)
@@ -43,4 +43,14 @@ def flows_of(tallies: Table, first_serial: int) -> tuple[Table, dict[int, Route]
     flows["route"] = first_serial + routes
     flows["opener"] = flows["serial"] * _reduced(np.maximum, rows["connected"], firsts, groups)
     flows["priority"], flows["largest_acked"] = Priorities.NO_PRIORITY, -1
-    return flows, {first_serial + number: route_of(row) for number, row in enumerate(rows[firsts[route_firsts]])}
+    scaled, traffic = np.zeros(len(flows), SAMPLED_FLOW), rows.copy()
+    traffic["estimated"] *= rows["what"] == Sighted.TRAFFIC
+    scaled["serial"], scaled["cnps"] = flows["serial"], _reduced(np.add, counts(Sighted.CNP), firsts, groups)
+    scaled["packets"], scaled["payload_bytes"] = (
+        best_estimates(traffic, name, groups) for name in ("estimated", "estimated_bytes")
+    )
+    return (
+        flows,
+        scaled,
+        {first_serial + number: route_of(row) for number, row in enumerate(rows[firsts[route_firsts]])},
+    )

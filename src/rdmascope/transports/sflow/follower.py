@@ -67,6 +67,8 @@ class SflowFollower:
         if not (tallies := self._tallies):
             return Followed(DIALECT)
         used = slice(1, tallies.used + 1)
+        rows = tallies.table[used].copy()
+        flows, scaled, routes = flows_of(rows[:0] if self._beside_rdma else rows, self._first_serial)
         sampling = SamplingFacts(
             self._datagrams,
             self._damaged,
@@ -77,12 +79,10 @@ class SflowFollower:
             tallies.rdma_estimated,
             [fabric for fabric in Fabric if fabric and tallies.fabrics >> fabric & 1],
             self._beside_rdma,
-            tallies.table[used].copy(),
+            rows,
             tallies.frames[used].copy(),
+            scaled,
         )
         skipped = f"{counted(tallies.untallied, 'sFlow sample')} of further flows and ports were not tallied."
         limits = [Limit(skipped)] if tallies.untallied else []
-        if not sampling.stands_alone:
-            return Followed(DIALECT, limits=limits, sampling=sampling)
-        flows, routes = flows_of(sampling.rows, self._first_serial)
         return Followed(DIALECT, routes, flows, [_NO_DETAILS] * len(flows), limits=limits, sampling=sampling)
