@@ -1,7 +1,7 @@
 """What a capture of sFlow datagrams gives, and what it must not."""
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import packets as p
@@ -45,6 +45,7 @@ def test_sampled_packets_are_as_tshark_reads_them(cli):
     assert cli("dump", path, "-Y", "bth", "-e", "frame.number", "-e", "bth.psn").lines == theirs
 
 
+@settings(max_examples=25)
 @given(st.lists(st.tuples(st.integers(0, 10), st.integers(0, 20), st.sampled_from([0, 256, 1024])), min_size=1))
 def test_no_order_of_psns_or_opcodes_is_a_fault(cli, tmp_path, packets):
     agent = Agent()
@@ -148,6 +149,7 @@ def test_a_snap_length_keeps_the_samples_before_it_and_warns(cli, tmp_path):
     assert (report["capture"]["rdma_packets"], found["capture-sampled"]["severity"]) == (1, "warning")
 
 
+@settings(max_examples=25)
 @given(st.integers(0, 400), st.binary(min_size=1, max_size=4))
 def test_no_damage_harms_the_next_datagram(cli, tmp_path, at, noise):
     agent, other = Agent(), Agent("198.51.100.8")

@@ -63,7 +63,7 @@ def protocols(path):
 
     def protocol(source, destination, qpn, frame):
         key = SimpleNamespace(source=source, destination=destination, queue=qpn)
-        return facts.protocol(SimpleNamespace(key=key, first_frame=frame))
+        return facts.protocol(SimpleNamespace(key=key, fabric=None, first_frame=frame))
 
     return protocol
 

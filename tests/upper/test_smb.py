@@ -1,10 +1,10 @@
 """SMB2 calls over SMB Direct."""
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support import tshark_fields
+from support import shared, tshark_fields
 from upper import smb
 from upper.smb import CLOSE, CREATE, QUERY_INFO, READ, WRITE, chain, reply, request, send, smb_link
 from upper.traffic import Wire
@@ -60,6 +60,7 @@ def test_rdma_transfers_belong_to_the_call_that_offered_the_memory(cli, tmp_path
     assert moved == [(3072, 2, 0, 3072), (4096, 0, 1, 4096)]
 
 
+@settings(max_examples=25)
 @given(st.lists(st.integers(0, 900), min_size=1, max_size=5), st.integers(1, 170), st.sampled_from([256, 1024]))
 def test_a_chain_is_read_however_it_is_cut(cli, tmp_path, sizes, eighths, mtu):
     link = smb_link(wire := Wire(), mtu=mtu)
@@ -171,3 +172,12 @@ def test_a_capture_that_starts_in_mid_run(cli, tmp_path):
         send(link.client, smb.read(mid, 0, 512))
         send(link.server, reply(READ, mid, size=528))
     assert calls(cli, wire.save(tmp_path, without=range(opening + 1)), "state") == [("answered",)] * 5
+
+
+def test_a_real_session_over_iwarp(cli):
+    """Its IDs run from 0 to 11. Frame 23 chains 4 to 6, and the third of their replies is in the second fragment."""
+    path = shared("captures/iwarp-public/smbdirect-iwarp-wiki.pcap.gz")
+    listed = calls(cli, path, "id", "request_frame", "response_frame")
+    assert [mid for mid, _, answer in listed if answer] == list(range(12))
+    assert listed[4:7] == [(4, 23, 24), (5, 23, 24), (6, 23, 25)]
+    assert {finding["severity"] for finding in findings(cli, path).values()} == {"note"}

@@ -254,18 +254,20 @@ def slow(facts: Facts) -> Iterator[Finding]:
 
 
 def undecoded(facts: Facts) -> Iterator[Finding]:
-    reasons = []
+    reasons, advice = [], []
     if facts[CallFacts].is_full:
         reasons.append(f"Upper protocols were followed on {MAX_FLOWS:,} flows, and not on those that came later.")
+        advice.append("Cut the capture down with: rdmascope dump FILE -Y FILTER -w OUT")
     if (sealed := facts[CallFacts].sealed).count:
         reasons.append(f"{facts[CallFacts].sealed_words}.")
+        advice.insert(0, "For SMB's latencies and errors, use the client's or the server's own counters.")
     if reasons:
         yield Finding(
             code="upper-undecoded",
             severity=Severity.NOTE,
             frames=sealed.frames,
             summary=" ".join(reasons),
-            advice="For too many connections, cut the capture down with `dump -Y ... -w`.",
+            advice=" ".join(advice),
         )
 
 
@@ -309,9 +311,9 @@ RULES = (
     Rule(
         code="upper-undecoded",
         title="traffic not decoded",
-        meaning="The capture holds more connections than upper protocols are followed on.",
+        meaning="SMB2 messages are encrypted or compressed, or the capture has too many connections to follow calls on.",
         traps="Only the calls are missing: the transport of those connections is still judged.",
-        checks="Split a capture that has too many connections.",
+        checks="Whether the share requires encryption. Split a capture that has too many connections.",
         judge=undecoded,
     ),
 )
