@@ -14,6 +14,8 @@ from rdmascope.errors import RdmascopeError
 
 COMMANDS = {
     "analyze": "say what went wrong, with the packets that prove it",
+    "job": "find the host or link that slows or stops a job, from captures of its hosts",
+    "compare": "say what changed between a good run and a bad one",
     "dump": "print, count, export or copy packets",
     "connections": "list connections with their rates, latencies and resends",
     "mads": "match management requests with their responses",
@@ -24,6 +26,7 @@ COMMANDS = {
     "anonymize": "write a copy that may be shared, with the same findings",
     "view": "browse a capture in the terminal",
     "capture": "capture from an interface or an RDMA device",
+    "snapshot": "save this host's RDMA counters, for analyze --with",
     "top": "watch connections live",
     "devices": "list what can be captured here",
     "ibdump": "capture with ibdump's flags and file layout",

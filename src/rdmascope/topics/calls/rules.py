@@ -123,6 +123,7 @@ def failed(facts: Facts) -> Iterator[Finding]:
             "with: rdmascope calls FILE --failed",
             culprit=None if routine else address,
             details={"statuses": [_failure_details(failure) for failure in failures[:FRAMES_KEPT]]},
+            culprit=None if routine else address_of(facts[CallFacts].flows[severest[0].flow], "destination"),
         )
 
 
@@ -179,6 +180,7 @@ def unanswered(facts: Facts) -> Iterator[Finding]:
             time_ns=first["time_ns"],
             culprit=first["server"] if sure else None,
             details={"waited_ns": first["waited_ns"]},
+            culprit=first["server"] if sure else None,
         )
 
 
