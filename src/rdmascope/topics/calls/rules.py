@@ -123,7 +123,6 @@ def failed(facts: Facts) -> Iterator[Finding]:
             "with: rdmascope calls FILE --failed",
             culprit=None if routine else address,
             details={"statuses": [_failure_details(failure) for failure in failures[:FRAMES_KEPT]]},
-            culprit=None if routine else address_of(facts[CallFacts].flows[severest[0].flow], "destination"),
         )
 
 
@@ -180,7 +179,6 @@ def unanswered(facts: Facts) -> Iterator[Finding]:
             time_ns=first["time_ns"],
             culprit=first["server"] if sure else None,
             details={"waited_ns": first["waited_ns"]},
-            culprit=first["server"] if sure else None,
         )
 
 
@@ -313,7 +311,7 @@ RULES = (
     Rule(
         code="upper-undecoded",
         title="traffic not decoded",
-        meaning="SMB2 messages are encrypted or compressed, or the capture has too many connections to follow calls on.",
+        meaning="SMB2 messages are encrypted or compressed, or the capture has too many connections.",
         traps="Only the calls are missing: the transport of those connections is still judged.",
         checks="Whether the share requires encryption. Split a capture that has too many connections.",
         judge=undecoded,
