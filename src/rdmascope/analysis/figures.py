@@ -22,8 +22,10 @@ def flow_figures(facts: Facts) -> Ints:
     cnps = np.zeros(len(flows), np.int64)
     for case in facts.cases(Seen.CNP):
         cnps[np.searchsorted(flows["serial"], case.flow.serial if case.flow else 0)] = case.evidence.count
-    payload_bytes = flows["payload_bytes"] + flows["response_bytes"]
-    figures = np.array([flows["packets"], payload_bytes, flows["resent"], flows["naks"], flows["rnr_naks"], cnps]).T
+    packets, payload_bytes = flows["packets"], flows["payload_bytes"] + flows["response_bytes"]
+    if samples := facts.samples:
+        packets, payload_bytes, cnps = (samples.flows[name] for name in ("packets", "payload_bytes", "cnps"))
+    figures = np.array([packets, payload_bytes, flows["resent"], flows["naks"], flows["rnr_naks"], cnps]).T
     figures[flows["connection"] == 0] = 0
     return figures
 

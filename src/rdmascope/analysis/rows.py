@@ -1,6 +1,6 @@
 """A connection's figures, as reports give them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 from rdmascope.facts.connection import Connection
@@ -8,6 +8,7 @@ from rdmascope.facts.coverage import estimated_bytes
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.flows import FlowFacts
 from rdmascope.facts.ports import Owner
+from rdmascope.facts.sampling import FEWEST_FOR_A_RATE
 from rdmascope.facts.timing import time_spent
 from rdmascope.identify.key import End
 from rdmascope.tally.histogram import Histogram
@@ -117,7 +118,7 @@ def _rate(payload_bytes: int, duration_ns: int) -> int | None:
 
 def _direction(facts: Facts, connection: Connection, flow: FlowFacts, duration_ns: int) -> Direction:
     requests, payload_bytes, spent = flow.requests, flow.payload_bytes, time_spent(facts, flow)
-    return Direction(
+    direction = Direction(
         source=flow.key.source,
         destination=flow.key.destination,
         packets=flow.packets,
@@ -140,6 +141,12 @@ def _direction(facts: Facts, connection: Connection, flow: FlowFacts, duration_n
         rate_bps=spent.rate_bps,
         link_bps=spent.link_bps or None,
     )
+    if not facts.samples:
+        return direction
+    scaled = facts.samples.of_flow(flow.serial)
+    estimate = int(scaled["payload_bytes"])
+    rate = _rate(estimate, duration_ns) if flow.packets >= FEWEST_FOR_A_RATE else None
+    return replace(direction, estimated_bytes=estimate, goodput_bps=rate, cnps=int(scaled["cnps"]))
 
 
 def connection_row(facts: Facts, connection: Connection) -> ConnectionRow:
@@ -166,7 +173,7 @@ def connection_row(facts: Facts, connection: Connection) -> ConnectionRow:
         last_frame=connection.last_frame,
         start_ns=start_ns,
         duration_ns=duration_ns,
-        goodput_bps=_rate(summed["payload_bytes"], duration_ns),
+        goodput_bps=directions[0].goodput_bps if facts.samples else _rate(summed["payload_bytes"], duration_ns),
         limited_by=max(directions, key=lambda direction: direction.payload_bytes).limited_by,
         filter=connection.filter,
         directions=directions,

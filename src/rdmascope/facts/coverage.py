@@ -30,6 +30,8 @@ def missed_of(stream: RequestStream) -> Missed:
 
 def coverage(facts: Facts) -> float | None:
     """None if no flow's PSNs were followed."""
+    if facts.samples:
+        return facts.samples.coverage
     flows = facts.connections.flows
     if not (psns := int(np.maximum(flows["psns"], flows["sent"] - flows["resent"])[flows["psns"] > 0].sum())):
         return None

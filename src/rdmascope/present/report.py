@@ -58,6 +58,10 @@ def overview(report: Report) -> str:
     figures = [counted(totals[name], noun) for name, noun in nouns.items() if totals[name]]
     if totals["payload_bytes"]:
         figures.insert(2, units.size(totals["payload_bytes"]))
+    if samples := report.facts.samples:
+        packets = f"{counted(samples.rdma_samples, 'sFlow sample')} (1 in {1 / (samples.coverage or 1):,.0f})"
+        figures = [counted(totals["connections"], "flow"), f"about {units.size(samples.flows['payload_bytes'].sum())}"]
+        figures.append("rates are estimates")
     return f"{packets} in {units.duration(capture['duration_ns'])}{': ' if figures else ''}{', '.join(figures)}."
 
 
