@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from rdmascope.cli import BAD_INPUT, options
 from rdmascope.cli.analyze import add_output
 from rdmascope.cli.decoding import add_decoding, decoding_from
+from rdmascope.cli.exports import add_prometheus, publisher_for
 from rdmascope.cli.judging import add_fail_on, add_settings, exit_status, settings_from
 from rdmascope.cli.many import add_cluster, perform_all, tell_of_files
 from rdmascope.cli.streams import reader_may_leave
@@ -31,6 +32,7 @@ EXAMPLES = """
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="a capture from each host or mirror, or their folder")
     add_options(parser)
+    add_prometheus(parser)
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +55,9 @@ def page_for(args: argparse.Namespace, inputs: Iterable[str]) -> AbstractContext
 def run(args: argparse.Namespace) -> int:
     settings = settings_from(args)
     tasks = job_tasks(args.files, "job", decoding_from(args), settings)
-    with page_for(args, [task.file for task in tasks]) as page:
+    files = [task.file for task in tasks]
+    publisher = None if args.prometheus is None else publisher_for(args, [*files, args.pairs])
+    with page_for(args, files) as page:
         report = JobReport(Gathered.of(perform_all(tasks, args.cluster), args.files), settings)
         if page:
             from rdmascope.present.html.job import job_page
@@ -64,5 +68,9 @@ def run(args: argparse.Namespace) -> int:
             print_json(report.document())
         else:
             print(*text_lines(report, Terminal.of_stdout(), everything=args.all), sep="\n")
+    if publisher:
+        from rdmascope.present.metrics import job_metrics
+
+        publisher.publish(job_metrics(report))
     tell_of_files(report.gathered)
     return BAD_INPUT if report.gathered.errors else exit_status(args, (one.finding for one in report.findings))
