@@ -13,11 +13,14 @@ from rdmascope.analysis.one_pass import Analysis
 from rdmascope.batch import Mask
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
+from rdmascope.decode.sflow.samples import samples_in
+from rdmascope.errors import RdmascopeError
 from rdmascope.facts.connections import Connections
+from rdmascope.facts.rows import SERIALS_EACH
 from rdmascope.facts.settings import Settings
 from rdmascope.filter.evaluate import Filter
 from rdmascope.identify.address import Address
-from rdmascope.identify.key import QUEUE_MASK
+from rdmascope.identify.key import NAMES_SOURCE, QUEUE_MASK
 
 Words = NDArray[np.uint64]
 
@@ -26,12 +29,11 @@ _ODD = 0x9E3779B97F4A7C15
 # The last that a packet has is the one that names its flow.
 _SOURCES = ("ipv6.src", "grh.sgid", "ip.src", "lrh.slid")
 _DESTINATIONS = ("ipv6.dst", "grh.dgid", "ip.dst", "lrh.dlid")
-_QUEUES = ("tcp.dstport", "bth.destqp")
 
 
 @dataclass(frozen=True)
 class Selection:
-    """A key is a hash of source, destination and destination queue. Two that collide would only be kept together."""
+    """A key is a hash of source, destination and QPN or TCP ports. Two that collide are only kept together."""
 
     matches: int
     connections: int
@@ -55,6 +57,10 @@ def select(batches: Iterable[Decoded], wanted: Filter, settings: Settings) -> Se
     analysis, matches, has_management = Analysis(settings), 0, False
     keys, cm_frames = np.empty(0, np.uint64), [np.empty(0, np.int64)]
     for decoded in batches:
+        if not decoded.is_rdma.any() and samples_in(decoded):
+            raise RdmascopeError(
+                "-Y cannot choose among sFlow samples, as one datagram holds those of many connections"
+            )
         analysis.feed(decoded)
         if len(matched := wanted.select(decoded)):
             is_cm, is_management = _mads(matched)
@@ -104,7 +110,11 @@ def _mixed(one: Words, other: Words) -> Words:
 
 
 def _packet_keys(decoded: Decoded) -> Words:
-    return _mixed(_mixed(_words(decoded, _SOURCES), _words(decoded, _DESTINATIONS)), _words(decoded, _QUEUES))
+    ports = (
+        _words(decoded, ["tcp.dstport"]) | _words(decoded, ["tcp.srcport"]) << np.uint64(24) | np.uint64(NAMES_SOURCE)
+    )
+    queues = np.where(decoded.layers["bth"] >= 0, _words(decoded, ["bth.destqp"]), ports)
+    return _mixed(_mixed(_words(decoded, _SOURCES), _words(decoded, _DESTINATIONS)), queues)
 
 
 def _words(decoded: Decoded, fields: Iterable[str]) -> Words:
@@ -128,4 +138,7 @@ def _flow_keys(found: Connections) -> Words:
     routes = [found.route(number) for number in numbers.tolist()]
     sources = _address_words(route.source for route in routes)
     destinations = _address_words(route.destination for route in routes)
-    return _mixed(_mixed(sources, destinations)[which], (found.flows["queue"] & QUEUE_MASK).astype(np.uint64))
+    over_tcp = np.array([own.dialect.queue == "tcp.dstport" for own in found.transports])
+    words = found.flows["queue"]
+    queues = np.where(over_tcp[found.flows["serial"] // SERIALS_EACH], words, words & QUEUE_MASK)
+    return _mixed(_mixed(sources, destinations)[which], queues.astype(np.uint64))
