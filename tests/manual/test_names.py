@@ -9,7 +9,11 @@ import pytest
 
 from support import ROOT
 
-SCRIPTS = [path for folder in ("fuzz", "benchmarks", ".ci", "docs", "lab", "scripts") for path in ROOT.glob(f"{folder}/**/*.py")]
+SCRIPTS = [
+    path
+    for folder in ("fuzz", "benchmarks", ".ci", "docs", "lab", "scripts")
+    for path in ROOT.glob(f"{folder}/**/*.py")
+]
 
 
 def test_scripts_import_only_what_exists():
