@@ -5,8 +5,10 @@ import random
 import pytest
 
 import packets
+from rdmascope.analysis.confirming import FROM_ABSENCE
+from rdmascope.analysis.judging import RULES
 from rdmascope.files.period import parse_moment
-from support import CONSTRUCTED, LAB, run
+from support import CAPTURES, CONSTRUCTED, LAB, run, shared
 
 LOSS = LAB / "write_4qp_loss.a.pcap"
 HEALTHY = ["write_bw_4qp", "read_bw_cm", "ucmatose_4conn", "rping_v6", "udaddy", "nvme_of", "nfs_rdma", "ib_perfquery"]
@@ -75,6 +77,49 @@ def test_no_time_range_makes_a_healthy_capture_faulty(cli, name):
         report = cli("analyze", path, "--since", since, "--until", until, "--json").json
         assert report["capture"]["packets"] == sum(since <= time <= until for time in times)
         assert faults(report) == [], (since, until)
+
+
+@pytest.mark.parametrize(
+    "name", ["cm_req_retry.a", "cm_rtu_lost.a", "write_ack_delayed.a", "write_tail_loss.a", "rnr_nak"]
+)
+def test_a_range_that_ends_in_a_recovery_shows_no_failure_and_hides_no_retransmission(cli, name):
+    path = LAB / f"{name}.pcap"
+    codes = {code for code, *_ in faults(cli("analyze", path, "--json").json)}
+    times = cli("dump", path, "-Y", "rdma", "-e", "frame.time_epoch").lines
+    for until in times[:: 1 + len(times) // 20]:
+        report = cli("analyze", path, "--until", until, "--json").json
+        assert {code for code, *_ in faults(report)} & FROM_ABSENCE <= codes
+        assert faults(report) or not report["totals"]["retransmitted_packets"], until
+
+
+def test_what_was_delivered_before_the_range_is_not_missing_from_the_capture(cli, tmp_path):
+    """Selective repeat: 1 is retransmitted after 2 and 3 have arrived, and the range starts there."""
+    sent = [packets.roce(packets.bth(packets.SEND_ONLY, 17, psn)) for psn in range(6)]
+    nak, ack = (
+        packets.roce(packets.bth(0x11, 18, psn) + bytes([syndrome, 0, 0, msn]), packets.B, packets.A)
+        for psn, syndrome, msn in ((1, 0x60, 1), (5, 0x1F, 6))
+    )
+    (path := tmp_path / "whole.pcap").write_bytes(packets.pcap([*sent[:4], nak, sent[1], *sent[4:], ack]))
+    (cut := tmp_path / "cut.pcap").write_bytes(packets.pcap([sent[1], *sent[4:], ack]))
+    assert [code for code, *_ in faults(cli("analyze", cut, "--json").json)] == ["capture-loss"]
+    assert faults(cli("analyze", path, "--since", "500us", "--json").json) == []
+
+
+def test_a_real_failure_in_the_range_stays(cli):
+    assert "peer-silent" in cli("analyze", LAB / "retry_exceeded.a.pcap", "--since", "1ns").out
+    assert FROM_ABSENCE.issubset(RULES)
+
+
+def test_a_connection_that_shares_its_port_does_not_seem_idle(cli):
+    path = shared("captures/fabric/ring_slow_link.rank2.pcap.gz")
+    whole = cli("analyze", path, "--json").json["connections"][0]
+    (alone,) = cli("analyze", path, "-Y", whole["filter"], "--json").json["connections"]
+    assert [way["time_ns"] for way in alone["directions"]] == [way["time_ns"] for way in whole["directions"]]
+
+
+def test_sflow_is_refused(cli):
+    ran = cli("analyze", CAPTURES / "sflow/sflow_clean.pcap.gz", "-Y", "ip")
+    assert ran.status == 2 and "sFlow" in ran.err
 
 
 def test_a_time_range_keeps_frame_numbers_and_reads_a_pipe(cli):

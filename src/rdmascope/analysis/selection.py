@@ -3,8 +3,8 @@
 Judging the matches alone would take every packet that the filter cut away for a lost one.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +16,14 @@ from rdmascope.decode.found import Ints
 from rdmascope.decode.sflow.samples import samples_in
 from rdmascope.errors import RdmascopeError
 from rdmascope.facts.connections import Connections
+from rdmascope.facts.facts import Facts
 from rdmascope.facts.rows import SERIALS_EACH
 from rdmascope.facts.settings import Settings
+from rdmascope.facts.timing import accounts
 from rdmascope.filter.evaluate import Filter
 from rdmascope.identify.address import Address
 from rdmascope.identify.key import NAMES_SOURCE, QUEUE_MASK
+from rdmascope.kernel.rows import Table
 
 Words = NDArray[np.uint64]
 
@@ -42,6 +45,22 @@ class Selection:
     other_keys: Words  # of the flows that are left out
     cm_frames: Ints
     has_management: bool
+    # From the whole capture: the time accounts of the chosen flows, in the order of those flows' first frames.
+    spent: Table
+    first_frames: Ints
+    link_bps: Sequence[int]  # for each transport
+
+    def with_whole_accounts(self, facts: Facts) -> Facts:
+        """A flow that shared its port with ones that were left out would seem to have been idle while they sent."""
+        found = facts.connections
+        flows = found.flows[_among(found.flows["first_frame"], self.first_frames) & (found.flows["packets"] > 0)]
+        spent = self.spent[self.first_frames.searchsorted(flows["first_frame"])]
+        spent["serial"] = flows["serial"]
+        transports = [
+            replace(own, spent=spent[spent["serial"] // SERIALS_EACH == number], link_bps=link_bps)
+            for number, (own, link_bps) in enumerate(zip(found.transports, self.link_bps, strict=True))
+        ]
+        return replace(facts, connections=replace(found, transports=transports))
 
     def keeps(self, decoded: Decoded) -> Mask:
         """What is neither RDMA nor part of a flow stays, as pause frames do: it may explain the rest."""
@@ -69,7 +88,8 @@ def select(batches: Iterable[Decoded], wanted: Filter, settings: Settings) -> Se
             keys = np.union1d(keys, _packet_keys(matched)[~(is_cm | is_management)])
             cm_frames.append(matched.batch.frames["number"][is_cm].astype(np.int64))
 
-    found = analysis.finish().facts.connections
+    facts = analysis.finish().facts
+    found = facts.connections
     exchanges, frames = _cm_messages(found)
     owners, flow_keys = found.exchange_connections, _flow_keys(found)
     chosen_exchanges = np.isin(np.arange(len(owners)), exchanges[np.isin(frames, np.concatenate(cm_frames))])
@@ -81,8 +101,21 @@ def select(batches: Iterable[Decoded], wanted: Filter, settings: Settings) -> Se
             break
         keys = wider
     kept_frames = np.unique(frames[(chosen_exchanges | chosen[owners])[exchanges]])
-    others = np.setdiff1d(flow_keys, keys)
-    return Selection(matches, int(chosen.sum()), len(found), keys, others, kept_frames, has_management)
+    spent, rows = accounts(facts)
+    places = np.flatnonzero(chosen[ids[rows]])
+    places = places[np.argsort(found.flows["first_frame"][rows[places]])]
+    return Selection(
+        matches=matches,
+        connections=int(chosen.sum()),
+        of_connections=len(found),
+        kept_keys=keys,
+        other_keys=np.setdiff1d(flow_keys, keys),
+        cm_frames=kept_frames,
+        has_management=has_management,
+        spent=spent[places],
+        first_frames=found.flows["first_frame"][rows[places]],
+        link_bps=[own.link_bps for own in found.transports],
+    )
 
 
 def _among(values: Words | Ints, ordered: Words | Ints) -> Mask:

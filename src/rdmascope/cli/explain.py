@@ -65,7 +65,8 @@ def _term_lines(terms: Sequence[glossary.Term], terminal: Terminal) -> Iterator[
     """What has been said of one term is not said again of the next."""
     for at, term in enumerate(terms):
         yield from [""] * bool(at) + [terminal.styled(line, "bold") for line in terminal.wrapped(term.title)]
-        yield from terminal.wrapped(term.meaning, "  ")
+        said = next((earlier.meaning for earlier in terms[:at] if term.meaning.startswith(earlier.meaning)), "")
+        yield from terminal.wrapped(term.meaning.removeprefix(said).strip(), "  ")
         if term.code in RULES and all(term.code != earlier.code for earlier in terms[:at]):
             yield from terminal.wrapped(RULES[term.code].checks, "  Check next: ")
             yield f"  More:       rdmascope explain {term.code}"

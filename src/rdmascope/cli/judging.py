@@ -13,7 +13,6 @@ from rdmascope.cli.streams import warn
 from rdmascope.facts.finding import Finding, Severity
 from rdmascope.facts.settings import Pair, Settings
 from rdmascope.files.period import parse_moment
-from rdmascope.files.source import FileSource
 
 
 def add_pairs(parser: argparse.ArgumentParser) -> None:
@@ -81,17 +80,17 @@ def is_narrowed(args: argparse.Namespace) -> bool:
     return "since" in args and bool(args.since or args.until or (args.filter and args.filter.strip()))
 
 
-def source_from(args: argparse.Namespace, settings: Settings) -> FileSource:
+def _analyzed(args: argparse.Namespace, settings: Settings) -> Report:
     if not is_narrowed(args):
-        return WatchedFiles(args.files)
-    from rdmascope.cli.narrowing import narrowed_files
+        return analyze(WatchedFiles(args.files), decoding_from(args), settings)
+    from rdmascope.cli.narrowing import analyze_narrowed
 
-    return narrowed_files(args, settings)
+    return analyze_narrowed(args, settings)
 
 
 def analyze_files(args: argparse.Namespace, settings: Settings) -> Report:
     """The caller prints the report, and then raises its `damage`."""
-    report = analyze(source_from(args, settings), decoding_from(args), settings)
+    report = _analyzed(args, settings)
     if unused := tuning.unused_pairs_warning(report.unused_pairs):
         warn(unused)
     return report

@@ -7,6 +7,9 @@ from contextlib import suppress
 
 import numpy as np
 
+from rdmascope.analysis.confirming import confirmed
+from rdmascope.analysis.one_pass import analyze
+from rdmascope.analysis.report import Report
 from rdmascope.analysis.selection import Selection, select
 from rdmascope.batch import Batch
 from rdmascope.cli.decoding import decoding_from
@@ -16,6 +19,7 @@ from rdmascope.decode.decoded import Decoded
 from rdmascope.errors import CaptureError, RdmascopeError
 from rdmascope.facts.settings import Settings
 from rdmascope.files.period import within
+from rdmascope.files.source import FileSource
 from rdmascope.filter.evaluate import Filter, optional_filter
 from rdmascope.reading import decode
 from rdmascope.threads import read_ahead
@@ -51,13 +55,23 @@ class _FirstReading(NarrowedFiles):
         return []
 
 
-def narrowed_files(args: argparse.Namespace, settings: Settings) -> NarrowedFiles:
+def analyze_narrowed(args: argparse.Namespace, settings: Settings) -> Report:
     wanted = optional_filter(args.filter)
-    return NarrowedFiles(args, _selection(args, wanted, settings) if wanted else None)
+    selection = _selection(args, wanted, settings) if wanted else None
+    report = analyze(NarrowedFiles(args, selection), decoding_from(args), settings)
+    if selection:
+        report = Report(selection.with_whole_accounts(report.facts), report.damage)
+    if (args.since or args.until) and not _has_pipe(args):
+        report.findings = confirmed(report, lambda: analyze(FileSource(args.files), decoding_from(args), settings))
+    return report
+
+
+def _has_pipe(args: argparse.Namespace) -> bool:
+    return any(path == "-" or (os.path.exists(path) and not os.path.isfile(path)) for path in args.files)
 
 
 def _selection(args: argparse.Namespace, wanted: Filter, settings: Settings) -> Selection:
-    if any(path == "-" or (os.path.exists(path) and not os.path.isfile(path)) for path in args.files):
+    if _has_pipe(args):
         raise RdmascopeError("-Y reads the capture twice, so it needs a file: rdmascope dump - -w run.pcapng saves one")
     found = select(read_ahead(decode(_FirstReading(args).batches(), decoding_from(args))), wanted, settings)
     if not found.matches:
