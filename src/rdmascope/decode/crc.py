@@ -15,6 +15,7 @@ if not cython.compiled:
         IntArray,
         OutArray,
         address,
+        be16,
         i64,
         le16,
         le32,
@@ -58,6 +59,8 @@ def _slicing_tables(polynomial: int) -> NDArray[np.uint8]:
 
 _CRC32, _CRC16 = _slicing_tables(0xEDB88320), _slicing_tables(0xD008)
 CRC32: Bytes = cython.declare(Bytes, whole(_CRC32))
+_BY_TOP_BYTE = np.argsort(_CRC32[3:1024:4]).astype(np.uint8)  # the first table's words all differ in it
+BY_TOP_BYTE: Bytes = cython.declare(Bytes, whole(_BY_TOP_BYTE))
 CRC16: Bytes = cython.declare(Bytes, whole(_CRC16))
 
 
@@ -149,6 +152,20 @@ def check_icrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, rows
             crc: i64 = icrc_of(packet, found, masked)
             if crc <= ONES:
                 put8(out, rows[at], Check.GOOD if crc == le32(packet, found.icrc) else Check.BAD)
+
+
+def original_port(packet: Bytes, found: LayersRow, scratch: Bytes) -> i64:
+    """The UDP source port with which a bad ICRC would be good, or 0. `scratch` has SCRATCH_BYTES bytes.
+
+    A CRC is linear, so running it backwards from its error gives the change that caused it.
+    """
+    error: i64 = icrc_of(packet, found, scratch) ^ le32(packet, found.icrc)
+    index: i64
+    _: i64
+    for _ in range(found.icrc - found.udp):
+        index = u8(BY_TOP_BYTE, error >> 24)
+        error = (error ^ le32(CRC32, 4 * index)) << 8 | index
+    return 0 if error >> 16 else be16(packet, found.udp) ^ (error & 255) << 8 ^ error >> 8
 
 
 def check_vcrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, checks: OutArray) -> None:

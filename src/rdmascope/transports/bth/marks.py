@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+FASTEST_TIMER = 16_000  # nanoseconds: timeout 2
+
 
 class Flag(IntEnum):
     ACK_REQUEST = 1
@@ -16,9 +18,10 @@ class Flag(IntEnum):
     PARTIAL = 1 << 9  # its extension headers are cut off, or its length is impossible
     TRIMMED = 1 << 10  # set by tracking: short, and in another class than its flow's other packets
     DC = 1 << 11  # its opcode is RD's
+    OTHER_PORT = 1 << 12  # in place of BAD_ICRC: that fits another UDP source port, which the record then has
 
 
-RARE_FLAGS = Flag.BAD_ICRC | Flag.SHORT | Flag.TRIMMED | Flag.CE | Flag.BECN
+RARE_FLAGS = Flag.BAD_ICRC | Flag.OTHER_PORT | Flag.SHORT | Flag.TRIMMED | Flag.CE | Flag.BECN
 DOUBTFUL_FLAGS = Flag.BAD_ICRC | Flag.TRIMMED | Flag.PARTIAL  # such a packet's fields prove nothing
 
 
@@ -58,3 +61,12 @@ class SentState(IntEnum):
     DISORDERED = 4  # it came late, or overtook one that did
     UNWATCHED = 8  # responses to it may have passed unmatched
     ASKS_FOR_ACK = 16
+    FILLED = 32  # it filled a gap
+
+
+class Sending(IntEnum):
+    """What the IP identification says of a packet that fills a gap."""
+
+    UNKNOWN = 0
+    FIRST = 1  # it left before those that it follows
+    AGAIN = 2
