@@ -58,7 +58,9 @@ def texts():
     wireshark = "Frame 1: 78 bytes on wire\n Epoch Time: 1.5\nFrame (78 bytes):\n" + "\n".join(hex_lines(raw))
     plain = [packet.hex(" ") + "\n" + packet.hex() for _, packet in sample_packets()[::8]]
     mail = "Content-Transfer-Encoding: quoted-printable\n\n=09" + raw.hex()[:40] + "=\n" + raw.hex()[40:]
-    found = [*(2 * (heading + dump) for dump in dumps), wireshark, mail, *plain]
+    rows = "\n".join(hex_lines(packets.roce(packets.bth(packets.SEND_ONLY, 17, 1)))) + "\n"
+    tidy = [4 * (above + rows) for above in ("\n", "11:05:41.961396 IP a > b\n", "  7 0.000001 a → b\n\n")]
+    found = [*(2 * (heading + dump) for dump in dumps), wireshark, mail, *plain, *tidy]
     return [*(text.encode() for text in found), found[0].encode("utf-16")]
 
 

@@ -44,7 +44,7 @@ def test_the_table_of_hexadecimal_fields_is_wiresharks(wiresharks_fields):
         if entry and entry.kind <= Kind.HEX and kind.startswith("FT_UINT") and name.islower():
             digits = int(kind[7:]) // 4 if base.startswith("BASE_HEX") else 0
             wrong |= {name: digits} if hex_digits(entry) != digits else {}
-    assert wrong == {}, "correct present/tshark.py"
+    assert wrong == {}, "run scripts/tshark_hex.py"
 
 
 @pytest.mark.parametrize("capture", ["rping_v6", "ucmatose_vlan51_pcp", "atomic_bw"])

@@ -60,7 +60,7 @@ def _digits_by_name() -> dict[str, int]:
     return found
 
 
-# By number of digits: each header, and then its fields. A test holds this equal to `tshark -G fields`.
+# By number of digits: each header, and then its fields. Written by scripts/tshark_hex.py.
 _HEXADECIMAL = {
     2: """
         classportinfo: baseversion classversion redirectsl redirecttc reserved resptimevalue trapsl traptc cm.rej:
@@ -69,13 +69,15 @@ _HEXADECIMAL = {
         localresptout maxcmretr pppmtu prim_hoplim prim_localacktout prim_sl prim_subnetlocal prim_tfcclass rdcexist
         remoteresptout responderres retrcount rnrretrcount srq transpsvctype cm.req.ip_cm: ipv majv minv
         cm.req.serviceid: protocol fcoib: sig sof geneve: flags infiniband_sdp.bsdh: flags mid informinfo: isgeneric
-        resptimevalue subscribe ip: dsfield iser: flags iser.flags: opcode ledinfo: ledmask linearforwardingtable:
-        port linkrecord: fromport toport lrh: lnh vl mad: baseversion classversion method mgmtclass mcmemberrecord:
-        hoplimit joinstate mtu mtuselector packetlifetime packetlifetimeselector proxyjoin rate rateselector scope sl
-        tclass multipathrecord: dgidcount gidscope hoplimit independenceselector mtu mtuselector numbpath
-        packetlifetime packetlifetimeselector rate rateselector rawtraffic reversible sgidcount sl tclass nodeinfo:
-        baseversion classversion localportnum nodetype numports notice: isgeneric noticetoggle type nvme.cmd: fuse_op
-        opc psdt nvme.cmd.sgl: subtype type nvme.fabrics.cmd.connect: cattr nvme.fabrics.cmd: fctype opa.bth: opcode
+        resptimevalue subscribe ip: dsfield iser: flags iser.flags: opcode iwarp_rdma: opcode term_errcode
+        term_errcode_ddp_tagged term_errcode_ddp_untagged term_errcode_llp term_errcode_rdma term_etype term_etype_ddp
+        term_etype_llp term_etype_rdma term_layer ledinfo: ledmask linearforwardingtable: port linkrecord: fromport
+        toport lrh: lnh vl mad: baseversion classversion method mgmtclass mcmemberrecord: hoplimit joinstate mtu
+        mtuselector packetlifetime packetlifetimeselector proxyjoin rate rateselector scope sl tclass multipathrecord:
+        dgidcount gidscope hoplimit independenceselector mtu mtuselector numbpath packetlifetime
+        packetlifetimeselector rate rateselector rawtraffic reversible sgidcount sl tclass nodeinfo: baseversion
+        classversion localportnum nodetype numports notice: isgeneric noticetoggle type nvme.cmd: fuse_op opc psdt
+        nvme.cmd.sgl: subtype type nvme.fabrics.cmd: fctype nvme.fabrics.cmd.connect: cattr opa.bth: opcode
         opa.informinfo: resptimevalue subscribe opa.linearforwardingtable: port opa.linkrecord: toport opa.mad:
         baseversion classversion method mgmtclass opa.mcmemberrecord: mtu mtuselector packetlifetime
         packetlifetimeselector proxyjoin rate rateselector scope tclass opa.multipathrecord: independenceselector mtu
@@ -102,11 +104,11 @@ _HEXADECIMAL = {
         portno sl vlarbitrationtable: vl weight
     """,
     4: """
-        arp.proto: type classportinfo: capabilitymask redirectlid redirectpkey traplid trappkey cm.rej: reason
-        cm.req.ip_cm: sport cm.req: pkey cm.req.serviceid: dport eoib: ip_chk tcp_chk version eth: type geneve:
-        proto_type gre: proto informinfo: lidrangebegin lidrangeend trapnumberdeviceid type informinforecord: enum ip:
-        checksum id ipoib: reserved type iser: ird ord linkrecord: fromlid servicep_key tolid macc.cbfc: enbv macc:
-        opcode mad: attributeid classspecific status mcmemberrecord: mlid p_key multicastforwardingtable: portmask
+        arp.proto: type classportinfo: capabilitymask redirectlid redirectpkey traplid trappkey cm.rej: reason cm.req:
+        pkey cm.req.ip_cm: sport cm.req.serviceid: dport eoib: ip_chk tcp_chk version eth: type geneve: proto_type
+        gre: proto informinfo: lidrangebegin lidrangeend trapnumberdeviceid type informinforecord: enum ip: checksum
+        id ipoib: reserved type iser: ird ord linkrecord: fromlid servicep_key tolid macc: opcode macc.cbfc: enbv mad:
+        attributeid classspecific status mcmemberrecord: mlid p_key multicastforwardingtable: portmask
         multipathrecord: p_key nodeinfo: deviceid partitioncap notice: issuerlid noticecount trapnumberdeviceid
         nvme-rdma.cm.rej: status nvme-rdma.cm.req: cntlid nvme.cmd: cid fua nvme.cqe: cid sqhd sqid status
         nvme.cqe.status: sc sct opa.9b: dlid slid opa.bth: p_key opa.informinfo: type opa.mad: attributeid status
@@ -130,35 +132,37 @@ _HEXADECIMAL = {
         flowlabel portinfo: linkroundtriplatency trap: qp1 qp2
     """,
     8: """
-        classportinfo: capabilitymask2 redirectqkey trapqkey cm.dreq: localcommid remotecommid cm.drsp: localcommid
-        remotecommid cm.rej: localcommid remotecommid cm: rep req cm.rep: localqkey remotecommid cm.req: alt_flowlabel
+        classportinfo: capabilitymask2 redirectqkey trapqkey cm: rep req cm.dreq: localcommid remotecommid cm.drsp:
+        localcommid remotecommid cm.rej: localcommid remotecommid cm.rep: localqkey remotecommid cm.req: alt_flowlabel
         alt_pktrate localqkey prim_flowlabel prim_pktrate cm.rtu: localcommid remotecommid deth: srcqp
-        infiniband_sdp.bsdh: mseq mseqack invariant: crc ipv6: tclass iser: read_stag write_stag linkrecord:
-        servicelease mad: attributemodifier mcmemberrecord: q_key nodeinfo: revision nvme.cmd: dword10 dword11 dword12
-        dword13 dword14 dword15 nsid nvme.cmd.sgl1: key nvme.cqe: dword0 dword1 opa.deth: q_key opa.ieth: r_key
-        opa.immdt: data opa.informinfo: lidrangebegin lidrangeend opa.kdeth: hcrc j_key kver offset tid tidctrl
-        opa.linkrecord: tolid opa.mad: attributemodifier opa.mcmemberrecord: hoplimit q_key sl opa.multipathrecord:
-        flowlabel hoplimit opa.nodeinfo: revision opa.notice: issuerlid opa.pathrecord: flowlabel hoplimit rawtraffic
-        opa.portinfo: capabilitymask lid mastersmlid opa.rmpp: data1 data2 newwindowlast payloadlength segmentnumber
-        opa.sa: endportlid lid position opa.servicerecord: servicelease opa.sminfo: actcount opa.snc.pbc:
-        pbcinserthcrc pbcstaticratecontrolcnt opa.snc.rhf: egrindex rcvtypeerr opa.switchinfo: linearfdbcap
-        linearfdbtop multicastfdbcap multicastfdbtop opa.trap: attributemodifier capabilitymask drslid key lidaddr
-        portinfo: capabilitymask portinfo.capabilitymask: automaticmigrationsupported bootmanagementsupported
-        capabilitymasknoticesupported clientregistrationsupported communicationmanagementsupported
-        devicemanagementsupported drnoticesupported issm ledinfosupported linkroundtriplatencysupported
-        linkspeedwidthpairstablesupported mkeynvram noticesupported optionalipdsupported
-        otherlocalchangesnoticesupported pkeynvram pkeyswitchexternalporttrapsupported reinitsupported
-        slmappingsupported smdisabled snmptunnelingsupported systemimageguidsupported trapsupported
+        infiniband_sdp.bsdh: mseq mseqack invariant: crc ipv6: tclass iser: read_stag write_stag iwarp_ddp: stag
+        iwarp_mpa: crc crc_check iwarp_rdma: sinkstag srcstag linkrecord: servicelease mad: attributemodifier
+        mcmemberrecord: q_key nodeinfo: revision nvme.cmd: dword10 dword11 dword12 dword13 dword14 dword15 nsid
+        nvme.cmd.sgl1: key nvme.cqe: dword0 dword1 opa.deth: q_key opa.ieth: r_key opa.immdt: data opa.informinfo:
+        lidrangebegin lidrangeend opa.kdeth: hcrc j_key kver offset tid tidctrl opa.linkrecord: tolid opa.mad:
+        attributemodifier opa.mcmemberrecord: hoplimit q_key sl opa.multipathrecord: flowlabel hoplimit opa.nodeinfo:
+        revision opa.notice: issuerlid opa.pathrecord: flowlabel hoplimit rawtraffic opa.portinfo: capabilitymask lid
+        mastersmlid opa.rmpp: data1 data2 newwindowlast payloadlength segmentnumber opa.sa: endportlid lid position
+        opa.servicerecord: servicelease opa.sminfo: actcount opa.snc.pbc: pbcinserthcrc pbcstaticratecontrolcnt
+        opa.snc.rhf: egrindex rcvtypeerr opa.switchinfo: linearfdbcap linearfdbtop multicastfdbcap multicastfdbtop
+        opa.trap: attributemodifier capabilitymask drslid key lidaddr portinfo: capabilitymask
+        portinfo.capabilitymask: automaticmigrationsupported bootmanagementsupported capabilitymasknoticesupported
+        clientregistrationsupported communicationmanagementsupported devicemanagementsupported drnoticesupported issm
+        ledinfosupported linkroundtriplatencysupported linkspeedwidthpairstablesupported mkeynvram noticesupported
+        optionalipdsupported otherlocalchangesnoticesupported pkeynvram pkeyswitchexternalporttrapsupported
+        reinitsupported slmappingsupported smdisabled snmptunnelingsupported systemimageguidsupported trapsupported
         vendorclasssupported reth: r_key rmpp: data1 data2 newwindowlast payloadlength segmentnumber rpc: xid
-        rpcordma: rdma_handle xid smb_direct: status sminfo: actcount trap: attributemodifier capabilitymask key
+        rpcordma: rdma_handle xid smb2: chain_offset flags nt_status protocol_id tid smb_direct: status sminfo:
+        actcount trap: attributemodifier capabilitymask key
     """,
     16: """
         cm.rep: localcaguid cm.req: localcaguid serviceid deth: q_key iser: read_base_offset write_base_offset
-        linkrecord: serviceid mad: transactionid nodeinfo: nodeguid portguid systemimageguid nvme.cmd.sgl1: addr
-        nvme.cmd: slba opa.mad: transactionid opa.multicastforwardingtable: portmask opa.nodeinfo: nodeguid portguid
-        systemimageguid opa.reth: va opa.sa: componentmask smkey opa.sminfo: guid sm_key opa.tracerecord: chassisid
-        entryportid exitportid nodeid opa.trap: mkey systemimageguid portinfo: guid m_key reth: va rpcordma:
-        rdma_offset sa: componentmask smkey sminfo: guid sm_key smpdirected: d smplid: mkey switchinfo: guid
-        tracerecord: chassisid entryportid exitportid gidprefix nodeid trap: mkey systemimageguid
+        iwarp_ddp: tagged_offset iwarp_rdma: sinkto srcto linkrecord: serviceid mad: transactionid nodeinfo: nodeguid
+        portguid systemimageguid nvme.cmd: slba nvme.cmd.sgl1: addr opa.mad: transactionid
+        opa.multicastforwardingtable: portmask opa.nodeinfo: nodeguid portguid systemimageguid opa.reth: va opa.sa:
+        componentmask smkey opa.sminfo: guid sm_key opa.tracerecord: chassisid entryportid exitportid nodeid opa.trap:
+        mkey systemimageguid portinfo: guid m_key reth: va rpcordma: rdma_offset sa: componentmask smkey smb2: sesid
+        sminfo: guid sm_key smpdirected: d smplid: mkey switchinfo: guid tracerecord: chassisid entryportid exitportid
+        gidprefix nodeid trap: mkey systemimageguid
     """,
 }
