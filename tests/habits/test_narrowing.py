@@ -117,6 +117,13 @@ def test_a_connection_that_shares_its_port_does_not_seem_idle(cli):
     assert [way["time_ns"] for way in alone["directions"]] == [way["time_ns"] for way in whole["directions"]]
 
 
+def test_iwarp_connections_to_one_port_are_told_apart(cli):
+    whole = cli("analyze", path := shared("captures/iwarp/nvme_of.pcap"), "--json").json
+    chosen = whole["connections"][-1]
+    alone = cli("analyze", path, "-Y", f"frame.number == {chosen['last_frame']}", "--json").json
+    assert len(whole["connections"]) > 1 and connections(alone) == connections({"connections": [chosen]})
+
+
 def test_sflow_is_refused(cli):
     ran = cli("analyze", CAPTURES / "sflow/sflow_clean.pcap.gz", "-Y", "ip")
     assert ran.status == 2 and "sFlow" in ran.err
