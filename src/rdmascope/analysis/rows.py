@@ -1,12 +1,14 @@
 """A connection's figures, as reports give them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 from rdmascope.facts.connection import Connection
 from rdmascope.facts.coverage import estimated_bytes
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.flows import FlowFacts
+from rdmascope.facts.ports import Owner
+from rdmascope.facts.sampling import FEWEST_FOR_A_RATE
 from rdmascope.facts.timing import time_spent
 from rdmascope.identify.key import End
 from rdmascope.tally.histogram import Histogram
@@ -66,6 +68,7 @@ class ConnectionRow:
     paired_by: str | None
     scope: str | None
     ends: tuple[End, End]  # the one that sent more payload first
+    owners: tuple[Owner, ...]  # of each end
     first_frame: int
     last_frame: int
     start_ns: int
@@ -84,8 +87,10 @@ class ConnectionRow:
     directions: tuple[Direction, ...]
 
     def to_dict(self) -> dict[str, Any]:
-        return _plain(self) | {
-            "ends": [end._asdict() for end in self.ends],
+        plain = _plain(self)
+        owners = plain.pop("owners")
+        return plain | {
+            "ends": [end._asdict() | owner._asdict() for end, owner in zip(self.ends, owners, strict=True)],
             "directions": [_plain(direction) for direction in self.directions],
         }
 
@@ -113,7 +118,7 @@ def _rate(payload_bytes: int, duration_ns: int) -> int | None:
 
 def _direction(facts: Facts, connection: Connection, flow: FlowFacts, duration_ns: int) -> Direction:
     requests, payload_bytes, spent = flow.requests, flow.payload_bytes, time_spent(facts, flow)
-    return Direction(
+    direction = Direction(
         source=flow.key.source,
         destination=flow.key.destination,
         packets=flow.packets,
@@ -136,6 +141,12 @@ def _direction(facts: Facts, connection: Connection, flow: FlowFacts, duration_n
         rate_bps=spent.rate_bps,
         link_bps=spent.link_bps or None,
     )
+    if not facts.samples:
+        return direction
+    scaled = facts.samples.of_flow(flow.serial)
+    estimate = int(scaled["payload_bytes"])
+    rate = _rate(estimate, duration_ns) if flow.packets >= FEWEST_FOR_A_RATE else None
+    return replace(direction, estimated_bytes=estimate, goodput_bps=rate, cnps=int(scaled["cnps"]))
 
 
 def connection_row(facts: Facts, connection: Connection) -> ConnectionRow:
@@ -157,11 +168,12 @@ def connection_row(facts: Facts, connection: Connection) -> ConnectionRow:
         paired_by=connection.paired_by.name.lower() if connection.paired_by else None,
         scope=connection.scope,
         ends=ends,
+        owners=tuple(map(facts.owner, ends)),
         first_frame=connection.first_frame,
         last_frame=connection.last_frame,
         start_ns=start_ns,
         duration_ns=duration_ns,
-        goodput_bps=_rate(summed["payload_bytes"], duration_ns),
+        goodput_bps=directions[0].goodput_bps if facts.samples else _rate(summed["payload_bytes"], duration_ns),
         limited_by=max(directions, key=lambda direction: direction.payload_bytes).limited_by,
         filter=connection.filter,
         directions=directions,

@@ -105,7 +105,8 @@ def failed(facts: Facts) -> Iterator[Finding]:
         severest = [failure for failure in failures if _severity(failure) == severity]
         count = sum(failure.count for failure in severest)
         cases = [f"{case['count']:,} {case['operation']}: {case['status']}" for case in map(_failure_details, severest)]
-        server = facts.host(address_of(facts[CallFacts].flows[severest[0].flow], "destination"))
+        address = address_of(facts[CallFacts].flows[severest[0].flow], "destination")
+        server = facts.host(address)
         routine = severity == Severity.NOTE
         yield Finding(
             code="call-failed",
@@ -120,6 +121,7 @@ def failed(facts: Facts) -> Iterator[Finding]:
             if routine
             else f"The network is not at fault. Read the log on {server} (dmesg -T, on Linux), and list the calls "
             "with: rdmascope calls FILE --failed",
+            culprit=None if routine else address,
             details={"statuses": [_failure_details(failure) for failure in failures[:FRAMES_KEPT]]},
         )
 
@@ -174,6 +176,8 @@ def unanswered(facts: Facts) -> Iterator[Finding]:
             "thread there; on Linux: dmesg -T; iostat -x 1 5"
             if sure
             else "Capture again with a larger buffer and no snap length: rdmascope capture -i DEVICE -B 1G -w FILE",
+            time_ns=first["time_ns"],
+            culprit=first["server"] if sure else None,
             details={"waited_ns": first["waited_ns"]},
         )
 
@@ -238,6 +242,7 @@ def slow(facts: Facts) -> Iterator[Finding]:
             f"{'was' if len(late) == 1 else 'were'} slow{explained}. "
             f"The {_call_words(worst)} took {duration(worst['latency_ns'])}{usual}. {cause}",
             advice=advice,
+            culprit=worst["server"] if (complete or worst["stall"]) and not worst["held_up"] else None,
             details={
                 "worst_ns": worst["latency_ns"],
                 "median_ns": worst["median_ns"],
@@ -249,18 +254,20 @@ def slow(facts: Facts) -> Iterator[Finding]:
 
 
 def undecoded(facts: Facts) -> Iterator[Finding]:
-    reasons = []
+    reasons, advice = [], []
     if facts[CallFacts].is_full:
         reasons.append(f"Upper protocols were followed on {MAX_FLOWS:,} flows, and not on those that came later.")
+        advice.append("Cut the capture down with: rdmascope dump FILE -Y FILTER -w OUT")
     if (sealed := facts[CallFacts].sealed).count:
         reasons.append(f"{facts[CallFacts].sealed_words}.")
+        advice.insert(0, "For SMB's latencies and errors, use the client's or the server's own counters.")
     if reasons:
         yield Finding(
             code="upper-undecoded",
             severity=Severity.NOTE,
             frames=sealed.frames,
             summary=" ".join(reasons),
-            advice="For too many connections, cut the capture down with `dump -Y ... -w`.",
+            advice=" ".join(advice),
         )
 
 
@@ -304,9 +311,9 @@ RULES = (
     Rule(
         code="upper-undecoded",
         title="traffic not decoded",
-        meaning="The capture holds more connections than upper protocols are followed on.",
+        meaning="SMB2 messages are encrypted or compressed, or the capture has too many connections.",
         traps="Only the calls are missing: the transport of those connections is still judged.",
-        checks="Split a capture that has too many connections.",
+        checks="Whether the share requires encryption. Split a capture that has too many connections.",
         judge=undecoded,
     ),
 )
