@@ -3,8 +3,8 @@
 Judging the matches alone would take every packet that the filter cut away for a lost one.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +13,17 @@ from rdmascope.analysis.one_pass import Analysis
 from rdmascope.batch import Mask
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
+from rdmascope.decode.sflow.samples import samples_in
+from rdmascope.errors import RdmascopeError
 from rdmascope.facts.connections import Connections
+from rdmascope.facts.facts import Facts
+from rdmascope.facts.rows import SERIALS_EACH
 from rdmascope.facts.settings import Settings
+from rdmascope.facts.timing import accounts
 from rdmascope.filter.evaluate import Filter
 from rdmascope.identify.address import Address
-from rdmascope.identify.key import QUEUE_MASK
+from rdmascope.identify.key import NAMES_SOURCE, QUEUE_MASK
+from rdmascope.kernel.rows import Table
 
 Words = NDArray[np.uint64]
 
@@ -26,12 +32,11 @@ _ODD = 0x9E3779B97F4A7C15
 # The last that a packet has is the one that names its flow.
 _SOURCES = ("ipv6.src", "grh.sgid", "ip.src", "lrh.slid")
 _DESTINATIONS = ("ipv6.dst", "grh.dgid", "ip.dst", "lrh.dlid")
-_QUEUES = ("tcp.dstport", "bth.destqp")
 
 
 @dataclass(frozen=True)
 class Selection:
-    """A key is a hash of source, destination and destination queue. Two that collide would only be kept together."""
+    """A key is a hash of source, destination and QPN or TCP ports. Two that collide are only kept together."""
 
     matches: int
     connections: int
@@ -40,6 +45,22 @@ class Selection:
     other_keys: Words  # of the flows that are left out
     cm_frames: Ints
     has_management: bool
+    # From the whole capture: the time accounts of the chosen flows, in the order of those flows' first frames.
+    spent: Table
+    first_frames: Ints
+    link_bps: Sequence[int]  # for each transport
+
+    def with_whole_accounts(self, facts: Facts) -> Facts:
+        """A flow that shared its port with ones that were left out would seem to have been idle while they sent."""
+        found = facts.connections
+        flows = found.flows[_among(found.flows["first_frame"], self.first_frames) & (found.flows["packets"] > 0)]
+        spent = self.spent[self.first_frames.searchsorted(flows["first_frame"])]
+        spent["serial"] = flows["serial"]
+        transports = [
+            replace(own, spent=spent[spent["serial"] // SERIALS_EACH == number], link_bps=link_bps)
+            for number, (own, link_bps) in enumerate(zip(found.transports, self.link_bps, strict=True))
+        ]
+        return replace(facts, connections=replace(found, transports=transports))
 
     def keeps(self, decoded: Decoded) -> Mask:
         """What is neither RDMA nor part of a flow stays, as pause frames do: it may explain the rest."""
@@ -55,6 +76,10 @@ def select(batches: Iterable[Decoded], wanted: Filter, settings: Settings) -> Se
     analysis, matches, has_management = Analysis(settings), 0, False
     keys, cm_frames = np.empty(0, np.uint64), [np.empty(0, np.int64)]
     for decoded in batches:
+        if not decoded.is_rdma.any() and samples_in(decoded):
+            raise RdmascopeError(
+                "-Y cannot choose among sFlow samples, as one datagram holds those of many connections"
+            )
         analysis.feed(decoded)
         if len(matched := wanted.select(decoded)):
             is_cm, is_management = _mads(matched)
@@ -63,7 +88,8 @@ def select(batches: Iterable[Decoded], wanted: Filter, settings: Settings) -> Se
             keys = np.union1d(keys, _packet_keys(matched)[~(is_cm | is_management)])
             cm_frames.append(matched.batch.frames["number"][is_cm].astype(np.int64))
 
-    found = analysis.finish().facts.connections
+    facts = analysis.finish().facts
+    found = facts.connections
     exchanges, frames = _cm_messages(found)
     owners, flow_keys = found.exchange_connections, _flow_keys(found)
     chosen_exchanges = np.isin(np.arange(len(owners)), exchanges[np.isin(frames, np.concatenate(cm_frames))])
@@ -75,8 +101,21 @@ def select(batches: Iterable[Decoded], wanted: Filter, settings: Settings) -> Se
             break
         keys = wider
     kept_frames = np.unique(frames[(chosen_exchanges | chosen[owners])[exchanges]])
-    others = np.setdiff1d(flow_keys, keys)
-    return Selection(matches, int(chosen.sum()), len(found), keys, others, kept_frames, has_management)
+    spent, rows = accounts(facts)
+    places = np.flatnonzero(chosen[ids[rows]])
+    places = places[np.argsort(found.flows["first_frame"][rows[places]])]
+    return Selection(
+        matches=matches,
+        connections=int(chosen.sum()),
+        of_connections=len(found),
+        kept_keys=keys,
+        other_keys=np.setdiff1d(flow_keys, keys),
+        cm_frames=kept_frames,
+        has_management=has_management,
+        spent=spent[places],
+        first_frames=found.flows["first_frame"][rows[places]],
+        link_bps=[own.link_bps for own in found.transports],
+    )
 
 
 def _among(values: Words | Ints, ordered: Words | Ints) -> Mask:
@@ -104,7 +143,11 @@ def _mixed(one: Words, other: Words) -> Words:
 
 
 def _packet_keys(decoded: Decoded) -> Words:
-    return _mixed(_mixed(_words(decoded, _SOURCES), _words(decoded, _DESTINATIONS)), _words(decoded, _QUEUES))
+    ports = (
+        _words(decoded, ["tcp.dstport"]) | _words(decoded, ["tcp.srcport"]) << np.uint64(24) | np.uint64(NAMES_SOURCE)
+    )
+    queues = np.where(decoded.layers["bth"] >= 0, _words(decoded, ["bth.destqp"]), ports)
+    return _mixed(_mixed(_words(decoded, _SOURCES), _words(decoded, _DESTINATIONS)), queues)
 
 
 def _words(decoded: Decoded, fields: Iterable[str]) -> Words:
@@ -128,4 +171,7 @@ def _flow_keys(found: Connections) -> Words:
     routes = [found.route(number) for number in numbers.tolist()]
     sources = _address_words(route.source for route in routes)
     destinations = _address_words(route.destination for route in routes)
-    return _mixed(_mixed(sources, destinations)[which], (found.flows["queue"] & QUEUE_MASK).astype(np.uint64))
+    over_tcp = np.array([own.dialect.queue == "tcp.dstport" for own in found.transports])
+    words = found.flows["queue"]
+    queues = np.where(over_tcp[found.flows["serial"] // SERIALS_EACH], words, words & QUEUE_MASK)
+    return _mixed(_mixed(sources, destinations)[which], queues.astype(np.uint64))
