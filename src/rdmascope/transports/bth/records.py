@@ -169,6 +169,8 @@ def _digest(packet: Bytes, found: LayersRow, record: RecordRow, identity: i64) -
     digest: i64 = _mix(_mix(_mix(_mix(_mix(0, identity), record.key), record.address), record.length), record.payload)
     if record.opcode >> 5 == 3 and 0 <= found.payload <= found.limit - 16:
         digest = _mix(_mix(digest, be64(packet, found.payload)), be64(packet, found.payload + 8))
+        if found.payload <= found.limit - 24:  # a REQ and its RTU differ first in their attribute
+            digest = _mix(digest, be64(packet, found.payload + 16))
     return digest
 
 
