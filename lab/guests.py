@@ -57,7 +57,7 @@ class Guest:
 
 
 @contextlib.contextmanager
-def booted(work, out, shared=None):
+def booted(work, out, shared=None, relay=Wire):
     """Gives the guests by name, and the wire. `out` is their /out; guest a may mount `shared` folders by tag."""
     if not (work / "initrd").exists():
         raise SystemExit(f"{work} holds no guest; make one with: python lab/roce.py build --work {work}")
@@ -66,7 +66,7 @@ def booted(work, out, shared=None):
     try:
         guests["a"] = Guest(work, out, 1, shared or {})
         guests["b"] = Guest(work, out, 2, {})
-        wire = Wire(guests["a"].link, guests["b"].link)
+        wire = relay(guests["a"].link, guests["b"].link)
         for guest in guests.values():
             guest.wait_for(f"grep -qs ffff:c000:02 {PORT}/gids/?")
             guest.run(f"export GID=$(basename $(grep -ls ffff:c000:02 {PORT}/gids/?))")

@@ -13,7 +13,7 @@ import numpy as np
 
 import builders
 import packets
-from support import CONSTRUCTED, LAB
+from support import CAPTURES, CONSTRUCTED, LAB
 from uncompiled import prefer_source
 
 FIELDS = "frame.time_relative eth.addr ip.src ipv6.addr grh.sgid vlan.id reth.va bth.psn reth variant.crc.status"
@@ -30,6 +30,7 @@ COMMANDS = [
 ]
 REAL = [LAB / f"{name}.pcap" for name in ("nvme_of", "nfs_rdma", "ib_saquery", "read_loss_response.a", "rnr_nak")]
 REAL += [LAB / "psn_wrap_loss.b.pcap", CONSTRUCTED / "omni_path_9b_and_16b.pcap", CONSTRUCTED / "pause_storm.pcap"]
+REAL += [CAPTURES / f"iwarp/{name}.pcap" for name in ("nvme_of", "crc_write_corrupt.b", "gso_write_loss.b")]
 
 
 def _damaged(raw, chance):
@@ -38,16 +39,9 @@ def _damaged(raw, chance):
     return raw[:at] + chance.choice((b"\xff" * 4, b"\x80", chance.randbytes(2))) + raw[at + 1 :]
 
 
-def _iwarp():
-    request = b"MPA ID Req Frame" + bytes([0x40, 1, 0, 0])
-    return packets.ethernet(
-        0x0800, packets.ip(6, struct.pack(">HHIIHHHH", 40000, 4420, 1, 1, 0x5018, 9, 0, 0) + request)
-    )
-
-
 def inputs():
     chance, ng = random.Random(5), builders.Pcapng()
-    frames = [*builders.varied_frames(), _iwarp()]
+    frames = list(builders.varied_frames())
     frames += [wrap(frames[0]) for wrap in builders.MIRRORS.values()]
     groups = [(1, [(at, raw, len(raw)) for at, raw in enumerate(frames)])]
     groups += [packets.read_pcap(path.read_bytes()) for path in REAL]

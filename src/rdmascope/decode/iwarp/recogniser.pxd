@@ -2,6 +2,7 @@ cimport cython
 
 from enums.Fabric cimport Fabric
 from enums.Note cimport Note
+from enums.PduKind cimport PduKind
 from enums.Status cimport Status
 from enums.TcpFlag cimport TcpFlag
 from rdmascope.decode.iwarp.rows cimport *
@@ -22,7 +23,7 @@ cdef class Recogniser:
     cdef Bytes _payload(self, Bytes packet, LayersRow found, i64 wire) except *
     cdef i64 _identify(self, Bytes packet, LayersRow found) except -1
     cdef i64 _stream(self) except -1
-    cdef i64 _open(self) except -1
+    cdef i64 _open(self, i64 opening) except -1
     cdef bint _is_midstream(self, Bytes payload, i64 seq, FrameRow frame) except -1
     cdef i64 _chain(self, i64 slot, Bytes payload, i64 seq, i64 at, i64 headers) except -1
     cdef i64 _take(self, Bytes packet, LayersRow found, i64 stream, SegmentRow segment) except -1

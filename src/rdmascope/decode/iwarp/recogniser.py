@@ -10,7 +10,7 @@ from cython import address
 from google_crc32c import value as crc32c
 
 if not cython.compiled:
-    from rdmascope.decode.iwarp.rows import SegmentRow, SegmentTable, ahead, copy_of
+    from rdmascope.decode.iwarp.rows import PduKind, SegmentRow, SegmentTable, ahead, copy_of
     from rdmascope.decode.iwarp.shapes import fpdu_size, greeting_kind, next_fpdu
     from rdmascope.identify.table import host_word
     from rdmascope.kernel.native import (
@@ -41,6 +41,9 @@ SUSPECTS: i64 = cython.declare(i64, 1 << 14)
 # Looking at every offset is slow, so after the first bytes of unknown TCP only a share of them get that.
 FIRST_SCANNED: i64 = cython.declare(i64, 1 << 20)
 SCANNED_SHARE: i64 = cython.declare(i64, 256)
+BY_REPLY: i64 = cython.declare(i64, 0)  # in place of that of a request that was not seen
+IN_MID_STREAM: i64 = cython.declare(i64, 1)
+LOW_WORD: i64 = cython.declare(i64, 0xFFFFFFFF)
 # The columns of a suspect.
 OWNER: i64 = cython.declare(i64, 0)
 EXPECTED: i64 = cython.declare(i64, 1)
@@ -65,7 +68,8 @@ class Recogniser:
     def __init__(self) -> None:
         self.suspect_frame = self.suspect_ns = 0  # of the latest segment that opened like an FPDU, in unknown TCP
         self.found_midstream = False
-        self._known: dict[int, int] = {}  # the first stream of a connection, by a 64-bit hash of its ends
+        # By a 64-bit hash of a connection's ends: its first stream, and in the low word its request's sequence number.
+        self._known: dict[int, int] = {}
         self._older: dict[int, int] = {}
         self._midstream: dict[int, int] = {}  # those that the latest batch showed to be iWARP
         self._suspects = np.zeros((SUSPECTS, 3), np.int64)
@@ -89,16 +93,21 @@ class Recogniser:
             packet: Bytes = part(data, frame.offset, frame.captured)
             payload: Bytes = self._payload(packet, found, frame.wire)
             self._identify(packet, found)
-            stream: i64 = self._stream()
+            known: i64 = self._stream()
+            stream: i64 = known >> 32
+            greeting: i64 = greeting_kind(payload)
+            seq: i64 = be32(packet, found.tcp + 4)
             if u8(packet, found.tcp + 13) & TcpFlag.SYN:
                 if stream and not u8(packet, found.tcp + 13) & TcpFlag.ACK:  # the ports have a new use
                     del self._known[self._connection]
                 continue
-            if not stream:
-                if greeting_kind(payload):
-                    stream = self._open()
-                elif size_of(payload) and self._is_midstream(payload, be32(packet, found.tcp + 4), frame):
-                    stream = self._midstream[self._connection] = self._open()
+            if greeting == PduKind.REQUEST and not (stream and known & LOW_WORD in (seq, BY_REPLY)):
+                stream = self._open(seq)  # also a new use whose SYN the capture lacks
+            elif not stream:
+                if greeting:
+                    stream = self._open(BY_REPLY)
+                elif size_of(payload) and self._is_midstream(payload, seq, frame):
+                    stream = self._midstream[self._connection] = self._open(IN_MID_STREAM)
                     self.found_midstream = True
                 else:
                     continue
@@ -154,11 +163,11 @@ class Recogniser:
                 self._known[self._connection] = stream
         return stream
 
-    def _open(self) -> i64:
+    def _open(self, opening: i64) -> i64:
         if len(self._known) >= GENERATION:
             self._known, self._older = {}, self._known
-        self._streams += 2
-        self._known[self._connection] = self._streams
+        self._streams = self._streams % (1 << 30) + 2
+        self._known[self._connection] = self._streams << 32 | opening
         return self._streams
 
     def _is_midstream(self, payload: Bytes, seq: i64, frame: FrameRow) -> cython.bint:

@@ -40,7 +40,7 @@ cdef struct Pdu:
     uint8_t opcode
     uint8_t last
     uint8_t check  # a Check
-    uint8_t after_gap  # PDUs may be missing before it
+    uint8_t after_gap  # PDUs may be missing before it; of unframed bytes, that a gap of the capture explains them
 
 ctypedef Segment[::1] SegmentTable
 ctypedef Segment* SegmentRow

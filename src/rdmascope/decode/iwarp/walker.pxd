@@ -27,9 +27,10 @@ cdef class Walker:
     cdef i64 stream, position, crc_use, marker_origin, fpdus_from
     cdef bint lost, may_greet, wants_markers
     cdef Output _out
-    cdef bint _tentative, _after_gap, _in_message, _in_tagged, _whole
+    cdef bint _tentative, _is_aligned, _is_excused, _after_gap, _in_message, _in_tagged, _whole
     cdef i64 _frame, _time_ns, _start, _stag
     cdef i64 _done, _size, _kind, _crc, _stated, _stated_bytes, _first_frame, _first_ns, _first_position, _unframed
+    cdef i64 _hunted
     cdef bytes _head
 
     cdef i64 feed(self, Bytes data, i64 length, i64 frame, i64 time_ns, i64 start) except -1

@@ -36,6 +36,8 @@ if not cython.compiled:
 # How much is kept, for the upper protocols: of an untagged FPDU, and of the first of a tagged message.
 UNTAGGED_KEPT: i64 = cython.declare(i64, 2048)
 TAGGED_KEPT: i64 = cython.declare(i64, 272)
+JUMBO_FPDU: i64 = cython.declare(i64, 9216)
+LONGEST_FPDU: i64 = cython.declare(i64, 66_100)  # with markers
 NOT_CAPTURED: i64 = cython.declare(i64, -2)
 
 
@@ -80,7 +82,9 @@ class Walker:
         self.fpdus_from = self.marker_origin = -1  # positions: after its greeting, and the same if it sends markers
         self._tentative = self._after_gap = self._in_message = self._in_tagged = False
         self._frame = self._time_ns = self._start = self._unframed = 0
-        self._stag = -1
+        self._stag, self._hunted = -1, 0
+        self._is_aligned = False  # the header that the search found opens a segment
+        self._is_excused = True  # it is lost because the capture lacks the start of an FPDU
         # The PDU at hand. Its size is zero until its header is whole.
         self._head, self._whole = b"", True
         self._done = self._size = self._kind = self._crc = self._stated = self._stated_bytes = 0
@@ -99,7 +103,9 @@ class Walker:
                 step = self._hunt(data, at)
                 step = (step if step < size_of(data) else length) - at
                 self.lost, self._tentative = at + step == length, True
+                self._is_aligned = at + step == 0
                 self._unframed += step
+                self._hunted += step
             else:
                 plain: cython.bint = not self._done and not self._tentative and self.marker_origin < 0
                 step = (self._whole_fpdu(data, at) if plain else 0) or self._piece(data, at, length)
@@ -118,7 +124,8 @@ class Walker:
             self._whole = False
             self._finish(-1, False)
         self._done = self._size = 0
-        self._head, self.lost, self._after_gap = b"", True, True
+        self._head, self._hunted = b"", 0
+        self.lost = self._after_gap = self._is_excused = True
         self.position += length
         return 0
 
@@ -131,7 +138,8 @@ class Walker:
             pdu.stream, pdu.kind, pdu.size = self.stream, PduKind.UNFRAMED, min(self._unframed, 1 << 30)
             pdu.frame = pdu.first_frame = self._frame
             pdu.time_ns = pdu.first_ns = self._time_ns
-            pdu.seq, pdu.after_gap, self._unframed = self.position & 0xFFFFFFFF, self._after_gap, 0
+            pdu.seq, self._unframed = self.position & 0xFFFFFFFF, 0
+            pdu.after_gap = self._is_excused and self._hunted <= LONGEST_FPDU
             self._after_gap = True
         return 0
 
@@ -202,7 +210,7 @@ class Walker:
         has_crc: cython.bint = self._stated_bytes == 4
         if self._kind == PduKind.FPDU:
             # A header that was found by searching may be payload that looks like one.
-            vouched: cython.bint = at_segment_end or (has_crc and self._stated in (0, self._crc))
+            vouched: cython.bint = at_segment_end or (self._stated in (0, self._crc) if has_crc else self._is_aligned)
             if not fpdu_size(head) or (self._tentative and not vouched):
                 return self._lose()
         self.report_unframed()
@@ -222,6 +230,8 @@ class Walker:
 
     def _lose(self) -> i64:
         self._unframed += self._done
+        self._hunted += self._done
+        self._is_excused &= self._tentative
         self._done = self._size = 0
         self._head, self.lost = b"", True
         return 0
@@ -239,6 +249,9 @@ class Walker:
                 break
             if at + size == size_of(data) or (at >= 4 and not be32(data, at - 4)):  # zeros stand for an unused CRC
                 break
+            # Following a false header costs its length, so a long one is tried only when nothing else has come.
+            if size <= JUMBO_FPDU or self._hunted > LONGEST_FPDU:
+                break
             at = next_fpdu(data, at + 1)
         return at
 
@@ -252,6 +265,7 @@ class Walker:
         pdu.frame, pdu.time_ns = self._frame, self._time_ns
         pdu.first_frame, pdu.first_ns = self._first_frame, self._first_ns
         pdu.after_gap, self._after_gap, self.may_greet = self._after_gap, False, False
+        self._is_excused, self._hunted = False, 0
         if kind == PduKind.FPDU:
             pdu.opcode, pdu.last = u8(head, 3) & 15, u8(head, 2) >> 6 & 1
             self._in_message = not pdu.last

@@ -33,10 +33,7 @@ class Messages:
 
     def add(self, pdu: PduRow, head: Bytes, peer: Messages) -> i64:
         if pdu.kind == PduKind.UNFRAMED:
-            # Bytes before the first boundary, or after a gap of the capture, belong to an FPDU whose start it lacks.
-            is_expected: cython.bint = pdu.after_gap or not (self.fpdus or self.request_frame or self.has_replied)
-            self._size += pdu.size
-            if not is_expected or self._size > 1 << 17:
+            if not pdu.after_gap:
                 self.events.add(Seen.UNFRAMED, pdu.frame, pdu.time_ns, pdu.seq, pdu.size, 0)
             return 0
         if pdu.kind != PduKind.FPDU:
