@@ -75,14 +75,15 @@ class Reassembler:
 
     def _connection(self, number: i64) -> Connection:
         connection: Connection
-        if number not in self._connections:
-            if len(self._connections) >= MOST_CONNECTIONS:
-                by_age = sorted([(connection.last_frame, key) for key, connection in self._connections.items()])
-                for _, key in by_age[: len(by_age) // 2]:
-                    connection = self._connections.pop(key)
-                    self._release(connection.even, END)
-                    self._release(connection.odd, END)
-            self._connections[number] = Connection(number, self.out)
+        if (known := self._connections.get(number)) is not None:
+            return known
+        if len(self._connections) >= MOST_CONNECTIONS:
+            by_age = sorted([(connection.last_frame, key) for key, connection in self._connections.items()])
+            for _, key in by_age[: len(by_age) // 2]:
+                connection = self._connections.pop(key)
+                self._release(connection.even, END)
+                self._release(connection.odd, END)
+        self._connections[number] = Connection(number, self.out)
         return self._connections[number]
 
     def _segment(self, connection: Connection, segment: SegmentRow, payload: Bytes, frame: FrameRow) -> i64:

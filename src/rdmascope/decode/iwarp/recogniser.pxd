@@ -5,6 +5,7 @@ from enums.Note cimport Note
 from enums.PduKind cimport PduKind
 from enums.Status cimport Status
 from enums.TcpFlag cimport TcpFlag
+from rdmascope.decode.iwarp.crc32c cimport extend_crc
 from rdmascope.decode.iwarp.rows cimport *
 from rdmascope.decode.iwarp.shapes cimport *
 from rdmascope.identify.table cimport host_word
@@ -18,7 +19,7 @@ cdef class Recogniser:
     cdef readonly bint found_midstream
     cdef dict _known, _older, _midstream
     cdef IntTable _suspects
-    cdef i64 _streams, _scan_bytes, _connection, _side, _start, _length
+    cdef i64 _latest, _latest_known, _streams, _scan_bytes, _connection, _side, _start, _length
 
     cdef Bytes _payload(self, Bytes packet, LayersRow found, i64 wire) except *
     cdef i64 _identify(self, Bytes packet, LayersRow found) except -1

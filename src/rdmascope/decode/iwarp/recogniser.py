@@ -7,10 +7,10 @@ before it says, or one FPDU with a good CRC. Nothing is kept for other TCP but a
 import cython
 import numpy as np
 from cython import address
-from google_crc32c import value as crc32c
 
 if not cython.compiled:
-    from rdmascope.decode.iwarp.rows import PduKind, SegmentRow, SegmentTable, ahead, copy_of
+    from rdmascope.decode.iwarp.crc32c import extend_crc
+    from rdmascope.decode.iwarp.rows import PduKind, SegmentRow, SegmentTable, ahead
     from rdmascope.decode.iwarp.shapes import fpdu_size, greeting_kind, next_fpdu
     from rdmascope.identify.table import host_word
     from rdmascope.kernel.native import (
@@ -73,6 +73,7 @@ class Recogniser:
         self._older: dict[int, int] = {}
         self._midstream: dict[int, int] = {}  # those that the latest batch showed to be iWARP
         self._suspects = np.zeros((SUSPECTS, 3), np.int64)
+        self._latest = self._latest_known = 0  # the last look-up, as packets come in bursts
         self._streams, self._scan_bytes = 0, FIRST_SCANNED
         self._connection = self._side = self._start = self._length = 0  # of the packet at hand
 
@@ -99,7 +100,8 @@ class Recogniser:
             seq: i64 = be32(packet, found.tcp + 4)
             if u8(packet, found.tcp + 13) & TcpFlag.SYN:
                 if stream and not u8(packet, found.tcp + 13) & TcpFlag.ACK:  # the ports have a new use
-                    del self._known[self._connection]
+                    self._known.pop(self._connection, None)
+                    self._latest_known = 0
                 continue
             if greeting == PduKind.REQUEST and not (stream and known & LOW_WORD in (seq, BY_REPLY)):
                 stream = self._open(seq)  # also a new use whose SYN the capture lacks
@@ -156,11 +158,14 @@ class Recogniser:
     def _stream(self) -> i64:
         if not self._streams:
             return 0
+        if self._connection == self._latest and self._latest_known:
+            return self._latest_known
         stream: i64 = self._known.get(self._connection, 0)
         if not stream and self._older:
             stream = self._older.pop(self._connection, 0)
             if stream:
                 self._known[self._connection] = stream
+        self._latest, self._latest_known = self._connection, stream
         return stream
 
     def _open(self, opening: i64) -> i64:
@@ -168,6 +173,7 @@ class Recogniser:
             self._known, self._older = {}, self._known
         self._streams = self._streams % (1 << 30) + 2
         self._known[self._connection] = self._streams << 32 | opening
+        self._latest_known = 0
         return self._streams
 
     def _is_midstream(self, payload: Bytes, seq: i64, frame: FrameRow) -> cython.bint:
@@ -179,7 +185,7 @@ class Recogniser:
         if waiting and fpdu_size(rest(payload, at)):
             return self._chain(slot, payload, seq, at, self._suspects[slot, HEADERS]) >= ENOUGH_HEADERS
         size: i64 = fpdu_size(payload) if size_of(payload) >= 16 else 0
-        if size and size == size_of(payload) and crc32c(copy_of(part(payload, 0, size - 4))) == le32(payload, size - 4):
+        if size and size == size_of(payload) and extend_crc(0, part(payload, 0, size - 4)) == le32(payload, size - 4):
             return True
         at = 0
         if size:

@@ -6,6 +6,7 @@ from enums.CrcUse cimport CrcUse
 from enums.Mpa cimport Mpa
 from enums.PduKind cimport PduKind
 from enums.Rdmap cimport Rdmap
+from rdmascope.decode.iwarp.crc32c cimport extend_crc
 from rdmascope.decode.iwarp.rows cimport *
 from rdmascope.decode.iwarp.shapes cimport *
 from rdmascope.kernel.native cimport *

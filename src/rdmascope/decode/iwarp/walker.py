@@ -8,11 +8,11 @@ from typing import Any
 import cython
 import numpy as np
 from cython import address
-from google_crc32c import extend as extend_crc
 
 from rdmascope.decode.iwarp.rows import PDU
 
 if not cython.compiled:
+    from rdmascope.decode.iwarp.crc32c import extend_crc
     from rdmascope.decode.iwarp.rows import Arrival, CrcUse, PduKind, PduRow, copy_of, span_of
     from rdmascope.decode.iwarp.shapes import fpdu_size, greeting_kind, next_fpdu
     from rdmascope.kernel.native import (
@@ -38,6 +38,7 @@ UNTAGGED_KEPT: i64 = cython.declare(i64, 2048)
 TAGGED_KEPT: i64 = cython.declare(i64, 272)
 JUMBO_FPDU: i64 = cython.declare(i64, 9216)
 LONGEST_FPDU: i64 = cython.declare(i64, 66_100)  # with markers
+LOW_WORD: i64 = cython.declare(i64, 0xFFFFFFFF)
 NOT_CAPTURED: i64 = cython.declare(i64, -2)
 
 
@@ -138,7 +139,7 @@ class Walker:
             pdu.stream, pdu.kind, pdu.size = self.stream, PduKind.UNFRAMED, min(self._unframed, 1 << 30)
             pdu.frame = pdu.first_frame = self._frame
             pdu.time_ns = pdu.first_ns = self._time_ns
-            pdu.seq, self._unframed = self.position & 0xFFFFFFFF, 0
+            pdu.seq, self._unframed = self.position & LOW_WORD, 0
             pdu.after_gap = self._is_excused and self._hunted <= LONGEST_FPDU
             self._after_gap = True
         return 0
@@ -153,7 +154,7 @@ class Walker:
         pdu: PduRow = self._add(part(fpdu, 0, self._worth_keeping(fpdu)), PduKind.FPDU, size, le32(fpdu, size - 4))
         pdu.start, pdu.crc_start = self._start + at, self._start + at + size - 4
         if self.crc_use != CrcUse.OFF:
-            pdu.check = self._judge(extend_crc(0, copy_of(part(fpdu, 0, size - 4))), le32(fpdu, size - 4))
+            pdu.check = self._judge(extend_crc(0, part(fpdu, 0, size - 4)), le32(fpdu, size - 4))
         return size
 
     def _piece(self, data: Bytes, at: i64, length: i64) -> i64:
@@ -170,7 +171,7 @@ class Walker:
             count = min(count, (limit if self._size else 4 if self._done < 4 else Mpa.FRAME_SIZE) - self._done)
         held: Bytes = part(data, at, max(0, min(count, size_of(data) - at)))
         if self.crc_use != CrcUse.OFF and (in_marker or not in_crc) and size_of(held):
-            self._crc = extend_crc(self._crc, copy_of(held))
+            self._crc = extend_crc(self._crc, held)
         if in_marker:
             return count
         if not self._done:
@@ -261,7 +262,7 @@ class Walker:
 
     def _add(self, head: Bytes, kind: i64, size: i64, crc: i64) -> PduRow:
         pdu: PduRow = self._out.add(head, crc)
-        pdu.stream, pdu.kind, pdu.size, pdu.seq = self.stream, kind, size, self._first_position & 0xFFFFFFFF
+        pdu.stream, pdu.kind, pdu.size, pdu.seq = self.stream, kind, size, self._first_position & LOW_WORD
         pdu.frame, pdu.time_ns = self._frame, self._time_ns
         pdu.first_frame, pdu.first_ns = self._first_frame, self._first_ns
         pdu.after_gap, self._after_gap, self.may_greet = self._after_gap, False, False

@@ -48,7 +48,8 @@ class TcpFlow:
             return Sent.PROBE
         self.is_closed |= segment.flags & TcpFlag.FIN != 0
         sent: i64 = self.sender.send(segment, frame.number, frame.time_ns) if segment.length else Sent.PROBE
-        identity: i64 = int(segment.ip_id) << 32 | int(segment.ack)
+        identity: i64 = segment.ack
+        identity = identity << 16 | segment.ip_id
         if sent == Sent.COPY or (not segment.length and segment.ip_id and identity == self._identity):
             self._copies += 1
             self._copy_bytes += frame.wire

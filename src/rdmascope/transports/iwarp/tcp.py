@@ -33,7 +33,7 @@ def _order(segment: SegmentRow, ip_id: i64, clock: i64) -> i64:
     """1 if it left its sender after the packet with these values, -1 if not, and 0 if they do not tell."""
     if segment.clock and clock and segment.clock != clock:
         return 1 if ahead(segment.clock, clock) > 0 else -1
-    step: i64 = (int(segment.ip_id) - ip_id + 0x8000 & 0xFFFF) - 0x8000
+    step: i64 = (segment.ip_id - ip_id + 0x8000 & 0xFFFF) - 0x8000
     return 0 if not (segment.ip_id and ip_id and -1024 < step < 1024) else 1 if step > 0 else -1
 
 
