@@ -95,6 +95,7 @@ class TcpFlow:
         row.first_frame, row.first_ns, row.quiet_ns = self.first_frame, self.first_ns, self.quiet_ns()
         row.last_frame, row.last_ns = self.last_frame, self.last_ns
         row.sent, row.resent = sender.segments - sender.copies.count, sender.resent
+        row.psns = row.sent - row.resent + sender.missed
         row.answers, row.responses, row.largest_acked = sender.answers, self.responses, sender.largest_acked
         row.messages, row.payload_bytes = messages.count, messages.payload_bytes
         row.response_bytes = messages.response_bytes

@@ -26,7 +26,7 @@ cdef class Sender:
     cdef Histogram ack_latency
     cdef list stalls
     cdef bint stalls_complete, window_closed
-    cdef i64 high, acked, first, segments, resent, answers, largest, largest_acked, progress_ns, recover
+    cdef i64 high, acked, first, segments, resent, missed, answers, largest, largest_acked, progress_ns, recover
     cdef list _holes, _repairs, _stuck_frames
     cdef i64 _missing_up_to, _last_seq, _last_ns, _ip_id, _clock, _window, _window_ns, _counted_ns
     cdef i64 _timed_end, _timed_ns, _timed_length, _largest_end

@@ -69,7 +69,7 @@ class Sender:
         self.stalls: list[Stall] = []
         self.stalls_complete, self.window_closed = True, False
         self.high = self.acked = self.first = self.segments = self.resent = self.answers = self.largest = 0
-        self.largest_acked = -1
+        self.largest_acked, self.missed = -1, 0
         self.progress_ns = 0  # when the ACK last advanced, or data left with nothing in flight
         self.recover = 0  # a recovery lasts until this is acknowledged
         self._holes: list[Hole] = []
@@ -349,4 +349,6 @@ class Sender:
 
     def _missed(self, what: i64, size: i64, frame: i64, time_ns: i64) -> i64:
         """Counts the fewest segments that can have held so many bytes."""
-        return self.events.add(what, frame, time_ns, 0, (size - 1) // max(self.largest, 1) + 1, 0)
+        segments: i64 = (size - 1) // max(self.largest, 1) + 1
+        self.missed += segments
+        return self.events.add(what, frame, time_ns, 0, segments, 0)
