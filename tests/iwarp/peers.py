@@ -51,6 +51,7 @@ class End:
     def __init__(self, link, address, port, seq):
         self.link, self.address, self.port, self.seq, self.ident = link, address, port, seq, 100
         self.peer = None
+        self.next_ident = lambda ident: ident % 65535 + 1
 
     def frame(self, payload=b"", *, seq=None, ack=None, flags=ACK, window=512, sack=None):
         """With no `seq`, new data. With no `ack`, all that the peer has sent."""
@@ -60,7 +61,7 @@ class End:
         numbers = seq % 2**32, (self.peer.seq if ack is None else ack) % 2**32
         words = 5 + len(options) // 4 << 12 | flags
         header = struct.pack(">HHIIHHHH", self.port, self.peer.port, *numbers, words, window, 0, 0) + options
-        self.ident = self.ident % 65535 + 1
+        self.ident = self.next_ident(self.ident)
         ends = self.address, self.peer.address
         inner = packets.ip(6, header + payload, *ends, ident=self.ident)
         return packets.ethernet(0x86DD if ":" in self.address else 0x0800, inner, *ends)

@@ -3,7 +3,7 @@
 import pytest
 
 import packets
-from iwarp.peers import READ_REQUEST, READ_RESPONSE, RST, WRITE, Link, fpdu, greeting, tagged, untagged
+from iwarp.peers import ACK, READ_REQUEST, READ_RESPONSE, RST, WRITE, Link, fpdu, greeting, tagged, untagged
 from rdmascope.analysis.monitor import Monitor
 from rdmascope.facts.settings import Settings
 from rdmascope.files.revisit import RevisitableFiles
@@ -105,12 +105,11 @@ def test_a_sender_at_the_given_link_speed_is_limited_by_the_link(judged):
     assert judged(link, "--link-speed", "10G")[0]["connections"][0]["directions"][0]["limited_by"] == "link"
 
 
-@pytest.mark.parametrize(("pending", "expected"), [(True, ["iwarp-reset"]), (False, [])])
-def test_a_reset_matters_only_with_data_in_flight(judged, pending, expected):
+@pytest.mark.parametrize(("flags", "expected"), [(RST, ["iwarp-reset"]), (RST | ACK, [])])
+def test_a_reset_matters_only_with_data_in_flight(judged, flags, expected):
     link, client, server = started()
-    if pending:
-        client.send(ONE)
-    server.send(flags=RST)
+    client.send(ONE)
+    server.send(flags=flags, window=0)
     assert list(judged(link)[1]) == expected
 
 

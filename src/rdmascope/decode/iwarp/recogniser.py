@@ -64,6 +64,13 @@ def _end_of(packet: Bytes, found: LayersRow, destination: i64) -> i64:
     return _mixed(host, be16(packet, found.tcp + 2 * destination))
 
 
+@cython.cfunc
+def _is_in_next_block(sack: Bytes) -> cython.bint:
+    if size_of(sack) < 18 or u8(sack, 1) < 18:
+        return False
+    return ahead(be32(sack, 2), be32(sack, 10)) >= 0 and ahead(be32(sack, 14), be32(sack, 6)) >= 0
+
+
 class Recogniser:
     def __init__(self) -> None:
         self.suspect_frame = self.suspect_ns = 0  # of the latest segment that opened like an FPDU, in unknown TCP
@@ -229,6 +236,7 @@ class Recogniser:
                 segment.clock = be32(header, at + 2)
             elif option == 5:
                 segment.sack_start, segment.sack_end = be32(header, at + 2), be32(header, at + 6)
+                segment.is_dsack = ahead(segment.sack_start, segment.ack) < 0 or _is_in_next_block(rest(header, at))
             at += 1 if option == 1 else max(2, u8(header, at + 1))
         snapped: cython.bint = self._start + self._length > size_of(packet)
         found.fabric, found.status = Fabric.IWARP, Status.SNAPPED if snapped else 0

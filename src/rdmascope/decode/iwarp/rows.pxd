@@ -19,6 +19,7 @@ cdef struct Segment:
     uint16_t destination_port
     uint8_t flags  # of TcpFlag
     uint8_t ecn
+    uint8_t is_dsack  # that block names bytes that arrived twice (RFC 2883)
     uint8_t arrival  # an Arrival
     uint8_t unfinished  # it ends inside a message
 

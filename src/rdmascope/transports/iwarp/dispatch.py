@@ -14,7 +14,7 @@ if not cython.compiled:
     from rdmascope.decode.iwarp.rows import PduRow, PduTable, SegmentRow, SegmentTable
     from rdmascope.facts.rows import FlowTable
     from rdmascope.identify.table import family_of, host_word, queue_word
-    from rdmascope.kernel.native import ByteArray, Bytes, IntTable, address, i64, part, whole
+    from rdmascope.kernel.native import ByteArray, Bytes, OutArray, address, i64, part, whole
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
     from rdmascope.tally.events import Occurrences
     from rdmascope.tally.packing import Packer
@@ -33,9 +33,9 @@ class TcpFlows:
         self._link_bps = link_bps
 
     def add_segments(
-        self, buffer: ByteArray, frames: FrameTable, layers: LayersTable, segments: SegmentTable, outcomes: IntTable
+        self, buffer: ByteArray, frames: FrameTable, layers: LayersTable, segments: SegmentTable, outcomes: OutArray
     ) -> None:
-        """For charts, each packet's outcome is its flow's serial, how it was `Sent`, its position, and the peer's."""
+        """Sets each packet's outcome to how it was `Sent`."""
         data: Bytes = whole(buffer)
         flow: TcpFlow = None  # type: ignore[assignment]
         stream: i64 = 0
@@ -54,10 +54,7 @@ class TcpFlows:
             if flow is None:
                 self.untracked.add(frame.number, frame.time_ns, 0, 0)
                 continue
-            sent: i64 = flow.add(segment, frame)
-            if outcomes.shape[0]:
-                outcomes[row, 0], outcomes[row, 1] = flow.serial, sent
-                outcomes[row, 2], outcomes[row, 3] = flow.sender.high, flow.peer.sender.acked
+            outcomes[row] = flow.add(segment, frame)
 
     def add_pdus(self, pdus: PduTable, heads: ByteArray) -> None:
         data: Bytes = whole(heads)

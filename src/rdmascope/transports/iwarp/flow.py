@@ -42,6 +42,8 @@ class TcpFlow:
         self.last_frame, self.last_ns, self.is_judged = frame.number, frame.time_ns, False
         other: Sender = self.peer.sender
         if segment.flags & TcpFlag.RST:
+            if segment.flags & TcpFlag.ACK:  # it may stand for a delayed ACK
+                other.acknowledge(segment, frame.number, frame.time_ns)
             if not (self.is_closed or self.peer.is_closed) and other.in_flight():
                 self.messages.events.add(Seen.RESET, frame.number, frame.time_ns, segment.seq, other.in_flight(), 0)
             self.is_closed = True

@@ -12,6 +12,7 @@ from rdmascope.facts.followed import Followed, Limit, Step
 from rdmascope.facts.settings import Settings
 from rdmascope.facts.time_spent import SPENT_ROW
 from rdmascope.identify.key import Socket
+from rdmascope.transports.iwarp.sent import Sent
 from rdmascope.units import counted
 
 if TYPE_CHECKING:
@@ -70,6 +71,6 @@ class IwarpFollower:
             from rdmascope.transports.iwarp.dispatch import TcpFlows
 
             self._flows = TcpFlows(self._first_serial, self._settings.link_speed or 0)
-        outcomes = np.zeros((0, 4), np.int64)
+        outcomes = np.full(len(decoded), Sent.PROBE, np.uint8)
         self._flows.add_segments(decoded.batch.data, decoded.batch.frames, decoded.layers, framing.segments, outcomes)
         self._flows.add_pdus(*framing.found)

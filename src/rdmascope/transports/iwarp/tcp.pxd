@@ -31,7 +31,7 @@ cdef class Sender:
     cdef i64 _missing_up_to, _last_seq, _last_ns, _ip_id, _clock, _window, _window_ns, _counted_ns
     cdef i64 _timed_end, _timed_ns, _timed_length, _largest_end
     cdef i64 _stuck_at, _stuck_length, _stuck_since_ns, _stuck_first_ns, _stuck_ns, _rewinds, _silent_rewinds
-    cdef bint _answered, _timed_out
+    cdef bint _answered, _timed_out, _counts_ids
 
     cdef i64 send(self, SegmentRow segment, i64 frame, i64 time_ns) except -1
     cdef i64 acknowledge(self, SegmentRow answer, i64 frame, i64 time_ns) except -1

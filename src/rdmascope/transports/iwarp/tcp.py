@@ -82,6 +82,7 @@ class Sender:
         self._stuck_at = self._stuck_length = self._stuck_since_ns = self._stuck_first_ns = self._stuck_ns = 0
         self._rewinds = self._silent_rewinds = 0
         self._answered = self._timed_out = False
+        self._counts_ids = False  # its IP identification goes up in small steps; others keep it fixed or random
 
     def send(self, segment: SegmentRow, frame: i64, time_ns: i64) -> i64:
         """A segment with payload. Returns how it was `Sent`."""
@@ -98,6 +99,7 @@ class Sender:
         if start + segment.length > self.high:
             self._advance(start, segment, frame, time_ns)
         if sent in (Sent.NEW, Sent.AGAIN):
+            self._counts_ids = 0 < segment.ip_id - self._ip_id & 0xFFFF < 256 and self._ip_id > 0
             self._ip_id, self._clock = segment.ip_id, segment.clock
         self._last_seq, self._last_ns = start, time_ns
         return sent
@@ -107,13 +109,13 @@ class Sender:
         near: i64 = self.high or self.acked or FIRST_LAP + answer.ack
         acked: i64 = near + ahead(answer.ack, near)
         gained: i64 = max(0, acked - self.acked) if self.acked else max(0, acked - self.first) if self.first else 0
-        is_bare: cython.bint = not answer.length and not answer.flags & TcpFlag.FIN
+        is_bare: cython.bint = not answer.length and not answer.flags & (TcpFlag.FIN | TcpFlag.RST)
         self.answers += 1
         if acked < self.acked:
             return 0
         if answer.sack_start != answer.sack_end:
             start: i64 = near + ahead(answer.sack_start, near)
-            if start < acked:
+            if answer.is_dsack:
                 self._received_twice(start, near + ahead(answer.sack_end, near), time_ns)
             else:
                 self._missing_up_to = max(self._missing_up_to, start)
@@ -203,19 +205,16 @@ class Sender:
         order: i64
         hole: Hole = self._fill(start, end)
         if hole is not None:
-            order = _order(segment, hole.ip_id, hole.clock)
+            order = _order(segment, hole.ip_id if self._counts_ids else 0, hole.clock)
             if order < 0 or end <= self.acked or not (order or is_missed or time_ns - hole.time_ns > TIMEOUT_NS):
                 self.events.add(Seen.LATE, frame, time_ns, start, 0, 0)
                 return Sent.LATE
             return self._repair(Seen.LOST_BEFORE_TAP, start, end, frame, time_ns, hole.time_ns)
-        order = _order(segment, self._ip_id, self._clock)
+        order = _order(segment, self._ip_id if self._counts_ids else 0, self._clock)
         if start < self.first and order <= 0:  # it was overtaken just as the capture began
             return Sent.LATE
-        is_prompt: cython.bint = time_ns - self._last_ns < COPY_NS
-        # Some adapters give every segment one IP identification, so a copy must also come soon.
-        if (order < 0 and time_ns - self._last_ns < TIMEOUT_NS and (is_prompt or segment.clock or not is_missed)) or (
-            not order and is_prompt and start == self._last_seq
-        ):
+        is_echo: cython.bint = start == self._last_seq and segment.ip_id == self._ip_id
+        if time_ns - self._last_ns < (TIMEOUT_NS if order < 0 else COPY_NS if is_echo and not order else 0):
             self.copies.add(frame, time_ns, start, 0)
             return Sent.COPY
         since_ns: i64 = self.progress_ns if self.acked else self._last_ns
@@ -286,7 +285,7 @@ class Sender:
     def _watch_window(self, answer: SegmentRow, frame: i64, time_ns: i64) -> i64:
         if self.window_closed:
             self.events.extend(Seen.ZERO_WINDOW, max(0, wrapped(time_ns - self._window_ns)))
-        elif answer.flags & TcpFlag.FIN:
+        elif answer.flags & (TcpFlag.FIN | TcpFlag.RST):
             return 0
         else:
             self.events.add(Seen.ZERO_WINDOW, frame, time_ns, answer.ack, 0, 0)
