@@ -50,7 +50,7 @@ def fpdu(segment, *, crc=False, position=None):
 class End:
     def __init__(self, link, address, port, seq):
         self.link, self.address, self.port, self.seq, self.ident = link, address, port, seq, 100
-        self.peer = None
+        self.peer, self.tos = None, 0
         self.next_ident = lambda ident: ident % 65535 + 1
 
     def frame(self, payload=b"", *, seq=None, ack=None, flags=ACK, window=512, sack=None):
@@ -63,7 +63,7 @@ class End:
         header = struct.pack(">HHIIHHHH", self.port, self.peer.port, *numbers, words, window, 0, 0) + options
         self.ident = self.next_ident(self.ident)
         ends = self.address, self.peer.address
-        inner = packets.ip(6, header + payload, *ends, ident=self.ident)
+        inner = packets.ip(6, header + payload, *ends, ident=self.ident, tos=self.tos)
         return packets.ethernet(0x86DD if ":" in self.address else 0x0800, inner, *ends)
 
     def send(self, payload=b"", *, after=10_000, **options):

@@ -1,10 +1,12 @@
 """Linux siw, against the lab's kernel probes and against tshark."""
 
 import json
+from itertools import zip_longest
 
 import pytest
 
-from support import CAPTURES, shared, tshark_fields
+import packets
+from support import CAPTURES, LAB, shared, tshark_fields
 
 IWARP = CAPTURES / "iwarp"
 FIELDS = {
@@ -103,6 +105,18 @@ def test_calls_are_those_of_the_workload(cli, name, protocol, sizes):
     assert [call["bytes"] for call in writes] == [call["rdma_bytes"] for call in writes] == sizes
     assert {row["protocol"] for row in analysed(cli, name)[0]["connections"]} == {protocol}
     assert len(cli("dump", IWARP / f"{name}.pcap", "-Y", "nvme.cmd.cid or rpc.msgtyp == 0").lines) == len(calls)
+
+
+def test_calls_are_found_without_the_mpa_exchange_and_beside_roce(cli, tmp_path):
+    def writes(path):
+        calls = cli("calls", path, "--json").json["calls"]
+        return [call["rdma_bytes"] for call in calls if call["operation"] == "write" and call["latency_ns"]]
+
+    roce, iwarp = (packets.read_pcap((folder / "nvme_of.pcap").read_bytes())[1] for folder in (LAB, IWARP))
+    frames = [raw for _, raw, _ in iwarp if b"MPA ID" not in raw][5:]
+    mixed = [raw for pair in zip_longest(frames, (raw for _, raw, _ in roce)) for raw in pair if raw]
+    (tmp_path / "mixed.pcap").write_bytes(packets.pcap(mixed))
+    assert sorted(writes(tmp_path / "mixed.pcap")) == sorted(writes(LAB / "nvme_of.pcap") + [16384] * 4)
 
 
 def test_a_connect_that_tcp_acknowledged_is_an_unanswered_call(cli):

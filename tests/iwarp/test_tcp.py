@@ -5,13 +5,15 @@ import pytest
 import packets
 from iwarp.peers import ACK, READ_REQUEST, READ_RESPONSE, RST, WRITE, Link, fpdu, greeting, tagged, untagged
 from rdmascope.analysis.monitor import Monitor
+from rdmascope.analysis.one_pass import analyze
 from rdmascope.facts.settings import Settings
 from rdmascope.files.revisit import RevisitableFiles
 from rdmascope.files.source import FileSource
 from rdmascope.present.browser.index import Index
+from rdmascope.present.html import throughput
 from rdmascope.present.lines import Lines
 from rdmascope.reading import Decoding
-from support import CAPTURES
+from support import CAPTURES, tshark_fields
 
 ONE = fpdu(tagged(WRITE, bytes(1000)))
 MS = 1_000_000
@@ -137,6 +139,23 @@ def test_one_direction_alone_is_no_fault(judged):
     for _ in range(20):
         link.client.send(ONE)
     assert list(judged(link)[1]) == ["capture-one-way"]
+
+
+@pytest.mark.parametrize(("tos", "expected"), [(104, set()), (0, {"priority-asymmetric", "priority-unexpected"})])
+def test_priorities_are_audited(judged, tos, expected):
+    link = Link()
+    link.client.tos, link.server.tos = 104, tos
+    link.greet().client.send(ONE)
+    link.server.send(ONE)
+    assert set(judged(link, "--expect-dscp", 26)[1]) == expected
+
+
+def test_the_chart_has_the_bytes_of_tcp_and_its_retransmissions():
+    facts = analyze(FileSource([CAPTURES / "iwarp/read_loss.a.pcap"], 9000), Decoding(), Settings(charts=True)).facts
+    lengths = [int(length or 0) for (length,) in tshark_fields(CAPTURES / "iwarp/read_loss.a.pcap", ["tcp.len"])]
+    drawn = throughput.chart(facts)
+    assert sum(drawn["new"]) + sum(drawn["resent"]) == sum(lengths)
+    assert [sum(row["counts"]) for row in drawn["events"]] == [2]
 
 
 def test_a_read_is_timed_to_its_first_and_last_byte(judged):

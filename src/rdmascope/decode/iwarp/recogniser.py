@@ -225,10 +225,10 @@ class Recogniser:
         segment.source_port, segment.destination_port = be16(header, 0), be16(header, 2)
         segment.seq, segment.ack = be32(header, 4), be32(header, 8)
         segment.flags, segment.window = u8(header, 13), be16(header, 14)
-        if found.ip >= 0:
-            segment.ip_id, segment.ecn = be16(packet, found.ip + 4), u8(packet, found.ip + 1) & 3
-        else:
-            segment.ecn = u8(packet, found.ipv6 + 1) >> 4 & 3
+        service: i64 = u8(packet, found.ip + 1) if found.ip >= 0 else be16(packet, found.ipv6) >> 4 & 255
+        tag: i64 = max(found.vlan, found.service_vlan)
+        segment.ip_id, segment.ecn = be16(packet, found.ip + 4) if found.ip >= 0 else 0, service & 3
+        segment.priority = 1 + (service >> 2) << 4 | (2 + (u8(packet, tag) >> 5) if tag >= 0 else found.eth >= 0)
         at: i64 = 20
         while at + 10 <= size_of(header) and u8(header, at):
             option: i64 = u8(header, at)

@@ -15,6 +15,7 @@ cdef struct Segment:
     int32_t length  # of the payload, by the IP header
     uint16_t window
     uint16_t ip_id  # 0 for IPv6
+    uint16_t priority  # packed, as facts/priority.py reads it
     uint16_t source_port
     uint16_t destination_port
     uint8_t flags  # of TcpFlag

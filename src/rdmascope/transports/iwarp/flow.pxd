@@ -10,6 +10,7 @@ from rdmascope.decode.iwarp.rows cimport *
 from rdmascope.facts.rows cimport FlowPointer
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
+from rdmascope.tally.events cimport Occurrences, add_to
 from rdmascope.tally.packing cimport Packer
 from rdmascope.transports.iwarp.messages cimport Messages
 from rdmascope.transports.iwarp.pace cimport Pace
@@ -24,9 +25,12 @@ cdef class TcpFlow:
     cdef Pace pace
     cdef i64 serial, route, queue, packets, wire_bytes, first_frame, first_ns, last_frame, last_ns, responses
     cdef bint opens, is_closed, is_judged
-    cdef i64 _identity, _copies, _copy_bytes
+    cdef tuple _by_priority
+    cdef Occurrences _marks
+    cdef i64 _priority, _identity, _copies, _copy_bytes
 
     cdef i64 add(self, SegmentRow segment, FrameRow frame) except -1
+    cdef i64 _change_priority(self, i64 priority) except -1
     cdef i64 quiet_ns(self) noexcept
     cdef i64 finish(self, i64 end_ns) except -1
     cdef bint is_doubled(self) noexcept

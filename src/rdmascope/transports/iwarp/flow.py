@@ -12,6 +12,7 @@ if not cython.compiled:
     from rdmascope.facts.rows import FlowPointer, PairedBy, Priorities
     from rdmascope.kernel.native import i64, wrapped
     from rdmascope.kernel.rows import FrameRow
+    from rdmascope.tally.events import Occurrences, add_to
     from rdmascope.tally.packing import Packer
     from rdmascope.tally.seen import Seen
     from rdmascope.transports.iwarp.messages import Messages
@@ -21,6 +22,7 @@ if not cython.compiled:
     from rdmascope.wire.fabric import Fabric
     from rdmascope.wire.iwarp import TcpFlag
 
+MOST_PRIORITIES = 8
 REPLY_NS: i64 = cython.declare(i64, 5_000_000_000)  # an MPA request that has waited this long is unanswered
 
 
@@ -31,6 +33,9 @@ class TcpFlow:
         self.sender, self.messages, self.pace = Sender(), Messages(), Pace(link_bps)
         self.packets = self.wire_bytes = self.first_frame = self.first_ns = self.last_frame = self.last_ns = 0
         self.responses = self._identity = self._copies = self._copy_bytes = 0
+        self._by_priority: tuple[Any, ...] = ()  # of its segments with payload
+        self._marks: Occurrences = None  # type: ignore[assignment]
+        self._priority: i64 = Priorities.NO_PRIORITY
         self.opens = self.is_closed = self.is_judged = False
 
     def add(self, segment: SegmentRow, frame: FrameRow) -> i64:
@@ -58,11 +63,26 @@ class TcpFlow:
         self._identity = identity
         if sent not in (Sent.COPY, Sent.PROBE):
             self.pace.send(self.sender, segment, sent, frame.wire, frame.time_ns)
+            if segment.priority != self._priority:
+                self._change_priority(segment.priority)
+            add_to(self._marks, frame.number, frame.time_ns, 0, 0)
         if segment.flags & TcpFlag.ACK and sent != Sent.COPY:
             gained: i64 = other.acknowledge(segment, frame.number, frame.time_ns)
             self.peer.pace.answer(other, segment, gained, frame.time_ns)
             self.responses += gained > 0
         return sent
+
+    def _change_priority(self, priority: i64) -> i64:
+        self._priority = priority
+        for marks in self._by_priority:
+            if marks.example == priority + 1:
+                self._marks = marks
+                return 0
+        self._marks = Occurrences()
+        self._marks.example = priority + 1  # as `flow_facts` reads it
+        if len(self._by_priority) < MOST_PRIORITIES:
+            self._by_priority += (self._marks,)
+        return 0
 
     def quiet_ns(self) -> i64:
         return max(self.last_ns, self.peer.last_ns)
@@ -91,7 +111,8 @@ class TcpFlow:
         messages: Messages = self.messages
         row.serial, row.route, row.queue, row.peer = self.serial, self.route, self.queue, self.peer.serial
         row.opener, row.paired_by = self.serial if self.opens else self.peer.serial, PairedBy.TCP
-        row.fabric, row.priority, row.doubled = Fabric.IWARP, Priorities.NO_PRIORITY, self.is_doubled()
+        row.fabric, row.doubled = Fabric.IWARP, self.is_doubled()
+        row.priority = Priorities.MIXED if len(self._by_priority) > 1 else self._priority
         row.packets = self.packets - (self._copies if self.is_doubled() else 0)
         row.wire_bytes = self.wire_bytes - (self._copy_bytes if self.is_doubled() else 0)
         row.first_frame, row.first_ns, row.quiet_ns = self.first_frame, self.first_ns, self.quiet_ns()
@@ -109,7 +130,9 @@ class TcpFlow:
         packer.histogram(self.sender.ack_latency)
         packer.histogram(self.messages.read_first_latency)
         packer.histogram(self.messages.read_latency)
-        packer.number(0)
+        packer.number(len(self._by_priority))
+        for marks in self._by_priority:
+            packer.occurrences(marks)
         return packer.take()
 
     def trouble(self) -> Any:

@@ -11,8 +11,10 @@ from rdmascope.facts.flows import Dialect
 from rdmascope.facts.followed import Followed, Limit, Step
 from rdmascope.facts.settings import Settings
 from rdmascope.facts.time_spent import SPENT_ROW
+from rdmascope.facts.traces import TimeSums
 from rdmascope.identify.key import Socket
 from rdmascope.transports.iwarp.sent import Sent
+from rdmascope.transports.iwarp.throughput import with_batch
 from rdmascope.units import counted
 
 if TYPE_CHECKING:
@@ -25,6 +27,7 @@ class IwarpFollower:
     def __init__(self, settings: Settings, first_serial: int) -> None:
         self._settings, self._first_serial = settings, first_serial
         self._flows: TcpFlows | None = None
+        self._sums = TimeSums() if settings.charts else None
 
     def observe(self, decoded: Decoded) -> Iterator[Step]:
         # At once: a step that waited would keep its whole batch in memory.
@@ -64,6 +67,7 @@ class IwarpFollower:
             untracked=untracked,
             limits=[Limit(sentence, untracked.frames)] if untracked.count else [],
             spent=np.array(spent, SPENT_ROW),
+            sums=self._sums,
         )
 
     def _follow(self, decoded: Decoded, framing: Framing) -> None:
@@ -74,3 +78,5 @@ class IwarpFollower:
         outcomes = np.full(len(decoded), Sent.PROBE, np.uint8)
         self._flows.add_segments(decoded.batch.data, decoded.batch.frames, decoded.layers, framing.segments, outcomes)
         self._flows.add_pdus(*framing.found)
+        if self._sums:
+            self._sums = with_batch(self._sums, decoded.batch.frames["time_ns"], framing, outcomes)
