@@ -10,6 +10,7 @@ from pathlib import Path
 
 import builders
 import evidence
+import iwarp_streams
 import packets
 import samples_and_smb
 import seeds
@@ -188,5 +189,6 @@ TARGETS = {
     "counters": Target(evidence.read_evidence, evidence.table_seeds, 1024),
     "analysis": Target(analyze, seeds.transfers),
     "sflow": Target(lambda data: _run(*samples_and_smb.sflow(data)), samples_and_smb.sflow_seeds),
+    "iwarp": Target(lambda data: _run(*iwarp_streams.segments(data)), iwarp_streams.segments_seeds),
     "smb": Target(lambda data: _run(*samples_and_smb.smb(data)), samples_and_smb.smb_seeds),
 }

@@ -18,7 +18,7 @@ from rdmascope.wire.fabric import FABRIC_TITLES, Fabric
 
 WAITS = (
     Seen.LOST_BEFORE_TAP, Seen.LOST_AFTER_TAP, Seen.LOST_SOMEWHERE, Seen.DAMAGE_NAKED, Seen.LATE_NAKED, Seen.TIMEOUT,
-    Seen.ACK_LOST, Seen.RESPONSE_LOST, Seen.RNR,
+    Seen.ACK_LOST, Seen.RESPONSE_LOST, Seen.RNR, Seen.ZERO_WINDOW,
 )  # fmt: skip
 
 

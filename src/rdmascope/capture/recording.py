@@ -10,6 +10,7 @@ from rdmascope.batch import Batch, Mask
 from rdmascope.capture.device import Device
 from rdmascope.capture.trimming import trimmed
 from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.iwarp.streams import Streams
 from rdmascope.decode.sflow.samples import whole_frames, with_samples
 from rdmascope.filter.evaluate import Filter
 from rdmascope.formats.framer import MAX_PACKET_BYTES
@@ -58,7 +59,7 @@ class Recording:
     def __init__(self, device: Device, plan: Plan) -> None:
         self.device, self.plan = device, plan
         self.read = self.wire_bytes = self.matched = 0
-        self.saw_rdma = False
+        self.saw_rdma, self._streams = False, Streams()
         self.dropped: int | None = None
         self.trigger_frame: int | None = None
 
@@ -74,7 +75,8 @@ class Recording:
             self.matched += len(batch) if mask is None else int(np.count_nonzero(mask))
             self.wire_bytes += int(batch.frames["wire"][:end].sum())
             if not self.saw_rdma:
-                self.saw_rdma = bool((decoded or with_samples(Decoded(batch, plan.decoding.roce_port))).is_rdma.any())
+                walked = with_samples(self._streams.frame(Decoded(batch, plan.decoding.roce_port)))
+                self.saw_rdma = bool(walked.is_rdma.any())
             if plan.trims:
                 batch = trimmed(decoded or Decoded(batch, plan.decoding.roce_port))
             yield Kept(batch, mask, self._newly_dropped(), plan.snaplen, decoded)

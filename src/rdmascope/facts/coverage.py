@@ -9,6 +9,7 @@ from rdmascope.facts.facts import Facts
 from rdmascope.facts.flows import FlowFacts
 from rdmascope.tally.evidence import NOTHING
 from rdmascope.tally.seen import Seen
+from rdmascope.wire.fabric import Fabric
 
 
 class Missed(NamedTuple):
@@ -21,6 +22,8 @@ class Missed(NamedTuple):
 def missed_of(stream: RequestStream) -> Missed:
     requests, events = stream.requests, stream.requests.events
     psns = events.get(Seen.MISSED, NOTHING).total + events.get(Seen.PROBABLY_MISSED, NOTHING).total
+    if stream.forward and stream.forward.fabric == Fabric.IWARP:  # TCP numbers responses along with requests
+        return Missed(psns, 0)
     if psns and stream.backward and stream.backward.response_bytes > 16 * requests.payload_bytes:
         # The gap of a READ that was missed has the PSNs of all its responses, whether those were captured or not.
         return Missed(0, max(0, requests.psns - stream.backward.responses))
@@ -48,7 +51,8 @@ def estimated_bytes(connection: Connection, flow: FlowFacts) -> int:
     for stream in connection.streams:
         if stream.forward is flow and flow.requests.sent:
             captured = max(1, flow.requests.sent - flow.requests.resent)
-            estimate += missed_of(stream).requests * flow.requests.payload_bytes // captured
+            carried = flow.payload_bytes if flow.fabric == Fabric.IWARP else flow.requests.payload_bytes
+            estimate += missed_of(stream).requests * carried // captured
         if stream.backward is flow and flow.responses:
             estimate += missed_of(stream).responses * (flow.response_mtu or flow.response_bytes // flow.responses)
     return estimate

@@ -11,7 +11,7 @@ from rdmascope.facts.flows import Dialect, Trouble
 from rdmascope.facts.rows import EXCHANGE_ROW, FLOW_ROW
 from rdmascope.facts.sampling import SamplingFacts
 from rdmascope.facts.time_spent import SPENT_ROW
-from rdmascope.facts.traces import Traces
+from rdmascope.facts.traces import TimeSums, Traces
 from rdmascope.identify.key import Route
 from rdmascope.kernel.rows import Table
 from rdmascope.tally.evidence import NOTHING, Evidence
@@ -46,6 +46,7 @@ class Followed:
     spent: Table = field(default_factory=lambda: np.empty(0, SPENT_ROW))  # where the time of its flows went
     link_bps: int = 0  # the fastest port that the spacing of packets shows; 0 if none
     traces: Traces | None = None  # if the settings ask for charts
+    sums: TimeSums | None = None  # likewise, of a transport that has no PSNs to trace
     sampling: SamplingFacts | None = None  # if the capture holds sFlow
 
 

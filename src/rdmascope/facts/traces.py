@@ -76,6 +76,13 @@ class TimeSums:
     def column(self, signal: Signal) -> Ints:
         return self.rows[:, len(Sum) + self.signals.index(signal)]
 
+    def plus(self, other: "TimeSums") -> "TimeSums":
+        """Both cover the same times, and the other has no signals. The peak is the higher of the two."""
+        rows = self.rows.copy()
+        rows[:, 0] = np.maximum(rows[:, 0], other.rows[:, 0])
+        rows[:, 1 : len(Sum)] += other.rows[:, 1:]
+        return replace(self, rows=rows)
+
     def covering(self, first_ns: int, last_ns: int) -> "TimeSums":
         """With the steps doubled until they reach over these times too."""
         earliest, latest = self.span or (first_ns, last_ns)

@@ -9,6 +9,7 @@ from rdmascope.present.fitting import fitted
 from rdmascope.present.terminal import PIPE, Terminal
 from rdmascope.topics.priority import audit
 from rdmascope.topics.priority.conversations import Conversation, PacketRole, Use, every_conversation
+from rdmascope.wire.fabric import Fabric
 
 _HEADINGS: dict[PacketRole, str] = {"cm": "CM", "data": "Data", "response": "Resp", "cnp": "CNP"}
 _LEAST_USEFUL_FIRST = ("Type", "Flagged", "Frame", "CNP A", "CNP B", "REQ says", "Resp A", "Resp B", "CM A", "CM B")
@@ -24,6 +25,8 @@ class Audited(NamedTuple):
     @property
     def transport(self) -> str | None:
         known = self.conversation.connection or self.conversation.exchange
+        if known and known.fabric == Fabric.IWARP:
+            return "iWARP"
         return known.transport.name if known else None
 
     def to_dict(self) -> dict[str, Any]:

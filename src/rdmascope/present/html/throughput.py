@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,9 @@ _MARKERS = {"CE": "ce", "FECN": "ce", "BECN": "cnp", "CNP": "cnp"}
 
 def _sums(facts: Facts) -> TimeSums:
     sums = next(own.traces.sums for own in facts.connections.transports if own.traces)
-    return sums.covering(facts.capture.first_ns, facts.capture.last_ns)
+    span = facts.capture.first_ns, facts.capture.last_ns
+    others = (own.sums.covering(*span) for own in facts.connections.transports if own.sums)
+    return reduce(TimeSums.plus, others, sums.covering(*span))
 
 
 def _marked_as(signal: Signal) -> str:
