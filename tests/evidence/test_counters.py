@@ -18,7 +18,7 @@ def statistic(**values):
 
 
 def as_json(**values):
-    return json.dumps([{"ifname": "mlx5_0", "port": 1} | values], indent=1)
+    return json.dumps([{"ifname": "mlx5_0", "port": 1} | values], indent=1, sort_keys=True)
 
 
 def ethtool(**values):

@@ -102,6 +102,14 @@ def test_other_statuses(faults, statuses, expected):
     assert [(it["code"], it["severity"], it["culprit"]) for it in found] == expected
 
 
+def test_a_job_that_fails_without_a_completion_gets_no_all_clear(report, faults):
+    call = "Call to ibv_modify_qp failed with 110 Connection timed out, on dev mlx5_0:1"
+    (finding,) = faults({"log": nccl(1, call, "WARN") + nccl(2, call, "WARN") + nccl(3, call)})
+    assert (finding["code"], finding["details"]["hosts"]) == ("verbs-failed", ["gpu1", "gpu2"])
+    timeout = "[rank3]:[E ProcessGroupNCCL.cpp:563] [Rank 3] Watchdog caught collective operation timeout: WorkNCCL\n"
+    assert report({"log": start(1) + timeout})["verdict"].startswith("Cannot tell: a collective timed out (log:3)")
+
+
 def ucx(host):
     head = f"[{host}.example:77:0:77] ib_mlx5_log.c:177  "
     return (

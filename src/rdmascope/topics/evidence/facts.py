@@ -75,6 +75,8 @@ class EvidenceFacts(TopicFacts):
         """The verdict when there is no capture and no fault."""
         if not (self.logs or self.counters or self.listed_links):
             return "Cannot tell: there is no log, and no counter was read twice."
+        if self.logged.watchdog:
+            return f"Cannot tell: a collective timed out ({self.logged.watchdog}), but no log has an RDMA error."
         if self.is_partial:
             return "Cannot tell: no fault was found, but not all of the files could be judged."
         if any(change.saturated and not change.change for change in self.counters):

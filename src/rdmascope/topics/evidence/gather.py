@@ -203,7 +203,9 @@ class _Gatherer:
             counters=[named(change, known) for change in found.compared],
             listed_links=[link for some in fabrics for link in links_over_time(some)],
             problems=list(self._problems(found.single, found.mixed)),
-            is_partial=bool(self._damaged or found.mixed or self._logged.overflowed or self._readings > MAX_READINGS),
+            is_partial=bool(
+                self._damaged or found.mixed or found.single or self._logged.overflowed or self._readings > MAX_READINGS
+            ),
         )
 
     def _problems(self, single: list[str], mixed: list[str]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """What logs tell: the processes of a job, the work requests that failed, and the links that went down."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -35,6 +36,14 @@ class Failure(NamedTuple):
     peer_qpn: int | None = None
 
 
+class FailedCall(NamedTuple):
+    """A call into libibverbs that NCCL cannot do without."""
+
+    host: str
+    function: str
+    error: str
+
+
 class Outage(NamedTuple):
     """A port that went down, or whose module failed."""
 
@@ -58,9 +67,11 @@ class Logged:
     queue_pairs: dict[tuple[Address, int], Process] = field(default_factory=dict)
     failures: dict[Failure, Sightings] = field(default_factory=dict)
     outages: dict[Outage, Sightings] = field(default_factory=dict)
+    calls: dict[FailedCall, Sightings] = field(default_factory=dict)
+    watchdog: Citation | None = None  # where PyTorch first says that a collective timed out
     overflowed: bool = False
 
-    def has_room(self, table: dict, key: object, limit: int) -> bool:  # type: ignore[type-arg]
+    def has_room(self, table: Collection[object], key: object, limit: int) -> bool:
         fits = len(table) < limit or key in table
         self.overflowed |= not fits
         return fits
@@ -74,6 +85,10 @@ class Logged:
     def add_failure(self, failure: Failure, citation: Citation, when: str = "") -> None:
         if self.has_room(self.failures, failure, MAX_FAILURES):
             self.failures.setdefault(failure, Sightings(citation, when)).count += 1
+
+    def add_call(self, call: FailedCall, citation: Citation, when: str) -> None:
+        if self.has_room(self.calls, call, MAX_FAILURES):
+            self.calls.setdefault(call, Sightings(citation, when)).count += 1
 
     def add_outage(self, outage: Outage, citation: Citation, when: str = "") -> None:
         if self.has_room(self.outages, outage, MAX_OUTAGES):

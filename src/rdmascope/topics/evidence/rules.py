@@ -1,12 +1,17 @@
 """The findings that only logs, counters and lists of links make, and their say in those of a capture."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.topic import Topic
+from rdmascope.topics.evidence import words
 from rdmascope.topics.evidence.facts import EvidenceFacts, EvidenceTracker
 from rdmascope.topics.evidence.port_rules import MINOR, link_changes, port_errors
+
+_AFTER_MODIFY = "The QP found no path to its peer. Check NCCL_IB_GID_INDEX, and the route from that GID", "show_gids"
+_AFTER_ALLOCATION = "Check the job's limit of locked memory, and for GPU memory nvidia_peermem", "ulimit -l"
 
 
 def _unused(facts: Facts) -> Iterator[Finding]:
@@ -19,6 +24,24 @@ def _unused(facts: Facts) -> Iterator[Finding]:
             count=len(evidence.problems),
             summary=f"Not used: {'. '.join(evidence.problems)}.",
             advice="Give each tool's output as it was printed. `rdmascope snapshot DIR` takes a host's counters.",
+        )
+
+
+def _failed_calls(facts: Facts) -> Iterator[Finding]:
+    evidence, grouped = facts[EvidenceFacts], defaultdict(list)
+    for call, seen in () if evidence.names_only else evidence.logged.calls.items():
+        grouped[call.function, call.error].append((call.host, seen))
+    for (function, error), found in grouped.items():
+        hosts, error = [host for host, _ in found], f" ({error})" if error else ""
+        what, command = _AFTER_MODIFY if function.startswith("ibv_modify") else _AFTER_ALLOCATION
+        yield Finding(
+            code="verbs-failed",
+            severity=Severity.ERROR,
+            count=sum(seen.count for _, seen in found),
+            evidence=words.cited(seen.first for _, seen in found),
+            summary=f"NCCL's call of {function} failed on {words.series(hosts)}{error}.",
+            advice=words.advice(what, command, hosts[0]),
+            details={"function": function, "hosts": hosts},
         )
 
 
@@ -70,6 +93,15 @@ RULES = (
         "opcode and length that NCCL prints are undefined after an error.",
         checks="`dmesg` on that host; the registration of the buffer; the first error in the logs of all ranks.",
         judge=lambda facts: (),  # `_review` makes it, once the capture's findings are known
+    ),
+    Rule(
+        code="verbs-failed",
+        title="a failed call into libibverbs",
+        meaning="NCCL logged that it could not register memory, create a QP or a CQ, or connect a QP. Nothing of that "
+        "reaches the wire.",
+        traps="A call that NCCL tries again, and logs as INFO, is not reported. Nor is a device that it cannot open.",
+        checks="`ulimit -l` inside the job; nvidia_peermem; NCCL_IB_GID_INDEX against `show_gids`; routes.",
+        judge=_failed_calls,
     ),
     Rule(
         code="evidence-unused",

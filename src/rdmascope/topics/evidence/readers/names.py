@@ -86,7 +86,7 @@ def _pairs(text: str) -> dict[str, Any]:
 def _json_rows(lines: Lines) -> Iterator[tuple[int, dict[str, Any]]]:
     text, end = "\n".join(line for _, line in lines), 0
     before = counted_to = 0
-    for start in (found.start() for found in re.finditer(r'(?m)^\[\s*\{\s*"if', text)):
+    for start in (found.start() for found in re.finditer(r'(?m)^\[\s*\{\s*"', text if '"ifname"' in text else "")):
         if start < end:
             continue
         try:

@@ -5,11 +5,20 @@ from collections import defaultdict
 
 from rdmascope.facts.ports import Citation
 from rdmascope.identify.address import Address
-from rdmascope.topics.evidence.logged import MAX_QUEUE_PAIRS, Failure, Logged, Outage, Process
+from rdmascope.topics.evidence.logged import MAX_QUEUE_PAIRS, FailedCall, Failure, Logged, Outage, Process
 from rdmascope.topics.evidence.readers.names import address_in
 
-SIGNS = (b" NCCL INFO ", b" NCCL WARN ")
-WORDS = (b" NCCL WARN NET/IB", b"; OOB ", b" nranks ", b" localRanks ", b" qpn ")
+WATCHDOG = "Watchdog caught collective operation timeout"
+SIGNS = (b" NCCL INFO ", b" NCCL WARN ", WATCHDOG.encode())
+WORDS = (
+    b" NCCL WARN NET/IB",
+    b"; OOB ",
+    b" nranks ",
+    b" localRanks ",
+    b" qpn ",
+    b" WARN Call to ibv_",
+    WATCHDOG.encode(),
+)
 
 _HEAD = re.compile(
     r"(?<![\w-])([\w-]{1,64}):(\d{1,9}):\d{1,9} \[(-?\d{1,3})\] (?:\S+:\d+ (?:\(\w+\) )?)?NCCL (?:INFO|WARN) "
@@ -23,6 +32,9 @@ _LID = re.compile(r" LID (\d{1,5})\b")
 _STATUS = re.compile(r"with (?:error |status=(?:\w+\()?)(\d{1,3})\)?,? op")
 _PEER = re.compile(r"from peer ([^\s<]+)<")
 _GIDS = re.compile(r"localGid ([0-9a-f:.]+) remoteGids? ?([0-9a-f:.]+)")
+_CALL = re.compile(
+    r"Call to (ibv_(?:reg_mr|modify_qp|create_qp|create_cq)\w*) failed(?: with (?:error |\d+ )?([A-Za-z ]*))?"
+)
 _DEVICE = re.compile(r" hca ([\w.-]+)")
 _PORT_ERROR = re.compile(
     r"(?:([\w.-]{1,64}):(\d{1,3}) )?Got (?:non-fatal )?async (?:error )?event\b.{0,40}?\bport error"
@@ -35,6 +47,8 @@ class NcclReader:
         self._hosts_by_pid: dict[int, set[str]] = defaultdict(set)
 
     def read(self, line: str, citation: Citation) -> None:
+        if WATCHDOG in line:
+            self._logged.watchdog = self._logged.watchdog or citation
         if "NCCL " not in line:
             return
         heads = list(_HEAD.finditer(line))
@@ -46,19 +60,21 @@ class NcclReader:
                 self._hosts_by_pid[process.pid].add(host)
             process.shares_host |= int(head[3]) > 0
             time = _TIME.search(line[max(0, start - 40) : start])
-            self._record(process, line[head.end() : end], citation, time[1] if time else "")
+            self._record(process, line[head.end() : end], citation, time[1] if time else "", "WARN" in head[0])
 
     def _host(self, word: str, pid: int) -> str:
         """A record that follows a cut one has the end of that before its host's name."""
         known = self._hosts_by_pid.get(pid, ())
         return word if word in known else max((host for host in known if word.endswith(host)), key=len, default=word)
 
-    def _record(self, process: Process, text: str, citation: Citation, when: str) -> None:
+    def _record(self, process: Process, text: str, citation: Citation, when: str, is_warning: bool) -> None:
         if "Got completion" in text:
             self._logged.add_failure(_failure(process, text), citation, when)
         elif "async" in text and (port := _PORT_ERROR.search(text)):
             outage = Outage(process.host, port[1] or "", int(port[2]) if port[2] else None, "went down")
             self._logged.add_outage(outage, citation, when)
+        elif is_warning and (call := _CALL.match(text)):
+            self._logged.add_call(FailedCall(process.host, call[1], (call[2] or "")[:80].strip()), citation, when)
         elif side := _SIDE_CHANNEL.search(text):
             process.side_address = address_in(side[1])
         elif rank := _RANK.search(text):
