@@ -13,6 +13,8 @@ THRESHOLDS = {threshold.name: threshold for rule in RULES.values() for threshold
 def judge(facts: Facts) -> list[Finding]:
     """The most severe first; of one code, the worst: that which cost the most time, or else happened most often."""
     findings = [finding for rule in RULES.values() for finding in rule.judge(facts)]
+    for topic in TOPICS:
+        findings = topic.review(facts, findings) if topic.review else findings
     for finding in findings:
         if RULES[finding.code].counts_resends and Quirk.IBDUMP in facts.capture.quirks:
             finding.summary += " ibdump wrote this capture, and may not collect the host's own retransmissions."
@@ -30,7 +32,7 @@ def cost_ns(finding: Finding) -> int:
 
 
 def _link_causes(findings: list[Finding]) -> None:
-    """A warning is never hidden under a note."""
+    """A warning is never hidden under a note. A consequence blames nobody but its cause's culprit."""
     present = {(finding.code, finding.connection): finding for finding in findings}
     for finding in findings:
         for code in RULES[finding.code].follows:
@@ -38,6 +40,11 @@ def _link_causes(findings: list[Finding]) -> None:
             if cause and cause.severity.rank <= finding.severity.rank:
                 finding.caused_by = finding.caused_by or code
                 break
+    for finding in findings:
+        root = finding
+        while cause := present.get((root.caused_by or "", root.connection)):
+            root = cause
+        finding.culprit = root.culprit
     for cause in findings:
         for code in cause.explains:
             for connection in (*cause.details["connections"], None):

@@ -12,6 +12,7 @@ from rdmascope.analysis.judging import RULES, judge
 from rdmascope.analysis.rows import ConnectionRow, connection_row
 from rdmascope.analysis.slowness import Slowness, slowness
 from rdmascope.facts.cases import count_of
+from rdmascope.facts.coverage import coverage
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Severity
 from rdmascope.facts.sampling import Sighted
@@ -19,6 +20,7 @@ from rdmascope.facts.settings import Pair
 from rdmascope.identify.key import QUEUE_MASK
 from rdmascope.tally.seen import Seen
 from rdmascope.topics.congestion.series import congestion_data
+from rdmascope.topics.evidence.facts import EvidenceFacts
 from rdmascope.units import counted
 from rdmascope.wire.fabric import FABRIC_TITLES
 
@@ -50,6 +52,7 @@ class Report:
             "packets": quality.packets,
             "rdma_packets": quality.rdma_packets,
             "unjudged_packets": self.facts.unjudged_packets,
+            "coverage": coverage(self.facts),
             "dropped": quality.dropped,
             "icrc": {"good": good, "bad": bad, "unchecked": quality.rdma_packets - good - bad},
             "fabrics": [FABRIC_TITLES[fabric] for fabric in quality.fabrics],
@@ -73,6 +76,7 @@ class Report:
             if (samples := self.facts.samples)
             else count_of(self.facts.cases(Seen.CNP)),
             "mads": sum(own.mads for own in self.facts.connections.transports) + self.facts.capture.mads_without_bth,
+            "fpdus": sum(own.fpdus for own in self.facts.connections.transports),
         }
 
     @cached_property
@@ -82,6 +86,10 @@ class Report:
     @cached_property
     def slowness(self) -> Slowness | None:
         return slowness(self.facts)
+
+    @cached_property
+    def counters(self) -> list[dict[str, Any]]:
+        return self.facts[EvidenceFacts].counter_rows()
 
     @cached_property
     def unused_pairs(self) -> list[Pair]:
@@ -110,6 +118,8 @@ class Report:
     def verdict(self) -> str:
         """One line."""
         faults = [group for group in self.causes if group[0].severity != Severity.NOTE]
+        if not faults and self.facts[EvidenceFacts].alone:
+            return self.facts[EvidenceFacts].all_clear
         scope = " in the part that could be read" if self.damage else ""
         if not faults and (unjudged := self.facts.unjudged_packets):
             judged = self.facts.capture.rdma_packets + self.facts.capture.ultra_ethernet - unjudged
@@ -154,5 +164,6 @@ class Report:
             "connections": (row.to_dict() for row in self.rows()),
             "findings": (finding.to_dict() for finding in self.findings),
             "hosts": iter(self.hosts),
+            "counters": self.counters,
             "congestion": congestion_data(self.facts),
         }

@@ -11,6 +11,7 @@ from rdmascope.facts.connection import Connection, RequestStream
 from rdmascope.facts.connections import Connections
 from rdmascope.facts.flows import FlowFacts
 from rdmascope.facts.followed import Limit
+from rdmascope.facts.ports import CounterChange, Link, Owner
 from rdmascope.facts.sampling import SamplingFacts
 from rdmascope.facts.settings import Settings
 from rdmascope.identify.address import Address
@@ -41,6 +42,16 @@ class TopicFacts:
     def host_names(self) -> Mapping[str, str]:
         """By address. They may come from the wire, and hold anything."""
         return {}
+
+    def owners(self, connections: Connections) -> Mapping[End, Owner]:
+        """By unmapped address. An end without a QPN stands for every QP of its address."""
+        return {}
+
+    def counter_changes(self) -> Sequence[CounterChange]:
+        return ()
+
+    def links(self) -> Sequence[Link]:
+        return ()
 
     def limits(self) -> Sequence[Limit]:
         return ()
@@ -90,11 +101,6 @@ class Facts:
         return sum(evidence.count for evidence in (*self.untracked, *self.capture.unjudged.values()))
 
     @property
-    def undecoded_frames(self) -> list[int]:
-        """Of iWARP."""
-        return [frame for own in self.connections.transports for frame in own.undecoded]
-
-    @property
     def sampling(self) -> SamplingFacts | None:
         return next((own.sampling for own in self.connections.transports if own.sampling), None)
 
@@ -125,7 +131,17 @@ class Facts:
         return f"{printable(name)} ({words})" if name else words
 
     def end(self, end: End) -> str:
-        return self.host(end.address) if end.qpn is None else f"{self.host(end.address)} QP {end.qpn}"
+        words = self.host(end.address) if end.qpn is None else f"{self.host(end.address)} {end.noun} {end.qpn}"
+        return words + self.owner(end).words if self._owners else words
+
+    def owner(self, end: End) -> Owner:
+        address = end.address.unmapped
+        found = self._owners.get(End(address, end.qpn)) or self._owners.get(End(address, None)) or Owner()
+        return found._replace(host=found.host or self._host_names.get(end.address))
+
+    @cached_property
+    def _owners(self) -> dict[End, Owner]:
+        return {end: owner for topic in self.topics for end, owner in topic.owners(self.connections).items()}
 
     @cached_property
     def _by_type(self) -> dict[type, TopicFacts]:
@@ -159,6 +175,7 @@ class Facts:
         for flow in sorted(flows, key=lambda flow: flow.serial):
             connection = self._troubled.get(flow.connection)
             peer = connection and connection.peer_of(flow)
-            sender = End(flow.key.source, peer.key.queue if peer else flow.key.source_queue)
+            end = flow.dialect.end
+            sender = end(flow.key.source, peer.key.queue if peer else flow.key.source_queue)
             for what, evidence in flow.events.items():
-                yield Case(what, evidence, connection, sender, End(flow.key.destination, flow.key.queue), flow=flow)
+                yield Case(what, evidence, connection, sender, end(flow.key.destination, flow.key.queue), flow=flow)

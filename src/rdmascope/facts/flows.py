@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rdmascope.facts.recovery import Recovery
 from rdmascope.facts.rows import FLOW_ROW
-from rdmascope.identify.key import Key, Route
+from rdmascope.identify.key import End, Key, Route
 from rdmascope.tally.evidence import Evidence
 from rdmascope.tally.histogram import EMPTY, Histogram
 from rdmascope.tally.packing import Unpacker
@@ -22,6 +22,7 @@ class Dialect(NamedTuple):
     queue: str
     source_queue: str
     sequence: str
+    end: type[End] = End
 
 
 class RequestFacts(NamedTuple):
@@ -41,6 +42,7 @@ class RequestFacts(NamedTuple):
     acked_bytes: int = 0
     largest_acked: int = -1
     resent: int = 0
+    psns: int = 0  # from its first to its last, captured or not
     mtu: int = 0  # 0 if unknown
 
 
@@ -82,6 +84,8 @@ class FlowFacts(NamedTuple):
     rnr_naks: int
     response_bytes: int
     response_mtu: int
+    scope: int
+    self_addressed: int  # 1 if its frames go to the MAC that they come from
 
     @property
     def payload_bytes(self) -> int:

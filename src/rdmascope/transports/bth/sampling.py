@@ -10,6 +10,7 @@ import cython
 import numpy as np
 from cython import address
 
+from rdmascope.facts.traces import PEAK_RUN_NS, PEAK_RUN_PACKETS
 from rdmascope.kernel.rows import Table, struct_type
 
 if not cython.compiled:
@@ -36,6 +37,10 @@ RECENT_POINTS = 32
 FLOWS: i64 = cython.declare(i64, MAX_FLOWS)
 RECENT: i64 = cython.declare(i64, RECENT_POINTS)
 AFTER_TROUBLE: i64 = cython.declare(i64, 128)
+RUN_NS: i64 = cython.declare(i64, PEAK_RUN_NS)
+RUN_PACKETS: i64 = cython.declare(i64, PEAK_RUN_PACKETS)
+RUN_GAP_NS: i64 = cython.declare(i64, 100_000)  # a longer one ends a burst
+MOST_RUN_BYTES: i64 = cython.declare(i64, 1 << 30)  # keeps a rate within 63 bits
 SHORTEST_SILENCE_NS: i64 = cython.declare(i64, 1_000_000)
 
 
@@ -75,10 +80,12 @@ class Sampler:
         self.lanes: Table = np.zeros((2 * MAX_FLOWS, FIRST_NS + 1), np.int64)
         self._pool, self._recent, self._lanes = self.pool, self.recent, self.lanes
         self.filled, self.quota = 0, quota
+        self._run_start_ns = self._run_end_ns = self._run_bytes = self._run_packets = 0
 
-    def take(self, records: RecordTable, sums: IntTable, start_ns: i64, step_ns: i64) -> None:
-        """`sums` has a row for each step of time, and a column for each `Sum`."""
+    def take(self, records: RecordTable, sums: IntTable, start_ns: i64, step_ns: i64) -> bool:
+        """`sums` has a row for each step of time, and a column for each `Sum`. Returns whether any shows congestion."""
         step: i64 = 0
+        congested: cython.bint = False
         row: i64
         with cython.nogil:
             for row in range(records.shape[0]):
@@ -90,9 +97,8 @@ class Sampler:
                 if not 0 <= packet.time_ns - start_ns - step * step_ns < step_ns:  # a division takes long
                     step = (packet.time_ns - start_ns) // step_ns
                 totals: Counts = counts_at(sums, step)
-                if packet.flags & Flag.CE or role == Role.CNP:
-                    totals[Sum.MARKS] += packet.flags & Flag.CE != 0
-                    totals[Sum.CNPS] += role == Role.CNP
+                if packet.flags & (Flag.CE | Flag.BECN) or role == Role.CNP:
+                    congested = True
                 if (
                     packet.flags & Flag.MAD
                     or not 0 < role <= Role.ACK
@@ -100,15 +106,32 @@ class Sampler:
                 ):
                     continue
                 kind: i64 = _kind_of(packet, role)
-                totals[Sum.RESENT_BYTES if packet.disposition == Disposition.RESENT else Sum.NEW_BYTES] += (
-                    packet.payload
-                )
+                if packet.payload:
+                    self._add_payload(packet, totals)
                 if kind == PointKind.RESENT:
                     totals[Sum.RESENT] += 1
                 elif kind >= PointKind.NAK:
                     totals[Sum.RNR_NAKS if kind == PointKind.RNR_NAK else Sum.NAKS] += 1
                 if packet.flow < FLOWS:
                     self._sample(packet, 2 * packet.flow + (role > Role.ATOMIC), kind)
+        return congested
+
+    def _add_payload(self, packet: RecordRow, totals: Counts) -> i64:
+        totals[Sum.PACKETS] += 1
+        if packet.disposition == Disposition.RESENT:
+            totals[Sum.RESENT_BYTES] += packet.payload
+            return 0
+        totals[Sum.NEW_BYTES] += packet.payload
+        if not 0 <= packet.time_ns - self._run_end_ns <= RUN_GAP_NS or self._run_bytes > MOST_RUN_BYTES:
+            self._run_start_ns, self._run_bytes, self._run_packets = packet.time_ns, 0, 0
+        elif self._run_packets >= RUN_PACKETS and packet.time_ns - self._run_start_ns >= RUN_NS:
+            rate: i64 = self._run_bytes * 8 * 1_000_000_000 // (packet.time_ns - self._run_start_ns)
+            totals[Sum.PEAK_BPS] = max(totals[Sum.PEAK_BPS], rate)
+            self._run_start_ns, self._run_bytes, self._run_packets = packet.time_ns, 0, 0
+        self._run_end_ns = packet.time_ns
+        self._run_bytes += packet.payload
+        self._run_packets += 1
+        return 0
 
     def _sample(self, packet: RecordRow, lane: i64, kind: i64) -> i64:
         counts: Counts = counts_at(self._lanes, lane)
