@@ -31,7 +31,11 @@ def evidence_files(args: argparse.Namespace) -> list[str]:
 
 def evidence_from(args: argparse.Namespace, captures: Iterable[str], *, beside: bool = True) -> EvidenceFacts | None:
     """Also the snapshots `beside` the captures. What could not be used is said at once."""
-    evidence = read_evidence(args.evidence, list(captures), beside=beside)
-    for problem in evidence.problems if evidence else ():
-        warn(problem)
+    if evidence := read_evidence(args.evidence, list(captures), beside=beside):
+        tell_of_evidence(evidence)
     return evidence
+
+
+def tell_of_evidence(evidence: EvidenceFacts) -> None:
+    for problem in evidence.problems:
+        warn(problem)

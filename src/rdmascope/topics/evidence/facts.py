@@ -21,7 +21,6 @@ if TYPE_CHECKING:  # every analysis imports this module, and few need the reader
 @dataclass(frozen=True, eq=False)
 class EvidenceFacts(TopicFacts):
     alone: bool = False  # there is no capture
-    names_only: bool = False  # another analysis judges the same files
     files: Sequence[str] = ()  # of a known kind
     logs: int = 0
     names: Mapping[str, str] = field(default_factory=dict)
@@ -44,10 +43,10 @@ class EvidenceFacts(TopicFacts):
         return owners(connections, self.names, self.logged, self.queue_pairs)
 
     def counter_changes(self) -> Sequence[CounterChange]:
-        return () if self.names_only else self.counters
+        return self.counters
 
     def links(self) -> Sequence[Link]:
-        return () if self.names_only else self.listed_links
+        return self.listed_links
 
     def counter_rows(self) -> list[dict[str, Any]]:
         """The `counters` of a report."""

@@ -132,8 +132,7 @@ def link_changes(facts: Facts) -> Iterator[Finding]:
             advice=words.link_advice(_OUTAGE, port, of_ethtool=True),
             details={"ends": [port.to_dict()]},
         )
-    if not facts[EvidenceFacts].names_only:
-        yield from _logged_outages(facts[EvidenceFacts])
+    yield from _logged_outages(facts[EvidenceFacts])
 
 
 def _changed_links(links: Sequence[Link]) -> Iterator[Finding]:

@@ -16,7 +16,7 @@ _AFTER_ALLOCATION = "Check the job's limit of locked memory, and for GPU memory 
 
 def _unused(facts: Facts) -> Iterator[Finding]:
     evidence = facts[EvidenceFacts]
-    if evidence.problems and not evidence.names_only:
+    if evidence.problems:
         yield Finding(
             code="evidence-unused",
             severity=Severity.NOTE,
@@ -29,7 +29,7 @@ def _unused(facts: Facts) -> Iterator[Finding]:
 
 def _failed_calls(facts: Facts) -> Iterator[Finding]:
     evidence, grouped = facts[EvidenceFacts], defaultdict(list)
-    for call, seen in () if evidence.names_only else evidence.logged.calls.items():
+    for call, seen in evidence.logged.calls.items():
         grouped[call.function, call.error].append((call.host, seen))
     for (function, error), found in grouped.items():
         hosts, error = [host for host, _ in found], f" ({error})" if error else ""
@@ -47,7 +47,7 @@ def _failed_calls(facts: Facts) -> Iterator[Finding]:
 
 def _review(facts: Facts, findings: list[Finding]) -> list[Finding]:
     evidence = facts[EvidenceFacts]
-    if not evidence.files or evidence.names_only:
+    if not evidence.files:
         return findings
     from rdmascope.topics.evidence.counter_rules import review_counters
     from rdmascope.topics.evidence.failure_rules import review_failures

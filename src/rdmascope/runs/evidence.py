@@ -1,0 +1,67 @@
+"""Logs and counters beside the captures of a run. Every capture gets their names, and they are judged once."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rdmascope.analysis.evidence import read_evidence
+from rdmascope.analysis.judging import RULES
+from rdmascope.analysis.one_pass import Analysis
+from rdmascope.facts.finding import Finding
+from rdmascope.facts.settings import Settings
+from rdmascope.files.streams import FilePath
+from rdmascope.runs.job.run import RunFinding
+from rdmascope.runs.task import Task
+from rdmascope.topics.evidence.counter_rules import ALSO
+from rdmascope.topics.evidence.facts import EvidenceFacts
+from rdmascope.topics.evidence.logged import Logged
+
+# The findings of a run in which a counter's events show.
+_OF_THE_RUN = {
+    "packet-loss": ("host-loss", "path-loss"),
+    "retransmit-timeout": ("host-loss", "path-loss", "job-stalled"),
+    "pfc-pause": ("pause-spreading", "incast"),
+    "ecn-congestion": ("incast", "path-collision"),
+}
+
+
+def run_evidence(
+    paths: Sequence[FilePath], tasks: Sequence[Task], named_as: EvidenceFacts | None = None
+) -> EvidenceFacts:
+    """Of `paths` and of the snapshots beside the captures. `named_as` lends the hosts' names of another run."""
+    own = read_evidence(paths, [task.file for task in tasks]) or EvidenceFacts()
+    return replace(own, names={**named_as.names, **own.names}) if named_as else own
+
+
+def named_tasks(tasks: Sequence[Task], evidence: EvidenceFacts) -> list[Task]:
+    """A worker gets only what names the ends. Logs and snapshots that lie among the captures are no tasks."""
+    logged = Logged(evidence.logged.processes, evidence.logged.queue_pairs)
+    names = EvidenceFacts(
+        files=evidence.files[:1], names=evidence.names, logged=logged, queue_pairs=evidence.queue_pairs
+    )
+    used = set(evidence.files)
+    captures = [task for task in tasks if task.file not in used] or tasks
+    return [replace(task, settings=replace(task.settings, evidence=names)) for task in captures]
+
+
+def with_evidence(findings: Sequence[RunFinding], evidence: EvidenceFacts) -> list[RunFinding]:
+    """Counters of what the captures show are told in that finding. All else is a finding of its own."""
+    if not evidence.files and not evidence.problems:
+        return list(findings)
+    report, added = Analysis(Settings(evidence=replace(evidence, alone=True))).finish(), []
+    for found in report.findings:
+        if shown := _shown(found, findings):
+            shown.summary += f" {found.summary}"
+            shown.evidence = [*shown.evidence, *found.evidence]
+        elif found.evidence or found.code == "evidence-unused":
+            headline = f"{RULES[found.code].title} at {report.facts.host(found.culprit)}" if found.culprit else ""
+            file = found.evidence[0].file if found.evidence else ""
+            added.append(RunFinding(finding=found, file=file, headline=headline))
+    return sorted([*findings, *added], key=lambda one: one.finding.severity.rank)
+
+
+def _shown(found: Finding, findings: Sequence[RunFinding]) -> Finding | None:
+    if found.code == "port-errors" or "counters" not in found.details:
+        return None
+    codes = {found.code, *ALSO.get(found.code, ()), *_OF_THE_RUN.get(found.code, ())}
+    alike = (one.finding for one in findings if one.finding.code in codes or codes & one.explains.keys())
+    return next((finding for finding in alike if finding.severity.rank <= found.severity.rank), None)
