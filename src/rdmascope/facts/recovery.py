@@ -1,5 +1,9 @@
 """What a requester went through. Questions about PSNs are answered by the transport, so no rule compares any."""
 
+import struct
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
 from typing import Literal, NamedTuple
 
 
@@ -39,6 +43,24 @@ class Stall(NamedTuple):
     frame: int
 
 
+class StallKind(IntEnum):
+    RESEND = 0
+    TIMEOUT = 1
+    RNR = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Stalls:
+    """Stalls that become objects only when they are read."""
+
+    packed: bytes  # the members of each as little-endian words, its kind as a `StallKind`
+
+    def __iter__(self) -> Iterator[Stall]:
+        return (
+            Stall._make((StallKind(kind).name.lower(), *rest)) for kind, *rest in struct.iter_unpack("<4q", self.packed)
+        )
+
+
 class Stuck(NamedTuple):
     """Rewinds to one PSN with no progress between them."""
 
@@ -67,7 +89,7 @@ class NotReady(NamedTuple):
     last_ns: int
     wait_ns: int
     pending: bool  # the last has drawn no resend, and the PSN no ACK
-    request: Request | None = None
+    opcode: int | None = None  # of the request
 
 
 class Recovery(NamedTuple):
@@ -75,7 +97,7 @@ class Recovery(NamedTuple):
 
     stuck: Stuck | None  # the latest
     not_ready: NotReady | None  # the latest
-    stalls: tuple[Stall, ...]  # the first few hundred
+    stalls: Iterable[Stall]  # the first few hundred
     stalls_complete: bool
     style: str | None = None  # "go-back-N" or "selective repeat", if its resends show one
     tap_missed: bool = False  # the responder had packets that the capture lacked at that time

@@ -205,9 +205,9 @@ def address_mismatch(facts: Facts) -> Iterator[Finding]:
 def _needs_a_receive(stream: RequestStream | None) -> bool:
     """Whether the latest request that drew an RNR NAK may."""
     refused = stream.requests.recovery.not_ready if stream and stream.requests.recovery else None
-    if not refused or not refused.request:
+    if not refused or refused.opcode is None:
         return True
-    opcode = OPCODES[refused.request.opcode]
+    opcode = OPCODES[refused.opcode]
     return opcode.role == Role.SEND or "immdt" in opcode.headers
 
 

@@ -10,6 +10,7 @@ from enums.Seen cimport Seen
 from enums.Shape cimport Shape
 from enums.Transport cimport Transport
 from rdmascope.kernel.native cimport *
+from rdmascope.transports.bth.holes cimport Holes
 from rdmascope.transports.bth.records cimport Record, RecordRow, RecordTable
 from rdmascope.transports.bth.sequence.sequence cimport Sequence
 from rdmascope.tally.events cimport Occurrences, EventCounts, add_to
@@ -30,8 +31,8 @@ cdef class FlowState:
     cdef Occurrences _request_marks, _response_marks
     cdef i64 _request_priority, _response_priority
     cdef i64 _next_response  # after the highest PSN of a READ or atomic response; -1 before the first
-    cdef i64 _holes_end, _forgotten_end, _resent_before_hole
-    cdef list _holes  # ranges below that, which no such response has used
+    cdef i64 _holes_end, _resent_before_hole
+    cdef Holes _holes  # below that; None until there is one
     cdef bint _mid_response
 
     cdef readonly object route  # a RouteState
@@ -62,8 +63,8 @@ cdef class FlowState:
     cdef i64 _same_again(self, RecordRow packet) except -1 nogil
     cdef i64 _note(self, i64 what, RecordRow packet) except -1 nogil
     cdef i64 _respond(self, RecordRow packet) except -1 nogil
-    cdef i64 _add_hole(self, i64 end) except -1 with gil
-    cdef bint _fill_hole(self, RecordRow packet, i64 psn) except -1 with gil
+    cdef i64 _add_hole(self, i64 end) except -1 nogil
+    cdef bint _fill_hole(self, RecordRow packet, i64 psn) except -1 nogil
 
 
 @cython.final

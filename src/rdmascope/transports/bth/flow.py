@@ -11,6 +11,7 @@ if not cython.compiled:
     from rdmascope.kernel.native import IntTable, address, borrowed, i64, is_none, prefetch_onward, unwrap_psn
     from rdmascope.tally.events import EventCounts, Occurrences, add_to
     from rdmascope.tally.seen import Seen
+    from rdmascope.transports.bth.holes import Holes
     from rdmascope.transports.bth.marks import Ask, Disposition, Flag, Shape
     from rdmascope.transports.bth.records import RecordRow, RecordTable
     from rdmascope.transports.bth.sequence.sequence import Sequence
@@ -27,16 +28,12 @@ if not cython.compiled:
 
 HINT_WORDS = 5
 
-MAX_HOLES: i64 = cython.declare(i64, 256)
 MAX_PRIORITIES: i64 = cython.declare(i64, 32)
 IDLE_NS: i64 = cython.declare(i64, 1_000_000)
 
 RARE: i64 = cython.declare(i64, RARE_FLAGS)
 UNUSUAL: i64 = cython.declare(i64, RARE_FLAGS | Flag.REPEAT | Flag.MAD)
 LAST_RC_REQUEST: i64 = cython.declare(i64, 0x0C)  # of those that come first: sends, writes and READ
-
-
-_NO_HOLES: list[tuple[int, int]] = []  # shared, and never added to
 
 
 class FlowState:
@@ -55,11 +52,11 @@ class FlowState:
         self.doubled = self._mid_response = False
         self.next_pairing = self.packets = self.wire_bytes = self.first_frame = self.first_ns = 0
         self.last_frame = self.last_ns = self.port = self.fabric = self.not_ect = 0
-        self.responses = self.naks = self.rnr_naks = self.response_bytes = self._holes_end = self._forgotten_end = 0
+        self.responses = self.naks = self.rnr_naks = self.response_bytes = self._holes_end = 0
         self.transport = self._request_priority = self._response_priority = self._next_response = -1
         self.events = EventCounts()
         self.by_priority: tuple[Occurrences, ...] = ()
-        self._holes: list[tuple[int, int]] = _NO_HOLES
+        self._holes: Any = None
 
     def with_peer(self) -> tuple[Any, ...]:
         """The opener first."""
@@ -235,7 +232,8 @@ class FlowState:
         if self._next_response >= 0:
             psn = unwrap_psn(packet.psn, self._next_response)
         fresh: cython.bint = not packet.flags & Flag.TRIMMED and (
-            psn >= self._next_response or (psn < self._holes_end and self._fill_hole(packet, psn))
+            psn >= self._next_response
+            or (self._holes is not None and psn < self._holes_end and self._fill_hole(packet, psn))
         )
         self.answers.answer(packet, fresh)
         if fresh and psn >= self._next_response:
@@ -253,28 +251,21 @@ class FlowState:
         return 0
 
     def _add_hole(self, end: i64) -> i64:
-        self._holes = [*self._holes, (max(self._next_response, 0), end)]
-        self._holes_end, self._resent_before_hole = end, self.answers.resent
-        if len(self._holes) > MAX_HOLES:
-            self._forgotten_end = self._holes.pop(0)[1]
-        return 0
+        if self._holes is None:
+            with cython.gil:
+                self._holes = Holes()
+        self._holes_end = end
+        self._resent_before_hole = self.answers.resent
+        return self._holes.add(max(self._next_response, 0), end)
 
     def _fill_hole(self, packet: RecordRow, psn: i64) -> cython.bint:
-        index: i64
-        first: i64
-        end: i64
-        for index in range(len(self._holes) - 1, -1, -1):
-            first, end = self._holes[index]
-            if first <= psn < end:
-                self._holes[index : index + 1] = [hole for hole in ((first, psn), (psn + 1, end)) if hole[0] < hole[1]]
-                if self._resent_before_hole == self.answers.resent and packet.shape & Shape.ROLE == Role.READ_RESPONSE:
-                    self.events.note(Seen.LATE, packet.frame, packet.time_ns, psn, 1)
-                return True
-            if psn >= end:
-                break
-        if psn < self._forgotten_end:
-            self.events.note(Seen.BEYOND_MEMORY, packet.frame, packet.time_ns, psn)
-        return False
+        if not self._holes.fill(psn):
+            if psn < self._holes.forgotten_end:
+                self._note(Seen.BEYOND_MEMORY, packet)
+            return False
+        if self._resent_before_hole == self.answers.resent and packet.shape & Shape.ROLE == Role.READ_RESPONSE:
+            self.events.add(Seen.LATE, packet.frame, packet.time_ns, psn, 1, 0)
+        return True
 
 
 class Progress:

@@ -50,7 +50,7 @@ RECENT_PACKET = struct_type(__file__, "RecentPacket")
 HANDSHAKE_BYTES: i64 = cython.declare(i64, 256)  # a whole MAD
 # After this many packets of a key with hardly a copy, the search for copies is not worth its time.
 SAMPLE: i64 = cython.declare(i64, 256)
-# So many copies, if they are over a quarter of the packets, are the capture's doing.
+# So many copies, if they are over three tenths of the packets, are the capture's doing.
 MANY_COPIES: i64 = cython.declare(i64, 16)
 NEAR_NS: i64 = cython.declare(i64, 1000)  # no resend comes this soon
 OPENING_FRAMES: i64 = cython.declare(i64, 1 << 17)  # all are searched, as a second mirror may lag far behind
@@ -370,7 +370,11 @@ class RecordMaker:
                     key.originals = 2 * MANY_COPIES
                     key.repeated = 0
                 key.repeated += 1
-                if key.repeated >= MANY_COPIES and key.repeated > key.originals >> 2 and not key.traits & Trait.DOUBLED:
+                if (
+                    key.repeated >= MANY_COPIES
+                    and key.repeated > 0.3 * key.originals
+                    and not key.traits & Trait.DOUBLED
+                ):
                     key.traits |= Trait.DOUBLED
                     self.doublings += 1
             elif seen.copies == 2 and age >= SHORTEST_TIMER_NS and key.repeated and not seen.counted:

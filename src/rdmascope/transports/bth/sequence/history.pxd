@@ -9,6 +9,8 @@ from rdmascope.transports.bth.records cimport Record, RecordRow
 from rdmascope.tally.histogram cimport Histogram
 from rdmascope.transports.bth.sequence.window cimport WindowBudget, Sent, SentRow, Window, entry_at
 
+cdef object request_of(SentRow entry)
+
 
 cdef class History(Messages):
     cdef readonly i64 requests, responses, acked_bytes, largest_acked
@@ -51,7 +53,7 @@ cdef class History(Messages):
     cdef i64 _acknowledge(self, i64 psn, RecordRow packet) except -1 nogil
     cdef bint skipped_a_response(self) noexcept nogil
     cdef i64 round_trip_ns(self) noexcept nogil
-    cpdef i64 shortest_timer_ns(self) except -1
+    cdef i64 shortest_timer_ns(self) except -1 nogil
     cdef i64 _newest_id(self) noexcept nogil
     cdef bint _is_left_behind(self, SentRow entry) noexcept nogil
     cdef i64 reach(self) noexcept nogil

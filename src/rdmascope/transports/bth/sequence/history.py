@@ -1,5 +1,7 @@
 """Kernel: what one requester has sent, and what was acknowledged. The second of the three layers of a `Sequence`."""
 
+from typing import Any
+
 import cython
 
 from rdmascope.facts.recovery import Request
@@ -119,7 +121,7 @@ class History(Messages):
             following: SentRow = entry_at(self._window, position + 1)
             if following.psn < entry.psn + entry.span:
                 if self._differs(entry, following.shape, following.address, following.psn):
-                    clash = following.opcode, _request(entry), following.psn
+                    clash = following.opcode, request_of(entry), following.psn
                     self.events.note(Seen.OVERLAP, following.frame, following.time_ns, following.psn, 0, clash)
                 entry.span = following.psn - entry.psn
         return 0
@@ -367,18 +369,19 @@ class History(Messages):
     def sent(self, psn: i64) -> Request | None:
         """The request that uses this unwrapped PSN, if the window holds it."""
         position: i64 = self._window.covering(psn)
-        return None if position < 0 else _request(entry_at(self._window, position))
+        return None if position < 0 else request_of(entry_at(self._window, position))
 
     def recent(self) -> list[Request]:
-        return [_request(entry_at(self._window, position)) for position in range(self._window.head, self._window.tail)]
+        return [
+            request_of(entry_at(self._window, position)) for position in range(self._window.head, self._window.tail)
+        ]
 
     def missed_responses_so_far(self) -> None:
         """It is being paired late, so some of its responses went unmatched."""
         self._window.mark(self._floor, self.next_psn, SentState.UNWATCHED)
 
 
-@cython.cfunc
-def _request(entry: SentRow) -> Request:
+def request_of(entry: SentRow) -> Any:
     return Request._make((
         entry.psn, entry.frame, entry.time_ns, entry.acked_ns, entry.opcode, entry.payload, entry.length,
         entry.address % 2**64, entry.rkey, entry.span, entry.answered, entry.sends, entry.state,

@@ -3,6 +3,7 @@ from libc.stdint cimport int32_t, int64_t
 from enums.Seen cimport Seen
 from enums.Sending cimport Sending
 from enums.SentState cimport SentState
+from enums.StallKind cimport StallKind
 from rdmascope.kernel.native cimport *
 from rdmascope.transports.bth.sequence.history cimport History
 from rdmascope.transports.bth.sequence.window cimport SentRow, entry_at
@@ -30,7 +31,6 @@ cdef inline NakRow naks_in(bytearray storage):
 
 
 cdef class NakMatcher:
-    cdef public object rnr, timeouts  # None unless `ResendCauses` is following such a thing
     cdef readonly bint stalls_complete
     cdef readonly i64 owed  # one resend may serve several NAKs, or each may draw its own
     cdef readonly bint naked
@@ -49,10 +49,6 @@ cdef class NakMatcher:
     cdef Bytes _stalls
     cdef i64 _stalls_end
 
-    # The latest rewind. It is `_untold` if it is the first to its PSN, and `ResendCauses` has not been told of it.
-    cdef i64 _rewind_psn, _rewind_progress_ns, _rewind_frame, _rewind_ns, _rewind_responses
-    cdef bint _untold
-
     cdef NakRow _nak(self, i64 index) except NULL nogil
     cdef i64 _widen_naks(self) except -1 with gil
     cdef i64 _widen_stalls(self) except -1 with gil
@@ -70,5 +66,5 @@ cdef class NakMatcher:
     cdef i64 _stall_between(self, i64 start_ns, i64 end_ns, i64 frame) except? -1 nogil
     cdef bint asks_anew(self, i64 psn) except -1 nogil
     cdef bint _prompted(self, i64 psn) except -1 nogil
-    cdef bint take_plain_resend(self, i64 psn, i64 frame, i64 time_ns) except -1 nogil
+    cdef i64 _stand(self, i64 kind, i64 start_ns, i64 end_ns, i64 frame) except -1 nogil
     cdef i64 _stall(self, i64 kind, i64 start_ns, i64 end_ns, i64 frame) except -1 nogil

@@ -1,15 +1,16 @@
-"""Kernel: match sequence NAKs with their resends. It is the part of `ResendCauses` that a lossy link runs most."""
+"""Kernel: match sequence NAKs with their resends. It is the base of `ResendCauses`."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import cython
 import numpy as np
 from cython import address
 
-from rdmascope.facts.recovery import Stall
+from rdmascope.facts.recovery import Stalls
 from rdmascope.kernel.rows import struct_type
 
 if not cython.compiled:
+    from rdmascope.facts.recovery import StallKind
     from rdmascope.kernel.native import address, i64, put_le64, size_of, whole
     from rdmascope.tally.seen import Seen
     from rdmascope.transports.bth.marks import Sending, SentState
@@ -24,7 +25,6 @@ if not cython.compiled:
 
 NAK = struct_type(__file__, "Nak")
 MAX_STALLS = 256
-STALL_KINDS = ("resend", "timeout", "rnr")
 
 MAX_OPEN_NAKS: i64 = cython.declare(i64, 64)
 NEAR_NS: i64 = cython.declare(i64, 1000)  # no resend follows its NAK this soon
@@ -37,14 +37,11 @@ class NakMatcher:
     """naks.pxd describes the attributes."""
 
     def __init__(self, history: History) -> None:
-        self.rnr: Any = None
-        self.timeouts: Any = None
         self._history = history
         self.stalls_complete = True
-        self.naked = self._untold = False
+        self.naked = False
         self.owed = self.nak_psn = self.nak_sent_until = self._open = self._room = self._stalls_end = 0
-        self._rewind_psn = self._rewind_frame = self._rewind_ns = self._rewind_responses = 0
-        self._rewind_progress_ns = self._last_cause = -1
+        self._last_cause = -1
         self.go_backs = self.selections = self._since_ns = self._counted_ns = self._quickest_resend_ns = 0
         self._since_frame = self._last_stall_end_ns = self._first_nak_ns = 0
         self._nak_storage, self._stall_storage = bytearray(), bytearray()
@@ -253,7 +250,7 @@ class NakMatcher:
         if last >= 0 and self._last_stall_end_ns == start_ns and self.stalls_complete:
             put_le64(self._stalls, last + 16, end_ns)
         else:
-            self._stall(0, start_ns, end_ns, frame)
+            self._stall(StallKind.RESEND, start_ns, end_ns, frame)
         self._last_stall_end_ns = end_ns
         return end_ns - start_ns
 
@@ -281,19 +278,6 @@ class NakMatcher:
         self.owed -= 1
         return True
 
-    def take_plain_resend(self, psn: i64, frame: i64, time_ns: i64) -> cython.bint:
-        """True if a NAK explains it, and nothing else is going on. Otherwise it is for `ResendCauses.resend_began`."""
-        again: cython.bint = psn == self._rewind_psn and self._history.progress_ns == self._rewind_progress_ns
-        if again or self.rnr is not None or self.timeouts is not None or not self._history.reliable:
-            return False
-        if not self._prompted(psn):
-            return False
-        self._resend_came(psn, time_ns)
-        self._rewind_psn, self._rewind_progress_ns = psn, self._history.progress_ns
-        self._rewind_frame, self._rewind_ns, self._rewind_responses = frame, time_ns, self._history.responses
-        self._untold = True
-        return True
-
     # Stalls
 
     def _stall(self, kind: i64, start_ns: i64, end_ns: i64, frame: i64) -> i64:
@@ -313,41 +297,11 @@ class NakMatcher:
         self._stalls = whole(self._stall_storage)
         return 0
 
-    @property
-    def stalls(self) -> list[Stall]:
-        rows = np.frombuffer(self._stall_storage[: self._stalls_end], "<i8").reshape(-1, 4).tolist()
-        return [Stall._make((STALL_KINDS[row[0]], *row[1:])) for row in rows]
+    def _stand(self, kind: i64, start_ns: i64, end_ns: i64, frame: i64) -> i64:
+        """A stall that is no NAK's."""
+        self._counted_ns = end_ns
+        self._last_stall_end_ns = -1
+        return self._stall(kind, start_ns, end_ns, frame)
 
-    # For `ResendCauses`
-
-    def stall(self, kind: Literal["resend", "timeout", "rnr"], start_ns: i64, end_ns: i64, frame: i64) -> None:
-        self._stall(STALL_KINDS.index(kind), start_ns, end_ns, frame)
-        self._counted_ns, self._last_stall_end_ns = end_ns, -1
-
-    def out_of_sequence(self, frame: i64, time_ns: i64, psn: i64) -> None:
-        self.take_nak(frame, time_ns, psn)
-
-    def prompted_by_nak(self, psn: i64) -> bool:
-        return self._prompted(psn)
-
-    def resend_came(self, psn: i64, time_ns: i64) -> None:
-        self._resend_came(psn, time_ns)
-
-    def waited(self, what: i64, lost_ns: i64) -> None:
-        self._history.events.extend(what, lost_ns)
-
-    def close_naks(self) -> None:
-        self._close_all()
-
-    def round_trip_ns(self) -> int:
-        return self._history.round_trip_ns()
-
-    def rewound(self, psn: i64) -> None:
-        self._rewind_psn, self._rewind_progress_ns = psn, self._history.progress_ns
-
-    def untold_rewind(self) -> tuple[int, int, int, int, int] | None:
-        """Its PSN, frame and time, and the sequence's latest progress and count of responses at that time."""
-        if not self._untold:
-            return None
-        self._untold = False
-        return self._rewind_psn, self._rewind_frame, self._rewind_ns, self._rewind_progress_ns, self._rewind_responses
+    def stalls(self) -> Stalls:
+        return Stalls(bytes(self._stall_storage[: self._stalls_end]))

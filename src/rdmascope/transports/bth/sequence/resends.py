@@ -1,279 +1,233 @@
-"""Why a requester went back. Each NAK, matched with its resend, becomes one piece of evidence."""
+"""Kernel: why a requester went back: for a NAK, an RNR NAK, a timeout or a missing response."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import cython
+import numpy as np
+from cython import address
 
 from rdmascope.facts.flows import Events
-from rdmascope.facts.recovery import NotReady, Recovery, Refusal, Request, Stuck
+from rdmascope.facts.recovery import NotReady, Recovery, Refusal
+from rdmascope.kernel.rows import struct_type
 from rdmascope.tally.evidence import FRAMES_KEPT
-from rdmascope.tally.seen import Seen
-from rdmascope.transports.bth.sequence.naks import MAX_STALLS, NakMatcher
-from rdmascope.wire.opcodes import OPCODES, Role
-from rdmascope.wire.transport import AckKind, NakCode, rnr_wait_ns
+from rdmascope.wire.opcodes import OPCODES
+from rdmascope.wire.transport import rnr_wait_ns
 
-if TYPE_CHECKING:
-    from rdmascope.transports.bth.sequence.sequence import Sequence
+if not cython.compiled:
+    from rdmascope.facts.recovery import StallKind
+    from rdmascope.kernel.native import address, i64
+    from rdmascope.tally.seen import Seen
+    from rdmascope.transports.bth.marks import Shape
+    from rdmascope.transports.bth.sequence.history import History
+    from rdmascope.transports.bth.sequence.naks import NakMatcher
+    from rdmascope.transports.bth.sequence.rewinds import Rewinds
+    from rdmascope.transports.bth.sequence.window import SentRow, entry_at
+    from rdmascope.wire.opcodes import Role
+    from rdmascope.wire.transport import AckKind, NakCode
 
+    TimeoutRow: TypeAlias = Any
+
+KEPT: i64 = cython.declare(i64, FRAMES_KEPT)
+MAX_TIMEOUTS: i64 = cython.declare(i64, 8)  # as in resends.pxd
 # A busy host may take this many of the shortest timers over one round trip, so a repeat may be a mere duplicate.
-DUPLICATE_TIMERS = 3
-LIVELOCK_REWINDS = 3
-
-_FATAL = {
-    NakCode.INVALID_REQUEST: Seen.INVALID_REQUEST,
-    NakCode.REMOTE_ACCESS: Seen.REMOTE_ACCESS,
-    NakCode.REMOTE_OPERATION: Seen.REMOTE_OPERATION,
-    NakCode.INVALID_RD_REQUEST: Seen.INVALID_REQUEST,
-}
-
-
-@dataclass(slots=True, eq=False)
-class Rnr:
-    """The RNR NAKs for one PSN."""
-
-    psn: int
-    frames: list[int]
-    request: Request | None
-    count: int = 0
-    echoes: int = 0  # sequence NAKs that only repeat them
-    last_ns: int = 0
-    wait_ns: int = 0
-    resent: bool = False
-
-
-@dataclass(slots=True, eq=False)
-class _Rewinds:
-    """A `Stuck`, while it grows."""
-
-    psn: int
-    request: Request | None
-    progress_ns: int
-    frames: list[int]
-    first_ns: int
-    last_ns: int = 0
-    rewinds: int = 0
-    answered_rewinds: int = 0
-    silent_rewinds: int = 0
-    responses: int = 0
-    follower_bytes: int | None = None
-
-
-@dataclass(slots=True, eq=False)
-class _Timeouts:
-    """Resends on a timer, kept until their ACKs show whether anything was lost."""
-
-    resends: list[tuple[int, int, int, int]]  # frame, time, PSN and silence
-    requests_before: int
-    first_ack_ns: int | None = None
-    repeated_acks: int = 0
-
-
-def _wants_a_response(request: Request | None) -> bool:
-    return request is not None and OPCODES[request.opcode].role in (Role.READ, Role.ATOMIC)
+DUPLICATE_TIMERS: i64 = cython.declare(i64, 3)
+RNR_WAITS = cython.declare(cython.longlong[32], [rnr_wait_ns(code) for code in range(32)])  # type: ignore[misc, valid-type]
 
 
 class ResendCauses(NakMatcher):
-    rnr: Rnr | None
-    timeouts: _Timeouts | None
+    """resends.pxd describes the attributes."""
 
-    def __init__(self, sequence: "Sequence") -> None:
-        super().__init__(sequence)
-        self._sequence = sequence
-        self._note = sequence.events.note
-        self._stuck: _Rewinds | None = None
-        self._unexplained = (0, 0, 0, 0)  # frame, time, PSN and age of a resend with no visible trigger
+    def __init__(self, history: History) -> None:
+        super().__init__(history)
+        self._rewinds = Rewinds(history)
+        self.awaits_rnr_resend = self._timeouts_acked = False
+        self._rnr_psn = self._rnr_naks = self._rnr_echoes = self._rnr_ns = self._rnr_wait_ns = self._rnr_opcode = 0
+        self.timeouts = self._requests_before = self._first_ack_ns = self._repeated_acks = 0
+        self._odd_frame = self._odd_ns = self._odd_psn = self._odd_age_ns = 0
+        if not cython.compiled:
+            self._rnr_frames, self._timeouts = (
+                [0] * FRAMES_KEPT,
+                np.zeros(MAX_TIMEOUTS, struct_type(__file__, "Timeout")),
+            )
 
-    @property
-    def stuck(self) -> _Rewinds | None:
-        if untold := self.untold_rewind():
-            psn, frame, time_ns, progress_ns, responses = untold
-            self._stuck = _Rewinds(psn, None, progress_ns, [frame], time_ns, time_ns, 1, 1, 1, responses)
-        return self._stuck
+    # NAKs
 
-    def refused(self, frame: int, time_ns: int, psn: int, syndrome: int) -> None:
-        kind, code = syndrome >> 5 & 3, syndrome & 31
+    def refused(self, frame: i64, time_ns: i64, psn: i64, syndrome: i64) -> i64:
+        """Returns whether that ends the connection."""
+        kind: i64 = syndrome >> 5 & 3
+        code: i64 = syndrome & 31
         if kind == AckKind.RNR_NAK:
-            self._not_ready(frame, time_ns, psn, rnr_wait_ns(code))
-        elif kind == AckKind.NAK and code == NakCode.SEQUENCE:
-            self._out_of_sequence(frame, time_ns, psn)
-        elif kind == AckKind.NAK and code in _FATAL:
-            self._note(_FATAL[NakCode(code)], frame, time_ns, psn, 0, self._refusal(psn))
-            self._sequence.closed = True
+            return self._not_ready(frame, time_ns, psn, RNR_WAITS[code])
+        if kind != AckKind.NAK or code > NakCode.INVALID_RD_REQUEST:
+            return 0
+        if code != NakCode.SEQUENCE:
+            return self._fatal(frame, time_ns, psn, code)
+        if self._rnr_naks and self._rnr_psn == psn and (self._rnr_echoes < self._rnr_naks or self.awaits_rnr_resend):
+            self._rnr_echoes += 1
+            return 0
+        return self.take_nak(frame, time_ns, psn)
 
-    def _not_ready(self, frame: int, time_ns: int, psn: int, wait_ns: int) -> None:
-        if self.rnr is None or self.rnr.psn != psn:
-            self.rnr = Rnr(psn, [], self._sequence.sent(psn))
-        rnr = self.rnr
-        rnr.count, rnr.last_ns, rnr.wait_ns, rnr.resent = rnr.count + 1, time_ns, wait_ns, False
-        rnr.frames[FRAMES_KEPT - 1 :] = [frame]
-        self._note(Seen.RNR, frame, time_ns, psn, 0, wait_ns)
+    def _not_ready(self, frame: i64, time_ns: i64, psn: i64, wait_ns: i64) -> i64:
+        if not self._rnr_naks or self._rnr_psn != psn:
+            position: i64 = self._history._window.covering(psn)
+            self._rnr_opcode = -1 if position < 0 else entry_at(self._history._window, position).opcode
+            self._rnr_psn = psn
+            self._rnr_naks = self._rnr_echoes = 0
+        self._rnr_frames[max(0, min(self._rnr_naks, KEPT - 1))] = frame
+        self._rnr_naks += 1
+        self._rnr_ns = time_ns
+        self._rnr_wait_ns = wait_ns
+        self.awaits_rnr_resend = True
+        return self._history.events.add(Seen.RNR, frame, time_ns, psn, 0, wait_ns)
 
-    def _out_of_sequence(self, frame: int, time_ns: int, psn: int) -> None:
-        if self.rnr and self.rnr.psn == psn and (self.rnr.echoes < self.rnr.count or not self.rnr.resent):
-            self.rnr.echoes += 1
-        else:
-            self.out_of_sequence(frame, time_ns, psn)
+    def _fatal(self, frame: i64, time_ns: i64, psn: i64, code: i64) -> i64:
+        kinds = {NakCode.REMOTE_ACCESS: Seen.REMOTE_ACCESS, NakCode.REMOTE_OPERATION: Seen.REMOTE_OPERATION}
+        what = kinds.get(code, Seen.INVALID_REQUEST)  # type: ignore[call-overload]
+        self._history.events.note(what, frame, time_ns, psn, 0, _refusal(self._history, psn))
+        return 1
 
-    def _refusal(self, psn: int) -> Refusal:
-        request = self._sequence.sent(psn)
-        earlier = [sent for sent in self._sequence.recent() if sent.psn <= psn]
-        opening = next((sent for sent in reversed(earlier) if OPCODES[sent.opcode].first), None) if request else None
-        ended = (sent for sent in earlier if "ieth" in OPCODES[sent.opcode].headers)
-        return Refusal(psn, request, opening, next((s for s in ended if opening and s.rkey == opening.rkey), None))
+    # Resends
 
-    def is_duplicate(self, frame: int, time_ns: int, psn: int, quiet_ns: int) -> bool:
+    def is_duplicate(self, frame: i64, time_ns: i64, psn: i64, quiet_ns: i64) -> cython.bint:
         """For a packet that is the same as the one before."""
-        asked_for = (self.owed and psn <= self.nak_psn) or (self.rnr and not self.rnr.resent)
-        if asked_for or quiet_ns >= self._longest_duplicate_ns(psn):
+        acked: i64 = self._history.acked
+        timers: i64 = DUPLICATE_TIMERS if self._history.responses and psn <= acked else 1
+        asked_for: cython.bint = (self.owed != 0 and psn <= self.nak_psn) or self.awaits_rnr_resend
+        if asked_for or quiet_ns >= timers * self._history.shortest_timer_ns():
             return False
-        request = self._sequence.sent(psn)
-        if request and request.span > max(request.answered, 1) and psn < self._sequence.acked < psn + request.span:
-            return request.answered > self._sequence.acked - psn  # else a response is missing
-        self._note(Seen.DUPLICATE, frame, time_ns, psn)
+        position: i64 = self._history._window.covering(psn)
+        entry: SentRow = entry_at(self._history._window, position)
+        if position >= 0 and entry.span > max(entry.answered, 1) and psn < acked < psn + entry.span:
+            return entry.answered > acked - psn  # else a response is missing
+        self._history.events.add(Seen.DUPLICATE, frame, time_ns, psn, 0, 0)
         return True
 
-    def _longest_duplicate_ns(self, psn: int) -> int:
-        timer_ns = self._sequence.shortest_timer_ns()
-        return DUPLICATE_TIMERS * timer_ns if self._sequence.responses and psn <= self._sequence.acked else timer_ns
-
-    def resend_began(self, psn: int, frame: int, time_ns: int, quiet_ns: int) -> bool:
+    def resend_began(self, psn: i64, frame: i64, time_ns: i64, quiet_ns: i64) -> cython.bint:
         """Returns whether the cause is known. If not, `resend_ended` follows."""
-        sequence = self._sequence
-        if self.timeouts and self.timeouts.first_ack_ns is not None:
+        if self._timeouts_acked:
             self._close_timeouts(Seen.TIMEOUT)
-        if self.rnr and not self.rnr.resent and sequence.acked < self.rnr.psn:
-            self.rnr.resent = True
-            self.waited(Seen.RNR, min(max(0, time_ns - self.rnr.last_ns), 2**63 - 1))
-            self.stall("rnr", self.rnr.last_ns, time_ns, self.rnr.frames[-1])
-            self.close_naks()
+        if self.awaits_rnr_resend and self._history.acked < self._rnr_psn:
+            self.awaits_rnr_resend = False
+            self._history.events.extend(Seen.RNR, max(0, time_ns - self._rnr_ns))
+            self._stand(StallKind.RNR, self._rnr_ns, time_ns, self._rnr_frames[max(0, min(self._rnr_naks, KEPT) - 1)])
+            self._close_all()
             return True
-        if not sequence.reliable:
-            self._unexplained = frame, time_ns, psn, 0
+        self._odd_frame = frame
+        self._odd_ns = time_ns
+        self._odd_psn = psn
+        if not self._history.reliable:
             return False
-        if self.prompted_by_nak(psn):
-            self.resend_came(psn, time_ns)
-            self._count_rewind(psn, frame, time_ns, None)
-            return True
-        explained, request = True, sequence.sent(psn)
-        age_ns = time_ns - request.time_ns if request and request.frame != frame else quiet_ns
-        if _wants_a_response(request) and psn < sequence.acked and sequence.responses:
-            self._note(Seen.RESPONSE_LOST, frame, time_ns, psn, max(0, age_ns))
-            self.stall("resend", time_ns - age_ns, time_ns, frame)
-        elif quiet_ns >= sequence.shortest_timer_ns():
-            self._timed_out(psn, frame, time_ns, max(quiet_ns, min(age_ns, time_ns - sequence.progress_ns)), request)
-        else:
-            self._unexplained, explained = (frame, time_ns, psn, age_ns), False
-        self._count_rewind(psn, frame, time_ns, request)
+        naked: cython.bint = self._prompted(psn)
+        if naked:
+            self._resend_came(psn, time_ns)
+        explained: cython.bint = naked or self._explain_without_nak(psn, frame, time_ns, quiet_ns)
+        self._rewinds.add(psn, frame, time_ns, naked, self.naked and self.nak_psn == psn == self.nak_sent_until - 2)
         return explained
 
-    def resend_ended(self, length: int, is_new: bool) -> None:
-        frame, time_ns, psn, age_ns = self._unexplained
-        if (length == 1 and not is_new) or not self._sequence.reliable:
-            self._note(Seen.DUPLICATE, frame, time_ns, psn)
-            if self.stuck and self.stuck.rewinds == 1:
-                self._stuck = None
-        elif age_ns >= 4 * self._sequence.shortest_timer_ns() and self._sequence.responses:
-            self._note(Seen.TIMEOUT, frame, time_ns, psn, age_ns, age_ns)
-            self.stall("timeout", time_ns - age_ns, time_ns, frame)
+    def _explain_without_nak(self, psn: i64, frame: i64, time_ns: i64, quiet_ns: i64) -> cython.bint:
+        position: i64 = self._history._window.covering(psn)
+        entry: SentRow = entry_at(self._history._window, position)
+        age_ns: i64 = time_ns - entry.time_ns if position >= 0 and entry.frame != frame else quiet_ns
+        answered: cython.bint = self._history.responses > 0 and psn <= self._history.acked
+        if position >= 0 and entry.shape & Shape.ROLE >= Role.READ and answered and psn < self._history.acked:
+            self._history.events.add(Seen.RESPONSE_LOST, frame, time_ns, psn, max(0, age_ns), 0)
+            self._stand(StallKind.RESEND, time_ns - age_ns, time_ns, frame)
+            return True
+        if quiet_ns < self._history.shortest_timer_ns():
+            self._odd_age_ns = age_ns
+            return False
+        silence_ns: i64 = max(quiet_ns, min(age_ns, time_ns - self._history.progress_ns))
+        self._stand(StallKind.TIMEOUT, time_ns - silence_ns, time_ns, frame)
+        if answered:
+            silence_ns = time_ns - entry.time_ns if position >= 0 else silence_ns
+            passed_ns: i64 = time_ns - (entry.acked_ns if position >= 0 else self._history.progress_ns)
+            what: i64 = Seen.SPURIOUS_TIMEOUT if passed_ns < silence_ns // 10 else Seen.ACK_LOST
+            self._history.events.add(what, frame, time_ns, psn, silence_ns, silence_ns)
         else:
-            self._note(Seen.RESENT_WITHOUT_NAK, frame, time_ns, psn)
+            self._add_timeout(frame, time_ns, psn, silence_ns)
+        return True
 
-    def _timed_out(self, psn: int, frame: int, time_ns: int, silence_ns: int, request: Request | None) -> None:
-        sequence = self._sequence
-        self.stall("timeout", time_ns - silence_ns, time_ns, frame)
-        if sequence.responses and psn <= sequence.acked:
-            silence_ns = time_ns - request.time_ns if request else silence_ns
-            passed_ns = time_ns - (request.acked_ns if request else sequence.progress_ns)
-            crossed = 10 * passed_ns < silence_ns
-            self._note(Seen.SPURIOUS_TIMEOUT if crossed else Seen.ACK_LOST, frame, time_ns, psn, silence_ns, silence_ns)
-            return
-        if self.timeouts and len(self.timeouts.resends) >= MAX_STALLS:
+    def resend_ended(self, length: i64, is_new: cython.bint) -> i64:
+        what: i64 = Seen.RESENT_WITHOUT_NAK
+        age_ns: i64 = 0
+        if (length == 1 and not is_new) or not self._history.reliable:
+            what = Seen.DUPLICATE
+            if self._rewinds.count == 1:
+                self._rewinds.count = 0
+        elif self._odd_age_ns >= 4 * self._history.shortest_timer_ns() and self._history.responses:
+            what, age_ns = Seen.TIMEOUT, self._odd_age_ns
+            self._stand(StallKind.TIMEOUT, self._odd_ns - age_ns, self._odd_ns, self._odd_frame)
+        return self._history.events.add(what, self._odd_frame, self._odd_ns, self._odd_psn, age_ns, age_ns)
+
+    # Timeouts are kept until their ACKs show whether anything was lost.
+
+    def _add_timeout(self, frame: i64, time_ns: i64, psn: i64, silence_ns: i64) -> i64:
+        if self.timeouts >= MAX_TIMEOUTS:
             self._close_timeouts(Seen.TIMEOUT)
-        if self.timeouts is None:
-            self.timeouts = _Timeouts([], sequence.requests)
-        self.timeouts.resends.append((frame, time_ns, psn, silence_ns))
-        sequence.wants_repeated_acks = True
+        if not self.timeouts:
+            self._requests_before = self._history.requests
+        timeout: TimeoutRow = address(self._timeouts[self.timeouts])
+        timeout.frame = frame
+        timeout.time_ns = time_ns
+        timeout.psn = psn
+        timeout.silence_ns = silence_ns
+        self.timeouts += 1
+        return 0
 
-    def acknowledged(self, time_ns: int) -> None:
-        """The first progress after a timeout, and each one until its verdict."""
-        if timeouts := self.timeouts:
-            if timeouts.first_ack_ns is None:
-                timeouts.first_ack_ns = time_ns
-            elif time_ns - timeouts.first_ack_ns > 2 * timeouts.resends[-1][3]:
+    def acknowledged(self, time_ns: i64, progress: cython.bint) -> i64:
+        """While there are `timeouts`."""
+        timeout: TimeoutRow = address(self._timeouts[max(self.timeouts - 1, 0)])
+        since_ns: i64 = time_ns - self._first_ack_ns
+        if not self._timeouts_acked:
+            self._timeouts_acked = progress
+            self._first_ack_ns = time_ns
+        elif progress:
+            if since_ns >> 1 > timeout.silence_ns:
                 self._close_timeouts(Seen.TIMEOUT)
-
-    def acknowledged_again(self, time_ns: int) -> None:
-        """If the original arrived too, its copy draws another ACK as long after the first as the copy was sent."""
-        timeouts = self.timeouts
-        if timeouts is None or timeouts.first_ack_ns is None:
-            return
-        timeouts.repeated_acks += 1
-        *_, silence_ns = timeouts.resends[-1]
-        spaced = silence_ns / 2 <= time_ns - timeouts.first_ack_ns <= 2 * silence_ns
-        # Two ACKs for one resent packet prove it too, however they are spaced.
-        if spaced or timeouts.repeated_acks >= self._sequence.requests - timeouts.requests_before:
-            self._close_timeouts(Seen.SPURIOUS_TIMEOUT)
-
-    def _close_timeouts(self, cause: Seen) -> None:
-        if timeouts := self.timeouts:
-            for frame, time_ns, psn, silence_ns in timeouts.resends:
-                self._note(cause, frame, time_ns, psn, silence_ns, silence_ns)
-        self.timeouts = None
-        self._sequence.wants_repeated_acks = False
-
-    def _count_rewind(self, psn: int, frame: int, time_ns: int, request: Request | None) -> None:
-        sequence, stuck = self._sequence, self.stuck
-        if stuck is None or stuck.psn != psn or stuck.progress_ns != sequence.progress_ns:
-            first = [request.frame] if request else []
-            stuck = self._stuck = _Rewinds(psn, request, sequence.progress_ns, first, time_ns, responses=-1)
-            self.rewound(psn)
-        elif time_ns - stuck.last_ns < self.round_trip_ns() and stuck.responses != sequence.responses:
-            return  # a repeated NAK drew it, before the last resend could arrive
         else:
-            stuck.request = stuck.request or sequence.sent(psn)
-            if self.naked and self.nak_psn == psn == self.nak_sent_until - 2:
-                follower = sequence.sent(psn + 1)
-                stuck.follower_bytes = follower.payload if follower else None
-        answered = stuck.responses != sequence.responses
-        stuck.rewinds += 1
-        stuck.answered_rewinds += answered
-        stuck.silent_rewinds = 1 if answered else stuck.silent_rewinds + 1
-        stuck.responses, stuck.last_ns = sequence.responses, time_ns
-        stuck.frames[FRAMES_KEPT - 1 :] = [frame]
-        if answered and stuck.answered_rewinds == LIVELOCK_REWINDS:
-            self._note(Seen.LIVELOCK, frame, time_ns, psn, 0, stuck)
+            # If the original arrived too, its copy draws another ACK as long after the first as the copy was sent.
+            # Two ACKs for one resent packet prove it too, however they are spaced.
+            self._repeated_acks += 1
+            spaced: cython.bint = timeout.silence_ns >> 1 <= since_ns and since_ns >> 1 <= timeout.silence_ns
+            if spaced or self._repeated_acks >= self._history.requests - self._requests_before:
+                self._close_timeouts(Seen.SPURIOUS_TIMEOUT)
+        return 0
+
+    def _close_timeouts(self, cause: i64) -> i64:
+        index: i64
+        for index in range(self.timeouts):
+            one: TimeoutRow = address(self._timeouts[index])
+            self._history.events.add(cause, one.frame, one.time_ns, one.psn, one.silence_ns, one.silence_ns)
+        self.timeouts = self._repeated_acks = 0
+        self._timeouts_acked = False
+        return 0
+
+    # The result
 
     def finish(self) -> None:
-        self.close_naks()
+        self._close_all()
         self._close_timeouts(Seen.TIMEOUT)
 
     def frozen(self) -> tuple[Events, Recovery]:
-        events, rnr, not_ready = self._sequence.events.frozen(), self.rnr, None
+        events, stuck, not_ready = self._history.events.frozen(), self._rewinds.frozen(), None
         if livelock := events.get(Seen.LIVELOCK):
-            events[Seen.LIVELOCK] = replace(livelock, example=self._frozen_rewinds(livelock.example))
-        if rnr:
-            pending = not rnr.resent and self._sequence.acked < rnr.psn
-            not_ready = NotReady(rnr.psn, tuple(rnr.frames), rnr.count, rnr.last_ns, rnr.wait_ns, pending, rnr.request)
-        stuck = self._frozen_rewinds(self.stuck) if self.stuck else None
+            events[Seen.LIVELOCK] = replace(livelock, example=self._rewinds.livelock or stuck)
+        if self._rnr_naks:
+            frames = [self._rnr_frames[at] for at in range(min(self._rnr_naks, KEPT))]
+            pending = self.awaits_rnr_resend and self._history.acked < self._rnr_psn
+            opcode = None if self._rnr_opcode < 0 else self._rnr_opcode
+            not_ready = NotReady(
+                self._rnr_psn, tuple(frames), self._rnr_naks, self._rnr_ns, self._rnr_wait_ns, pending, opcode
+            )
         style = "selective repeat" if self.selections > self.go_backs else "go-back-N" if self.go_backs else None
-        return events, Recovery(
-            stuck, not_ready, tuple(self.stalls), self.stalls_complete, style, self._sequence.gaps_passed > 0
-        )
+        tap_missed = self._history.gaps_passed > 0
+        return events, Recovery(stuck, not_ready, self.stalls(), self.stalls_complete, style, tap_missed)
 
-    def _frozen_rewinds(self, stuck: _Rewinds) -> Stuck:
-        sequence = self._sequence
-        return Stuck(
-            stuck.psn,
-            stuck.request,
-            tuple(stuck.frames),
-            stuck.first_ns,
-            stuck.last_ns,
-            stuck.rewinds,
-            stuck.answered_rewinds,
-            stuck.silent_rewinds,
-            stuck.follower_bytes,
-            ongoing=stuck.progress_ns == sequence.progress_ns,
-            answered_since=stuck.responses != sequence.responses,
-            at_first_psn=stuck.psn == sequence.first_psn,
-            advanced=stuck.psn > sequence.first_psn or sequence.last_new_ns > stuck.last_ns,
-            acknowledged=stuck.psn <= sequence.acked,
-        )
+
+def _refusal(history: History, psn: i64) -> Refusal:
+    request = history.sent(psn)
+    earlier = [sent for sent in history.recent() if sent.psn <= psn]
+    opening = next((sent for sent in reversed(earlier) if OPCODES[sent.opcode].first), None) if request else None
+    ended = (sent for sent in earlier if "ieth" in OPCODES[sent.opcode].headers)
+    return Refusal(psn, request, opening, next((s for s in ended if opening and s.rkey == opening.rkey), None))

@@ -1,10 +1,8 @@
 cimport cython
 
-from enums.AckKind cimport AckKind
 from enums.Disposition cimport Disposition
 from enums.Fabric cimport Fabric
 from enums.Flag cimport Flag
-from enums.NakCode cimport NakCode
 from enums.Role cimport Role
 from enums.Seen cimport Seen
 from enums.Sending cimport Sending
@@ -14,7 +12,7 @@ from enums.Transport cimport Transport
 from rdmascope.kernel.native cimport *
 from rdmascope.transports.bth.sequence.history cimport History
 from rdmascope.transports.bth.records cimport Record, RecordRow
-from rdmascope.transports.bth.sequence.naks cimport NakMatcher
+from rdmascope.transports.bth.sequence.resends cimport ResendCauses
 from rdmascope.transports.bth.sequence.window cimport WindowBudget, Sent, SentRow, entry_at
 
 
@@ -22,9 +20,8 @@ from rdmascope.transports.bth.sequence.window cimport WindowBudget, Sent, SentRo
 cdef class Sequence(History):
     cdef public bint closed  # by a disconnect or a fatal NAK
     cdef bint doubled  # the capture holds its packets twice
-    cdef public bint wants_repeated_acks
     cdef readonly i64 resent
-    cdef readonly NakMatcher resend_causes  # a ResendCauses, once there is one
+    cdef readonly ResendCauses resend_causes
     cdef i64 _port
     cdef i64 last_copy_ns  # of a packet that the capture repeated
     cdef i64 _stray  # the latest PSN that was far from all others, as on the wire; or -1
@@ -53,17 +50,13 @@ cdef class Sequence(History):
     cdef i64 _overlap(self, RecordRow packet, i64 psn) except -1 with gil
     cdef i64 _go_on_resending(self, i64 psn, i64 end) except -1 nogil
     cdef i64 _go_back(self, RecordRow packet, i64 psn, i64 end) except -1 nogil
-    cdef bint _is_duplicate(self, RecordRow packet, i64 psn, i64 quiet) except -1 with gil
-    cdef bint _resend_began(self, i64 psn, i64 frame, i64 time_ns, i64 quiet) except -1 with gil
     cdef i64 _note_late(self, RecordRow packet, i64 psn) except -1 nogil
     cdef i64 _settle_late(self) except -1 nogil
     cdef i64 _settle(self, i64 time_ns) except -1 nogil
-    cdef i64 _end_unexplained_resend(self) except -1 with gil
     cdef i64 answer(self, RecordRow packet, bint fresh) except -1 nogil
     cdef i64 _refused(self, RecordRow packet, i64 psn) except -1 nogil
-    cdef i64 _tell_of_refusal(self, RecordRow packet, i64 psn) except -1 with gil
-    cdef i64 _after_timeout(self, RecordRow packet, bint progress) except -1 with gil
     cdef bint awaits(self, i64 wire_psn) noexcept nogil
     cdef bint is_complete(self) noexcept
     cdef i64 finish(self, i64 end_ns) except -1
-    cdef object _judge(self)
+    cdef i64 _tell_causes(self, i64 time_ns, bint progress) except -1 nogil
+    cdef i64 _open_causes(self) except -1 nogil

@@ -1,11 +1,12 @@
 """Kernel: follow one requester's PSNs when they leave their order. `ResendCauses` names the causes of its resends."""
 
+from typing import Any
+
 import cython
 
 from rdmascope.facts.flows import Events
 from rdmascope.facts.recovery import Recovery
 from rdmascope.transports.bth.marks import DOUBTFUL_FLAGS, FASTEST_TIMER
-from rdmascope.transports.bth.sequence.resends import ResendCauses
 
 if not cython.compiled:
     from rdmascope.kernel.native import i64, unwrap_psn
@@ -13,10 +14,10 @@ if not cython.compiled:
     from rdmascope.transports.bth.marks import Disposition, Flag, Sending, SentState, Shape
     from rdmascope.transports.bth.records import RecordRow
     from rdmascope.transports.bth.sequence.history import History
+    from rdmascope.transports.bth.sequence.resends import ResendCauses
     from rdmascope.transports.bth.sequence.window import SentRow, WindowBudget, entry_at
     from rdmascope.wire.fabric import Fabric
     from rdmascope.wire.opcodes import Role, Transport
-    from rdmascope.wire.transport import AckKind, NakCode
 
 # PSNs further than this from the open ones belong to something else.
 FAR: i64 = cython.declare(i64, 1 << 16)
@@ -29,20 +30,17 @@ FASTEST_NS: i64 = cython.declare(i64, FASTEST_TIMER)
 ONE_WAY: i64 = cython.declare(i64, 64)  # requests with no response, after which none is to come
 SAME_PACKET_NS: i64 = cython.declare(i64, 5_000_000)  # a busy host may store a copy this late
 
-SEQUENCE_NAK: i64 = cython.declare(i64, AckKind.NAK << 5 | NakCode.SEQUENCE)
 HARMED: i64 = cython.declare(i64, Flag.BAD_ICRC | Flag.TRIMMED)
 DOUBTFUL: i64 = cython.declare(i64, DOUBTFUL_FLAGS)
 
 
 class Sequence(History):
-    """sequence.pxd describes the attributes, and says which methods take the GIL: those that are rare."""
+    """sequence.pxd describes the attributes."""
 
     def __init__(self, budget: WindowBudget) -> None:
         super().__init__(budget)
-        self.doubled = self.closed = self.wants_repeated_acks = self._unsettled = self._run_explained = (
-            self._run_is_new
-        ) = False
-        self.resend_causes: ResendCauses | None = None
+        self.doubled = self.closed = self._unsettled = self._run_explained = self._run_is_new = False
+        self.resend_causes: Any = None  # a ResendCauses, once there is one
         self.resent = self._port = self._run_length = 0
         self._late_count = self._late_psn = self._late_end = self._late_frame = self._late_ns = self._late_quiet = 0
         self._late_sending = self.last_copy_ns = 0
@@ -210,7 +208,7 @@ class Sequence(History):
 
     def _is_same_packet(self, packet: RecordRow, entry: SentRow) -> cython.bint:
         """With the IP identification of its first copy. A NAK or a silence still counts for more."""
-        if self.resend_causes is not None and (self.resend_causes.owed or self.resend_causes.rnr is not None):
+        if self.resend_causes is not None and (self.resend_causes.owed or self.resend_causes.awaits_rnr_resend):
             return False
         if self._run_length or packet.time_ns - entry.time_ns > SAME_PACKET_NS:
             return False
@@ -221,7 +219,7 @@ class Sequence(History):
         quiet_ns: i64 = packet.time_ns - max(self.last_ns, self.last_copy_ns)
         if self._run_length or packet.shape & Shape.ROLE >= Role.READ or quiet_ns >= FASTEST_NS:
             return False
-        return self.resend_causes is None or not (self.resend_causes.owed or self.resend_causes.rnr is not None)
+        return self.resend_causes is None or not (self.resend_causes.owed or self.resend_causes.awaits_rnr_resend)
 
     def _overlap(self, packet: RecordRow, psn: i64) -> i64:
         self.events.note(Seen.OVERLAP, packet.frame, packet.time_ns, psn, 0, (packet.opcode, self.sent(psn), psn))
@@ -238,7 +236,8 @@ class Sequence(History):
     def _go_back(self, packet: RecordRow, psn: i64, end: i64) -> i64:
         quiet: i64 = packet.time_ns - self.last_ns
         same_as_last: cython.bint = packet.flags & Flag.REPEAT != 0 and end == self._cursor and not self._late_count
-        if same_as_last and self._is_duplicate(packet, psn, quiet):
+        self._open_causes()
+        if same_as_last and self.resend_causes.is_duplicate(packet.frame, packet.time_ns, psn, quiet):
             return 0
         frame: i64 = packet.frame
         time_ns: i64 = packet.time_ns
@@ -250,22 +249,13 @@ class Sequence(History):
             self._late_count = 0
         self._settle_late()
         if self._run_length and not self._run_explained:
-            self._end_unexplained_resend()
-        plain: cython.bint = self.resend_causes is not None and self.resend_causes.take_plain_resend(
-            psn, frame, time_ns
-        )
-        self._run_explained = plain or self._resend_began(psn, frame, time_ns, quiet)
+            self.resend_causes.resend_ended(self._run_length, self._run_is_new)
+        self._run_explained = self.resend_causes.resend_began(psn, frame, time_ns, quiet)
         self._run_length = length
         self._run_is_new = self._newest_id() >= 0 or self.gaps_passed > 0
         self._cursor = end
         self._unsettled = True
         return 0
-
-    def _is_duplicate(self, packet: RecordRow, psn: i64, quiet: i64) -> cython.bint:
-        return self._judge().is_duplicate(packet.frame, packet.time_ns, psn, quiet)
-
-    def _resend_began(self, psn: i64, frame: i64, time_ns: i64, quiet: i64) -> cython.bint:
-        return self._judge().resend_began(psn, frame, time_ns, quiet)
 
     def _note_late(self, packet: RecordRow, psn: i64) -> i64:
         if psn < self._late_end or packet.time_ns - self.last_ns > RESEND_GAP_NS:
@@ -313,7 +303,7 @@ class Sequence(History):
         if self._run_length > 1:
             self._window.mark(self._cursor, self.next_psn, SentState.SKIPPED)
         if self._run_length and not self._run_explained:
-            self._end_unexplained_resend()
+            self.resend_causes.resend_ended(self._run_length, self._run_is_new)
         self._run_length = 0
         self._unsettled = False
         return 0
@@ -321,10 +311,6 @@ class Sequence(History):
     def _resumes_by(self) -> i64:
         """A longer pause after a resend is the application's own."""
         return self.last_ns + self.round_trip_ns()
-
-    def _end_unexplained_resend(self) -> i64:
-        self._judge().resend_ended(self._run_length, self._run_is_new)
-        return 0
 
     # Responses
 
@@ -349,34 +335,22 @@ class Sequence(History):
         progress: cython.bint = self._acknowledge(psn, packet) > 0
         if packet.length:
             self.msn = packet.length & 0xFFFFFF
-        if self.resend_causes is not None and progress:
-            self.resend_causes.progressed(packet.time_ns)
-        if self.wants_repeated_acks and (progress or packet.shape & Shape.ROLE == Role.ACK):
-            self._after_timeout(packet, progress)
+        if self.resend_causes is not None and (progress or packet.shape & Shape.ROLE == Role.ACK):
+            self._tell_causes(packet.time_ns, progress)
         return 0
+
+    def _tell_causes(self, time_ns: i64, progress: cython.bint) -> i64:
+        if progress:
+            self.resend_causes.progressed(time_ns)
+        return self.resend_causes.acknowledged(time_ns, progress) if self.resend_causes.timeouts else 0
 
     def _refused(self, packet: RecordRow, psn: i64) -> i64:
-        if self._acknowledge(psn - 1, packet) and self.resend_causes is not None:
-            self.resend_causes.progressed(packet.time_ns)
-            if self.wants_repeated_acks:
-                self._after_timeout(packet, True)
+        self._open_causes()
+        if self._acknowledge(psn - 1, packet):
+            self._tell_causes(packet.time_ns, True)
         if self._late_psn <= psn <= self._late_end:
             self._settle_late()
-        if (
-            packet.length >> 24 & 0x7F == SEQUENCE_NAK
-            and self.resend_causes is not None
-            and self.resend_causes.rnr is None
-        ):
-            return self.resend_causes.take_nak(packet.frame, packet.time_ns, psn)
-        return self._tell_of_refusal(packet, psn)
-
-    def _tell_of_refusal(self, packet: RecordRow, psn: i64) -> i64:
-        self._judge().refused(packet.frame, packet.time_ns, psn, packet.length >> 24)
-        return 0
-
-    def _after_timeout(self, packet: RecordRow, progress: cython.bint) -> i64:
-        resend_causes = self._judge()
-        (resend_causes.acknowledged if progress else resend_causes.acknowledged_again)(packet.time_ns)
+        self.closed |= self.resend_causes.refused(packet.frame, packet.time_ns, psn, packet.length >> 24) > 0
         return 0
 
     def awaits(self, wire_psn: i64) -> cython.bint:
@@ -391,19 +365,20 @@ class Sequence(History):
     def frozen_trouble(self) -> tuple[Events, Recovery | None]:
         if self.resend_causes is None:
             return self.events.frozen(), None
-        return self._judge().frozen()
+        return self.resend_causes.frozen()
 
     def finish(self, end_ns: i64) -> i64:
         self._settle(self.last_ns)
         if self.resend_causes is not None:
-            self._judge().finish()
+            self.resend_causes.finish()
         self.release_all(end_ns)
         cut_off: cython.bint = self._acked_early and end_ns - self.progress_ns < REUSE_SILENCE_NS
         if self.requests and self.acked >= self.next_psn and not cut_off:
             self.events.note(Seen.MISSED, self.last_frame, self.last_ns, self.acked, self.acked + 1 - self.next_psn)
         return self.free_window()
 
-    def _judge(self) -> ResendCauses:
+    def _open_causes(self) -> i64:
         if self.resend_causes is None:
-            self.resend_causes = ResendCauses(self)
-        return self.resend_causes
+            with cython.gil:
+                self.resend_causes = ResendCauses(self)
+        return 0

@@ -74,6 +74,11 @@ class Window:
                 entry.state |= state
         return 0
 
+    def hold_one(self) -> None:
+        """Gives a window of size 0 an entry of its own, to keep a copy in."""
+        self._storage = bytearray(SENT.itemsize)
+        self._slots = entries_in(self._storage)
+
     def grow(self) -> i64:
         # With two copies side by side, each position finds its entry in one or the other.
         self._storage = self._storage * 2 if self.size else bytearray(FIRST_SIZE * SENT.itemsize)
