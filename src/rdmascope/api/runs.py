@@ -60,6 +60,7 @@ def job(
     cluster: str | None = None,
     link_speed: int | str | None = None,
     thresholds: Mapping[str, float | str] | None = None,
+    evidence: FilePath | Iterable[FilePath] = (),
 ) -> JobReport:
     """What `rdmascope job` finds in these captures and folders. The arguments are its options; `thresholds` is `--set`.
 
@@ -67,6 +68,7 @@ def job(
     """
     from rdmascope.analysis.tuning import threshold_value
     from rdmascope.cluster.runners import on_cores, on_dask
+    from rdmascope.runs.evidence import named_tasks, run_evidence
     from rdmascope.runs.gathering import Gathered
     from rdmascope.runs.job import report
 
@@ -79,10 +81,12 @@ def job(
         thresholds={name: threshold_value(name, value) for name, value in (thresholds or {}).items()},
     )
     tasks = report.job_tasks(names, "job", Decoding(), settings)
+    read = run_evidence([evidence] if isinstance(evidence, str | os.PathLike) else list(evidence), tasks)
+    tasks = named_tasks(tasks, read)
     finished = dict(on_cores(tasks) if cluster is None else on_dask(tasks, cluster, warnings.warn))
     gathered = Gathered.of([finished[number] for number in range(len(tasks))], names)
-    judged = JobReport(report.JobReport(gathered, settings).to_dict())
-    for warning in gathered.warnings:
+    judged = JobReport(report.JobReport(gathered, settings, read).to_dict())
+    for warning in (*read.problems, *gathered.warnings):
         warnings.warn(warning, stacklevel=2)
     if gathered.errors:
         raise PartialReadError("; ".join(gathered.errors), judged)

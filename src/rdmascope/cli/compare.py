@@ -4,6 +4,7 @@ import argparse
 
 from rdmascope.cli import BAD_INPUT, DONE, FAIL_ON_MET
 from rdmascope.cli.decoding import decoding_from
+from rdmascope.cli.evidence import tell_of_evidence
 from rdmascope.cli.job import add_options, page_for
 from rdmascope.cli.judging import settings_from
 from rdmascope.cli.many import perform_all, tell_of_files
@@ -13,6 +14,7 @@ from rdmascope.present.comparison import text_lines
 from rdmascope.present.report import print_json
 from rdmascope.present.terminal import Terminal
 from rdmascope.runs.comparison import Comparison
+from rdmascope.runs.evidence import named_tasks, run_evidence, with_evidence
 from rdmascope.runs.gathering import Gathered
 from rdmascope.runs.job.report import JobReport, job_tasks
 from rdmascope.runs.sides import Side, saved_side
@@ -37,13 +39,19 @@ def run(args: argparse.Namespace) -> int:
         [] if side else job_tasks([name], "compare", decoding_from(args), settings)
         for name, side in zip(names, saved, strict=True)
     ]
+    # --with is of the bad run, and names the hosts of both.
+    tell_of_evidence(of_bad := run_evidence(args.evidence, tasks[1]))
+    evidence = run_evidence((), tasks[0], of_bad), of_bad
+    tasks = list(map(named_tasks, tasks, evidence))
     every, read, sides = [*tasks[0], *tasks[1]], [], []
     with page_for(args, [*names, *(task.file for task in every)]) as page:
         outcomes = iter(perform_all(every, args.cluster) if every else ())
-        for name, side, own in zip(names, saved, tasks, strict=True):
+        for name, side, own, its in zip(names, saved, tasks, evidence, strict=True):
             if side is None:
                 read.append(Gathered.of([next(outcomes) for _ in own], [name]))
-                side = Side.of(name, JobReport(read[-1], settings).document())
+                side = Side.of(name, JobReport(read[-1], settings, its).document())
+            else:
+                side.findings.extend(one.to_dict() for one in with_evidence((), its))
             sides.append(side)
         comparison = Comparison(*sides)
         if page:

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from rdmascope.cli import BAD_INPUT, options
 from rdmascope.cli.analyze import add_output
 from rdmascope.cli.decoding import add_decoding, decoding_from
+from rdmascope.cli.evidence import add_with, evidence_files, tell_of_evidence
 from rdmascope.cli.exports import add_prometheus, publisher_for
 from rdmascope.cli.judging import add_fail_on, add_settings, exit_status, settings_from
 from rdmascope.cli.many import add_cluster, perform_all, tell_of_files
@@ -18,6 +19,7 @@ from rdmascope.files.destination import Destination
 from rdmascope.present.job import text_lines
 from rdmascope.present.report import print_json
 from rdmascope.present.terminal import Terminal
+from rdmascope.runs.evidence import named_tasks, run_evidence
 from rdmascope.runs.gathering import Gathered
 from rdmascope.runs.job.report import JobReport, job_tasks
 
@@ -37,6 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     """Those that `compare` has too."""
+    add_with(parser)
     add_output(parser)
     add_fail_on(parser)
     add_cluster(parser)
@@ -49,16 +52,20 @@ def page_for(args: argparse.Namespace, inputs: Iterable[str]) -> AbstractContext
         return nullcontext()
     from rdmascope.present.html.page import claim_page  # Jinja2 is slow to load
 
-    return claim_page(args.html, [*inputs, *filter(None, [args.pairs])], options.existing_files(args))
+    return claim_page(
+        args.html, [*inputs, *evidence_files(args), *filter(None, [args.pairs])], options.existing_files(args)
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     settings = settings_from(args)
     tasks = job_tasks(args.files, "job", decoding_from(args), settings)
+    tell_of_evidence(evidence := run_evidence(args.evidence, tasks))
+    tasks = named_tasks(tasks, evidence)
     files = [task.file for task in tasks]
-    publisher = None if args.prometheus is None else publisher_for(args, [*files, args.pairs])
+    publisher = None if args.prometheus is None else publisher_for(args, [*files, args.pairs, *evidence_files(args)])
     with page_for(args, files) as page:
-        report = JobReport(Gathered.of(perform_all(tasks, args.cluster), args.files), settings)
+        report = JobReport(Gathered.of(perform_all(tasks, args.cluster), args.files), settings, evidence)
         if page:
             from rdmascope.present.html.job import job_page
 

@@ -20,6 +20,7 @@ from rdmascope.tally.evidence import Evidence
 from rdmascope.tally.seen import Seen
 from rdmascope.units import printable
 
+_NOBODY = Owner()
 _Derived = TypeVar("_Derived")
 _Own = TypeVar("_Own", bound="TopicFacts")
 
@@ -135,8 +136,10 @@ class Facts:
         return words + self.owner(end).words if self._owners else words
 
     def owner(self, end: End) -> Owner:
+        if not self._owners and not self._host_names:
+            return _NOBODY
         address = end.address.unmapped
-        found = self._owners.get(End(address, end.qpn)) or self._owners.get(End(address, None)) or Owner()
+        found = self._owners.get(End(address, end.qpn)) or self._owners.get(End(address, None)) or _NOBODY
         return found._replace(host=found.host or self._host_names.get(end.address))
 
     @cached_property

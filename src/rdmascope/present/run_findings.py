@@ -55,7 +55,7 @@ def finding_lines(groups: list[Group], terminal: Terminal, *, everything: bool) 
         yield from ("", _heading(group, terminal), *terminal.wrapped(printable(group[0]["summary"]), "  "))
         if shows := command(group[0]):
             yield f"  See:  {printable(shows)}"  # never wrapped, so that it can be pasted
-        elif not group[0]["file"].endswith(".json"):
+        elif group[0]["file"] and not group[0]["file"].endswith(".json"):
             yield f"  In:   {printable(group[0]['file'])}"
         yield from terminal.wrapped(printable(group[0]["advice"]), "  Next: ")
     if rest := groups[len(full) :]:

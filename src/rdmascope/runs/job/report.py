@@ -12,6 +12,7 @@ from rdmascope.errors import RdmascopeError
 from rdmascope.facts.finding import Severity
 from rdmascope.facts.settings import Settings
 from rdmascope.reading import Decoding
+from rdmascope.runs.evidence import with_evidence
 from rdmascope.runs.gathering import Gathered, files_of
 from rdmascope.runs.job.activity import middle
 from rdmascope.runs.job.links import slow_links
@@ -22,6 +23,7 @@ from rdmascope.runs.job.stalls import stalls
 from rdmascope.runs.job.stragglers import judged_hosts, stragglers
 from rdmascope.runs.task import Task
 from rdmascope.topics.capture.rules import TOPIC as CAPTURE
+from rdmascope.topics.evidence.facts import EvidenceFacts
 from rdmascope.units import counted, duration
 
 CAUSES_IN_VERDICT = 2
@@ -66,12 +68,13 @@ def _of_captures(run: Run, own: Sequence[RunFinding]) -> list[RunFinding]:
 
 
 class JobReport:
-    def __init__(self, gathered: Gathered, settings: Settings) -> None:
+    def __init__(self, gathered: Gathered, settings: Settings, evidence: EvidenceFacts | None = None) -> None:
         if not (taps := [outcome.tap for outcome in gathered.outcomes if outcome.tap]):
             more = f"; nor can the other {len(gathered.errors) - 1:,} be read" if len(gathered.errors) > 1 else ""
             raise RdmascopeError(gathered.errors[0] + more)
         self.gathered, self.run = gathered, Run(taps, settings)
-        self.findings = judge(self.run)
+        self.evidence = evidence or EvidenceFacts()
+        self.findings = with_evidence(judge(self.run), self.evidence)
 
     @cached_property
     def jobs(self) -> list[Job]:
@@ -161,6 +164,7 @@ class JobReport:
                 {"source": source, "destination": destination, **traffic._asdict()}
                 for (source, destination), traffic in self.run.traffic.items()
             ),
+            "counters": self.evidence.counter_rows(),
             "files": [
                 {"file": outcome.file, "error": outcome.error, "capture": outcome.tap.capture if outcome.tap else None}
                 for outcome in self.gathered.outcomes
