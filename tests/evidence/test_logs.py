@@ -110,17 +110,36 @@ def test_a_job_that_fails_without_a_completion_gets_no_all_clear(report, faults)
     assert report({"log": start(1) + timeout})["verdict"].startswith("Cannot tell: a collective timed out (log:3)")
 
 
-def ucx(host):
+def ucx(host, lid=9):
     head = f"[{host}.example:77:0:77] ib_mlx5_log.c:177  "
     return (
         f"{head}Transport retry count exceeded on mlx5_0:1/IB (synd 0x15 vend 0x81 hw_synd 0/0)\n",
-        f"{head}RC QP 0x1a2 wqe[3]: SEND --e [inl len 10] [rqpn 0x2b4 dlid=9 sl=0 port=1 src_path_bits=0]\n",
+        f"{head}RC QP 0x1a2 wqe[3]: SEND --e [inl len 10] [rqpn 0x2b4 dlid={lid} sl=0 port=1 src_path_bits=0]\n",
     )
 
 
 def test_ucx_names_the_peer_on_a_later_line(faults):
     (one, two), (three, four) = ucx("n1"), ucx("n2")
     assert blame(faults({"log": one + three + two + four})) == [("peer-silent", "9", ["n1", "n2"])]
+
+
+def test_adapters_with_the_factorys_description_are_not_one_host(faults):
+    rows = (f'[{lid}] "H-{lid:016x}"[1]({lid}) # "MT4123 ConnectX6" lid {lid} 4xHDR\n' for lid in (8, 9))
+    fabric = 'Switch 8 "S-0000000000200000" # "leaf1" lid 2\n' + "".join(rows)
+    assert [it["culprit"] for it in faults({"log": "".join(ucx("n1", 8) + ucx("n2", 9)), "net": fabric})] == [None]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "[n1:68 :0:68] ib_mlx5_log.c:115  FATAL: Error on mlx5_3:1 QP 0xe6 wqe[7]: Retry (synd 0x15 vend 0x81)",
+        "[n1:68 :0:68] rc_verbs_iface.c:1 send completion with error: transport retry counter exceeded [qpn 0x1a2 ",
+        "NET/IB : Got completion with error 12, opcode 0, len 0, vendor err 129",
+        "[90.000000] infiniband mlx5_0: dump_cqe:277:(pid 0): WC error: 12, Message: transport retry counter exceeded",
+    ],
+)
+def test_a_line_that_names_no_peer_is_still_an_error(faults, line):
+    assert [(it["code"], it["count"], it["culprit"]) for it in faults({"log": line})] == [("peer-silent", 1, None)]
 
 
 def test_open_mpi_names_hosts(faults):

@@ -42,10 +42,22 @@ def review_failures(facts: Facts, captured: Sequence[Finding]) -> Iterator[Findi
         yield lines.vague(vague)
 
 
+def _host_names(evidence: EvidenceFacts) -> dict[str, str]:
+    """A node description is a host's name and a device's, or else a factory's words that many adapters share."""
+    loggers = {failure.host for failure in evidence.logged.failures}
+    shared = Counter(name for address, name in evidence.names.items() if address.isdigit())
+    hosts = {address: name.partition(" ")[0] for address, name in evidence.names.items()}
+    return {
+        address: hosts[address] if hosts[address] in loggers else name
+        for address, name in evidence.names.items()
+        if hosts[address] in loggers or shared[name] <= 1
+    }
+
+
 class _Lines:
     def __init__(self, facts: Facts) -> None:
         self._facts, self._evidence = facts, facts[EvidenceFacts]
-        self._names, self._logged = self._evidence.names, self._evidence.logged
+        self._names, self._logged = _host_names(self._evidence), self._evidence.logged
         self._addresses: dict[str, str] = {name: address for address, name in reversed([*self._names.items()])}
 
     def _peer(self, failure: Failure) -> str:

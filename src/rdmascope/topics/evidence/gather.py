@@ -123,12 +123,12 @@ class _Gatherer:
 
     def _read_log(self, file: str, block: bytes, before: int, reader: kernel.KernelReader) -> bool:
         """Whether it held a failure."""
-        known = len(self._logged.failures)
+        known = self._logged.lines
         for offset, line in _LOG_LINES.lines(block):
             citation = Citation(file, before + offset + 1)
             for read in (self._nccl.read, self._mpi.read, reader.read):
                 read(line, citation)
-        return len(self._logged.failures) > known
+        return self._logged.lines > known
 
     def _read_tables(self, file: str, table: bytes) -> None:
         numbered = enumerate(table.decode(errors="replace").replace("\xa0", " ").split("\n"), 1)

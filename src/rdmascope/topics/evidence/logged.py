@@ -69,6 +69,7 @@ class Logged:
     outages: dict[Outage, Sightings] = field(default_factory=dict)
     calls: dict[FailedCall, Sightings] = field(default_factory=dict)
     watchdog: Citation | None = None  # where PyTorch first says that a collective timed out
+    lines: int = 0  # that told of a failure or an outage
     overflowed: bool = False
 
     def has_room(self, table: Collection[object], key: object, limit: int) -> bool:
@@ -83,6 +84,7 @@ class Logged:
         return process
 
     def add_failure(self, failure: Failure, citation: Citation, when: str = "") -> None:
+        self.lines += 1
         if self.has_room(self.failures, failure, MAX_FAILURES):
             self.failures.setdefault(failure, Sightings(citation, when)).count += 1
 
@@ -91,5 +93,6 @@ class Logged:
             self.calls.setdefault(call, Sightings(citation, when)).count += 1
 
     def add_outage(self, outage: Outage, citation: Citation, when: str = "") -> None:
+        self.lines += 1
         if self.has_room(self.outages, outage, MAX_OUTAGES):
             self.outages.setdefault(outage, Sightings(citation, when)).count += 1

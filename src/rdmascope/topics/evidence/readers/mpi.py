@@ -8,11 +8,12 @@ from rdmascope.topics.evidence.logged import MAX_FAILURES, Failure, Logged
 from rdmascope.topics.evidence.readers.names import address_in
 from rdmascope.topics.evidence.statuses import BY_SYNDROME, STATUSES
 
-SIGNS = (b" UCX  ", b"btl_openib", b"ib_mlx5_log.c", b"rc_verbs_iface.c")
+SIGNS = (b" UCX  ", b"btl_openib", b"ib_mlx5_log.c", b"rc_verbs_iface.c", b"(synd 0x")
 WORDS = (b"(synd 0x", b" wqe[", b" completion with error: ", b" error polling ")
 
 _WHO = re.compile(r"\[([\w.-]{1,253}): ?(\d{1,9}) *:")
-_SYNDROME = re.compile(r" on ([\w.-]{1,64}):\d+/\w+ \(synd 0x([0-9a-f]{1,2}) ")
+_SYNDROME = re.compile(r"\(synd 0x([0-9a-f]{1,2}) vend ")
+_DEVICE = re.compile(r" on ([\w.-]{1,64}):\d")
 _QUEUE_PAIR = re.compile(r" QP 0x([0-9a-f]{1,6}) wqe\[")
 _VERBS = re.compile(r" completion with error: ([^\[]*)(?:\[qpn 0x([0-9a-f]{1,6}) )?")
 _PEER_QPN = re.compile(r"\brqpn 0x([0-9a-f]{1,6})[ \]]")
@@ -34,11 +35,14 @@ class MpiReader:
             peer = "" if found[2] in (None, "unknown") else _short(found[2])
             self._logged.add_failure(Failure(_short(found[1]), int(found[3]), peer_host=peer), citation)
         elif "(synd 0x" in line and (found := _SYNDROME.search(line)):
-            status, who = BY_SYNDROME.get(int(found[2], 16)), _who(line)
+            status, who = BY_SYNDROME.get(int(found[1], 16)), _who(line)
+            device = named[1] if (named := _DEVICE.search(line)) else ""
             self._end(who, "")
             if self._logged.has_room(self._begun, who, MAX_FAILURES):
-                self._begun[who] = Failure(who[0], status.number if status else None, who[1], found[1]), citation
+                self._begun[who] = Failure(who[0], status.number if status else None, who[1], device), citation
             self._last = who
+            if " wqe[" in line:  # up to UCX 1.5, all is on one line
+                self._end(who, line)
         elif " wqe[" in line:
             self._end(who if (who := _who(line))[0] else self._last, line)
         elif "completion with error" in line and (found := _VERBS.search(line)):

@@ -12,6 +12,7 @@ WATCHDOG = "Watchdog caught collective operation timeout"
 SIGNS = (b" NCCL INFO ", b" NCCL WARN ", WATCHDOG.encode())
 WORDS = (
     b" NCCL WARN NET/IB",
+    b"Got completion ",
     b"; OOB ",
     b" nranks ",
     b" localRanks ",
@@ -29,6 +30,7 @@ _RANK = re.compile(r"\brank (\d{1,7}) n[rR]anks (\d{1,7}) (?:.*?localRanks (\d{1
 _QUEUE_PAIR = re.compile(r" qpn (\d{1,8}) mtu \d")
 _GID = re.compile(r" GID -?\d+ \(([0-9A-Fa-f]{1,16})/([0-9A-Fa-f]{1,16})\)")
 _LID = re.compile(r" LID (\d{1,5})\b")
+_COMPLETION = re.compile(r"Got completion (?:from peer|with (?:error|status))")
 _STATUS = re.compile(r"with (?:error |status=(?:\w+\()?)(\d{1,3})\)?,? op")
 _PEER = re.compile(r"from peer ([^\s<]+)<")
 _GIDS = re.compile(r"localGid ([0-9a-f:.]+) remoteGids? ?([0-9a-f:.]+)")
@@ -49,9 +51,9 @@ class NcclReader:
     def read(self, line: str, citation: Citation) -> None:
         if WATCHDOG in line:
             self._logged.watchdog = self._logged.watchdog or citation
-        if "NCCL " not in line:
-            return
-        heads = list(_HEAD.finditer(line))
+        heads = list(_HEAD.finditer(line)) if "NCCL " in line else []
+        if _COMPLETION.search(headless := line[: heads[0].start()] if heads else line):  # its start was cut off
+            self._logged.add_failure(_failure(Process("", 0), headless), citation)
         hosts = [self._host(head[1], int(head[2])) for head in heads]
         starts = [head.end(1) - len(host) for head, host in zip(heads, hosts, strict=True)]
         for head, host, start, end in zip(heads, hosts, starts, [*starts[1:], len(line)], strict=False):
@@ -68,7 +70,7 @@ class NcclReader:
         return word if word in known else max((host for host in known if word.endswith(host)), key=len, default=word)
 
     def _record(self, process: Process, text: str, citation: Citation, when: str, is_warning: bool) -> None:
-        if "Got completion" in text:
+        if _COMPLETION.search(text):
             self._logged.add_failure(_failure(process, text), citation, when)
         elif "async" in text and (port := _PORT_ERROR.search(text)):
             outage = Outage(process.host, port[1] or "", int(port[2]) if port[2] else None, "went down")
