@@ -15,10 +15,12 @@ cdef struct Segment:
     int32_t length  # of the payload, by the IP header
     uint16_t window
     uint16_t ip_id  # 0 for IPv6
+    uint16_t priority  # packed, as facts/priority.py reads it
     uint16_t source_port
     uint16_t destination_port
     uint8_t flags  # of TcpFlag
     uint8_t ecn
+    uint8_t is_dsack  # that block names bytes that arrived twice (RFC 2883)
     uint8_t arrival  # an Arrival
     uint8_t unfinished  # it ends inside a message
 
@@ -40,7 +42,7 @@ cdef struct Pdu:
     uint8_t opcode
     uint8_t last
     uint8_t check  # a Check
-    uint8_t after_gap  # PDUs may be missing before it
+    uint8_t after_gap  # PDUs may be missing before it; of unframed bytes, that a gap of the capture explains them
 
 ctypedef Segment[::1] SegmentTable
 ctypedef Segment* SegmentRow
