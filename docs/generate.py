@@ -14,7 +14,8 @@ NOTICE = "<!-- Written by docs/generate.py. Edit the code, then run that. -->"
 ERROR_RATES = """## How often the verdict is wrong
 
 `python tests/adapters.py 2700` models one connection of WRITEs for each run. The round trip, timer, recovery style,
-IP version, fault and tap are drawn at random. A third of the runs are healthy, a third lose one to seven
+IP version, fault and tap are drawn at random.
+A third of the runs are healthy, a third lose one to seven
 packets, and a third delay some by up to a third of the round trip. No run comes from hardware.
 
 A false alarm is a warning about the fabric on a healthy run. A miss is a loss with no `packet-loss` or

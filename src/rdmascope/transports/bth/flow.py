@@ -232,15 +232,14 @@ class FlowState:
         if self._next_response >= 0:
             psn = unwrap_psn(packet.psn, self._next_response)
         fresh: cython.bint = not packet.flags & Flag.TRIMMED and (
-            psn >= self._next_response
-            or (self._holes is not None and psn < self._holes_end and self._fill_hole(packet, psn))
+            psn >= self._next_response or (self._holes_end > max(psn, 0) and self._fill_hole(packet, psn))
         )
         self.answers.answer(packet, fresh)
         if fresh and psn >= self._next_response:
             skipped: cython.bint = (
                 self.answers.skipped_a_response() or self._mid_response or not packet.shape & Shape.FIRST
             )
-            if skipped and psn > self._next_response:
+            if skipped and psn > max(self._next_response, 0):
                 self._add_hole(psn)
             self._next_response = psn + 1
             self._mid_response = not packet.shape & Shape.LAST
@@ -251,12 +250,13 @@ class FlowState:
         return 0
 
     def _add_hole(self, end: i64) -> i64:
-        if self._holes is None:
+        if not self._holes_end:
             with cython.gil:
                 self._holes = Holes()
         self._holes_end = end
         self._resent_before_hole = self.answers.resent
-        return self._holes.add(max(self._next_response, 0), end)
+        self._holes.add(max(self._next_response, 0), end)
+        return 0
 
     def _fill_hole(self, packet: RecordRow, psn: i64) -> cython.bint:
         if not self._holes.fill(psn):

@@ -198,7 +198,8 @@ def _is_self_addressed(packet: Bytes, found: LayersRow) -> cython.bint:
 @cython.nogil
 @cython.inline
 def _is_refusal(record: RecordRow) -> cython.bint:
-    return record.length >> 29 & 3 != 0 and record.shape & Shape.ROLE > Role.ATOMIC
+    refusal: cython.bint = record.length >> 29 & 3 != 0 and record.shape & Shape.ROLE > Role.ATOMIC
+    return refusal
 
 
 class RecordMaker:
@@ -319,11 +320,11 @@ class RecordMaker:
 
     def _in_other_scope(self, packet: Bytes, found: LayersRow, record: RecordRow, scope: i64, identity: i64) -> i64:
         """Returns its key: that of the first scope if this is the same flow on another hop, and else a tenant's own."""
-        word: i64 = tenant_word(address(self.keys.entries[record.key]).queue, scope)
-        row: i64 = self.keys.number(packet, found, word)
+        first: KeyRow = address(self.keys.entries[record.key])
+        last: i64 = first.last_identity  # read now, as a new key may move the table
+        row: i64 = self.keys.number(packet, found, tenant_word(first.queue, scope))
         own: KeyRow = address(self.keys.entries[row])
         if row and not own.originals:
-            last: i64 = address(self.keys.entries[record.key]).last_identity
             digest: i64 = _digest(packet, found, record, identity)
             goes_on: cython.bint = identity == last or 0 < identity - last & 0xFFFFFF <= NEAR_PSNS
             if goes_on or self._place_of(digest).digest == digest:

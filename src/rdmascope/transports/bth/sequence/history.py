@@ -220,7 +220,8 @@ class History(Messages):
         return 0
 
     def _is_left_behind(self, entry: SentRow) -> cython.bint:
-        return self.last_ns - entry.time_ns > PATIENCE_NS or self.next_psn - entry.psn > 4 * PATIENCE
+        behind: cython.bint = self.last_ns - entry.time_ns > PATIENCE_NS or self.next_psn - entry.psn > 4 * PATIENCE
+        return behind
 
     def release_all(self, end_ns: i64) -> i64:
         while self._window.head < self._window.tail:

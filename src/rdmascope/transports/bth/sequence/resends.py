@@ -99,7 +99,8 @@ class ResendCauses(NakMatcher):
         position: i64 = self._history._window.covering(psn)
         entry: SentRow = entry_at(self._history._window, position)
         if position >= 0 and entry.span > max(entry.answered, 1) and psn < acked < psn + entry.span:
-            return entry.answered > acked - psn  # else a response is missing
+            answered: i64 = entry.answered
+            return answered > acked - psn  # else a response is missing
         self._history.events.add(Seen.DUPLICATE, frame, time_ns, psn, 0, 0)
         return True
 

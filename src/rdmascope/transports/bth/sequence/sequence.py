@@ -365,7 +365,8 @@ class Sequence(History):
     def frozen_trouble(self) -> tuple[Events, Recovery | None]:
         if self.resend_causes is None:
             return self.events.frozen(), None
-        return self.resend_causes.frozen()
+        events, recovery = self.resend_causes.frozen()
+        return events, recovery
 
     def finish(self, end_ns: i64) -> i64:
         self._settle(self.last_ns)
