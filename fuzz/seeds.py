@@ -5,6 +5,7 @@ from functools import cache
 
 import builders
 import packets
+import stories
 from rdmascope.batch import LinkType
 from rdmascope.decode.decoded import Decoded
 from rdmascope.files.source import FileSource
@@ -41,6 +42,10 @@ def sample_packets():
 
 def layers():
     return [bytes([LINKS.index(link)]) + raw for link, raw in sample_packets() if link in LINKS]
+
+
+def wrappers():
+    return [SEPARATOR.join([frame, frame]) for frame in stories.wrapped_frames()]
 
 
 def files():

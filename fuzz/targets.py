@@ -7,13 +7,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import builders
 import evidence
 import iwarp_streams
 import packets
 import samples_and_smb
+import saved_reports
 import seeds
+import stories
 from anonymizing import anonymize_packets, anonymize_seeds
 from rdmascope.analysis import one_pass as analysis
 from rdmascope.batch import Batch
@@ -29,10 +32,12 @@ from rdmascope.filter.evaluate import Filter
 from rdmascope.present.export import Exporter
 from rdmascope.present.lines import Lines
 from rdmascope.reading import Decoding
+from rdmascope.transports.bth import blocks, parking
+from support import LAB
 
 PROTOCOLS = PROTOCOL_WORDS.split(", ")
 _FOLDER = tempfile.TemporaryDirectory(prefix="rdmascope-fuzz-")
-INPUT, OUTPUT = Path(_FOLDER.name, "input"), Path(_FOLDER.name, "output.pcapng")
+INPUT, OTHER, OUTPUT = (Path(_FOLDER.name, name) for name in ("input", "other", "output.pcapng"))
 
 
 def _read(chunk_bytes):
@@ -83,11 +88,13 @@ def run_filter(data):
 _parser = cache(lambda command: build_parser([command]))
 
 
-def _command(line):
-    words = [*line.split(), str(INPUT)]
-    args = _parser(words[0]).parse_args(words)
-    with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())), contextlib.redirect_stderr(io.StringIO()):
+def _command(line, last=INPUT):
+    """Returns what it prints."""
+    words = [*line.split(), str(last)]
+    args, printed = _parser(words[0]).parse_args(words), io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
+    with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(io.StringIO()):
         assert args.run(args) == 0
+    return printed.buffer.getvalue()
 
 
 def _run(capture, commands):
@@ -141,10 +148,60 @@ def decode_as_chosen(data):
 def analyze(data):
     _conversation(data)
     _command(("analyze", "connections")[len(data) % 2])
-    reports = (
-        analysis.analyze(FileSource([INPUT], size), Decoding(), Settings()).to_dict() for size in (1 << 16, 1500)
-    )
-    assert next(reports) == next(reports)
+    assert _report(1 << 16) == _report(1500)
+
+
+def _report(chunk_bytes=1 << 20):
+    return analysis.analyze(FileSource([INPUT], chunk_bytes), Decoding(), Settings()).to_dict()
+
+
+def follow_story(data):
+    INPUT.write_bytes(stories.capture(data))
+    choice = sum(data) % 8
+    if choice < 2:
+        assert _report() == _report(9000)
+    else:
+        _command({2: "connections -V", 3: f"analyze --force --html {OTHER}"}.get(choice, "analyze --all"))
+
+
+def park_story(data):
+    """With tiny blocks, and no least number of flows, connections are parked and revived all the time."""
+    INPUT.write_bytes(stories.capture(data))
+    with patch.object(blocks, "BLOCK_RECORDS", 8):
+        plain = _report()
+        with patch.object(parking, "FEWEST_LIVE", 0):
+            assert _report() == plain
+
+
+def unwrap(data):
+    snaplen = 40 + len(data) % 120 if len(data) % 3 == 0 else 65535
+    _run(packets.pcap(seeds.split(data), snaplen=snaplen), ("dump", "analyze", f"anonymize --force -w {OUTPUT}"))
+
+
+def run_job(data):
+    """The second capture point misses some packets, and its clock is off."""
+    told = stories.records(data)
+    seen = [(max(time + 10 ** (len(data) % 12), 0), raw) for at, (time, raw) in enumerate(told) if at % 23 != 7]
+    INPUT.write_bytes(packets.pcap(told, link=197))
+    OTHER.write_bytes(packets.pcap(seen, link=197))
+    with contextlib.suppress(RdmascopeError):
+        _command(f"{('job --all', 'job --json', 'compare', 'correlate')[sum(data) % 4]} {OTHER}")
+
+
+@cache
+def _saved(choice):
+    command = ("analyze", "job", "analyze --each")[choice % 3]
+    return _command(f"{command} --json", LAB / ("write_loss.a.pcap", "write_bw.pcap")[choice // 3])
+
+
+def compare_reports(data):
+    choice = data[0] if data else 0
+    INPUT.write_text(saved_reports.edited(_saved(choice % 6), data[1:]))
+    OTHER.write_bytes(_saved(choice // 6 % 6))
+    page = f"--force --html {OUTPUT}.html" * (choice > 230)
+    for first, second in ((INPUT, OTHER), (OTHER, INPUT)):
+        with contextlib.suppress(RdmascopeError):
+            assert b"\x1b" not in _command(f"compare --all {page} {first}", second)
 
 
 def run_commands(data):
@@ -188,6 +245,11 @@ TARGETS = {
     "logs": Target(evidence.read_evidence, evidence.log_seeds),
     "counters": Target(evidence.read_evidence, evidence.table_seeds, 1024),
     "analysis": Target(analyze, seeds.transfers),
+    "tracking": Target(follow_story, stories.story_seeds, 1024),
+    "parking": Target(park_story, stories.story_seeds, 1024),
+    "job": Target(run_job, stories.story_seeds, 1024),
+    "reports": Target(compare_reports, saved_reports.edit_seeds, 64),
+    "wrappers": Target(unwrap, seeds.wrappers, 1024),
     "sflow": Target(lambda data: _run(*samples_and_smb.sflow(data)), samples_and_smb.sflow_seeds),
     "iwarp": Target(lambda data: _run(*iwarp_streams.segments(data)), iwarp_streams.segments_seeds),
     "smb": Target(lambda data: _run(*samples_and_smb.smb(data)), samples_and_smb.smb_seeds),
