@@ -22,7 +22,7 @@ if not cython.compiled:
     from rdmascope.wire.opcodes import Transport
 
 ROW_BYTES: i64 = cython.declare(i64, FLOW_ROW.itemsize)
-TENANT: i64 = cython.declare(i64, TENANT_SHIFT)
+QUEUE_BITS: i64 = cython.declare(i64, 2**TENANT_SHIFT - 1)
 _BLANK_ROW = bytes(ROW_BYTES)
 
 
@@ -67,7 +67,7 @@ class Archive:
 
     def _fill(self, row: FlowPointer, flow: FlowState) -> i64:
         sequence: Sequence = flow.sequence
-        row.serial, row.route, row.queue = flow.serial, flow.route.number, flow.queue & (1 << TENANT) - 1
+        row.serial, row.route, row.queue = flow.serial, flow.route.number, flow.queue & QUEUE_BITS
         row.scope, row.self_addressed = flow.scope, flow.traits & Trait.SELF_ADDRESSED != 0
         row.psns = sequence.skipped_psns + sequence.next_psn - sequence.first_psn if sequence.requests else 0
         row.peer = 0 if flow.peer is None else flow.peer.serial
