@@ -19,8 +19,8 @@ A third of the runs are healthy, a third lose one to seven
 packets, and a third delay some by up to a third of the round trip. No run comes from hardware.
 
 A false alarm is a warning about the fabric on a healthy run. A miss is a loss with no `packet-loss` or
-`retransmit-timeout`. A false proof is a `proved` finding whose cause, place or count is wrong. `drops` loses 1 to 90% of
-the packets, and `samples` keeps one in twenty, which mostly misses both the NAK and the retransmission.
+`retransmit-timeout`. A false proof is a `proved` finding whose cause, place or count is wrong. `drops` loses 1 to 90%
+of the packets, and `samples` keeps one in twenty, which mostly misses both the NAK and the retransmission.
 
 TABLE"""
 

@@ -132,7 +132,7 @@ def test_enter_jumps_from_a_finding_and_from_a_connection():
         await view.press("n")
         assert "is evidence of" in view.text
         await view.press("2")
-        assert "WARNING packet-loss" in view.lines[2] and "Recovery took" in view.text
+        assert "WARNING packet-loss" in view.lines[2] and "The network lost" in view.text
         await view.press("enter")
         assert view.app.frame == naks[0] and set(naks) <= set(view.listed) and len(view.listed) < 20
         await view.press("3", *"sssss")

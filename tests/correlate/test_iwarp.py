@@ -8,9 +8,9 @@ import pytest
 
 import packets as p
 from export import iwarp_streams as iwarp
-from support import LAB, SHARED
+from support import SHARED
 
-RUNS = [path for folder in (LAB.parent, SHARED / "captures") for path in sorted(folder.glob("iwarp/*.a.pcap*"))]
+RUNS = sorted(SHARED.glob("captures/iwarp/*.a.pcap*"))  # the project keeps only one tap of each run
 
 
 @pytest.mark.parametrize("path", RUNS, ids=lambda path: path.name)

@@ -34,8 +34,8 @@ def test_analyze_gives_the_known_answer(cli, case):
         if finding["frames"]:
             shown = cli("dump", path, "-Y", finding["filter"], "-e", "frame.number").lines
             assert set(finding["frames"]) <= set(map(int, shown)), finding
-    grave = {finding["code"] for finding in findings if finding["severity"] != "note"}
-    assert grave <= {*case["findings"], *case.get("allow", [])}
+    serious = {finding["code"] for finding in findings if finding["severity"] != "note"}
+    assert serious <= {*case["findings"], *case.get("allow", [])}
     assert {code: counts[code] > 0 if n is True else counts[code] for code, n in case["findings"].items()} == case[
         "findings"
     ]
@@ -43,3 +43,5 @@ def test_analyze_gives_the_known_answer(cli, case):
         assert {key: sum(f["details"][key] for f in findings if f["code"] == code) for key in figures} == figures
     for text in case.get("says", []):
         assert any(text in finding["summary"] + finding["advice"] for finding in findings)
+    for text in case.get("never", []):
+        assert not any(text in finding["summary"] + finding["advice"] for finding in findings)

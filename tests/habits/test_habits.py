@@ -22,6 +22,10 @@ RUNS = {
     "calls": [LAB / "nvme_of.pcap"],
     "priorities": [LAB / "ucmatose_vlan51_pcp_cm_wrong.pcap"],
     "correlate": [LAB / "write_loss.a.pcap", LOSS],
+    "job": [LAB / "write_loss.a.pcap", LOSS],
+    "compare": [LAB / "nvme_of.pcap", LOSS],
+    "anonymize": [LOSS, "-w", os.devnull],
+    "snapshot": [os.devnull],  # refused, whether or not the host has an adapter
     "view": [LOSS],
     "capture": ["-r", LOSS],
     "top": ["-r", LOSS],
@@ -36,6 +40,11 @@ RUNS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def colours(raw):
     """Codes that set a hue. Greys, which Textual uses in place of colour, are not among them."""
     found = []
@@ -48,7 +57,7 @@ def colours(raw):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_has_examples_that_parse(cli, name, monkeypatch):
     ran = cli(name, "--help")
-    examples = re.findall(rf"rdmascope ({name}\b[^|>\n)#]*)", ran.out.partition("examples:")[2])
+    examples = re.findall(rf"rdmascope ({name}\b[^|>\n);#]*)", ran.out.partition("examples:")[2])
     assert ran.status == 0 and examples
     monkeypatch.setattr("rdmascope.analysis.tuning.read_pairs", lambda path: ())
     for example in examples if name not in DROP_INS else ():
@@ -65,7 +74,7 @@ def test_a_pipe_gets_no_colour_and_no_progress(cli, name, monkeypatch):
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     monkeypatch.setenv("TERM", "xterm-256color")
     ran = cli(name, *RUNS[name])
-    assert ran.status == (2 if name == "view" else 0), ran.err
+    assert ran.status == (2 if name in ("view", "snapshot") else 0), ran.err
     assert not re.search("[\x1b\r]", ran.out + ran.err)
 
 
@@ -74,7 +83,7 @@ def shown(name, **variables):
         if name == "view":
             session.expect("Findings (")
             session.type("q")
-        assert session.finish() == 0, session.text
+        assert session.finish() == (2 if name == "snapshot" else 0), session.text
         return session.raw
 
 

@@ -21,6 +21,7 @@ cdef struct KeyEntry:
 
 ctypedef KeyEntry[::1] KeyEntries
 ctypedef KeyEntry* KeyRow
+ctypedef int32_t[::1] Slots
 
 cdef i64 family_of(LayersRow found) noexcept nogil
 cdef i64 host_word(Bytes packet, LayersRow found, i64 destination, i64 low) except? -1 nogil
@@ -35,7 +36,7 @@ cdef class KeyTable:
     cdef readonly i64 added  # keys, ever
     cdef readonly object rows
     cdef KeyEntries entries  # the same rows
-    cdef IntArray _slots  # a hash table of them
+    cdef Slots _slots  # a hash table of them
     cdef IntArray _spare  # the unused ones, as a stack
     cdef i64 _spare_count
 

@@ -16,6 +16,7 @@ if not cython.compiled:
 
     KeyEntries: TypeAlias = Table
     KeyRow: TypeAlias = Any
+    Slots: TypeAlias = Any
 
 KEY_ENTRY = struct_type(__file__, "KeyEntry")
 MAX_KEYS: i64 = cython.declare(i64, 1 << 19)
@@ -138,7 +139,7 @@ class KeyTable:
         used[0] = True
         self.rows: Table = rows
         self.entries: KeyEntries = rows
-        self._slots: IntArray = np.zeros(4 * len(rows), np.int64)
+        self._slots: Slots = np.zeros(4 * len(rows), np.int32)
         self._spare: IntArray = np.flatnonzero(~used)[::-1].copy()
         self._spare_count: i64 = self._spare.shape[0]
         row: i64

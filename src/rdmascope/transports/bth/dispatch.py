@@ -8,7 +8,7 @@ from cython import address
 
 from rdmascope.identify.key import Route
 from rdmascope.transports.bth.blocks import Block
-from rdmascope.transports.bth.flow import HINT_WORDS
+from rdmascope.transports.bth.flow import HINT_WORDS, MAX_HINTS
 from rdmascope.transports.bth.pairing import weighing
 
 if not cython.compiled:
@@ -48,18 +48,19 @@ class Dispatcher:
         by_key: list[Any] = self._registry.by_key
         if len(by_key) < len(block.keys):
             by_key += [None] * (len(block.keys) - len(by_key))
-            self._prefetch_hints = np.zeros((len(by_key), HINT_WORDS), np.int64)
+            self._prefetch_hints = np.zeros((min(len(by_key), MAX_HINTS), HINT_WORDS), np.int64)
         if block.doubled is not self._doubled_keys:
             self._learn_doubling(block.doubled)
         records: RecordTable = block.records
+        keys: i64 = len(by_key)
         progress: Progress = self.progress
         progress.row = progress.marked = 0
         while progress.row < records.shape[0]:
             end: i64 = min(progress.row + CALM_RECORDS, records.shape[0])
-            ask: i64 = progress.run(records, end, by_key, self._prefetch_hints)
+            ask: i64 = progress.run(records, end, by_key, keys, self._prefetch_hints)
             if not ask:
                 with cython.nogil:
-                    ask = progress.run(records, records.shape[0], by_key, self._prefetch_hints)
+                    ask = progress.run(records, records.shape[0], by_key, keys, self._prefetch_hints)
             if ask:
                 packet: RecordRow = address(records[progress.row])
                 self._help(packet, progress.row, ask)

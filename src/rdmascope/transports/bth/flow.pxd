@@ -73,7 +73,7 @@ cdef class Progress:
     cdef readonly i64 mads  # of all blocks, without the capture's copies
     cdef readonly i64 marked  # not 0 if there was a congestion mark or a CNP
 
-    cdef i64 run(self, RecordTable records, i64 end, list flows, IntTable hints) except -1 nogil
+    cdef i64 run(self, RecordTable records, i64 end, list flows, i64 keys, IntTable hints) except -1 nogil
     cdef i64 count(self, RecordRow packet) noexcept nogil
 
 

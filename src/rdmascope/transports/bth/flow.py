@@ -27,6 +27,7 @@ if not cython.compiled:
 
 
 HINT_WORDS = 5
+MAX_HINTS = 1 << 16  # keys past this get none
 
 MAX_PRIORITIES: i64 = cython.declare(i64, 32)
 IDLE_NS: i64 = cython.declare(i64, 1_000_000)
@@ -274,7 +275,7 @@ class Progress:
     def __init__(self) -> None:
         self.row = self.mads = self.marked = 0
 
-    def run(self, records: RecordTable, end: i64, flows: list[Any], hints: IntTable) -> i64:
+    def run(self, records: RecordTable, end: i64, flows: list[Any], keys: i64, hints: IntTable) -> i64:
         """Stops at row `end`, or at a record whose flow asks for something. `flows` and `hints` are by key."""
         last: i64 = records.shape[0] - 1
         row: i64
@@ -283,7 +284,7 @@ class Progress:
             prefetch_onward(packet)
             ahead: RecordRow = address(records[min(row + 6, last)])
             follow_prefetch_hint(hints, ahead.key)
-            flow: cython.p_void = borrowed(flows, packet.key if 0 <= packet.key < hints.shape[0] else 0)
+            flow: cython.p_void = borrowed(flows, packet.key if 0 <= packet.key < keys else 0)
             if is_none(flow):
                 return Ask.NEW_KEY
             ask: i64 = cython.cast(FlowState, flow).take(packet, Ask.TAKEN)
