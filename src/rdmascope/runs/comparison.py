@@ -52,7 +52,7 @@ class Change(NamedTuple):
 
     @property
     def size(self) -> float:
-        return abs(math.log((self.after + 1) / (self.before + 1)))
+        return abs(math.log((abs(self.after) + 1) / (abs(self.before) + 1)))
 
     def shown(self, value: int) -> str:
         show = {"ns": units.duration, "bps": units.speed, "bytes": units.size}.get(self.figure.rpartition("_")[2])
@@ -93,7 +93,7 @@ def _lacking(these: Sequence[_Finding], others: Sequence[_Finding]) -> list[dict
 
 
 def _differs(before: int | None, after: int | None, factor: float) -> bool:
-    return bool(before and after and max(before, after) >= factor * min(before, after))
+    return bool(before and after and max(before, after) >= factor * min(before, after) > 0)
 
 
 def _changes(way: tuple[str | None, str | None], good: Traffic, bad: Traffic, left_out: set[str]) -> Iterator[Change]:

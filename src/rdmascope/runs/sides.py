@@ -12,8 +12,12 @@ from rdmascope.formats.detect import user_text
 from rdmascope.runs.pairs import Traffic, Way, merged, traffic_of
 from rdmascope.units import printable
 
+MAX_REPORT_BYTES = 2 << 30
+LARGEST_FIGURE = 10**30
+
 _Document = Mapping[str, Any]
-_FINDING_TEXTS = ("code", "confidence", "summary", "advice", "filter")
+_FINDING_TEXTS = ("code", "confidence", "summary", "advice", "filter", "file")
+_OPTIONAL_FIGURES = ("goodput_bps", "rate_bps", "message_bytes", "ack_latency_ns")
 _REPORT_KEYS = ('"schema"', '"verdict"', '"fleet"', '"capture"', '"capture_next"')
 
 
@@ -59,6 +63,8 @@ def saved_side(path: str) -> Side | None:
         start = user_text(head).lstrip()
         if not start.startswith("{") or not any(key in start for key in _REPORT_KEYS):
             return None
+        if os.path.getsize(path) > MAX_REPORT_BYTES:
+            raise RdmascopeError(f"{shown}: a saved report may have {MAX_REPORT_BYTES >> 30} GiB; give its captures")
         text = user_text(head + file.read())
     try:
         document = json.loads(text)
@@ -73,19 +79,33 @@ def saved_side(path: str) -> Side | None:
         _check(side)
     except KeyError as error:
         raise RdmascopeError(f"{shown}: the report lacks the key {error}") from None
-    except (TypeError, ValueError, AttributeError) as error:
-        raise RdmascopeError(f"{shown}: the report holds a value of the wrong kind: {error}") from None
+    except (TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        raise RdmascopeError(f"{shown}: the report holds a value of the wrong kind: {printable(str(error))}") from None
     return side
 
 
 def _check(side: Side) -> None:
     """Raises at what would fail later, in a report that was edited."""
-    for traffic in side.traffic.values():
-        sum(figure or 0 for figure in traffic)
+    for way, traffic in side.traffic.items():
+        _check_texts(*way)
+        for name, figure in traffic._asdict().items():
+            _check_figure(figure, optional=name in _OPTIONAL_FIGURES)
+    for host in side.hosts.values():
+        _check_figure(host.get("delay_ns"))
     for finding in side.findings:
         Severity(finding["severity"])
-        "".join([*(finding[key] for key in _FINDING_TEXTS), *finding["hosts"], finding.get("culprit") or ""])
+        _check_texts(*(finding[key] for key in _FINDING_TEXTS), *finding["hosts"], *finding.get("explains", ()))
+        _check_texts(*(finding[key] for key in ("culprit", "caused_by") if finding.get(key) is not None))
         sum(finding["frames"], finding["count"])
     for job in side.jobs or ():
-        "".join([job["pattern"], *job["hosts"]])
-        float(job["iteration_ns"] or 0)
+        _check_texts(job["pattern"], *job["hosts"])
+        _check_figure(job["iteration_ns"])
+
+
+def _check_texts(*texts: str) -> None:
+    "".join(texts)
+
+
+def _check_figure(figure: object, *, optional: bool = True) -> None:
+    if not (abs(figure) < LARGEST_FIGURE if isinstance(figure, int | float) else optional and figure is None):
+        raise ValueError(f"{figure!r:.40} where a number belongs")
