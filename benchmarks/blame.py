@@ -62,6 +62,7 @@ def scenario_of(seed: int, most_hosts: int = 256) -> Scenario:
         holes=draw.choice([0, 0, 0.002, 0.02]),
         trimmed=trimmed,
         runs_on=fault == "hang" or (not trimmed and draw.random() < 0.5),
+        clear_to_send=pattern == "ring" and draw.random() < 0.4,
     )
 
 

@@ -47,6 +47,7 @@ class Scenario:
     iterations: int = 6
     packets: int = 8  # in a message
     lanes: int = 1  # QPs for each direction of a pair
+    clear_to_send: bool = False  # in a ring, as in NCCL: data waits for a small message from its receiver
     compute_ns: int = 2_000_000
     jitter: float = 0.01  # the standard deviation of the time for computing, as a share of it
     bias: float = 0.0  # likewise, between hosts: some are always a little faster
@@ -77,6 +78,7 @@ class Model:
         self.free = np.zeros(count)  # when each host's link can take its next message
         self._sent: list[np.ndarray] = []
         self._turn = 0
+        self._permits = [np.zeros(0, MESSAGE)]
         step = {"ring": self._ring, "tree": self._tree, "all-to-all": self._mesh, "pipeline": self._pipeline}
         done = self.random.uniform(0, 20_000, count)
         for self.iteration in range(scenario.iterations):
@@ -138,8 +140,16 @@ class Model:
 
     def _ring(self, done):
         ready = done + self._computing()
-        for _ in range(2 * (self.scenario.hosts - 1)):
+        for step in range(2 * (self.scenario.hosts - 1)):
             self._turn += 1
+            if self.scenario.clear_to_send:
+                rows = np.zeros(len(ready), MESSAGE)
+                rows["source"], rows["target"], rows["lane"] = self.everyone, np.roll(self.everyone, 1), -1
+                rows["left"] = np.maximum(ready, self.free) + 300
+                rows["arrived"] = rows["left"] + self.latency_ns
+                self._permits.append(rows)
+                # Later ones are sent ahead of need.
+                ready = ready if step else np.maximum(ready, np.roll(rows["arrived"], -1))
             rows = self._send(self.everyone, np.roll(self.everyone, -1), ready)
             ready = np.maximum(np.roll(rows["arrived"], 1), rows["arrived"] - self.latency_ns)
         return ready
@@ -207,6 +217,7 @@ class Model:
                 *self._packets(messages[sent], psns[sent], True),
                 *self._packets(messages[received], psns[received], False),
             ]
+            parts += self._permit_packets(host)
             paths.append(folder / f"{'mirror' if scenario.mirror else f'node{host + 1:03}'}{suffix}")
             raw = self._capture(np.concatenate(parts))
             paths[-1].write_bytes(gzip.compress(raw, mtime=0) if suffix.endswith(".gz") else raw)
@@ -232,6 +243,20 @@ class Model:
         naks["time"], naks["psn"], naks["syndrome"] = naks["time"] - early, psns[lost], 0x60
         return data.ravel(), answers, tries[:, 0 if at_sender else 1 :].ravel(), naks
 
+    def _permit_packets(self, host: int):
+        rows = np.concatenate(self._permits)
+        psns = np.arange(len(rows)) // self.scenario.hosts
+        for end, time in (("source", "left"), ("target", "arrived")):
+            own = np.isfinite(rows["left"]) & (end == "source" if self.scenario.mirror else rows[end] == host)
+            data = np.zeros(own.sum(), PACKET)
+            data["time"], data["psn"], data["opcode"], data["lane"] = rows[time][own], psns[own], SEND_ONLY, -1
+            answers = data.copy()
+            data["source"] = answers["target"] = rows["source"][own]
+            data["target"] = answers["source"] = rows["target"][own]
+            answers["time"] = rows["arrived"][own] + 400 + self.latency_ns * (end == "source")
+            answers["opcode"], answers["syndrome"] = ACK, 0x1F
+            yield from (data, answers)
+
     def _capture(self, packets) -> bytes:
         scenario, random = self.scenario, self.random
         packets = packets[np.argsort(packets["time"], kind="stable")]
@@ -250,7 +275,7 @@ class Model:
         records["seconds"], records["nanoseconds"] = np.divmod(times, 10**9)
         records["kept"], records["wire"][-1], records["type"][-1] = KEPT_BYTES, KEPT_BYTES, 0x88B5
         rows = records[:-1]
-        rows["wire"], rows["type"] = KEPT_BYTES + np.where(is_ack, 4, MTU), 0x0800
+        rows["wire"], rows["type"] = KEPT_BYTES + np.where(is_ack, 4, np.where(packets["lane"] < 0, 64, MTU)), 0x0800
         rows["source"], rows["target"] = self.addresses[packets["source"]], self.addresses[packets["target"]]
         rows["macs"][:, ::3], rows["macs"][:, 2], rows["macs"][:, 5] = 0x0200, packets["target"], packets["source"]
         rows["ip"] = 0x456A, 0, 0, 0x4000, 0x4011, 0
@@ -258,7 +283,7 @@ class Model:
         total = rows["ip"].sum(axis=1) + sum((rows[end] >> 16) + (rows[end] & 0xFFFF) for end in ("source", "target"))
         rows["ip"][:, 5] = 0xFFFF - total % 0xFFFF
         # Each direction's data has QPs of its own, as in NCCL.
-        rows["qpn"] = 100 + (packets["source"] * scenario.lanes + packets["lane"]) * 2 + is_ack
+        rows["qpn"] = 100 + (packets["source"] * (scenario.lanes + 1) + packets["lane"]) * 2 + is_ack
         rows["udp"][:, 0] = 49152 + (rows["qpn"].astype(int) * 2_654_435_761 + packets["target"] * 40_503) % 16381
         rows["udp"][:, 1], rows["udp"][:, 2] = 4791, rows["wire"] - 34
         rows["opcode"], rows["pkey"], rows["aeth"] = packets["opcode"], 0xFFFF, packets["syndrome"] << 24

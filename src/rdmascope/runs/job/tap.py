@@ -94,7 +94,7 @@ def read_tap(file: str, source: FileSource, decoding: Decoding, settings: Settin
     if Quirk.NO_TIMES not in facts.capture.quirks:
         tap.ways = [(str(route.source), str(route.destination)) for route in tracker.routes]
         tap.is_shortened = bool(tracker.forgotten)
-        add_timing(tap, tracker.bursts(), facts.capture.last_ns)
+        add_timing(tap, tracker.bursts(), max(facts.capture.last_ns, source.ended_ns()))
     return report, tap
 
 
