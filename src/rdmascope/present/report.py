@@ -17,13 +17,14 @@ from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Severity
 from rdmascope.present.connections import table_lines
 from rdmascope.present.terminal import Terminal, time_of_day
+from rdmascope.topics.evidence.facts import EvidenceFacts
 from rdmascope.units import counted
 
 SHOWN_IN_FULL = 3
 SHOWN_BRIEFLY = 6
 SHOWN_CONNECTIONS = 3
 SHOWN_FRAMES = 6
-_COMMAND = re.compile(r"[a-z_]+ .*[^.]")
+COMMAND = re.compile(r"[a-z_]+ .*[^.]")
 
 
 def _json_pieces(document: Mapping[str, Any]) -> Iterator[str]:
@@ -45,6 +46,8 @@ def print_json(document: Mapping[str, Any]) -> None:
 
 
 def overview(report: Report) -> str:
+    if report.facts[EvidenceFacts].alone:
+        return report.facts[EvidenceFacts].overview
     capture, totals = report.capture, report.totals
     packets = counted(capture["packets"], "packet")
     if capture["rdma_packets"]:
@@ -77,7 +80,7 @@ def _advice(text: str, terminal: Terminal) -> Iterator[str]:
     """A command at its end, after a colon, is never broken, so that it can be pasted."""
     words, colon, command = text.rpartition(": ")
     lines = terminal.wrapped(text, "  Next:   ")
-    if colon and _COMMAND.fullmatch(command) and not lines[-1].endswith(command):
+    if colon and COMMAND.fullmatch(command) and not lines[-1].endswith(command):
         lines = [*terminal.wrapped(f"{words}:", "  Next:   "), f"{' ' * 10}{command}"]
     yield from lines
 
@@ -95,6 +98,8 @@ def _in_full(facts: Facts, group: list[Finding], following: list[Finding], termi
         when = "" if worst.time_ns is None else f"; the first at {time_of_day(worst.time_ns)}"
         frames = ", ".join(map(str, worst.frames[:SHOWN_FRAMES])) + ", ..." * (len(worst.frames) > SHOWN_FRAMES)
         yield from terminal.wrapped(frames + when, "  Frames: ")
+    if worst.evidence:
+        yield from terminal.wrapped(", ".join(map(str, worst.evidence[:SHOWN_IN_FULL])), "  Lines:  ")
     if worst.filter:
         yield f"  Filter: {worst.filter}"  # never wrapped, so that it can be pasted
     yield from _advice(worst.advice, terminal)
