@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from support import COMMAND, LAB, run
+from support import COMMAND, LAB, ROOT, run
 
 FILES = sorted(LAB.glob("*_loss.?.pcap"))
 DASK = [sys.executable, "-m", "dask"]
@@ -123,3 +123,10 @@ def test_a_part_of_the_cluster_without_rdmascope(tmp_path, lacking):
     else:
         assert (done.returncode, done.stderr.count(b"\n")) == (2, 1)
         assert b"cannot import rdmascope" in done.stderr
+
+
+def test_a_job_is_judged_alike_on_dask():
+    folder = ROOT / "src/rdmascope/cli/demo-job"
+    here, there = run("job", folder, "--json"), run("job", folder, "--json", "--cluster", "local")
+    assert json.loads(there.stdout)["findings"][0]["code"] == "straggler"
+    assert there.stdout == here.stdout

@@ -26,11 +26,12 @@ def overview(report: JobReport) -> str:
     run = report.run
     hosts = sum(len(job.shape.hosts) for job in run.jobs)
     packets = sum(tap.capture["rdma_packets"] for tap in run.taps)
+    captured = len({view.host if view.is_sure else view.tap.file for job in run.jobs for view in job.views})
     sent = units.size(sum(traffic.payload_bytes for traffic in run.traffic.values()))
     unread = f" {counted(len(errors), 'file')} could not be read in full." if (errors := report.gathered.errors) else ""
     return (
         f"{counted(len(run.taps), 'capture')} with {counted(packets, 'RDMA packet')}: {sent} among "
-        f"{counted(hosts, 'host')}, {sum(len(job.views) for job in run.jobs):,} of them captured.{unread}"
+        f"{counted(hosts, 'host')}, {captured:,} of them captured.{unread}"
     )
 
 

@@ -16,6 +16,7 @@ from rdmascope.runs.job.rhythm import Rhythm
 MOST_ITERATIONS = 256
 GAPS_EACH = 8
 QUORUM = 4
+PROMPT_NS = 20_000
 
 GAP = np.dtype([
     ("sent_ns", np.int64),  # when it ended
@@ -115,10 +116,10 @@ def _add_leads(gaps: Table, activity: Activity, opened: Ints) -> None:
     # The wait for a retransmission is the network's doing.
     gaps["lead_ns"][within[inside]] = np.where(ending["carries"] == Carries.RESENDS, 0, silences[inside])
     gaps["awaited"][within[inside]] = ending["route"]
-    if activity.has_holes:  # they blur the count of its backlog, so a wait that ends with input is taken for one
+    if activity.has_holes:  # they blur the count of its backlog, so a send that promptly follows a wait is not late
         since = np.zeros(len(gaps), np.int64)
         since[within[inside]] = np.maximum(gaps["sent_ns"][within[inside]] - ending["end_ns"], 0)
-        spanned = 2 * gaps["lead_ns"] >= gaps["hold_ns"]
+        spanned = (2 * gaps["lead_ns"] >= gaps["hold_ns"]) & (since <= np.maximum(PROMPT_NS, gaps["hold_ns"] // 20))
         gaps["hold_ns"][spanned] = np.minimum(gaps["hold_ns"], since)[spanned]
 
 

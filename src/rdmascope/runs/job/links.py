@@ -23,7 +23,7 @@ def slow_links(run: Run) -> Iterator[RunFinding]:
             peaks[host] = max(rate.peak_bps for rate in known)
             usual[host] = max(rate.usual_bps for rate in known)
             # Slow input alone is the senders' doing, unless several of them keep the link full.
-            crowded = view.conduct.senders >= 2 and ways[1]
+            crowded = view.conduct.senders >= 1.5 and ways[1]
             if rate := (ways[0] if ways[0] and host not in held_back else crowded):
                 rates[host] = rate, view.tap.file, True
     for tap in run.taps:

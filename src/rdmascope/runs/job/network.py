@@ -7,7 +7,7 @@ from typing import Any
 
 from rdmascope.facts.finding import Confidence, Finding, Severity
 from rdmascope.runs.job.run import Run, RunFinding
-from rdmascope.runs.job.shape import address_order
+from rdmascope.runs.job.shape import Pattern, address_order
 from rdmascope.runs.job.tap import Path, Proof
 from rdmascope.runs.pairs import Way
 from rdmascope.units import counted
@@ -71,10 +71,16 @@ def _overloaded(run: Run, losses: Mapping[Path, Proof], slowed: Mapping[Way, Pro
     lost_from: Counter[str] = Counter()
     for (source, _), times in lost.items():
         lost_from[source] += times
+    surplus: Counter[str] = Counter()
+    for (source, target), traffic in run.traffic.items():
+        surplus[target] += traffic.payload_bytes
+        surplus[source] -= traffic.payload_bytes * 3 // 2
     found = {}
     for host, sources in senders.items():
         view, into = run.views.get(host), sum(lost[source, host] for source in sources)
         if len(sources) < 2 or lost_from[host] > into / 10:  # a full queue drops one way only
+            continue
+        if surplus[host] < 0:  # it sends about as much, as each host of an all-to-all does
             continue
         if view and view.conduct.receiving and not view.tap.is_mirror:
             rate = view.conduct.receiving
@@ -208,9 +214,11 @@ def _collisions(run: Run, slowed: Mapping[Way, Proof]) -> Iterator[RunFinding]:
 
     def has_room(host: str) -> bool:
         view = run.views.get(host)
-        return senders[host] == 1 or bool(view and not view.tap.is_mirror and view.conduct.senders < 1.2)
+        return senders[host] == 1 or bool(view and not view.tap.is_mirror and view.conduct.senders < 1.05)
 
     ways = {way: proof for way, proof in slowed.items() if proof.times >= LEAST_NOTICES and has_room(way[1])}
+    meshed = {host for job in run.jobs if job.shape.pattern == Pattern.ALL_TO_ALL for host in job.shape.hosts}
+    ways = {way: proof for way, proof in ways.items() if way[1] not in meshed}  # there, senders also meet at receivers
     if len({source for source, _ in ways}) < 2 or len({target for _, target in ways}) < 2:
         return
     named = ", ".join(f"{run.host(source)} to {run.host(target)}" for source, target in sorted(ways)[:PORTS_NAMED])

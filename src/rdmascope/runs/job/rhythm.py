@@ -38,12 +38,21 @@ def rhythm_of(bursts: Table) -> Rhythm | None:
         tried, longest = len(opening), int(gaps[opening - 1].argmax())
         for stride in range(1, MOST_PAUSES + 1):
             chosen = opening[longest % stride :: stride]
-            if period_ns := _period(runs.starts, before, chosen, within):
+            period_ns = _period(runs.starts, before, chosen, within)
+            if period_ns and _has_same_peers(bursts, runs.starts[chosen]):
                 volume = middle(np.diff(before[chosen]))
                 # By volume, as a hole in the capture may hide a pause.
                 rounds = np.maximum(np.rint(np.diff(before[[0, *chosen, -1]]) / volume), 1)
                 return Rhythm(period_ns, int(rounds.sum()), runs.starts[chosen], runs.ends[chosen - 1])
     return None
+
+
+def _has_same_peers(bursts: Table, starts: Ints) -> bool:
+    """One round of an all-to-all is steady too, but goes to another peer each time."""
+    _, routes = np.unique(bursts["route"], return_inverse=True)
+    met = np.unique(routes * (len(starts) + 1) + np.searchsorted(starts, bursts["start_ns"], "right"))
+    is_regular = 2 * np.bincount(met // (len(starts) + 1)) >= len(starts)
+    return bool(2 * bursts["progress"][is_regular[routes]].sum() >= bursts["progress"].sum())
 
 
 def _period(starts: Ints, before: Ints, chosen: Ints, within: float) -> int | None:

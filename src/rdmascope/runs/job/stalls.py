@@ -1,7 +1,7 @@
 """Whether a job stopped in the middle of a step, and who owed the next message."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from rdmascope.facts.finding import Confidence, Finding, Severity
 from rdmascope.runs.job.activity import middle
@@ -14,41 +14,66 @@ from rdmascope.units import duration
 EVEN = 1e-6
 
 
+class Ended(NamedTuple):
+    job: Job
+    view: View
+    ending: Ending
+
+    @property
+    def peer(self) -> str:
+        """To which, or from which, the next data was due."""
+        return self.view.tap.ways[self.ending.due or 0][self.ending.owes]
+
+
 def stalls(run: Run) -> Iterator[RunFinding]:
-    found = [one for job in run.jobs if (len(job.shape.hosts) > 2 or job.unseen) and (one := _stall(run, job))]
-    # Parts of one job stop together. Where one part shows the culprit, the others add nothing.
-    partial = {host for job in run.jobs if job.unseen for host in job.shape.hosts}
-    solved = any(one.finding.culprit in partial for one in found)
-    yield from (one for one in found if one.finding.culprit or not (solved and one.capture_next))
+    for cohort in (*run.cohorts(), *([job] for job in run.jobs if not job.period_ns)):
+        if any(len(job.shape.hosts) > 2 or job.unseen for job in cohort) and (found := _stall(run, cohort)):
+            yield found
 
 
-def _stall(run: Run, job: Job) -> RunFinding | None:
-    least_ns = max(run.settings[STALL_FLOOR], run.settings[STALL_ITERATIONS] * (job.period_ns or 0))
+def _stall(run: Run, cohort: list[Job]) -> RunFinding | None:
+    least_ns = max(run.settings[STALL_FLOOR], run.settings[STALL_ITERATIONS] * (cohort[0].period_ns or 0))
     ended = [
-        (view, view.conduct.ending) for view in job.views if view.conduct.ending and view.conduct.quiet_ns >= least_ns
+        Ended(job, view, view.conduct.ending)
+        for job in cohort
+        for view in job.views
+        if view.is_sure and view.conduct.ending and view.conduct.quiet_ns >= least_ns
     ]
-    if not ended:
-        return None
-    piled = [(view, ending) for view, ending in ended if ending.piled_up]
-    paced = [(view, ending) for view, ending in ended if job.period_ns and ending.due is not None]
-    if any(not job.shape.sources[host] for host in job.shape.hosts):  # a one-way chain
-        if len(stuck := [(view, ending) for view, ending in paced if _holds_up_chain(job, view, ending)]) == 1:
-            return _named(run, job, stuck[0][0], stuck[0][1]._replace(owes=False))
-        if not job.shape.is_open_chain:
-            paced = []  # the stages of a pipeline end one after another, also when all is well
-    short = [(view, ending) for view, ending in paced if not ending.owes and (ending.balance or 0) < -EVEN]
-    all_wait_for_one = len(short) > 1 and len({_peer(*one) for one in short}) == 1
-    if paced and (2 * sum(ending.mid_step for _, ending in paced) >= len(paced) or piled or all_wait_for_one):
-        awaited = {_peer(view, ending) for view, ending in paced if not ending.owes}
-        owing = [(view, ending) for view, ending in paced if ending.owes and _is_behind(job, view, ending, awaited)]
-        if len(owing) == 1:
-            return _named(run, job, *owing[0])
-        if not owing and short and not any(ending.owes for _, ending in paced):
-            return _unnamed(run, job, *short[0], awaited - run.views.keys())
-    is_collective = job.shape.pattern != Pattern.OTHER or job.shape.is_open_chain
-    if len(piled) == 1 and is_collective and len(ended) > 1:
-        return _named(run, job, *piled[0], Confidence.LIKELY)
+    paced = [one for one in ended if one.job.period_ns and one.ending.due is not None]
+    chains = [job for job in cohort if not all(job.shape.sources[host] for host in job.shape.hosts)]
+    # A host that waits for its receiver's clear-to-send has input left over too.
+    stuck = [one for one in paced if chains and _holds_up_chain(*one) and not _is_answered(run, one)]
+    if len(stuck) == 1:
+        return _named(run, stuck[0].view, stuck[0].ending._replace(owes=False))
+    if any(job.shape.pattern == Pattern.PIPELINE for job in chains):
+        paced = []  # its stages end one after another, also when all is well
+    short = [one for one in paced if not one.ending.owes and (one.ending.balance or 0) < -EVEN]
+    all_wait_for_one = len(short) > 1 and len({one.peer for one in short}) == 1
+    piled = [one for one in ended if one.ending.piled_up]
+    if paced and (2 * sum(one.ending.mid_step for one in paced) >= len(paced) or piled or all_wait_for_one):
+        awaited = {one.peer for one in paced if not one.ending.owes}
+        owing = [one for one in paced if one.ending.owes]
+        # It got more than it passed on, or others did the reverse and wait for it, or for a host out of sight.
+        behind = [one for one in owing if (one.ending.balance or 0) > EVEN or (short and one.view.host in awaited)]
+        if not behind and len(short) > 1 and awaited - run.views.keys():
+            behind = [one for one in owing if one.peer not in run.views and not one.ending.has_holes]
+        if len(behind) == 1:
+            return _named(run, behind[0].view, behind[0].ending)
+        if short and not owing:
+            return _unnamed(
+                run, [one.view.host for one in paced], short[0].view, short[0].ending, awaited - run.views.keys()
+            )
+    if len(piled) == 1 and len(ended) > 1 and piled[0] not in paced and not _is_answered(run, piled[0]):
+        shape = piled[0].job.shape
+        if shape.pattern in (Pattern.RING, Pattern.ALL_TO_ALL, Pattern.PIPELINE):
+            return _named(run, piled[0].view, piled[0].ending._replace(owes=False), Confidence.LIKELY)
     return None
+
+
+def _is_answered(run: Run, one: Ended) -> bool:
+    """Whether a host that only receives its data also sends it small messages, such as clear-to-send."""
+    shape, host = one.job.shape, one.view.host
+    return any((target, host) in run.traffic for target in shape.targets[host] - shape.sources[host])
 
 
 def _holds_up_chain(job: Job, view: View, ending: Ending) -> bool:
@@ -57,18 +82,6 @@ def _holds_up_chain(job: Job, view: View, ending: Ending) -> bool:
         return False
     short = (ending.balance or 0) if job.shape.sources[view.host] else ending.unsent
     return short * steps > (1.5 if ending.has_holes else 0.5)  # the capture may have missed its last message
-
-
-def _peer(view: View, ending: Ending) -> str:
-    return view.tap.ways[ending.due or 0][ending.owes]
-
-
-def _is_behind(job: Job, view: View, ending: Ending, awaited: set[str]) -> bool:
-    """It got more than it passed on. A leaf gets nothing before it sends, so its parent must be waiting,
-    or be out of sight."""
-    if len(job.shape.peers(view.host)) == 1:
-        return view.host in awaited or (len(job.views) > 2 and _peer(view, ending) in job.unseen)
-    return (ending.balance or 0) > EVEN
 
 
 def _finding(view: View, ending: Ending, summary: str, advice: str, **more: Any) -> Finding:
@@ -84,9 +97,9 @@ def _finding(view: View, ending: Ending, summary: str, advice: str, **more: Any)
     )
 
 
-def _named(run: Run, job: Job, view: View, ending: Ending, confidence: Confidence = Confidence.PROVED) -> RunFinding:
+def _named(run: Run, view: View, ending: Ending, confidence: Confidence = Confidence.PROVED) -> RunFinding:
     host, silence = run.host(view.host), duration(view.conduct.quiet_ns)
-    owed = f" to {run.host(_peer(view, ending))}" if ending.owes else ""
+    owed = f" to {run.host(view.tap.ways[ending.due or 0][1])}" if ending.owes else ""
     finding = _finding(
         view,
         ending,
@@ -102,7 +115,7 @@ def _named(run: Run, job: Job, view: View, ending: Ending, confidence: Confidenc
     return RunFinding(finding=finding, file=view.tap.file, headline=headline)
 
 
-def _unnamed(run: Run, job: Job, view: View, ending: Ending, suspects: set[str]) -> RunFinding:
+def _unnamed(run: Run, waiting: list[str], view: View, ending: Ending, suspects: set[str]) -> RunFinding:
     names = run.listed(suspects)
     finding = _finding(
         view,
@@ -114,7 +127,7 @@ def _unnamed(run: Run, job: Job, view: View, ending: Ending, suspects: set[str])
         else "A message was sent and never arrived. Run rdmascope analyze --each on the same files, and look for "
         "peer-silent or retransmit-timeout.",
         confidence=Confidence.LIKELY,
-        victims=[view.host for view in job.views],
+        victims=waiting,
     )
     headline = f"the job stopped, and every captured host is waiting{f'; look at {names} next' if suspects else ''}"
     following = sorted(suspects, key=address_order)

@@ -17,7 +17,7 @@ from rdmascope.facts.finding import Confidence, Finding, Severity
 from rdmascope.kernel.rows import Table
 from rdmascope.runs.job.activity import middle
 from rdmascope.runs.job.gaps import Gaps
-from rdmascope.runs.job.run import Job, Run, RunFinding, View
+from rdmascope.runs.job.run import IN_STEP, Job, Run, RunFinding, View, alike
 from rdmascope.runs.job.shape import Pattern, address_order
 from rdmascope.topics.job.rules import LATE_FLOOR, LATE_SHARE
 from rdmascope.units import counted, duration
@@ -84,7 +84,7 @@ def judged_hosts(run: Run) -> set[str]:
 
 
 def _members(run: Run, cohort: list[Job]) -> list[Member]:
-    timed = [(view, job, view.conduct.gaps) for job in cohort for view in job.in_step if view.conduct.gaps]
+    timed = [(view, job, view.conduct.gaps) for job in cohort for view in _keeping_pace(job) if view.conduct.gaps]
     timed = [(view, job, gaps) for view, job, gaps in timed if view.is_sure]
     # A part of a ring and a part of a pipeline have one shape. In a pipeline, most hosts work before every send.
     working = sum(
@@ -92,6 +92,16 @@ def _members(run: Run, cohort: list[Job]) -> list[Member]:
     )
     in_stages = 2 * working > len(timed)
     return [Member(view, job, role, gaps) for view, job, gaps in timed if (role := _role(job, view, gaps, in_stages))]
+
+
+def _keeping_pace(job: Job) -> list[View]:
+    """A host that is late before each of its few sends seems to have that many iterations for one of the job's."""
+    return [
+        view
+        for view in job.views
+        if alike(view.conduct.period_ns, job.period_ns, IN_STEP)
+        or any(alike(parts * (view.conduct.period_ns or 0), job.period_ns, IN_STEP / 2) for parts in (2, 3))
+    ]
 
 
 def _role(job: Job, view: View, gaps: Gaps, in_stages: bool) -> Role | None:
@@ -134,6 +144,8 @@ def _after_pause(member: Member, pause_ns: int) -> Table:
     after: Table = alone & (leads[:, 0] >= np.maximum(pause_ns / 2, holds / 20))
     if member.role == Role.MESH:  # the input of one late host, and then the pause, looks the same but for its senders
         after &= member.gaps.overdue_ns > 0
+    else:  # input that had only begun to arrive does not end a hold that spans the silence
+        after &= (member.gaps.overdue_ns > 0) | (holds < leads[:, 0])
     return after
 
 
@@ -176,6 +188,8 @@ def _lateness(member: Member, pause_ns: int | None) -> Lateness:
     alone = holds.copy()
     alone[after_pause, 0] = 0
     pause = alone.argmax(axis=1)
+    if pause_ns and member.role == Role.MESH:  # its lateness shows against fresh input, and its peers' pause is vague
+        pause_ns *= 2
     holds[rows, pause] -= np.minimum(alone[rows, pause], alone[rows, pause] if pause_ns is None else pause_ns)
     worst = holds.argmax(axis=1)
     shown = gaps.longest[rows, worst]
@@ -232,9 +246,10 @@ def _late_among(run: Run, members: list[Member]) -> Iterator[RunFinding]:
             others = max(others, 1 / len(member.job.shape.hosts))
         beyond_chance = len(members) * _chance(times, of, others) < BY_CHANCE
         nearly_always = times >= 0.8 * of and (rates[at] or 0) <= 100
-        if nearly_always or (beyond_chance and times >= of / 10):
+        if nearly_always or (beyond_chance and times >= of / 4):
             delay_ns = middle(one.worst_ns[is_late]) - (usual_worst[at] or 0)
             total_ns = middle(one.total_ns[is_late]) - usual_ns
+            delay_ns = max(delay_ns, total_ns // middle(member.gaps.steps))
             if delay_ns >= run.settings[LATE_FLOOR]:
                 yield _finding(run, member, one, is_late, min(delay_ns, total_ns), total_ns, len(members))
 
@@ -249,7 +264,7 @@ def _finding(
 ) -> RunFinding:
     view, job = member.view, member.job
     host, period_ns, times, of = run.host(view.host), job.period_ns or 1, int(is_late.sum()), len(is_late)
-    saved = min(total_ns * times / of / period_ns, 0.99)
+    saved = min(total_ns * times / of / min(period_ns, 1.25 * (view.conduct.period_ns or period_ns)), 0.99)
     steps = round(total_ns / max(delay_ns, 1))
     when = "in each iteration" if times == of else f"in {times:,} of {of:,} iterations"
     when = f"about {steps:,} times {when}" if steps > 1 else when
