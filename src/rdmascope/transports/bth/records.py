@@ -50,7 +50,7 @@ RECENT_PACKET = struct_type(__file__, "RecentPacket")
 HANDSHAKE_BYTES: i64 = cython.declare(i64, 256)  # a whole MAD
 # After this many packets of a key with hardly a copy, the search for copies is not worth its time.
 SAMPLE: i64 = cython.declare(i64, 256)
-# So many copies, if they are over a quarter of the packets, are the capture's doing.
+# So many copies, if they are over three tenths of the packets, are the capture's doing.
 MANY_COPIES: i64 = cython.declare(i64, 16)
 NEAR_NS: i64 = cython.declare(i64, 1000)  # no resend comes this soon
 OPENING_FRAMES: i64 = cython.declare(i64, 1 << 17)  # all are searched, as a second mirror may lag far behind
@@ -169,6 +169,8 @@ def _digest(packet: Bytes, found: LayersRow, record: RecordRow, identity: i64) -
     digest: i64 = _mix(_mix(_mix(_mix(_mix(0, identity), record.key), record.address), record.length), record.payload)
     if record.opcode >> 5 == 3 and 0 <= found.payload <= found.limit - 16:
         digest = _mix(_mix(digest, be64(packet, found.payload)), be64(packet, found.payload + 8))
+        if found.payload <= found.limit - 24:  # a REQ and its RTU differ first in their attribute
+            digest = _mix(digest, be64(packet, found.payload + 16))
     return digest
 
 
@@ -196,7 +198,8 @@ def _is_self_addressed(packet: Bytes, found: LayersRow) -> cython.bint:
 @cython.nogil
 @cython.inline
 def _is_refusal(record: RecordRow) -> cython.bint:
-    return record.length >> 29 & 3 != 0 and record.shape & Shape.ROLE > Role.ATOMIC
+    refusal: cython.bint = record.length >> 29 & 3 != 0 and record.shape & Shape.ROLE > Role.ATOMIC
+    return refusal
 
 
 class RecordMaker:
@@ -317,11 +320,11 @@ class RecordMaker:
 
     def _in_other_scope(self, packet: Bytes, found: LayersRow, record: RecordRow, scope: i64, identity: i64) -> i64:
         """Returns its key: that of the first scope if this is the same flow on another hop, and else a tenant's own."""
-        word: i64 = tenant_word(address(self.keys.entries[record.key]).queue, scope)
-        row: i64 = self.keys.number(packet, found, word)
+        first: KeyRow = address(self.keys.entries[record.key])
+        last: i64 = first.last_identity  # read now, as a new key may move the table
+        row: i64 = self.keys.number(packet, found, tenant_word(first.queue, scope))
         own: KeyRow = address(self.keys.entries[row])
         if row and not own.originals:
-            last: i64 = address(self.keys.entries[record.key]).last_identity
             digest: i64 = _digest(packet, found, record, identity)
             goes_on: cython.bint = identity == last or 0 < identity - last & 0xFFFFFF <= NEAR_PSNS
             if goes_on or self._place_of(digest).digest == digest:
@@ -356,18 +359,23 @@ class RecordMaker:
             record.flags |= Flag.REPEAT
             # A sender that goes back sends a run of old packets. Mirrors alternate them with new ones, and repeat ACKs.
             at_once: cython.bint = identity == key.last_identity
-            alternates: cython.bint = key.traits < SHORT_RUN * Trait.IN_A_ROW or (
-                record.shape & Shape.ROLE == Role.ACK and not at_once
-            )
+            old_ack: cython.bint = record.shape & Shape.ROLE == Role.ACK and not at_once
+            # Copies that lag unevenly make short runs, but they do so from the start.
+            longest_run: i64 = SHORT_RUN if key.originals <= MANY_COPIES + 2 * key.repeated else 1
+            alternates: cython.bint = old_ack or key.traits < longest_run * Trait.IN_A_ROW
             is_evidence: cython.bint = unprompted and (age <= COPY_NS if at_once else alternates)
             if not seen.copies and (seen.counted or is_evidence or (usual_lag and self._lags > 2)):
-                self._lags = self._lags + 1 if usual_lag else 0
+                self._lags = self._lags + (old_ack | seen.counted) if usual_lag else 0
                 self._lag_ns = age
                 if key.originals > SAMPLE and key.repeated < key.originals >> 4:  # what went before no longer counts
                     key.originals = 2 * MANY_COPIES
                     key.repeated = 0
                 key.repeated += 1
-                if key.repeated >= MANY_COPIES and key.repeated > key.originals >> 2 and not key.traits & Trait.DOUBLED:
+                if (
+                    key.repeated >= MANY_COPIES
+                    and key.repeated > 0.3 * key.originals
+                    and not key.traits & Trait.DOUBLED
+                ):
                     key.traits |= Trait.DOUBLED
                     self.doublings += 1
             elif seen.copies == 2 and age >= SHORTEST_TIMER_NS and key.repeated and not seen.counted:

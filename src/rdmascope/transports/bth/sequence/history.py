@@ -1,5 +1,7 @@
 """Kernel: what one requester has sent, and what was acknowledged. The second of the three layers of a `Sequence`."""
 
+from typing import Any
+
 import cython
 
 from rdmascope.facts.recovery import Request
@@ -119,7 +121,7 @@ class History(Messages):
             following: SentRow = entry_at(self._window, position + 1)
             if following.psn < entry.psn + entry.span:
                 if self._differs(entry, following.shape, following.address, following.psn):
-                    clash = following.opcode, _request(entry), following.psn
+                    clash = following.opcode, request_of(entry), following.psn
                     self.events.note(Seen.OVERLAP, following.frame, following.time_ns, following.psn, 0, clash)
                 entry.span = following.psn - entry.psn
         return 0
@@ -218,7 +220,8 @@ class History(Messages):
         return 0
 
     def _is_left_behind(self, entry: SentRow) -> cython.bint:
-        return self.last_ns - entry.time_ns > PATIENCE_NS or self.next_psn - entry.psn > 4 * PATIENCE
+        behind: cython.bint = self.last_ns - entry.time_ns > PATIENCE_NS or self.next_psn - entry.psn > 4 * PATIENCE
+        return behind
 
     def release_all(self, end_ns: i64) -> i64:
         while self._window.head < self._window.tail:
@@ -305,7 +308,9 @@ class History(Messages):
         slowest: i64 = min(max(self.ack_latency.most, self.read_first_latency.most), BUSY_HOST_NS)
         if not self.responses and self._window.tail - self._window.head > 1:  # its own pace stands in
             since_ns: i64 = entry_at(self._window, self._window.head).acked_ns
-            slowest = min((self.last_new_ns - since_ns) // (self._window.tail - self._window.head - 1), BUSY_HOST_NS)
+            slowest = min(
+                2 * (self.last_new_ns - since_ns) // (self._window.tail - self._window.head - 1), BUSY_HOST_NS
+            )
         floor: i64 = max(2 * slowest, FASTEST_TIMER_NS)
         return min(4 * floor if self.gaps_passed else floor, BUSY_HOST_NS)  # packets that the tap missed leave silences
 
@@ -365,18 +370,19 @@ class History(Messages):
     def sent(self, psn: i64) -> Request | None:
         """The request that uses this unwrapped PSN, if the window holds it."""
         position: i64 = self._window.covering(psn)
-        return None if position < 0 else _request(entry_at(self._window, position))
+        return None if position < 0 else request_of(entry_at(self._window, position))
 
     def recent(self) -> list[Request]:
-        return [_request(entry_at(self._window, position)) for position in range(self._window.head, self._window.tail)]
+        return [
+            request_of(entry_at(self._window, position)) for position in range(self._window.head, self._window.tail)
+        ]
 
     def missed_responses_so_far(self) -> None:
         """It is being paired late, so some of its responses went unmatched."""
         self._window.mark(self._floor, self.next_psn, SentState.UNWATCHED)
 
 
-@cython.cfunc
-def _request(entry: SentRow) -> Request:
+def request_of(entry: SentRow) -> Any:
     return Request._make((
         entry.psn, entry.frame, entry.time_ns, entry.acked_ns, entry.opcode, entry.payload, entry.length,
         entry.address % 2**64, entry.rkey, entry.span, entry.answered, entry.sends, entry.state,
