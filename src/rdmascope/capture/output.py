@@ -96,17 +96,17 @@ class Output:
             batch, lost = Batch(batch.data, batch.frames[room:], batch.origin_ns), 0
             self._finish_file(writer)
 
-    def close(self, dropped: int | None, create: bool = True) -> None:
+    def close(self, dropped: int | None, create: bool = True, ended_ns: int = 0) -> None:
         """`dropped` covers all files. Without `create`, no file is made if no packet came."""
         self._knows_loss = dropped is not None
         self._lost_in_file = max(self._lost_in_file, (dropped or 0) - self._lost_before_file)
         if self._writer or (create and not self.paths):
-            self._finish_file(self._writer or self.start(self._link))
+            self._finish_file(self._writer or self.start(self._link), ended_ns)
 
-    def _finish_file(self, writer: CaptureWriter) -> None:
+    def _finish_file(self, writer: CaptureWriter, ended_ns: int = 0) -> None:
         self._writer = None
         try:
-            writer.close(self._lost_in_file if self._knows_loss else None)
+            writer.close(self._lost_in_file if self._knows_loss else None, ended_ns)
         finally:
             self._finished.append(_Finished(writer.packets_written, _identity(self.paths[-1])))
         self.drops_unrecorded += self._lost_in_file - writer.encoder.drops_recorded

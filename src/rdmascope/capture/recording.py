@@ -62,6 +62,7 @@ class Recording:
         self.saw_rdma, self._streams = False, Streams()
         self.dropped: int | None = None
         self.trigger_frame: int | None = None
+        self.ended_ns = 0  # by the packets' clock, until when a live link was seen to be idle; else 0
 
     def kept(self, tick: Callable[[], None] = lambda: None, for_lines: bool = False) -> Iterator[Kept]:
         """`tick` is called after every poll, also on an idle link. A batch's bytes last only until the next one."""
@@ -93,12 +94,17 @@ class Recording:
 
     def _arrivals(self, tick: Callable[[], None], borrow: bool = False) -> Iterator[Batch]:
         started_ns, duration_ns = time.monotonic_ns(), self.plan.duration_ns
+        ahead_ns = None  # of the packets' clock
         try:
             while not self.device.ended:
                 if duration_ns and not self.device.stored and time.monotonic_ns() - started_ns >= duration_ns:
                     self.device.stop()
                 if batch := self.device.poll(borrow):
+                    last_ns, self.ended_ns = int(batch.frames["time_ns"][-1]), 0
                     yield batch
+                    ahead_ns = last_ns - time.monotonic_ns()
+                elif ahead_ns is not None and self.device.live and not self.device.stored:
+                    self.ended_ns = ahead_ns + time.monotonic_ns()
                 tick()
         finally:
             self._newly_dropped()

@@ -103,7 +103,7 @@ class Recorder:
             status.clear()
             if output:
                 forgotten = self.ring.forgotten_drops if self.ring else 0
-                output.close(recording.dropped and recording.dropped - forgotten, create=finished)
+                output.close(recording.dropped and recording.dropped - forgotten, finished, recording.ended_ns)
             if finished or (recording.read and not isinstance(sys.exception(), BrokenPipeError)):
                 self._account(recording)
 

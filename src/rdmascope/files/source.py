@@ -82,6 +82,10 @@ class FileSource:
         if self._stream:
             self._stream.close()
 
+    def ended_ns(self) -> int:
+        """Until when the capture ran, by a file's statistics; 0 if none has any."""
+        return max((framer.ended_ns for _, framer in self._framers), default=0)
+
     def quirks(self) -> Counter[Quirk]:
         return sum((framer.quirks for _, framer in self._framers), Counter())
 

@@ -50,10 +50,10 @@ class CaptureWriter:
             self._put(chunks[:-1])
             self._put(chunks[-1:], batch)
 
-    def close(self, dropped: int | None = None) -> None:
+    def close(self, dropped: int | None = None, ended_ns: int = 0) -> None:
         if not self._file.closed:
             with self._file:
-                self._put(self.encoder.finish(dropped))
+                self._put(self.encoder.finish(dropped, ended_ns))
                 editable = not (self._file.is_pipe or self._file.is_compressed)
                 if editable and isinstance(self.encoder, PcapEncoder) and (fix := self.encoder.amendment(dropped or 0)):
                     self._file.amend(*fix)

@@ -115,7 +115,7 @@ class PcapEncoder:
     def record_sizes(self, frames: Table) -> NDArray[np.int64]:
         return _PCAP_RECORD_HEADER + _wrapped_sizes(frames, self._link == LinkType.ERF)
 
-    def finish(self, dropped: int | None) -> list[Chunk]:
+    def finish(self, dropped: int | None, ended_ns: int = 0) -> list[Chunk]:
         return [self.start()]
 
     def amendment(self, dropped: int) -> tuple[int, bytes] | None:
@@ -210,12 +210,15 @@ class PcapngEncoder:
             done = end
         return b"".join([*pieces, blocks[done:]])
 
-    def finish(self, dropped: int | None) -> list[Chunk]:
-        return [self.start(), b"" if dropped is None else self._statistics(dropped)]
+    def finish(self, dropped: int | None, ended_ns: int = 0) -> list[Chunk]:
+        self._last_time_ns = ended_ns or self._last_time_ns
+        return [self.start(), self._statistics(dropped) if ended_ns or dropped is not None else b""]
 
-    def _statistics(self, dropped: int) -> bytes:
-        self.drops_recorded = dropped
+    def _statistics(self, dropped: int | None) -> bytes:
         when = struct.pack("<III", 0, *divmod(self._last_time_ns % 2**64, 2**32))
+        if dropped is None:
+            return _block(pcapng.Block.STATISTICS, when)
+        self.drops_recorded = dropped
         counts = _options((pcapng.DROPPED_BY_INTERFACE, struct.pack("<Q", min(dropped, 2**64 - 2))))
         return _block(pcapng.Block.STATISTICS, when + counts)
 

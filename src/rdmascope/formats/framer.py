@@ -54,6 +54,7 @@ class Framer:
 
     def __init__(self) -> None:
         self.dropped: int | None = None
+        self.ended_ns = 0  # until when the capture ran, if the file says so
         self.quirks: Counter[Quirk] = Counter()
 
     def take(self, buffer: Buffer, start: int) -> tuple[Table, int]:

@@ -203,7 +203,9 @@ class PcapngFramer(Framer):
         self._any_known_link |= bool(known_link(interface.link))
 
     def _read_statistics(self, body: bytes) -> None:
-        interface = self._interface(self._unpack("I", body)[0])
+        number, high, low = self._unpack("III", body)
+        interface = self._interface(number)
+        self.ended_ns = max(self.ended_ns, int(interface.nanoseconds(np.array([high << 32 & 2**63 - 1 | low]))[0]))
         counts = [
             self._unpack("Q", value)[0]
             for code, value in self._options(body[12:])
