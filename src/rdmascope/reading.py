@@ -1,6 +1,7 @@
 """From a source to decoded batches: the one path that every command and the Python API take."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from rdmascope.batch import Batch
@@ -9,10 +10,12 @@ from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.iwarp.streams import Streams
 from rdmascope.decode.labels import INFINIBAND_ONLY
 from rdmascope.decode.upper.services import DecodeAs, Services
-from rdmascope.threads import in_parallel
+from rdmascope.threads import in_parallel, read_ahead, workers
 from rdmascope.wire.transport import ROCE_PORT
 
 _Result = TypeVar("_Result")
+
+LONG_PACKET_BYTES = 512
 
 
 class Decoding(NamedTuple):
@@ -45,6 +48,25 @@ def decode_ahead(
 ) -> Iterator[Decoded]:
     """`decode`, in other threads."""
     return map_decoded(lambda decoded: decoded, batches, decoding, fields)
+
+
+def decode_checked(batches: Iterable[Batch], decoding: Decoding) -> Iterator[Decoded]:
+    """`decode` and the ICRCs, in other threads. What needs no order is shared among several."""
+    return read_ahead(Services(decoding.decode_as).labelled(Streams().framed(_checked(iter(batches), decoding))))
+
+
+def _checked(batches: Iterator[Batch], decoding: Decoding) -> Iterator[Decoded]:
+    def check(batch: Batch) -> Decoded:
+        decoded = Decoded(batch, decoding.roce_port)
+        decoded.check_icrcs()
+        return decoded
+
+    for first in islice(batches, 1):
+        # With short packets, recording and following fill two cores, and more batches under way only cost memory.
+        is_shared = workers() > 2 or int(first.frames["captured"].sum()) > LONG_PACKET_BYTES * len(first)
+        yield check(first)
+        del first
+        yield from in_parallel(check, batches, spare=0) if is_shared else map(check, batches)
 
 
 def map_decoded(

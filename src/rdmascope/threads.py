@@ -10,7 +10,40 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-THREADS = min(_CORES, 4)  # more would wait for the one that reads
+MOST_WORKERS = 4  # more would wait for the stage that takes their results in order
+
+
+class _Budget:
+    """The threads that may run beside the main one. The stage nearest to the consumer asks first."""
+
+    def __init__(self, limit: int | None) -> None:
+        self.cores = limit or _CORES
+        self._left = threading.Semaphore(limit - 1 if limit else 1 << 30)
+
+    def take(self, wanted: int) -> int:
+        return sum(self._left.acquire(blocking=False) for _ in range(wanted))
+
+    def give_back(self, count: int) -> None:
+        self._left.release(count)
+
+
+_budget = _Budget(None)
+
+
+def limit_threads(limit: int | None) -> None:
+    """For all that starts from now on, the main thread included. None plans by the number of cores."""
+    global _budget
+    _budget = _Budget(limit)
+
+
+def workers() -> int:
+    """How many threads should share a stage that needs no order."""
+    return min(_budget.cores, MOST_WORKERS)
+
+
+def spare_cores() -> int:
+    """Those that are left when `workers` decode, and three more threads label, record and follow."""
+    return max(0, _budget.cores - MOST_WORKERS - 3)
 
 
 def read_ahead(items: Iterable[_Item], spare: int = 1) -> Iterator[_Item]:
@@ -19,12 +52,23 @@ def read_ahead(items: Iterable[_Item], spare: int = 1) -> Iterator[_Item]:
 
 
 def in_parallel(
-    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int = THREADS, spare: int = 1
+    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int | None = None, spare: int = 1
 ) -> Iterator[_Result]:
-    """As `map`, with up to `threads + spare` items under way or waiting.
+    """As `map`, with up to `threads + spare` items under way or waiting. With no thread to be had, it is `map`."""
+    budget = _budget
+    if not (granted := budget.take(threads or workers())):
+        yield from map(work, items)
+        return
+    try:
+        yield from _in_threads(work, items, granted, spare)
+    finally:
+        budget.give_back(granted)
 
-    The thread that made an item also works on it, while the item is still in its core's cache.
-    """
+
+def _in_threads(
+    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int, spare: int
+) -> Iterator[_Result]:
+    """The thread that made an item also works on it, while the item is still in its core's cache."""
     remaining, turn = iter(items), threading.Lock()
     # One queue for each item, in order, which gets its result, or an exception, or None after the last item.
     promised: SimpleQueue[SimpleQueue[tuple[_Result] | BaseException | None]] = SimpleQueue()

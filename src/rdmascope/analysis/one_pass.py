@@ -13,7 +13,7 @@ from rdmascope.facts.followed import Step
 from rdmascope.facts.settings import Settings
 from rdmascope.files.source import FileSource
 from rdmascope.formats.framer import Quirk
-from rdmascope.reading import Decoding, decode
+from rdmascope.reading import Decoding, decode_checked
 from rdmascope.threads import read_ahead
 from rdmascope.topics.capture.quality import QualityTracker
 from rdmascope.topics.listed import TOPICS
@@ -89,6 +89,6 @@ def analyze(source: FileSource, decoding: Decoding, settings: Settings) -> Repor
     """Damage after the first packet ends the reading, and is the report's `damage`."""
     analysis = Analysis(settings)
     with UntilDamage(lambda: analysis.packets) as reading:
-        for step in read_ahead(analysis.observe(read_ahead(decode(source.batches(), decoding))), SPARE_STEPS):
+        for step in read_ahead(analysis.observe(decode_checked(source.batches(), decoding)), SPARE_STEPS):
             step()
     return analysis.finish(source.dropped(), source.quirks(), reading.damage)

@@ -116,4 +116,8 @@ def _dispatch(argv: list[str]) -> int:
         return BAD_INPUT
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")
+    if "threads" in args:
+        from rdmascope.threads import limit_threads
+
+        limit_threads(args.threads)
     return int(args.run(args))

@@ -6,7 +6,7 @@ With --with it also reads logs, name maps and counter snapshots, and needs no ca
 import argparse
 
 from rdmascope.cli import options
-from rdmascope.cli.decoding import add_decoding
+from rdmascope.cli.decoding import add_decoding, add_threads
 from rdmascope.cli.evidence import add_with
 from rdmascope.cli.exports import Exports, add_exports
 from rdmascope.cli.judging import (
@@ -46,6 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cluster", metavar="ADDRESS", help="do --each on this Dask scheduler, or on a `local` one")
     add_settings(parser)
     add_decoding(parser)
+    add_threads(parser)
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:
@@ -64,6 +65,8 @@ def run(args: argparse.Namespace) -> int:
     if args.each or args.cluster is not None:
         if args.evidence:
             raise RdmascopeError("--with does not go with --each or --cluster")
+        if args.threads:
+            raise RdmascopeError("--threads does not go with --each or --cluster, which use a process for each core")
         if args.html is not None:
             raise RdmascopeError("--html reports on one capture, so it does not go with --each or --cluster")
         if is_narrowed(args):

@@ -13,7 +13,7 @@ from rdmascope.anonymize.key import key_in, new_key
 from rdmascope.anonymize.pseudonyms import Pseudonyms
 from rdmascope.anonymize.run import anonymize
 from rdmascope.cli import DONE, options
-from rdmascope.cli.decoding import add_decoding, decoding_from
+from rdmascope.cli.decoding import add_decoding, add_threads, decoding_from
 from rdmascope.cli.progress import WatchedFiles
 from rdmascope.cli.streams import complain, warn
 from rdmascope.errors import RdmascopeError
@@ -35,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--map", metavar="OUT", help="also list each original with its pseudonym, as CSV, for your own use")
     options.add_force(parser)
     add_decoding(parser)
+    add_threads(parser)
 
 
 def run(args: argparse.Namespace) -> int:

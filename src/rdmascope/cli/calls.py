@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from rdmascope.cli import DONE, options
-from rdmascope.cli.decoding import add_decoding, decoding_from
+from rdmascope.cli.decoding import add_decoding, add_threads, decoding_from
 from rdmascope.cli.progress import WatchedFiles
 from rdmascope.cli.streams import reader_may_leave, warn
 from rdmascope.decode.upper.flows import MAX_FLOWS
@@ -32,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--summary", action="store_true", help="list none: give only the figures by operation")
     options.add_json(parser)
     add_decoding(parser)
+    add_threads(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -4,7 +4,7 @@ import argparse
 
 from rdmascope.analysis.report import SCHEMA
 from rdmascope.cli import DONE, options
-from rdmascope.cli.decoding import add_decoding
+from rdmascope.cli.decoding import add_decoding, add_threads
 from rdmascope.cli.judging import add_pairs, analyze_files, pairs_from
 from rdmascope.cli.streams import reader_may_leave
 from rdmascope.errors import RdmascopeError
@@ -29,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-V", dest="verbose", action="store_true", help="show each direction in full, with a filter")
     add_pairs(parser)
     add_decoding(parser)
+    add_threads(parser)
 
 
 def run(args: argparse.Namespace) -> int:

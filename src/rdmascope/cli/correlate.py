@@ -5,7 +5,7 @@ import os
 from contextlib import AbstractContextManager, nullcontext
 
 from rdmascope.cli import DONE, options
-from rdmascope.cli.decoding import add_decoding, decoding_from
+from rdmascope.cli.decoding import add_decoding, add_threads, decoding_from
 from rdmascope.cli.progress import WatchedFiles
 from rdmascope.cli.streams import reader_may_leave
 from rdmascope.correlate.paths import correlate
@@ -30,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--all", action="store_true", help="list every segment and every lost packet")
     options.add_force(parser)
     add_decoding(parser)
+    add_threads(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -1,4 +1,4 @@
-"""The options that tell the decoder what the packets cannot."""
+"""The options that tell the decoder what the packets cannot, and how many threads it may use."""
 
 import argparse
 
@@ -23,6 +23,15 @@ def add_decoding(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="[ADDRESS/]QPN=PROTOCOL",
         help=f"what a QP carries, or with port:PORT for QPN an RDMA-CM port; repeatable ({PROTOCOL_WORDS})",
+    )
+
+
+def add_threads(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--threads",
+        type=whole_number(1, 4096),
+        metavar="N",
+        help="use at most this many threads; the result is the same (default: by the number of cores)",
     )
 
 

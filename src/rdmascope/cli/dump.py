@@ -11,7 +11,7 @@ import numpy as np
 
 from rdmascope.batch import Mask
 from rdmascope.cli import DONE, options
-from rdmascope.cli.decoding import add_decoding, decoding_from
+from rdmascope.cli.decoding import add_decoding, add_threads, decoding_from
 from rdmascope.cli.progress import WatchedFiles
 from rdmascope.cli.streams import reader_may_leave
 from rdmascope.decode.catalog import Entry
@@ -24,7 +24,7 @@ from rdmascope.files.source import CHUNK_BYTES, FileSource
 from rdmascope.filter.evaluate import optional_filter
 from rdmascope.present.tshark import Printing, printing_option
 from rdmascope.reading import map_decoded
-from rdmascope.threads import THREADS, in_parallel
+from rdmascope.threads import in_parallel, workers
 
 EXAMPLES = """
   rdmascope dump run.pcap -c 20
@@ -56,6 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=FORMATS, help="the form of -e's output (default: as OUT ends, else tsv)")
     options.add_force(parser)
     add_decoding(parser)
+    add_threads(parser)
     add = parser.add_argument_group("as in tshark").add_argument
     add("-r", dest="read", action="append", default=[], metavar="FILE", help="the same as FILE")
     add("-n", "-l", dest="unused", action="store_true", help="no effect: no name is looked up, and no line held back")
@@ -78,7 +79,7 @@ def run(args: argparse.Namespace) -> int:
     wanted = optional_filter(args.filter)
     progress = args.count or bool(args.output) or not sys.stdout.isatty()
     # Text takes several times a batch's memory, in each thread.
-    chunk_bytes = CHUNK_BYTES if args.count else CHUNK_BYTES // max(2, THREADS)
+    chunk_bytes = CHUNK_BYTES if args.count else CHUNK_BYTES // max(2, workers())
     source = WatchedFiles(args.files, progress, chunk_bytes, may_overlap=bool(args.fields or not args.output))
 
     def select(decoded: Decoded) -> Selection:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from rdmascope.cli import DONE, options
-from rdmascope.cli.decoding import add_decoding, decoding_from
+from rdmascope.cli.decoding import add_decoding, add_threads, decoding_from
 from rdmascope.cli.progress import WatchedFiles
 from rdmascope.cli.streams import reader_may_leave, warn
 from rdmascope.errors import RdmascopeError, UntilDamage
@@ -47,6 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help=f"how long the capture must go on to call a request unanswered (default {duration(TIMEOUT.default)})",
     )
     add_decoding(parser)
+    add_threads(parser)
 
 
 def run(args: argparse.Namespace) -> int:

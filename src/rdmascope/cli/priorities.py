@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from rdmascope.analysis.report import SCHEMA
 from rdmascope.cli import options
-from rdmascope.cli.decoding import add_decoding
+from rdmascope.cli.decoding import add_decoding, add_threads
 from rdmascope.cli.judging import add_fail_on, add_settings, analyze_files, exit_status, settings_from
 from rdmascope.cli.streams import reader_may_leave
 from rdmascope.facts.finding import Finding
@@ -32,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_fail_on(parser)
     add_settings(parser)
     add_decoding(parser)
+    add_threads(parser)
 
 
 def _finding_lines(findings: list[Finding], terminal: Terminal) -> Iterator[str]:

@@ -4,7 +4,7 @@ import argparse
 import json
 
 from rdmascope.cli import DONE, options
-from rdmascope.cli.decoding import add_decoding
+from rdmascope.cli.decoding import add_decoding, add_threads
 from rdmascope.cli.mads import Pipeline
 from rdmascope.cli.streams import reader_may_leave, warn
 from rdmascope.facts.settings import Settings
@@ -22,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     form.add_argument("--json", action="store_true", help="print JSON")
     form.add_argument("--dot", action="store_true", help="print Graphviz DOT")
     add_decoding(parser)
+    add_threads(parser)
 
 
 def run(args: argparse.Namespace) -> int:

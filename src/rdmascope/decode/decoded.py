@@ -53,6 +53,8 @@ class Decoded:
         self.upper: Labels | None = None
         self.iwarp: Framing | None = None  # likewise
         self.verbs: Decoded | None = None  # its iWARP messages as RoCE packets, for upper protocols (iwarp/verbs.py)
+        self.pauses: Table | None = None  # kept here by pauses.py
+        self._icrc: NDArray[np.uint8] | None = None
         self._found: dict[Header | str, Found | None] = {}
         self._columns: dict[str, Column] = {}
         self._conditions: dict[Is, Mask] = {}
@@ -81,12 +83,17 @@ class Decoded:
         mask: Mask = self.notes != 0
         return mask
 
-    @cached_property
+    @property
     def icrc(self) -> NDArray[np.uint8]:
         """A `Check` for each packet."""
+        return self.check_icrcs() if self._icrc is None else self._icrc
+
+    def check_icrcs(self) -> NDArray[np.uint8]:
+        """Not a `cached_property`, which in Python 3.11 holds one lock for all batches."""
         checks = np.zeros(len(self), np.uint8)
         if len(rows := extract.rows_where(self.notes, _HAS_ICRC)):
             crc.check_icrcs(self.batch.data, self.batch.frames, self.layers, rows, checks)
+        self._icrc = checks
         return checks
 
     @cached_property

@@ -17,7 +17,13 @@ _NONE = np.empty(0, PAUSE_ROW)
 
 
 def pause_rows(decoded: Decoded) -> Table:
-    """In the order of their frames."""
+    """In the order of their frames. Several readers share the result, so none may change it."""
+    if decoded.pauses is None:
+        decoded.pauses = _read(decoded)
+    return decoded.pauses
+
+
+def _read(decoded: Decoded) -> Table:
     if not decoded.contents & 1 << Fabric.NONE:
         return _NONE
     found = np.flatnonzero(decoded.layers["ethertype"] == EtherType.MAC_CONTROL.value)
@@ -27,17 +33,21 @@ def pause_rows(decoded: Decoded) -> Table:
     frames, plain, cooked = controls.batch.frames, controls.column("eth.src"), controls.column("sll.src.eth")
     sources = np.select([plain.valid, cooked.valid], [plain.values.view(np.int64), cooked.values.view(np.int64)], -1)
     link = controls.column("macc.pause_time")
+    enabled = controls.column("macc.cbfc.enbv")
+    used = int(np.bitwise_or.reduce(enabled.values * enabled.valid))
+    priorities = [priority for priority in PRIORITIES if used >> priority & 1]
     timers, present = [link.values], [link.valid]
-    for priority in PRIORITIES:
-        quanta, enabled = (controls.column(f"macc.cbfc.{name}.c{priority}") for name in ("pause_time", "enbv"))
+    for priority in priorities:
+        quanta = controls.column(f"macc.cbfc.pause_time.c{priority}")
         timers.append(quanta.values)
-        present.append(quanta.valid & (enabled.values == 1))
+        present.append(quanta.valid & (enabled.values & np.uint64(1 << priority) != 0))
     own, timer = np.nonzero(np.stack(present, axis=1))
     rows = np.empty(len(own), PAUSE_ROW)
     rows["frame"], rows["time_ns"], rows["interface"] = (
         frames[name][own] for name in ("number", "time_ns", "interface")
     )
-    rows["source"], rows["quanta"], rows["priority"] = sources[own], np.stack(timers)[timer, own], timer + WHOLE_LINK
+    rows["source"], rows["quanta"] = sources[own], np.stack(timers)[timer, own]
+    rows["priority"] = np.array([WHOLE_LINK, *priorities])[timer]
     return rows
 
 

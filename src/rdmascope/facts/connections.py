@@ -58,7 +58,10 @@ class Connections:
         if not self.flows["scope"].any():
             return set()
         sent = self.flows["packets"] > 0
-        pairs = np.unique(self.flows["route"][sent].astype(np.int64) << 32 | self.flows["scope"][sent])
+        # Without counts, `unique` imports numpy.ma, which takes longer than all the rest.
+        pairs, _ = np.unique(
+            self.flows["route"][sent].astype(np.int64) << 32 | self.flows["scope"][sent], return_counts=True
+        )
         routes, scopes = np.unique(pairs >> 32, return_counts=True)
         return set(routes[scopes > 1].tolist())
 

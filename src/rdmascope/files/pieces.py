@@ -1,6 +1,5 @@
 """Several files as one capture: their order, and the tests that they are pieces of one capture and not several."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -25,7 +24,7 @@ _RESPONSES = [code for code, opcode in OPCODES.items() if opcode.role in RESPONS
 class Piece(NamedTuple):
     path: FilePath
     first_ns: int | None = None  # None for a pipe, and for a file that gives no packet
-    packets: frozenset[bytes] = frozenset()  # digests of its first RDMA packets
+    packets: frozenset[bytes] = frozenset()  # the fixed parts of its first RDMA packets
     responses: frozenset[bytes] = frozenset()  # those among them that answer a request
 
     @classmethod
@@ -41,7 +40,7 @@ def _digest(decoded: Decoded, row: int) -> bytes:
     """Of what no hop changes. The IP identification tells a resend from its first copy, where the sender counts it."""
     packet, ip, bth = decoded.batch.packet(row), int(decoded.layers["ip"][row]), int(decoded.layers["bth"][row])
     route = packet[ip + 4 : ip + 6] + packet[ip + 12 : ip + 20] if ip >= 0 else b""
-    return hashlib.blake2s(route + packet[bth : bth + 4] + packet[bth + 5 : bth + _COMPARED_BYTES]).digest()
+    return route + packet[bth : bth + 4] + packet[bth + 5 : bth + _COMPARED_BYTES]
 
 
 def in_time_order(pieces: Sequence[Piece]) -> list[Piece]:

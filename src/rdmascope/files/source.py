@@ -11,12 +11,13 @@ import numpy as np
 
 from rdmascope.batch import Batch
 from rdmascope.errors import CaptureError, NotACapture
-from rdmascope.files import pieces
+from rdmascope.files import ahead, pieces
 from rdmascope.files.pieces import Piece
 from rdmascope.files.streams import ByteStream, FilePath, name_of
 from rdmascope.formats import detect, index
 from rdmascope.formats.framer import Buffer, Damage, Framer, Quirk
 from rdmascope.kernel.rows import Table
+from rdmascope.threads import MOST_WORKERS, spare_cores
 
 # Each batch costs half a millisecond of Python, as its packets drive the interpreter out of the cache.
 CHUNK_BYTES = 4 << 20
@@ -99,12 +100,15 @@ class FileSource:
             return
         self._framers.append((stream.name, framer))
         position = 0  # of the buffer's first byte in the file
+        readers = min(spare_cores(), MOST_WORKERS) if (stream.size or 0) > self._chunk_bytes else 0
+        chunks = ahead.chunks(stream, self._chunk_bytes, readers) if readers else iter(())
         try:
             while True:
                 used = yield from framer.drain(buffer)
                 position += used
                 rest = buffer[used:]
-                buffer = self._extended(stream, rest)
+                chunk = next(chunks, None)
+                buffer = self._extended(stream, rest) if chunk is None else ahead.joined(rest, chunk)
                 if len(buffer) == len(rest):
                     break
             framer.check_cut(buffer)

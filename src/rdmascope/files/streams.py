@@ -74,6 +74,21 @@ class ByteStream:
             raise self._failure
         return filled
 
+    @property
+    def is_plain_file(self) -> bool:
+        """Whether, from here on, the file's bytes are the stream's, and may be read at any place."""
+        return self.size is not None and self._started and not (self._expander or self._held or self._failure)
+
+    def read_at(self, view: memoryview, place: int) -> int:
+        """Of a plain file, from any thread. It gives less at the file's end, and before a failure."""
+        try:
+            return os.preadv(self._file.fileno(), [view], place)
+        except OSError:
+            return 0  # `fill` meets it again, and reports it
+
+    def go_to(self, place: int) -> None:
+        self._file.seek(place)
+
     def close(self) -> None:
         self._file.close()
 

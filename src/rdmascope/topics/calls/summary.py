@@ -43,8 +43,9 @@ class Figures:
     def add_latencies(self, waits: NDArray[np.int64]) -> None:
         self.longest_ns = max(self.longest_ns, int(waits.max(initial=0)))
         cut = waits - waits % 10 ** _DECADES.searchsorted(waits, "right")
+        cut, counts = np.unique(cut, return_counts=True)
         self.steps, positions = np.unique(np.concatenate([self.steps, cut]), return_inverse=True)
-        self.counts = np.bincount(positions, np.concatenate([self.counts, np.ones(len(cut))])).astype(np.int64)
+        self.counts = np.bincount(positions, np.concatenate([self.counts, counts])).astype(np.int64)
 
     def percentile(self, percent: int) -> int | None:
         """By nearest rank."""
@@ -90,7 +91,7 @@ class Summary:
             figures.add_latencies(waits[answered])
             if not operation_of(packed).waits:
                 figures.unanswered += int(np.count_nonzero(calls["state"][rows] == CallState.OPEN))
-                contenders.append(calls[answered[_slowest_of_each(waits[answered], calls["flow"][answered])]])
+                contenders.append(calls.take(answered[_slowest_of_each(waits[answered], calls["flow"][answered])]))
         kept = np.concatenate(contenders)
         self.slowest = kept[_slowest_of_each(latencies(kept), kept["flow"], kept["operation"])]
         self._add_failures(calls[failed])

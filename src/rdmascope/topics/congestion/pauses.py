@@ -117,7 +117,7 @@ class PauseTracker:
         pauses.quanta += int(quanta.sum())
         pauses.frames += numbers[stops][: FRAMES_KEPT - len(pauses.frames)].tolist()
         series = Series("pause_frames", source=stopped.source, priority=stopped.priority)
-        self._timeline.count([series], np.zeros(count, np.int64), times[stops])
+        self._timeline.count(series, times[stops])
         if self._speed:
             lengths = np.minimum(np.rint(quanta * (QUANTUM_BITS * 1e9 / self._speed)), _LONGEST_NS).astype(np.int64)
             starts, ends, numbers = np.concatenate([pauses.running, [times, times + lengths, numbers]], axis=1)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rdmascope.kernel.rows import Table
-from rdmascope.tally.timeline import Series, Timeline
+from rdmascope.tally.timeline import EventTimeline, Series
 from rdmascope.transports.bth.marks import Disposition, Flag, Shape
 from rdmascope.wire.fabric import Fabric
 from rdmascope.wire.opcodes import Role
@@ -13,7 +13,7 @@ MAX_FLOWS = 1024  # with a series of their own
 
 class CongestionTracker:
     def __init__(self) -> None:
-        self.timeline = Timeline()
+        self.timeline = EventTimeline()
         self.complete = True  # every flow that sent a CNP has its series
         self._notifiers: set[int] = set()
 
