@@ -37,7 +37,7 @@ def wire_psn(psn: int, connection: Connection | None) -> int:
 
 
 def psn_filter(connection: Connection | None, psns: Sequence[int]) -> str:
-    """Every packet with these PSNs: the first copies, the NAKs, the resends and the ACKs.
+    """Every packet with these PSNs: the originals, the NAKs, the retransmissions and the ACKs.
 
     Omni-Path's PSNs wrap at 24 or 31 bits, so there an empty filter leaves the finding to name its frames.
     """

@@ -80,12 +80,12 @@ def _heading(group: list[Finding], terminal: Terminal) -> Iterator[str]:
     yield from (first.replace(f"{label} {worst.code}", styled), *rest)
 
 
-def _advice(text: str, terminal: Terminal) -> Iterator[str]:
+def advice_lines(text: str, terminal: Terminal, lead: str = "  Next:   ") -> Iterator[str]:
     """A command at its end, after a colon, is never broken, so that it can be pasted."""
     words, colon, command = text.rpartition(": ")
-    lines = terminal.wrapped(text, "  Next:   ")
+    lines = terminal.wrapped(text, lead)
     if colon and COMMAND.fullmatch(command) and not lines[-1].endswith(command):
-        lines = [*terminal.wrapped(f"{words}:", "  Next:   "), f"{' ' * 10}{command}"]
+        lines = [*terminal.wrapped(f"{words}:", lead), " " * len(lead) + command]
     yield from lines
 
 
@@ -106,7 +106,7 @@ def _in_full(facts: Facts, group: list[Finding], following: list[Finding], termi
         yield from terminal.wrapped(", ".join(map(str, worst.evidence[:SHOWN_IN_FULL])), "  Lines:  ")
     if worst.filter:
         yield f"  Filter: {worst.filter}"  # never wrapped, so that it can be pasted
-    yield from _advice(worst.advice, terminal)
+    yield from advice_lines(worst.advice, terminal)
 
 
 def _briefly(group: list[Finding], terminal: Terminal) -> Iterator[str]:
@@ -146,7 +146,7 @@ def _time_lines(report: Report, terminal: Terminal) -> Iterator[str]:
         title = "Limit unknown" if found.limited_by == "unknown" else f"Limited by {found.limited_by}"
         yield from ("", terminal.styled(title, "bold"), *terminal.wrapped(found.summary, "  "))
         if found.advice:
-            yield from _advice(found.advice, terminal)
+            yield from advice_lines(found.advice, terminal)
 
 
 def _connection_lines(report: Report, terminal: Terminal) -> Iterator[str]:
@@ -191,5 +191,5 @@ def text_lines(report: Report, terminal: Terminal, *, everything: bool = False) 
             yield from terminal.wrapped(", ".join(group[0].code for group in hidden), "Also: ")
     yield from _connection_lines(report, terminal)
     if report.findings and not everything:
-        hint = f"More: --all shows every finding, and `rdmascope explain {groups[0][0].code}` tells the rest."
+        hint = f"More: --all shows every finding, and `rdmascope explain {groups[0][0].code}` explains this one."
         yield from ("", *(terminal.styled(line, "dim") for line in terminal.wrapped(hint)))

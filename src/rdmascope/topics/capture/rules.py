@@ -24,8 +24,8 @@ def no_rdma(facts: Facts) -> Iterator[Finding]:
         return
     summary = f"None of the {counted(quality.packets, 'packet')} is RDMA, so this capture says nothing of its health."
     advice = (
-        "An RDMA adapter's traffic bypasses its network interface. Capture on the RDMA device "
-        "(rdmascope capture -i mlx5_0) or on a switch's mirror port."
+        "An RDMA adapter's traffic bypasses its network interface. Capture on a switch's mirror port, or on the "
+        "RDMA device, such as mlx5_0. To list this host's: rdmascope devices"
     )
     if facts.sampling:
         advice = "Enable sFlow on the switch ports that carry RoCE, or sample for longer. iWARP samples are not read."
@@ -46,7 +46,7 @@ def no_rdma(facts: Facts) -> Iterator[Finding]:
 _UNJUDGED = {
     Unjudged.CUT: (
         "were cut before the end of their BTH, AETH or MAD header",
-        "Capture again with a snap length of 128 or more.",
+        "Capture again with rdmascope's default snap length, or with tcpdump's -s 400.",
     ),
     Unjudged.NO_TRANSPORT: ("have no BTH", "Look at them with `rdmascope dump -V`."),
     Unjudged.VENDOR: (
@@ -88,8 +88,8 @@ def unjudged(facts: Facts) -> Iterator[Finding]:
         confidence=Confidence.CANNOT_TELL,
         count=count,
         frames=[frame for some in (*quality.unjudged.values(), *untracked) for frame in some.frames],
-        summary=f"No rule followed {count:,} of {counted(total, 'RDMA packet')}, so a fault among them would not "
-        f"show: {'; '.join(clauses)}.",
+        summary=f"{count:,} of {counted(total, 'RDMA packet')} could not be analysed, so a fault among them would "
+        f"not show: {'; '.join(clauses)}.",
         advice=" ".join(_UNJUDGED[reason][1] for reason, _ in reasons) or "Analyse the capture in parts.",
         details={reason.name.lower(): some.count for reason, some in reasons},
     )
@@ -103,7 +103,7 @@ def loss(facts: Facts) -> Iterator[Finding]:
     connections = len({case.connection for case in cases})
     sentences = [f"The capture reports {counted(dropped, 'packet')} dropped."] if dropped else []
     if cases:
-        why = "the peer accepted them with no resend" if proved else "the sender went on and never resent them"
+        why = "the peer acknowledged them with no retransmission" if proved else "the sender never retransmitted them"
         sentences.append(
             f"It lacks {counted(total_of(cases), 'packet')} of {counted(connections, 'connection')}, "
             f"in {counted(count_of(cases), 'gap')}, that the network delivered: {why}."
@@ -115,7 +115,8 @@ def loss(facts: Facts) -> Iterator[Finding]:
         count=count_of(cases) or 1,
         frames=frames_of(cases),
         summary=" ".join(sentences).replace("It lacks", "It lacks" if dropped else "The capture lacks"),
-        advice="This is no network fault, but counts are low by as much. Capture with -s 128 or a narrower filter.",
+        advice="This is not a network fault, but the counts are too low. Capture with a larger buffer (-B) or to a "
+        "faster disk. On a switch, mirror fewer ports or use a faster mirror port.",
         details={"missing_psns": total_of(cases), "connections": connections, "dropped": facts.capture.dropped},
     )
 
@@ -127,7 +128,7 @@ def duplicate(facts: Facts) -> Iterator[Finding]:
             severity=Severity.NOTE,
             count=count_of(cases),
             frames=frames_of(cases),
-            summary=f"The capture itself repeats packets; {counted(count_of(cases), 'copy', 'copies')} were set aside.",
+            summary=f"The capture itself duplicates packets. The counts leave out {count_of(cases):,} of them.",
             advice="Mirror one direction of each port, and avoid -i any on VLANs and bonds.",
             details={"copies": count_of(cases)},
         )
@@ -176,7 +177,8 @@ def truncated(facts: Facts) -> Iterator[Finding]:
         count=count,
         frames=unreadable.frames or [*snapped.frames, *frames_of(short)],
         summary=f"The capture kept only the start of {counted(count, 'packet')}. {consequence}",
-        advice="128 bytes hold every data header; a whole CM message needs 346.",
+        advice="A snap length of 128 holds every data header, and 346 a whole CM message. "
+        "The default of `rdmascope capture` keeps all that the analysis needs.",
         details={"headers_cut": unreadable.count},
     )
 
@@ -213,7 +215,7 @@ def file_quirk(facts: Facts) -> Iterator[Finding]:
             severity=Severity.NOTE,
             count=len(quirks),
             summary=f"The file is not quite what its header says: {'; '.join(quirks)}.",
-            advice="What could be read was used. If packets are missing at the end, stop the capture more gently.",
+            advice="What could be read was used. If packets are missing at the end, stop captures with Ctrl-C.",
         )
 
 
@@ -221,7 +223,7 @@ def limit(facts: Facts) -> Iterator[Finding]:
     limits = facts.limits
     if forgotten := facts.cases(Seen.BEYOND_MEMORY):
         packets = counted(count_of(forgotten), "packet")
-        limits.append(Limit(f"{packets} counted as resent may have filled old gaps.", frames_of(forgotten)))
+        limits.append(Limit(f"{packets} counted as retransmitted may have filled old gaps.", frames_of(forgotten)))
     if sentences := [limit.sentence for limit in limits]:
         yield Finding(
             code="capture-limit",
@@ -247,8 +249,8 @@ RULES = (
     Rule(
         code="capture-unjudged",
         title="traffic that could not be judged",
-        meaning="RDMA packets that no rule follows: cut before the end of their BTH, AETH or MAD header; in RD, MRC or "
-        "a vendor's opcodes; DC connects; or Ultra Ethernet. It is a warning if they are most of the RDMA packets, "
+        meaning="RDMA packets that are not analysed: cut before the end of their BTH, AETH or MAD header; in RD, MRC "
+        "or a vendor's opcodes; DC connects; or Ultra Ethernet. It is a warning if they are most of the RDMA packets, "
         "unless they are a hex dump that was cut short.",
         traps="The verdict covers only the other packets. The priority audit still reads packets that are cut short.",
         checks="The snap length. For a transport that is not decoded, the adapter's own counters.",
@@ -257,21 +259,21 @@ RULES = (
     Rule(
         code="capture-loss",
         title="packets missing from the capture",
-        meaning="PSNs never appear, yet the peer acknowledged them with no resend; or the file's own drop counter is "
-        "above zero. The tap lost these packets, and the network did not.",
+        meaning="PSNs never appear, yet the peer acknowledged them with no retransmission; or the file's own drop "
+        "counter is above zero. The capture lost these packets, and the network did not.",
         traps="A drop counter of zero proves nothing: ibdump and libpcap's RDMA sniffer never report drops. "
-        "A packet that took a path round the tap looks the same.",
-        checks="Capture fewer bytes (-s 128) or fewer packets (-Y), to a faster disk or into a ring. "
+        "A packet that bypassed the capture point looks the same.",
+        checks="A larger buffer (-B), a faster disk or --ring. -s 128 also helps, but cuts CM messages and calls. "
         "A mirror port drops when the mirrored directions together exceed its speed.",
         judge=loss,
         counts_resends=True,
     ),
     Rule(
         code="capture-duplicate",
-        title="packets doubled by the capture",
-        meaning="A quarter or more of a direction's packets come again unchanged within 5 ms, unprompted. "
-        "The copies are left out of every count but the capture's own.",
-        traps="A mirror may begin to double at any time. A few lone repeats are `packet-duplicate` instead.",
+        title="packets duplicated by the capture",
+        meaning="A quarter or more of a direction's packets appear again within 5 ms, with no NAK or timeout. "
+        "The duplicates are left out of every count but the capture's own.",
+        traps="A mirror may start to duplicate at any time. A few isolated duplicates are `packet-duplicate` instead.",
         checks="Mirror either ingress or egress of each port. `-i any` shows a packet on both a VLAN and its parent.",
         judge=duplicate,
     ),
@@ -279,7 +281,7 @@ RULES = (
         code="capture-one-way",
         title="one direction missing",
         meaning="Requests advance, or responses appear, with no packet of that connection in the other direction.",
-        traps="A sender that goes back again and again to its first PSN is `peer-silent`, not this.",
+        traps="A sender that keeps retransmitting its first PSN is `peer-silent`, not this.",
         checks="The mirror's direction, the other member of a bond, and the return path under ECMP.",
         judge=one_way,
     ),
@@ -304,13 +306,13 @@ RULES = (
         title="an irregular file",
         meaning="Record lengths or time units contradict the file's header, or its last record is cut off.",
         traps="Old versions of opapacketcapture and ibdump write such files. Every whole packet is still used.",
-        checks="Which tool wrote the file, and whether it was stopped or copied halfway.",
+        checks="Which tool wrote the file, and whether it was killed, or the file copied while it was being written.",
         judge=file_quirk,
     ),
     Rule(
         code="capture-limit",
         title="more than rdmascope can follow",
-        meaning="The capture passed a limit on directions, CM exchanges or open packets, so some counts are unsure.",
+        meaning="The capture passed a limit on directions, CM exchanges or open packets, so some counts are uncertain.",
         traps="The limits stand above what real captures hold; the manual lists them.",
         checks="Split the capture by host or by time, and analyse each part.",
         judge=limit,

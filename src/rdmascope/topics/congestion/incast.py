@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rdmascope.facts.advice import PAUSE_COUNTERS
 from rdmascope.facts.cases import count_of, first_ns_of, frames_of, total_of
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
@@ -13,7 +14,6 @@ from rdmascope.facts.time_spent import PARTS
 from rdmascope.facts.timing import accounts
 from rdmascope.identify.address import Address
 from rdmascope.tally.seen import LOSSES, Seen
-from rdmascope.topics.congestion.pausing import PAUSE_COUNTERS
 from rdmascope.units import counted, duration
 
 SENDERS = Threshold("incast.senders", 3, "count", "How many hosts must be held back at one receiver's port")

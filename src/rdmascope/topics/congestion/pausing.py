@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rdmascope.facts.advice import PAUSE_COUNTERS, QOS_SETTINGS, each_interface, run_on
 from rdmascope.facts.cases import finding_from
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
@@ -22,11 +23,10 @@ STORM_SHARE = Threshold("pfc-storm.share", 0.9, "share", "How much of that stret
 COSTLY_SHARE = Threshold("pfc-pause.share", 0.01, "share", "Pauses for less of the capture's time are a note")
 SOURCES_NAMED = 3
 STOPPED_SHARE = 0.1  # of a direction's time, which makes its sender a victim
-PAUSE_COUNTERS = "for d in /sys/class/infiniband/*/device/net/*; do ethtool -S ${d##*/}; done | grep pause"
 
 _TO_BE_LOSSLESS = (
     "Put RDMA in the lossless priority, or enable PFC on the one that it uses. "
-    "Compare the switch's map from DSCP to priority with the host's: mlnx_qos -i DEVICE"
+    "Compare the switch's map from DSCP to priority with the host's"
 )
 
 _Paused = list[tuple[Stopped, Pauses]]
@@ -119,7 +119,10 @@ def pfc_pause(facts: Facts) -> Iterator[Finding]:
 def link_pause(facts: Facts) -> Iterator[Finding]:
     found = [(stopped, pauses) for stopped, pauses in paused(facts) if stopped.priority is None]
     if found and facts.capture.rdma_packets:
-        advice = "802.3x pause stops every priority. Unless that is meant, use PFC: ethtool -A DEVICE rx off tx off"
+        advice = (
+            "802.3x pause stops every priority. Unless that is intended, turn it off (ethtool -A) and use PFC. "
+            f"To see where it is on, run on each host: {each_interface('ethtool -a')}"
+        )
         yield _pause_finding(facts, "link-pause", found, Control.PAUSE, advice)
 
 
@@ -139,7 +142,8 @@ def storm(facts: Facts) -> Iterator[Finding]:
             + others
             + _inferred(facts),
             advice="Follow the pauses downstream to the port that receives none: that is the slow receiver. "
-            "Turn on the PFC watchdog. One link cannot show whether this is a deadlock.",
+            "Turn on the PFC watchdog. One link cannot show whether this is a deadlock. "
+            f"To see which host sends pauses, run on each: {PAUSE_COUNTERS}",
             filter=f"macc.opcode == {Control.PFC.value:#06x}",
             victims=list(facts.derived(_victims)),
             details={"paused_ns": sum(some.paused_ns for _, some in found), "share": pauses.worst_ns / window_ns},
@@ -160,7 +164,7 @@ def not_paused(facts: Facts) -> Iterator[Finding]:
                 f"{facts.end(cases[0].sender)} lost packets that by their tag or DSCP have priority "
                 f"{' or '.join(map(str, sorted(queues)))}, "
                 f"while PFC frames name only {listed}.",
-                _TO_BE_LOSSLESS,
+                run_on(facts, cases[0].sender.address, _TO_BE_LOSSLESS, QOS_SETTINGS),
                 confidence=Confidence.LIKELY,
                 priorities=sorted(queues),
                 paused_priorities=sorted(named),
@@ -186,7 +190,7 @@ def not_paused(facts: Facts) -> Iterator[Finding]:
             summary=f"By tag or DSCP, the data of {counted(count, 'connection')} has priority "
             f"{' or '.join(map(str, sorted(queues)))}, while PFC frames name only {listed}. "
             "None of it was lost yet, but a full queue would drop it.",
-            advice=_TO_BE_LOSSLESS,
+            advice=f"{_TO_BE_LOSSLESS}: {QOS_SETTINGS}",
             details={"priorities": sorted(queues), "paused_priorities": sorted(named)},
         )
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rdmascope.facts.advice import RDMA_COUNTERS, run_on
 from rdmascope.facts.cases import count_of, finding_from, first_ns_of, frames_of
 from rdmascope.facts.connection import Connection
 from rdmascope.facts.facts import Case, Facts
@@ -146,8 +147,13 @@ def no_cnp(facts: Facts) -> Iterator[Finding]:
                 cases,
                 f"{counted(count_of(cases), 'packet')} with a CE mark went to {receiver}, which kept answering but "
                 "sent no CNP. The sender is not told to slow down.",
-                f"On {receiver}, enable ECN for this priority, unless the fabric runs without DCQCN on purpose. "
-                "Then np_cnp_sent should rise in: rdma statistic show",
+                run_on(
+                    facts,
+                    cases[0].receiver.address,
+                    "Enable ECN for this priority at the receiver, unless the fabric runs without DCQCN on purpose. "
+                    "Then np_cnp_sent should rise",
+                    RDMA_COUNTERS,
+                ),
                 culprit=cases[0].receiver.address,
                 confidence=Confidence.LIKELY,
             )

@@ -26,7 +26,8 @@ def _receive_errors(facts: Facts) -> Iterator[Finding]:
         count=found.flagged,
         frames=[frame for error in errors.values() for frame in error.frames],
         summary=f"The adapter flagged {found.flagged:,} of {counted(found.received, 'received packet')}: {kinds}.",
-        advice=_CHECKS,
+        advice="Check the cable for ICRC and length errors, and the adapter for ECC and parity errors. TID, KDETH and "
+        "flow errors follow from loss. To read the ports' error counters: opareport -o errors",
         filter="opa.snc.rhf.errors != 0",
         details={"received": found.received, "errors": {words: error.count for words, error in errors.items()}},
     )

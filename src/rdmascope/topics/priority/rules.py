@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from rdmascope.facts.advice import QOS_SETTINGS, run_on
 from rdmascope.facts.connection import Connection
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
@@ -18,6 +19,7 @@ from rdmascope.units import counted
 CONTROL_BYTES = Threshold(
     "priority-asymmetric.control-bytes", 512, "count", "No longer message is NCCL's control traffic"
 )
+_CM_TOS = "for d in /sys/class/infiniband/*; do sudo cma_roce_tos -d ${d##*/}; done"
 _CONTROL_UNIT = 32  # NCCL's requests for data are whole multiples of this
 
 
@@ -53,6 +55,11 @@ def _sent(facts: Facts, difference: Difference) -> str:
     return f"{facts.host(use.sender)} sent {_packets(use)} with {priority_words(use.priority, difference.fields)}"
 
 
+def _check_qos(facts: Facts, difference: Difference, what: str) -> str:
+    """Only Ethernet has such settings on the host."""
+    return f"{what}." if difference.fields == ["sl"] else run_on(facts, difference.use.sender, what, QOS_SETTINGS)
+
+
 def _finding(
     facts: Facts,
     code: str,
@@ -62,6 +69,7 @@ def _finding(
     *,
     severity: Severity = Severity.WARNING,
     likely: bool = False,
+    culprit: str | None = None,
     **details: object,
 ) -> Finding:
     conversation, first = fault.conversation, fault.first
@@ -83,6 +91,7 @@ def _finding(
         frames=[use.frames[0] for use in uses],
         summary=summary,
         advice=advice,
+        culprit=culprit,
         details={
             "seen": {name: getattr(first.use.priority, name) for name in first.fields},
             "wanted": {name: getattr(first.wanted, name) for name in first.fields},
@@ -113,9 +122,10 @@ def cm_mismatch(facts: Facts) -> Iterator[Finding]:
     for fault in faults:
         first, shifted = fault.first, shifts[frozenset(fault.conversation.hosts)]
         assert first.reference
-        advice = (
-            "Compare default_roce_tos (cma_roce_tos) with the class that the application or the adapter gives data."
-        )
+        what = "Compare the default ToS of RDMA-CM with the class that the application or the adapter gives data"
+        advice = run_on(facts, first.use.sender, what, _CM_TOS)
+        # Only this check compares a host with itself. The others can fail through a switch that re-marks its packets.
+        alone = len({found.use.sender for found in fault.differences}) == 1 and not fault.conversation.is_burst
         if shifted:
             advice = "Update the driver and its user-space library, or check how they encode the SL into the VLAN tag."
         elif all(found.use.messages == ("SIDR REP",) and not found.use.priority.dscp for found in fault.differences):
@@ -129,6 +139,7 @@ def cm_mismatch(facts: Facts) -> Iterator[Finding]:
             f"{_sent(facts, first)}, but its {_packets(first.reference)} with "
             f"{priority_words(first.wanted, first.fields)}.{_shift_words(shifted)}",
             advice,
+            culprit=first.use.sender if alone else None,
             sl_shift=bool(shifted),
         )
 
@@ -151,7 +162,7 @@ def path_mismatch(facts: Facts) -> Iterator[Finding]:
             "priority-path-mismatch",
             fault,
             summary,
-            "Check the VLAN's egress map, any class forced on the adapter, and the switch ports' trust mode.",
+            _check_qos(facts, first, "Check the VLAN's egress map, any forced class, and the ports' trust mode"),
             severity=Severity.NOTE if imposed else Severity.WARNING,
         )
 
@@ -183,7 +194,7 @@ def asymmetric(facts: Facts) -> Iterator[Finding]:
             fault,
             summary + _shift_words(shifted),
             "Compare the traffic class, SL and egress map of both hosts. If only one of the two classes is lossless, "
-            "the other direction can be dropped.",
+            "the other direction can be dropped." + ("" if first.fields == ["sl"] else f" On both: {QOS_SETTINGS}"),
             severity=Severity.NOTE if by_design else Severity.WARNING,
             likely=only_a_tag or by_design,
             sl_shift=bool(shifted),
@@ -201,7 +212,9 @@ def changed(facts: Facts) -> Iterator[Finding]:
             fault,
             f"{_sent(facts, first)} from frame {first.use.frames[0]}, after "
             f"{priority_words(first.wanted, first.fields)} at first{mixed}. Packets in two queues can pass each other.",
-            "Look for a change of QoS settings at that time, a path migration, or a policer that re-marks.",
+            _check_qos(
+                facts, first, "Look for a QoS change at that time, a path migration, or a policer that re-marks"
+            ),
         )
 
 
@@ -211,10 +224,8 @@ def unexpected(facts: Facts) -> Iterator[Finding]:
         return
     faults = _faults(facts.derived(every_conversation), audit.against_policy(policy))
     for fault in faults:
-        first, advice = (
-            fault.first,
-            "Check the host's traffic class and egress map, and the trust mode of its switch port.",
-        )
+        first = fault.first
+        advice = _check_qos(facts, first, "Check the host's traffic class and egress map, and its switch port's trust")
         if (
             "dscp" in first.fields
             and policy.dscp
@@ -274,7 +285,7 @@ RULES = (
         title="directions in different priorities",
         meaning="The two directions of a connection, or its data and its responses, share no priority.",
         traps="CNPs have a class of their own by design, and trimmed packets are re-marked; neither is compared. What "
-        "looks like NCCL's control traffic is only a note. A tap may strip the tags of one direction.",
+        "looks like NCCL's control traffic is only a note. A mirror may strip the tags of one direction.",
         checks="The traffic class, SL and egress map on both hosts.",
         judge=asymmetric,
         thresholds=(CONTROL_BYTES,),

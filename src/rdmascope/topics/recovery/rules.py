@@ -1,14 +1,17 @@
-"""Rules on packets that were lost, late or repeated, and on the resends that followed."""
+"""Rules on packets that were lost, late or repeated, and on the retransmissions that followed."""
 
 import math
 from collections.abc import Iterator
 
+from rdmascope.facts.advice import PAUSE_COUNTERS, RDMA_COUNTERS, is_ethernet, port_errors, run_on
 from rdmascope.facts.cases import count_of, direction, finding_from, times, total_of
+from rdmascope.facts.connection import Connection
 from rdmascope.facts.facts import Case, Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
 from rdmascope.facts.topic import Topic
 from rdmascope.formats.framer import Quirk
+from rdmascope.identify.address import Address
 from rdmascope.tally.seen import LOSSES, Seen
 from rdmascope.units import counted, duration
 from rdmascope.wire.transport import timeout_ns
@@ -17,7 +20,7 @@ SLOW_FACTOR = Threshold("ack-slow.factor", 10, "factor", "How many times the med
 SLOW_FLOOR = Threshold("ack-slow.min", 100_000, "duration", "No faster ACK is slow")
 SLOW_SAMPLES = Threshold("ack-slow.samples", 16, "count", "ACKs needed for a median")
 
-_MAYBE_A_TIMEOUT = " The capture lacks times, so a timeout may be the cause."
+_MAYBE_A_TIMEOUT = " The capture has no time stamps, so a timeout may be the cause."
 
 
 def _count(cases: list[Case], *kinds: Seen) -> int:
@@ -65,9 +68,9 @@ def _doubt(facts: Facts, cases: list[Case], others: list[Case], style: str | Non
     if _count(others, Seen.LATE_NAKED):
         return " Packets of this connection were also reordered, so some of these may only have been late."
     if facts.derived(_tap_misses_packets):
-        return " The capture has gaps of its own, so the place and the count are unsure."
+        return " The capture has gaps of its own, so the place and the count are uncertain."
     if facts.cases(Seen.COPY):
-        return " The capture also repeats packets, so the count is unsure."
+        return " The capture also has duplicates of its own, so the count is uncertain."
     # A responder that keeps what comes out of order sends no second NAK for a late packet's sake.
     if after and not before and (style == "selective repeat" or after <= _count(others, Seen.MAYBE_LATE)):
         return " A packet that only arrived late would look the same."
@@ -75,17 +78,22 @@ def _doubt(facts: Facts, cases: list[Case], others: list[Case], style: str | Non
 
 
 def _place(facts: Facts, cases: list[Case]) -> tuple[str, str]:
-    """Where the packets were lost, and the links to look at."""
+    """Where the packets were lost, and the advice that follows from it."""
     count, before, after = count_of(cases), _count(cases, Seen.LOST_BEFORE_TAP), _count(cases, Seen.LOST_AFTER_TAP)
-    sender, receiver = facts.host(cases[0].sender.address), facts.host(cases[0].receiver.address)
-    both_ways = len({case.sender for case in cases}) > 1
-    whole_path = f"between {sender} and {receiver}{', both ways' * both_ways}"
+    connection, near, far = cases[0].connection, cases[0].receiver.address, cases[0].sender.address
+    sender, receiver = facts.host(far), facts.host(near)
+    parts = [f"{number:,} {where}" for number, where in ((before, "before"), (after, "after")) if number]
+    place, links = f" ({' and '.join(parts)} the capture point)" if parts else "", f"{sender} and {receiver}"
     if after == count:
-        return ", after the tap (it saw them intact)", whole_path if both_ways else f"between the tap and {receiver}"
-    if before == count:
-        return ", before the tap (it never saw them)", whole_path if both_ways else f"between {sender} and the tap"
-    parts = [f"{number:,} {where} the tap" for number, where in ((before, "before"), (after, "after")) if number]
-    return f" ({', '.join(parts)})" if parts else "", whole_path
+        place, links = ", after the tap (the capture point saw them intact)", f"the capture point and {receiver}"
+    elif before == count:
+        place, links = ", before the tap (the capture point never saw them)", f"{sender} and the capture point"
+    if len({case.sender for case in cases}) > 1:
+        links = f"{sender} and {receiver}, both ways"
+    what = f"Check discards and CRC errors on the ports between {links}"
+    if is_ethernet(connection, near):
+        what += ", and that PFC covers this priority there"
+    return place, port_errors(facts, connection, what, near, far)
 
 
 def packet_loss(facts: Facts) -> Iterator[Finding]:
@@ -93,7 +101,7 @@ def packet_loss(facts: Facts) -> Iterator[Finding]:
     for connection, cases in facts.cases_by_connection(*LOSSES).items():
         others, count, lost_ns = related.get(connection, []), count_of(cases), total_of(cases)
         streams = {case.sender: case.stream.requests for case in cases if case.stream}.values()
-        lost, (place, links) = _lost_packets(facts, cases, others), _place(facts, cases)
+        lost, (place, advice) = _lost_packets(facts, cases, others), _place(facts, cases)
         sent = sum(max(requests.sent, requests.psns + requests.resent) for requests in streams)
         rate = min(1.0, lost / sent) if sent else None
         style = next((requests.recovery.style for requests in streams if requests.recovery), None)
@@ -115,7 +123,7 @@ def packet_loss(facts: Facts) -> Iterator[Finding]:
             "packet-loss",
             cases,
             summary,
-            f"Look at discards and FCS errors on the ports {links}, and whether PFC covers this priority there.",
+            advice,
             confidence=confidence,
             before_tap=_count(cases, Seen.LOST_BEFORE_TAP),
             after_tap=_count(cases, Seen.LOST_AFTER_TAP),
@@ -128,14 +136,20 @@ def packet_loss(facts: Facts) -> Iterator[Finding]:
 
 def timeout(facts: Facts) -> Iterator[Finding]:
     for cases in facts.cases_by_connection(Seen.TIMEOUT).values():
-        silence_ns, receiver = cases[0].evidence.example, facts.host(cases[0].receiver.address)
+        silence_ns = cases[0].evidence.example
         yield finding_from(
             "retransmit-timeout",
             cases,
             f"The sender timed out and retransmitted {times(count_of(cases))} {direction(facts, cases)}, first after "
-            f"{_timer_words(silence_ns)}. The last packet, its answer or a NAK was lost. "
-            f"The waits add up to {duration(total_of(cases))}.",
-            f"Capture at {receiver} too, and run rdmascope correlate on both files to see which packet vanished.",
+            f"{_timer_words(silence_ns)}. The last packet, its ACK or a NAK was lost. "
+            f"The timeouts cost {duration(total_of(cases))}.",
+            port_errors(
+                facts,
+                cases[0].connection,
+                "Capture at both ends, and `rdmascope correlate` names the lost packet. Check the path for discards",
+                cases[0].receiver.address,
+                cases[0].sender.address,
+            ),
             confidence=Confidence.LIKELY if facts.derived(_is_blurred) else Confidence.PROVED,
             silence_ns=silence_ns,
             time_lost_ns=total_of(cases),
@@ -144,14 +158,15 @@ def timeout(facts: Facts) -> Iterator[Finding]:
 
 def ack_lost(facts: Facts) -> Iterator[Finding]:
     for cases in facts.cases_by_connection(Seen.ACK_LOST).values():
-        sender = facts.host(cases[0].sender.address)
+        sender, receiver = cases[0].sender.address, cases[0].receiver.address
+        what = f"Check discards from the capture point back to {facts.host(sender)}, and the priority of ACKs"
         yield finding_from(
             "ack-lost",
             cases,
-            f"Packets {direction(facts, cases)} were resent {times(count_of(cases))} although their answer had passed "
-            f"the tap, so it was lost on its way on, or held up for longer than the timer. "
-            f"The waits add up to {duration(total_of(cases))}.",
-            f"Look at discards on the return path, from the tap to {sender}, and at the priority that ACKs travel in.",
+            f"Packets {direction(facts, cases)} were retransmitted {times(count_of(cases))} although their ACK had "
+            "passed the capture point. It was lost after that, or delayed beyond the timeout. "
+            f"The timeouts cost {duration(total_of(cases))}.",
+            port_errors(facts, cases[0].connection, what, sender, receiver),
             confidence=Confidence.LIKELY,
             time_lost_ns=total_of(cases),
         )
@@ -163,9 +178,11 @@ def spurious(facts: Facts) -> Iterator[Finding]:
         yield finding_from(
             "retransmit-spurious",
             cases,
-            f"Packets {direction(facts, cases)} were resent {times(count_of(cases))} after {_timer_words(silence_ns)}, "
-            "but the first copies were acknowledged too. Nothing was lost: the round trip is longer than the timer.",
-            "Raise the QP's timeout (NCCL_IB_TIMEOUT, or perftest's -u), or find what delays the ACKs.",
+            f"Packets {direction(facts, cases)} were retransmitted {times(count_of(cases))} after "
+            f"{_timer_words(silence_ns)}, but the originals were acknowledged too. "
+            "Nothing was lost: the round trip is longer than the timeout.",
+            f"Raise the QP's timeout on {facts.host(cases[0].sender.address)} (NCCL_IB_TIMEOUT, or perftest's -u), "
+            "or find what delays the ACKs.",
             confidence=Confidence.LIKELY,
             silence_ns=silence_ns,
         )
@@ -174,12 +191,14 @@ def spurious(facts: Facts) -> Iterator[Finding]:
 def response_loss(facts: Facts) -> Iterator[Finding]:
     for cases in facts.cases_by_connection(Seen.RESPONSE_LOST).values():
         requester, responder = cases[0].sender, cases[0].receiver
+        what = f"Check discards on the path from {facts.host(responder.address)} to {facts.host(requester.address)}"
         yield finding_from(
             "response-loss",
             cases,
-            f"{facts.end(requester)} asked again for a READ or atomic {times(count_of(cases))}, after later responses "
-            f"had come: a response from {facts.end(responder)} was lost, or overtaken.",
-            f"Look at discards on the path from {facts.host(responder.address)} to {facts.host(requester.address)}.",
+            f"{facts.end(requester)} retransmitted a READ or atomic request {times(count_of(cases))}, because a "
+            f"response from {facts.end(responder)} was lost or out of order."
+            + (f" Recovery took {duration(total_of(cases))} in all." if total_of(cases) else ""),
+            port_errors(facts, cases[0].connection, what, requester.address, responder.address),
             confidence=Confidence.LIKELY,
             time_lost_ns=total_of(cases),
         )
@@ -191,7 +210,7 @@ def duplicate(facts: Facts) -> Iterator[Finding]:
         yield finding_from(
             "packet-duplicate",
             cases,
-            f"A lone packet came twice {direction(facts, cases)}, {times(count_of(cases))}, with no NAK{ending}",
+            f"{counted(count_of(cases), 'duplicate packet')} went {direction(facts, cases)}, with no NAK{ending}",
             "Look for a loop, a bond that floods, or a mirror that sees part of the traffic twice.",
             confidence=Confidence.CANNOT_TELL if _timeless(facts) else Confidence.LIKELY,
         )
@@ -203,11 +222,12 @@ def reordering(facts: Facts) -> Iterator[Finding]:
         naks = _count(cases, Seen.LATE_NAKED)
         lost_ns = total_of([case for case in cases if case.what == Seen.LATE_NAKED])
         late = count_of(cases) - naks or naks
-        outcome = "It drew no NAK, so the receiver accepts that, or only the capture changed the order."
+        outcome = "No NAK followed, so either the receiver accepts that or only the capture is out of order."
         if one_way := any(case.stream and not case.stream.requests.answers for case in cases):
             outcome = "The capture lacks the other direction, so these may be retransmissions after a loss."
         if naks:
             outcome = f"The receiver took that for loss, and sent {counted(naks, 'NAK')}."
+            outcome += f" Recovery took {duration(lost_ns)} in all." if lost_ns else ""
         finding = finding_from(
             "reordering",
             cases,
@@ -230,11 +250,17 @@ def uc_loss(facts: Facts) -> Iterator[Finding]:
             "uc-loss",
             cases,
             f"{counted(total_of(cases), 'packet')} of UC traffic {direction(facts, cases)} never appeared. UC does not "
-            "resend, so the receiver discarded each such message, unless only the capture missed them.",
-            f"Compare with the receive counters at {facts.host(cases[0].receiver.address)}.",
+            "retransmit, so the receiver discarded each such message, unless only the capture missed them.",
+            run_on(facts, cases[0].receiver.address, "See whether the receiver counted the gaps", RDMA_COUNTERS),
             confidence=Confidence.CANNOT_TELL,
             missing_psns=total_of(cases),
         )
+
+
+def _slow_ack_advice(facts: Facts, connection: Connection, responder: Address) -> str:
+    if is_ethernet(connection, responder):
+        return run_on(facts, responder, "Look for pauses or CNPs at that time, and at the host's load", PAUSE_COUNTERS)
+    return f"Look for congestion (PortXmitWait) on the path, and at the load on {facts.host(responder)}."
 
 
 def ack_slow(facts: Facts) -> Iterator[Finding]:
@@ -258,7 +284,7 @@ def ack_slow(facts: Facts) -> Iterator[Finding]:
                     frames=[latency.most_frame],
                     summary=f"{counted(slow, 'ACK')} from {facts.host(flow.key.destination)} took over "
                     f"{duration(bound)}, the slowest {duration(latency.most)}; the median is {duration(median)}.",
-                    advice="Look for pause frames or CNPs at that time, and at the load on that host.",
+                    advice=_slow_ack_advice(facts, connection, flow.key.destination),
                     details={"median_ns": median, "max_ns": latency.most},
                 )
                 break
@@ -268,14 +294,14 @@ RULES = (
     Rule(
         code="packet-loss",
         title="packet loss",
-        meaning="The responder sent a sequence NAK, and the requester went back to that PSN. If the tap saw the packet "
-        "intact, it was lost after the tap; if the tap saw a gap, before it. Each NAKed PSN counts once. "
-        "`lost_packets` is the fewest that the evidence proves, the time runs until the sender is back where it was, "
+        meaning="The responder sent a sequence NAK, and the requester retransmitted from that PSN. If the capture "
+        "has the packet intact, it was lost after the capture point (the tap); if it has a gap, before it. Each NAKed "
+        "PSN counts once. `lost_packets` is a lower bound, the time lost runs until the sender has caught up, "
         "and `recovery` says whether it uses go-back-N or selective repeat.",
         traps="A sequence NAK that repeats an RNR NAK is not loss. A NAK for a packet with a bad ICRC is `icrc-bad`, "
-        "and for one that came late, `reordering`. Gaps that are acknowledged with no resend are `capture-loss`. "
-        "A packet that is held back for most of a round trip counts as lost.",
-        checks="Switch discards and FCS errors on that side of the tap; PFC on this priority at every hop. "
+        "and for one that came late, `reordering`. Gaps that are acknowledged with no retransmission are "
+        "`capture-loss`. A packet that is held back for most of a round trip counts as lost.",
+        checks="Switch discards and CRC errors on that side of the capture point; PFC on this priority at every hop. "
         "On mlx5, `out_of_sequence` rises at the receiver and `packet_seq_err` at the sender.",
         judge=packet_loss,
         counts_resends=True,
@@ -283,11 +309,11 @@ RULES = (
     ),
     Rule(
         code="retransmit-timeout",
-        title="resends after a timeout",
-        meaning="The requester went back after a silence, with no NAK. Each costs a whole timeout: 4.096 us times "
+        title="retransmission timeouts",
+        meaning="The requester retransmitted after a silence, with no NAK. Each costs a whole timeout: 4.096 us times "
         "a power of two, and up to four times that.",
-        traps="A lost last packet, a lost ACK and a lost NAK look alike at the sender. The resend starts at the oldest "
-        "unacknowledged PSN, which need not be the lost one. Adaptive retransmission fires earlier than the timeout.",
+        traps="A lost last packet, a lost ACK and a lost NAK look alike at the sender. Retransmission starts at the "
+        "oldest unacknowledged PSN, which need not be the lost one. Adaptive retransmission comes before the timeout.",
         checks="A second capture at the responder. On mlx5, `local_ack_timeout_err` and `roce_adp_retrans`.",
         judge=timeout,
         counts_resends=True,
@@ -296,44 +322,44 @@ RULES = (
     Rule(
         code="ack-lost",
         title="lost ACKs",
-        meaning="The requester resent PSNs whose ACK had passed the tap well before.",
-        traps="Near the responder, a timer shorter than the round trip looks the same.",
+        meaning="The requester retransmitted PSNs whose ACK had passed the capture point well before.",
+        traps="Near the responder, a timeout shorter than the round trip looks the same.",
         checks="The return path and the priority of ACKs. On mlx5, `duplicate_request` rises at the responder.",
         judge=ack_lost,
         follows=("retransmit-livelock",),
     ),
     Rule(
         code="retransmit-spurious",
-        title="needless resends",
-        meaning="The sender timed out and retransmitted, but the first copy was acknowledged as well.",
-        traps="A resend after real loss also draws repeated ACKs, but those come together, not one timeout apart.",
+        title="spurious retransmissions",
+        meaning="The sender timed out and retransmitted, but the original was acknowledged as well.",
+        traps="Real loss also causes duplicate ACKs, but those come together, not one timeout apart.",
         checks="The QP's timeout against the path's length; queues or pauses that delay ACKs.",
         judge=spurious,
     ),
     Rule(
         code="response-loss",
         title="lost READ or atomic responses",
-        meaning="A READ or atomic was asked for again after a later response had come. No NAK is involved: the "
+        meaning="A READ or atomic was retransmitted after a later response had come. No NAK is involved: the "
         "requester itself notices the gap. A READ may restart from inside its range.",
-        traps="If the last response is the lost one, only the timer notices, and that is `retransmit-timeout`.",
+        traps="If the last response is the lost one, the requester times out, and that is `retransmit-timeout`.",
         checks="The path from responder to requester. On mlx5, `implied_nak_seq_err` rises at the requester.",
         judge=response_loss,
         counts_resends=True,
     ),
     Rule(
         code="packet-duplicate",
-        title="duplicated packets",
-        meaning="One PSN came again with nothing to prompt it, and the sequence went on from where it was.",
-        traps="If most packets repeat, that is `capture-duplicate`. A lone repeat after a silence is a timeout.",
+        title="duplicate packets",
+        meaning="One PSN appeared again with no NAK or timeout, and the sequence went on from where it was.",
+        traps="If most packets repeat, that is `capture-duplicate`. A single duplicate after a silence is a timeout.",
         checks="Forwarding loops, bonds in broadcast mode, and mirrors that cover some packets twice.",
         judge=duplicate,
     ),
     Rule(
         code="reordering",
         title="packets out of order",
-        meaning="A gap was filled by packets not seen before, with no resend. It is a warning only if it drew a NAK.",
-        traps="A capture from several queues reorders by itself. A tap before the reordering can tell it from "
-        "loss only if the responder has the NAKed packet sooner than a resend could arrive.",
+        meaning="A gap was filled by packets not seen before, with no retransmission. With a NAK it is a warning.",
+        traps="A capture from several queues reorders by itself. Reordering after the capture point can be told "
+        "from loss only if the responder has the NAKed packet sooner than a retransmission could arrive.",
         checks="Adaptive routing and per-packet spraying, against the adapter's out-of-order placement.",
         judge=reordering,
         counts_resends=True,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rdmascope.decode.found import Ints
+from rdmascope.facts.advice import port_errors, run_on
 from rdmascope.facts.cases import times
 from rdmascope.facts.exchange import CmMessage, Exchange
 from rdmascope.facts.facts import Facts
@@ -33,9 +34,8 @@ RETRY_GAP = Threshold("cm-retry.gap", 1_000_000, "duration", "A CM message that 
 USUAL_CM_TIMEOUT = 20
 REFUSALS_READ = 64  # sorts of them; a summary names two
 _REQUESTS = (Message.REQ, Message.SIDR_REQ)
-_NO_LISTENER = "Check that the server is running, and listens on that port and address."
+_NO_LISTENER = "Check that the server is running, and listens on that port and address"
 _REJECTION_ADVICE = {
-    INVALID_SERVICE: _NO_LISTENER,
     STALE_CONNECTION: "The peer still remembers an old connection with this QPN; one side has probably restarted.",
     BY_APPLICATION: "The server's own code refused: read its log, and the private data with dump -V.",
 }
@@ -114,7 +114,7 @@ def _each_exchange(
             summaries = list(dict.fromkeys(trouble.summary for _, trouble in found))
             summary = " ".join(summaries[:2])
             if count > len(summaries[:2]):
-                summary += f" In all, this befell {counted(count, 'attempt')}."
+                summary += f" In all, this happened to {counted(count, 'attempt')}."
             yield Finding(
                 code=code,
                 severity=worst.severity,
@@ -165,6 +165,10 @@ def _patience_ns(exchange: Exchange, field: str) -> int:
     return timeout_ns(USUAL_CM_TIMEOUT if exponent is None else exponent) + (timeout_ns(extension) if extension else 0)
 
 
+def _listeners(facts: Facts, exchange: Exchange) -> str:
+    return run_on(facts, exchange.route.destination, _NO_LISTENER, "rdma resource show cm_id | grep LISTEN")
+
+
 def rejected(facts: Facts, exchange: Exchange) -> _Trouble | None:
     if refusals := exchange.of(Message.REJ):
         reason = exchange.value(Message.REJ, "reason")
@@ -174,6 +178,8 @@ def rejected(facts: Facts, exchange: Exchange) -> _Trouble | None:
             else rejection_words(exchange.bodies[Message.REJ], exchange.service)
         )
         advice = _REJECTION_ADVICE.get(reason or 0, "Compare the REQ's fields (dump -V) with what the peer supports.")
+        if reason == INVALID_SERVICE:
+            advice = _listeners(facts, exchange)
         what = "reply" if refusals[0].from_active and exchange.of(Message.REP) else "connection request"
     elif status := exchange.value(Message.SIDR_REP, "status"):
         refusals, what, words = (
@@ -181,7 +187,7 @@ def rejected(facts: Facts, exchange: Exchange) -> _Trouble | None:
             "UD service request",
             sidr_words(status, exchange.service),
         )
-        advice = _NO_LISTENER if status == SIDR_UNSUPPORTED else "Read the server's log."
+        advice = _listeners(facts, exchange) if status == SIDR_UNSUPPORTED else "Read the server's log."
     else:
         return None
     rejecter, other = _hosts(facts, exchange, refusals[0].from_active)
@@ -191,7 +197,7 @@ def rejected(facts: Facts, exchange: Exchange) -> _Trouble | None:
     messages = exchange.of(*_REQUESTS)[:1] + refusals[:1]
     if exchange.value(Message.REJ, "reason") == BY_APPLICATION and _was_crossed(facts, exchange):
         summary = f"{rejecter} and {other} connected to each other at once. One attempt was rejected, and one was kept."
-        return _Trouble(summary, "Nothing: libraries settle such a crossing this way.", messages, Severity.NOTE)
+        return _Trouble(summary, "Nothing to do; libraries settle it this way.", messages, Severity.NOTE)
     culprit = None if refusals[0].from_active else exchange.route.destination
     return _Trouble(summary, advice, messages, Severity.ERROR, culprit=culprit)
 
@@ -207,13 +213,16 @@ def retried(facts: Facts, exchange: Exchange) -> _Trouble | None:
             waited_ns = sends[-1].time_ns - sends[0].time_ns
             answered = any(m.from_active != from_active and sends[0].frame < m.frame < sends[-1].frame and m.kind > kind
                            and m.kind != Message.MRA for m in exchange.messages)  # fmt: skip
-            lost = f"The answer passed the tap, so it was lost on the way on to {sender}." if answered else (
+            lost = f"The answer was lost between the capture point and {sender}." if answered else (
                 "The first one, or its answer, was lost or slow."
             )  # fmt: skip
+            what = "Check that CM packets (QP 1) have a lossless priority, how fast the peer accepts, and discards"
+            route = exchange.route.source, exchange.route.destination
+            near, far = route if answered == from_active else route[::-1]
             return _Trouble(
                 f"{sender} sent its {kind.name.replace('_', ' ')}{_for_service(exchange)} to {receiver} "
                 f"{times(len(sends))} in {duration(waited_ns)}. {lost}",
-                "CM packets use QP 1: check that their priority is lossless, and how fast the peer accepts.",
+                port_errors(facts, None, what, near, far),
                 sends,
                 Severity.NOTE if kind == Message.DREQ else Severity.WARNING,
                 time_lost_ns=waited_ns,
@@ -237,16 +246,19 @@ def unanswered(facts: Facts, exchange: Exchange) -> _Trouble | None:
     if not exhausted and len(sends) < 3:
         return None
     sender, receiver = _hosts(facts, exchange, last.from_active)
+    silent = exchange.route.destination if last.from_active else exchange.route.source
+    what = "Check that the peer has an active RDMA port at that address, with the same "
+    what += "partition key" if silent.is_lid else "RoCE version, VLAN and partition key"
     waited_ns = sends[-1].time_ns - sends[0].time_ns
     return _Trouble(
         f"{receiver} never answered the {last.kind.name.replace('_', ' ')}{_for_service(exchange)} that {sender} sent "
         f"{times(len(sends))} in {duration(waited_ns)}.",
-        f"Check that {receiver} has RDMA on that address, with the same RoCE version, VLAN and partition key.",
+        run_on(facts, silent, what, "rdma link show; ibv_devinfo -v | grep -E 'hca_id|GID'"),
         sends,
         Severity.NOTE if last.kind == Message.DREQ else Severity.ERROR,
         Confidence.PROVED if exhausted else Confidence.LIKELY,
         waited_ns,
-        exchange.route.destination if last.from_active else exchange.route.source,
+        silent,
     )
 
 
@@ -275,8 +287,8 @@ RULES = (
     Rule(
         code="cm-unanswered",
         title="a connection request with no answer",
-        meaning="A REQ, SIDR REQ or DREQ was sent again and again with no reply. For a DREQ this is only a note.",
-        traps="One unanswered request with no retry is not reported: the sender had its answer, and the tap missed it.",
+        meaning="A REQ, SIDR REQ or DREQ was retransmitted repeatedly with no reply. For a DREQ this is only a note.",
+        traps="A request with no answer and no retry is not reported: the capture missed the answer.",
         checks="Whether the request reaches the peer; the RoCE version, VLAN and priority of QP 1's packets.",
         judge=mpa.along_with(_each_exchange("cm-unanswered", unanswered), mpa.unanswered),
     ),
@@ -293,13 +305,13 @@ RULES = (
         code="cm-rtu-missing",
         title="a connection that never became ready",
         meaning="The passive side sent a REP, and neither an RTU nor data followed.",
-        traps="Data may stand in for the RTU. If the REP is not repeated, the tap may just have missed the RTU.",
+        traps="Data may stand in for the RTU. If the REP is not repeated, the capture may have missed the RTU.",
         checks="The active side's application, and the path that the REP takes.",
         judge=_each_exchange("cm-rtu-missing", rtu_missing),
     ),
     Rule(
         code="cm-retry",
-        title="repeated CM messages",
+        title="retransmitted CM messages",
         meaning="A REQ, REP or DREQ came again with the same communication ID. Each retry costs a CM timeout, "
         "usually 4.3 s. The details give the time that each leg took.",
         traps="A new communication ID is a new attempt. DREQs that cross from both sides are not retries.",

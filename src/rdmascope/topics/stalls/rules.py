@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from shlex import quote
 
 import numpy as np
 
+from rdmascope.facts.advice import PORT_MTUS, RDMA_COUNTERS, port_errors, run_on, show_qp
 from rdmascope.facts.cases import count_of, direction, finding_from, psn_filter, times, total_of, wire_psn
 from rdmascope.facts.connection import Connection, RequestStream
 from rdmascope.facts.facts import Facts
@@ -23,6 +25,7 @@ from rdmascope.wire.transport import timeout_ns
 SILENT_SENDS = Threshold("peer-silent.sends", 3, "count", "Unanswered sends of one PSN that make a peer silent")
 LARGE_PAYLOAD = Threshold("mtu-blackhole.payload", 1024, "count", "Up to this many bytes, ACKs alone prove too little")
 UNLIMITED_RETRIES = MOST_RETRIES = 7
+_PING_HEADER_BYTES = {Family.IPV4: 28, Family.IPV6: 48}
 _HEADER_BYTES = {Family.IPV4: 64, Family.IPV6: 84}
 
 
@@ -87,10 +90,11 @@ def peer_silent(facts: Facts) -> Iterator[Finding]:
             f"in {duration(stuck.last_ns - since)}."
         )
         summary += _retry_budget(facts, connection, stuck, since)
-        advice = (
-            f"Check that the QP on {facts.host(stream.responder.address)} still exists and is ready to receive; "
-            "then the GID index, route, VLAN and partition key at both ends."
+        what = (
+            "Check that the peer's QP still exists and is in state RTR or RTS; "
+            "then the GID index, route, VLAN and partition key at both ends"
         )
+        advice = run_on(facts, stream.responder.address, what, show_qp(stream.responder))
         if _only_reads_die(stream, stuck):
             summary += " Its other requests were answered, and no READ ever was."
             advice = (
@@ -118,10 +122,16 @@ def livelock(facts: Facts) -> Iterator[Finding]:
         yield finding_from(
             "retransmit-livelock",
             cases,
-            f"The sender went back to PSN {wire_psn(stuck.psn, connection)} {times(stuck.rewinds)} with no progress "
-            f"{direction(facts, cases)}, although the peer kept answering. "
+            f"PSN {wire_psn(stuck.psn, connection)} was retransmitted {times(stuck.rewinds)} "
+            f"{direction(facts, cases)} with no progress, although the peer kept answering. "
             + ("It had not recovered when the capture ended." if endless else "It recovered in the end."),
-            "Look for a drop that recurs: a policer, a buffer that each resent burst overflows, or a size limit.",
+            port_errors(
+                facts,
+                connection,
+                "Look for a recurring drop, such as a policer, a size limit or a buffer that each burst overflows",
+                cases[0].receiver.address,
+                cases[0].sender.address,
+            ),
             severity=Severity.ERROR
             if endless
             else Severity.WARNING
@@ -144,6 +154,17 @@ def _largest_passed(facts: Facts, stalled: Iterable[Connection]) -> dict[tuple[A
     return passed
 
 
+def _mtu_advice(facts: Facts, connection: Connection, stream: RequestStream, size: int) -> str:
+    family = connection.flows[0].key.route.family
+    need, command = f"{size:,}-byte payloads", PORT_MTUS
+    if family in _HEADER_BYTES:
+        mtu = size + -size % 4 + _HEADER_BYTES[family]
+        need = f"an IP MTU of at least {mtu:,}"
+        command = f"ping -c 3 -M do -s {mtu - _PING_HEADER_BYTES[family]} {quote(stream.responder.address)}"
+    what = f"Check that every hop allows {need}, or lower the QP's path MTU"
+    return run_on(facts, stream.requester.address, what, command)
+
+
 def mtu_blackhole(facts: Facts) -> Iterator[Finding]:
     stalled = _silences(facts)
     for connection, stream in facts.troubled_streams:
@@ -157,15 +178,13 @@ def mtu_blackhole(facts: Facts) -> Iterator[Finding]:
             largest = max(largest, stuck.follower_bytes)
         if not 0 <= largest < size or (size <= facts.settings[LARGE_PAYLOAD] and stuck.follower_bytes is None):
             continue
-        headers = _HEADER_BYTES.get(connection.flows[0].key.route.family)
-        need = f"an IP MTU of at least {size + -size % 4 + headers:,}" if headers else f"{size:,}-byte payloads"
         finding = _stuck_finding(
             "mtu-blackhole",
             connection,
             stuck,
             f"Payloads of up to {largest} bytes from {facts.end(stream.requester)} to {facts.end(stream.responder)} "
             f"get through, but one of {size} bytes never does. Some hop probably drops large frames.",
-            f"Check that every hop allows {need}, or lower the QP's path MTU.",
+            _mtu_advice(facts, connection, stream, size),
         )
         finding.details = {"largest_acked_bytes": largest, "stuck_bytes": size}
         yield finding
@@ -185,11 +204,14 @@ def address_mismatch(facts: Facts) -> Iterator[Finding]:
         back = facts.derived(_versions_sent).get((destination.unmapped, source.unmapped), set())
         if stream.requests.answers or connection.fabric not in (Fabric.ROCE_V1, Fabric.ROCE_V2):
             continue
+        advice = (
+            "Choose GID indexes of the same RoCE version and scope at both ends (NCCL_IB_GID_INDEX, perftest's -x). "
+            "On each host: ibv_devinfo -v | grep -E 'hca_id|GID'"
+        )
         if stream.forward and stream.forward.self_addressed and source != destination:
             summary = f"{source} sends to {destination}, but its frames carry its own MAC as their destination."
-            advice = (
-                f"Both addresses may be on one host. Give each port its own VRF, and check: ip route get {destination}"
-            )
+            what = "Both addresses may be on one host. If the route is local, give each port its own VRF"
+            advice = run_on(facts, source, what, f"ip route get {quote(destination.unmapped)}")
         elif back and connection.fabric not in back:
             other = FABRIC_TITLES[Fabric(min(back))]
             summary = f"{source} sends {FABRIC_TITLES[connection.fabric]}, but {destination} sends {other}."
@@ -198,7 +220,6 @@ def address_mismatch(facts: Facts) -> Iterator[Finding]:
             summary = f"{source} sends to {destination}, but only {local} is link-local, so no answer can be routed."
         else:
             continue
-        advice = "Choose GID indexes of the same RoCE version and scope at both ends (show_gids; NCCL_IB_GID_INDEX)."
         yield _stuck_finding("roce-address-mismatch", connection, stuck, summary, advice)
 
 
@@ -214,18 +235,21 @@ def _needs_a_receive(stream: RequestStream | None) -> bool:
 def rnr_nak(facts: Facts) -> Iterator[Finding]:
     for cases in facts.cases_by_connection(Seen.RNR).values():
         wait_ns, responder = cases[0].evidence.example, cases[0].receiver
-        stall = f" The sender stood still for {duration(total_of(cases))} in all." if total_of(cases) else ""
+        stall = f" The sender stalled for {duration(total_of(cases))} in all." if total_of(cases) else ""
         longest = " Timer code 0 is the longest wait, not the shortest." if wait_ns > 600_000_000 else ""
-        cause, advice = "had no receive posted", f"Post receives sooner on {facts.host(responder.address)}"
+        cause = "had no receive posted"
+        what = f"Post receives sooner, or lower min_rnr_timer.{longest} Each such NAK adds to mlx5's out_of_buffer"
+        advice = run_on(facts, responder.address, what, RDMA_COUNTERS)
         if not _needs_a_receive(cases[0].stream):
             cause = "stalled on a page fault (on-demand paging: the request needs no receive)"
-            advice = f"Pin or prefetch the memory region on {facts.host(responder.address)}"
+            host = facts.host(responder.address)
+            advice = f"Pin or prefetch the memory region on {host}, or lower its min_rnr_timer.{longest}"
         yield finding_from(
             "rnr-nak",
             cases,
             f"{facts.end(responder)} {cause}, and told {facts.end(cases[0].sender)} "
             f"{times(count_of(cases))} to wait {duration(wait_ns)}.{stall} The network lost nothing.",
-            f"{advice}, or lower its min_rnr_timer.{longest}",
+            advice,
             culprit=responder.address,
             timer_ns=wait_ns,
             time_lost_ns=total_of(cases),
@@ -266,7 +290,8 @@ def rnr_exhausted(facts: Facts) -> Iterator[Finding]:
                 frames=rnr.frames,
                 summary=f"{facts.end(stream.requester)} gave up after {counted(rnr.naks, 'RNR NAK')} from "
                 f"{facts.end(stream.responder)}{rule}. The application got completion status 13.",
-                advice="Post receives before the peer may send, or set rnr_retry to 7, which is unlimited.",
+                advice=f"Post receives on {facts.host(stream.responder.address)} before its peer may send, "
+                "or set rnr_retry to 7, which is unlimited.",
                 filter=psn_filter(connection, [rnr.psn]),
                 details={"rnr_naks": rnr.naks, "retries_allowed": allowed},
                 culprit=stream.responder.address,
@@ -295,7 +320,7 @@ RULES = (
     Rule(
         code="peer-silent",
         title="a silent peer",
-        meaning="The oldest open PSN was sent again and again, and nothing came back before the capture ended.",
+        meaning="The oldest unacknowledged PSN was retransmitted repeatedly, with no answer until the capture ended.",
         traps="A capture of one direction shows no answers either; there, advancing PSNs clear the peer. "
         "Retries are called exhausted only when a CM message gives their number.",
         checks="The peer's process and QP state; then GID index, route, VLAN, partition key and ICRC errors.",
@@ -313,10 +338,10 @@ RULES = (
     ),
     Rule(
         code="retransmit-livelock",
-        title="resends with no progress",
-        meaning="The requester went back to the same PSN three times or more, while the peer kept answering.",
-        traps="Resends after RNR NAKs do not count. Under heavy loss it happens by chance, so it is a note if "
-        "the sender recovered within seven tries.",
+        title="retransmissions with no progress",
+        meaning="The requester retransmitted the same PSN three times or more, while the peer kept answering.",
+        traps="Retransmissions after RNR NAKs do not count. Under heavy loss it happens by chance, so it is a note "
+        "if the sender recovered within seven tries.",
         checks="Drops that recur with the traffic's own pattern; a sender that restarts from the message's start.",
         judge=livelock,
         counts_resends=True,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from rdmascope.facts.advice import PORT_MTUS, port_errors, run_on
 from rdmascope.facts.cases import count_of, direction, finding_from, psn_filter, times, wire_psn
 from rdmascope.facts.connection import RequestStream
 from rdmascope.facts.facts import Facts
@@ -29,7 +30,7 @@ def _request_words(refusal: Refusal) -> str:
     return f"the {what} in frame {request.frame}{invalidated and '.' + invalidated}"
 
 
-def _fatal_nak(code: str, seen: Seen, reason: str, advice: str) -> Callable[[Facts], Iterator[Finding]]:
+def _fatal_nak(code: str, seen: Seen, reason: str, what: str, command: str) -> Callable[[Facts], Iterator[Finding]]:
     def judge(facts: Facts) -> Iterator[Finding]:
         for connection, cases in facts.cases_by_connection(seen).items():
             refusal: Refusal = cases[0].evidence.example
@@ -43,7 +44,7 @@ def _fatal_nak(code: str, seen: Seen, reason: str, advice: str) -> Callable[[Fac
                 frames=[*(sent.frame for sent in requests), cases[0].evidence.frames[0]],
                 summary=f"{facts.end(cases[0].receiver)} answered with {reason}, which ends the connection with "
                 f"{facts.end(cases[0].sender)}. It refused {_request_words(refusal)}.",
-                advice=advice.format(responder=facts.host(cases[0].receiver.address)),
+                advice=run_on(facts, cases[0].receiver.address, what, command),
                 filter=psn_filter(connection, [*(sent.psn for sent in requests), refusal.psn]),
                 details={"psn": wire_psn(refusal.psn, connection)}
                 | ({"r_key": remote.rkey, "address": remote.address, "length": remote.length} if remote else {}),
@@ -72,8 +73,9 @@ def icrc_bad(facts: Facts) -> Iterator[Finding]:
         sender, flow = facts.host(cases[0].sender.address), cases[0].flow
         resent = connection is not None and any(stream.requests.resent for stream in connection.streams)
         harmless = acked > 0 and not naked and (acked >= count or not resent)
-        summary = f"A bad ICRC shows in {counted(count, 'packet')} {direction(facts, cases)}."
-        advice = f"Look at FCS and symbol errors between {sender} and the tap. If they are clean, suspect a switch."
+        summary = f"{counted(count, 'packet')} {direction(facts, cases)} had a bad ICRC."
+        what = f"Check FCS and symbol errors between {sender} and the capture point. With none, suspect a switch"
+        advice = port_errors(facts, connection, what, cases[0].receiver.address, cases[0].sender.address)
         ports = other_port.get(connection, [])
         fatal = connection is not None and any(_never_accepted(stream) for stream in connection.streams)
         if count_of(ports) == count and not (naked or fatal):
@@ -90,7 +92,7 @@ def icrc_bad(facts: Facts) -> Iterator[Finding]:
             summary += f" Every packet from {sender} is bad, so the cause is systematic."
             advice = "Look for NAT or a rewritten IP identification on the path, then at the sender's implementation."
         elif naked:
-            summary += f" The receiver dropped what was damaged, and asked again {times(naked)}."
+            summary += f" The receiver dropped the damaged packets, and sent {counted(naked, 'NAK')}."
         severity = Severity.NOTE if harmless else Severity.ERROR if fatal else Severity.WARNING
         finding = finding_from("icrc-bad", cases, summary, advice, severity=severity, acknowledged=acked, naks=naked)
         yield finding
@@ -121,7 +123,7 @@ def overlap(facts: Facts) -> Iterator[Finding]:
             cases,
             f"{facts.end(cases[0].sender)} sent {opcode_words(opcode)} with PSN {wire_psn(psn, connection)}, which "
             f"{used} already uses. The responder takes it for a duplicate and never carries it out.",
-            "Check that both ends have the same path MTU, and the requester's count of PSNs for a READ.",
+            f"Compare the path MTUs, and check how many PSNs the requester counts for a READ. On both: {PORT_MTUS}",
             severity=Severity.ERROR,
             culprit=cases[0].sender.address,
         )
@@ -169,7 +171,7 @@ def length_mismatch(facts: Facts) -> Iterator[Finding]:
             "length-mismatch",
             cases,
             f"Lengths {direction(facts, cases)} are wrong {times(count_of(cases))}: {first}.",
-            "Check that both ends set the same path MTU.",
+            f"Check that both QPs have the same path MTU. On both hosts: {PORT_MTUS}",
         )
 
 
@@ -200,7 +202,8 @@ RULES = (
             "nak-invalid-request",
             Seen.INVALID_REQUEST,
             "an invalid-request NAK",
-            "On {responder}, check the receive buffer's size, the path MTU, the QP's access flags and its READ depth.",
+            "Check the responder's receive buffer size, its QP's access flags and READ depth, and the path MTU",
+            PORT_MTUS,
         ),
     ),
     Rule(
@@ -213,7 +216,8 @@ RULES = (
             "nak-remote-access",
             Seen.REMOTE_ACCESS,
             "a remote access error",
-            "On {responder}, check that a region with this key still exists, covers the range and allows the access.",
+            "Check that a memory region with this key still exists, covers the range and allows the access",
+            "sudo rdma resource show mr",
         ),
     ),
     Rule(
@@ -226,7 +230,8 @@ RULES = (
             "nak-remote-operation",
             Seen.REMOTE_OPERATION,
             "a remote operation error",
-            "The fault is on {responder}: check the size and key of its posted receive, and its kernel log.",
+            "The fault is the responder's. Check the size and key of its posted receive, and its kernel log",
+            "sudo dmesg -T | tail -n 50",
         ),
     ),
     Rule(
@@ -234,7 +239,7 @@ RULES = (
         title="a PSN used twice",
         meaning="A different request took a PSN that was already used, typically the last of a READ's. The responder "
         "acknowledges it as a duplicate, and the application waits for ever.",
-        traps="A READ that is asked again from inside its range is a resend. A reused QPN starts a new connection.",
+        traps="A READ that restarts inside its range is a retransmission. A reused QPN starts a new connection.",
         checks="The path MTU at both ends, and how the requester rounds a READ's length to PSNs.",
         judge=overlap,
     ),
@@ -269,7 +274,7 @@ RULES = (
         code="opcode-sequence",
         title="opcodes out of order",
         meaning="Consecutive PSNs break the order of first, middle and last.",
-        traps="Gaps, resends and the start of the capture are not judged.",
+        traps="Gaps, retransmissions and the start of the capture are not judged.",
         checks="The sender's implementation.",
         judge=opcode_sequence,
     ),
