@@ -116,6 +116,19 @@ def _shift_words(shifted: dict[int, int]) -> str:
     return f" The wrong PCPs ({listed}) fit a one-bit shift of the SL, PPP0 taken for 0PPP{doubt}."
 
 
+def _odd_one_out(fault: _Fault) -> str | None:
+    """The host whose CM packets differ both from its own data and from all that its peer sends.
+
+    The other checks blame nobody, as a switch that re-marks a host's packets fails them too.
+    """
+    first = fault.first
+    if fault.conversation.is_burst or any(found.use.sender != first.use.sender for found in fault.differences):
+        return None
+    peers = [use.priority for use in fault.conversation.uses if use.sender != first.use.sender and use.role != "cnp"]
+    agree = all(getattr(priority, name) == getattr(first.wanted, name) for priority in peers for name in first.fields)
+    return first.use.sender if peers and agree else None
+
+
 def cm_mismatch(facts: Facts) -> Iterator[Finding]:
     faults = _faults(facts.derived(audit.mixed_conversations), audit.cm_against_data)
     shifts = _shifts(faults)
@@ -124,8 +137,6 @@ def cm_mismatch(facts: Facts) -> Iterator[Finding]:
         assert first.reference
         what = "Compare the default ToS of RDMA-CM with the class that the application or the adapter gives data"
         advice = run_on(facts, first.use.sender, what, _CM_TOS)
-        # Only this check compares a host with itself. The others can fail through a switch that re-marks its packets.
-        alone = len({found.use.sender for found in fault.differences}) == 1 and not fault.conversation.is_burst
         if shifted:
             advice = "Update the driver and its user-space library, or check how they encode the SL into the VLAN tag."
         elif all(found.use.messages == ("SIDR REP",) and not found.use.priority.dscp for found in fault.differences):
@@ -139,7 +150,7 @@ def cm_mismatch(facts: Facts) -> Iterator[Finding]:
             f"{_sent(facts, first)}, but its {_packets(first.reference)} with "
             f"{priority_words(first.wanted, first.fields)}.{_shift_words(shifted)}",
             advice,
-            culprit=first.use.sender if alone else None,
+            culprit=_odd_one_out(fault),
             sl_shift=bool(shifted),
         )
 

@@ -85,9 +85,9 @@ def _place(facts: Facts, cases: list[Case]) -> tuple[str, str]:
     parts = [f"{number:,} {where}" for number, where in ((before, "before"), (after, "after")) if number]
     place, links = f" ({' and '.join(parts)} the capture point)" if parts else "", f"{sender} and {receiver}"
     if after == count:
-        place, links = ", after the tap (the capture point saw them intact)", f"the capture point and {receiver}"
+        place, links = ", after the tap (intact at the capture point)", f"the capture point and {receiver}"
     elif before == count:
-        place, links = ", before the tap (the capture point never saw them)", f"{sender} and the capture point"
+        place, links = ", before the tap (missing at the capture point)", f"{sender} and the capture point"
     if len({case.sender for case in cases}) > 1:
         links = f"{sender} and {receiver}, both ways"
     what = f"Check discards and CRC errors on the ports between {links}"

@@ -216,7 +216,7 @@ def retried(facts: Facts, exchange: Exchange) -> _Trouble | None:
             lost = f"The answer was lost between the capture point and {sender}." if answered else (
                 "The first one, or its answer, was lost or slow."
             )  # fmt: skip
-            what = "Check that CM packets (QP 1) have a lossless priority, how fast the peer accepts, and discards"
+            what = "Check for discards, that CM packets (QP 1) have a lossless priority, and how fast the peer accepts"
             route = exchange.route.source, exchange.route.destination
             near, far = route if answered == from_active else route[::-1]
             return _Trouble(
