@@ -9,6 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "tests"))
+SANITIZERS = "-fsanitize=address,fuzzer-no-link,shift-exponent -fsanitize-trap=shift-exponent"
 
 
 def sanitized_environment(build):
@@ -19,7 +20,7 @@ def sanitized_environment(build):
     shutil.copytree(ROOT / "src", build / "src", ignore=shutil.ignore_patterns("*.so", "__pycache__"))
     for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy2(ROOT / name, build)
-    compiler = {"CC": "clang", "LDSHARED": "clang -shared", "CFLAGS": "-fsanitize=address,fuzzer-no-link"}
+    compiler = {"CC": "clang", "LDSHARED": "clang -shared", "CFLAGS": SANITIZERS}
     command = [sys.executable, "setup.py", "-q", "build_ext", "--inplace"]
     subprocess.run(command, cwd=build, env=os.environ | compiler, check=True)
     return {

@@ -21,7 +21,7 @@ from anonymizing import anonymize_packets, anonymize_seeds
 from rdmascope.analysis import one_pass as analysis
 from rdmascope.batch import Batch
 from rdmascope.capture.rules import read_rules
-from rdmascope.cli import build_parser
+from rdmascope.cli import build_parser, many
 from rdmascope.decode import catalog
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.upper.services import PROTOCOL_WORDS
@@ -32,6 +32,7 @@ from rdmascope.filter.evaluate import Filter
 from rdmascope.present.export import Exporter
 from rdmascope.present.lines import Lines
 from rdmascope.reading import Decoding
+from rdmascope.runs.task import perform
 from rdmascope.transports.bth import blocks, parking
 from support import LAB
 
@@ -178,13 +179,18 @@ def unwrap(data):
     _run(packets.pcap(seeds.split(data), snaplen=snaplen), ("dump", "analyze", f"anonymize --force -w {OUTPUT}"))
 
 
+def _in_this_process(tasks):
+    """The fuzzer sees no branches of another."""
+    return enumerate(map(perform, tasks))
+
+
 def run_job(data):
     """The second capture point misses some packets, and its clock is off."""
     told = stories.records(data)
     seen = [(max(time + 10 ** (len(data) % 12), 0), raw) for at, (time, raw) in enumerate(told) if at % 23 != 7]
     INPUT.write_bytes(packets.pcap(told, link=197))
     OTHER.write_bytes(packets.pcap(seen, link=197))
-    with contextlib.suppress(RdmascopeError):
+    with contextlib.suppress(RdmascopeError), patch.object(many, "on_cores", _in_this_process):
         _command(f"{('job --all', 'job --json', 'compare', 'correlate')[sum(data) % 4]} {OTHER}")
 
 

@@ -35,7 +35,7 @@ REAL += [LAB / "psn_wrap_loss.b.pcap", CONSTRUCTED / "omni_path_9b_and_16b.pcap"
 REAL += [CAPTURES / f"iwarp/{name}.pcap" for name in ("nvme_of", "crc_write_corrupt.b", "gso_write_loss.b")]
 OTHER_COMMANDS = [
     ["job", "--json", LAB / "write_loss.a.pcap", LAB / "write_loss.b.pcap"],
-    ["correlate", "--json", *(LAB / f"write_resend_lost.{side}.pcap" for side in "ab")],
+    ["correlate", "--json", *(LAB / f"write_duplicate.{side}.pcap" for side in "ab")],
     ["analyze", "--json", "--with", CAPTURES / "logs"],
     ["correlate", "--json", *(CAPTURES / f"iwarp/{name}.pcap" for name in ("write_duplicate.b", "write_reorder.b"))],
 ]
