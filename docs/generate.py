@@ -14,7 +14,7 @@ NOTICE = "<!-- Written by docs/generate.py. Edit the code, then run that. -->"
 ERROR_RATES = """## How often the verdict is wrong
 
 `python tests/adapters.py 2700` models one connection of WRITEs for each run. The round trip, timer, recovery style,
-IP version, fault and tap are drawn at random.
+IP version, fault and capture point are drawn at random.
 A third of the runs are healthy, a third lose one to seven
 packets, and a third delay some by up to a third of the round trip. No run comes from hardware.
 
@@ -37,7 +37,7 @@ def findings() -> Iterator[str]:
                 yield f"- **Folded under** {', '.join(f'[{code}](#{code})' for code in rule.follows)}."
             for threshold in rule.thresholds:
                 yield f"- `--set {threshold.name}={threshold_text(threshold)}`: {threshold.doc}."
-    yield from ("", ERROR_RATES)
+    yield from ("", *ERROR_RATES.splitlines())
 
 
 def fields() -> Iterator[str]:

@@ -60,7 +60,7 @@ def test_one_capture_may_be_a_pipe():
     [
         (["write_loss.a.pcap", "send_loss.b.pcap"], "no traffic in common"),
         (["write_loss.a.pcap", "write_loss.b.pcap", "send_loss.b.pcap"], "send_loss.b.pcap has no traffic in common"),
-        (["write_loss.a.pcap"], "two taps or more"),
+        (["write_loss.a.pcap"], "two capture points or more"),
         (["write_loss.a.pcap", "write_loss.a.pcap"], "given twice"),
         (["write_loss.a.pcap", "absent.pcap"], "absent.pcap"),
     ],

@@ -145,7 +145,7 @@ def test_different_stretches_of_a_stream_of_cnps_disturb_nothing(correlate, skip
     cnps = [(number * 50_000, p.roce(p.bth(p.CNP, 8, 0, bytes(16)), p.B, p.A)) for number in range(-20, 420)]
     near += [(time + 7000, raw) for time, raw in cnps[:-9]]
     found = correlate(a=p.pcap(sorted(near)), b=p.pcap(sorted(far + cnps[skipped:])))
-    assert found["verdict"] == "No packet was lost between the taps."
+    assert found["verdict"] == "No packet was lost between the capture points."
     assert [one["delay_ns"]["median"] for one in found["segments"]] == [7000, 7000]
 
 

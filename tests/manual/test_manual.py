@@ -25,11 +25,13 @@ def examples(page):
 def test_the_commands_run_and_print_what_is_shown(page, tmp_path):
     (tmp_path / "tests").symlink_to(ROOT / "tests")
     define = f'set -o pipefail; rdmascope() {{ {shlex.join(COMMAND)} "$@"; }}; '
+    # Importing readline exports COLUMNS, which would wrap the output.
+    env = {name: value for name, value in os.environ.items() if name != "COLUMNS"}
     for lines, excerpt in examples(page):
         printed = ""
         for line in lines:
             done = subprocess.run(
-                ["bash", "-c", define + line], cwd=tmp_path, capture_output=True, text=True, timeout=120
+                ["bash", "-c", define + line], cwd=tmp_path, env=env, capture_output=True, text=True, timeout=120
             )
             assert done.returncode in ((0, 1) if "--fail-on" in line else (0,)), (line, done.stderr)
             printed += done.stdout

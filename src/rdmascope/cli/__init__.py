@@ -17,12 +17,12 @@ COMMANDS = {
     "job": "find the host or link that slows or stops a job, from captures of its hosts",
     "compare": "say what changed between a good run and a bad one",
     "dump": "print, count, export or copy packets",
-    "connections": "list connections with their rates, latencies and resends",
+    "connections": "list connections with their rates, latencies and retransmissions",
     "mads": "match management requests with their responses",
     "topology": "rebuild the fabric from a captured subnet sweep",
-    "calls": "list NVMe-oF and NFS requests with their replies",
+    "calls": "list NVMe-oF, NFS and SMB requests with their replies",
     "priorities": "show the PCP, DSCP and SL of each exchange, by packet role",
-    "correlate": "find between which two taps each packet was lost",
+    "correlate": "find between which two capture points each packet was lost",
     "anonymize": "write a copy that may be shared, with the same findings",
     "view": "browse a capture in the terminal",
     "capture": "capture from an interface or an RDMA device",
@@ -33,7 +33,7 @@ COMMANDS = {
     "opapacketcapture": "capture with opapacketcapture's flags and file layout",
     "extcap": "let Wireshark capture through rdmascope",
     "fields": "list the fields that filters and -e accept",
-    "explain": "explain a finding",
+    "explain": "explain a finding, a completion status, a reject reason or a counter",
     "demo": "analyse a bundled capture with real packet loss",
     "completion": "print the shell's completion script",
 }
@@ -44,6 +44,7 @@ DONE, FAIL_ON_MET, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
 _EXAMPLES = """examples:
   rdmascope demo
+  rdmascope job captures/
   rdmascope analyze run.pcap
   rdmascope dump run.pcap -Y 'aeth.syndrome.opcode == NAK'
   rdmascope COMMAND --help"""
@@ -56,7 +57,7 @@ def build_parser(loaded: Sequence[str], listed: Collection[str] = COMMANDS) -> a
     plain = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(
         prog="rdmascope",
-        description="Capture, decode and diagnose InfiniBand, RoCE and Omni-Path traffic.",
+        description="Capture, decode and diagnose InfiniBand, RoCE, iWARP and Omni-Path traffic.",
         epilog=_EXAMPLES,
         formatter_class=plain,
     )

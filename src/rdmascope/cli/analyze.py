@@ -31,7 +31,7 @@ EXAMPLES = """
   rdmascope analyze run.pcap --with /etc/hosts slurm-1234.out
   rdmascope analyze --with logs/ ethtool.before ethtool.after
   rdmascope analyze --each captures/ --cluster tcp://scheduler:8786
-  ssh node tcpdump -i eth0 -s 128 -c 1000000 -w - | rdmascope analyze -
+  ssh node tcpdump -i mlx5_0 -s 400 -c 1000000 -w - | rdmascope analyze -
 """
 
 

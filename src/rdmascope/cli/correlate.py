@@ -24,7 +24,7 @@ EXAMPLES = """
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="a capture from each tap, in any order")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="one from each capture point, in any order")
     options.add_json(parser)
     parser.add_argument("--html", metavar="OUT", help="also write the result as one self-contained page")
     parser.add_argument("--all", action="store_true", help="list every segment and every lost packet")
@@ -35,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if len(args.files) < 2:
-        raise RdmascopeError("correlate needs captures from two taps or more; for one, use `rdmascope analyze`")
+        raise RdmascopeError("correlate needs two capture points or more; for one, use `rdmascope analyze`")
     places = [os.path.realpath(name) for name in args.files]
     for name, place in zip(args.files, places, strict=True):
         if places.count(place) > 1:

@@ -30,7 +30,7 @@ from rdmascope.present.terminal import Terminal
 EXAMPLES = """
   rdmascope top -i mlx5_0
   rdmascope top -i eth2 -s 128 --interval 10s --duration 8h > night.log
-  ssh node tcpdump -U -i eth2 -s 128 -w - | rdmascope top -r -
+  ssh node tcpdump -U -i eth2 -s 400 -w - | rdmascope top -r -
   rdmascope top -i mlx5_0 -s 128 --interval 15s --listen 9479 > /dev/null
 """
 

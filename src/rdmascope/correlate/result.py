@@ -117,7 +117,7 @@ class Correlation:
         totals = self.totals
         places = sorted({tuple(sorted((one.upstream, one.downstream))) for one in self.segments if one.lost})
         if not places:
-            text = f"No packet {'is known to be' if totals['undecided'] else 'was'} lost between the taps"
+            text = f"No packet {'is known to be' if totals['undecided'] else 'was'} lost between the capture points"
         else:
             where = (
                 f"between {' and '.join(map(printable, places[0]))}" if len(places) == 1 else f"in {len(places)} places"

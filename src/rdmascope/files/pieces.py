@@ -72,5 +72,5 @@ def reached_ns(frames: Table) -> int:
 def _not_pieces(one: Piece, other: Piece, why: str) -> RdmascopeError:
     return RdmascopeError(
         f"{name_of(one.path)} and {name_of(other.path)} {why}, so they are not pieces of one capture. "
-        "Compare taps of the same traffic with `rdmascope correlate`, or judge each file with `analyze --each`"
+        "Compare captures of the same traffic with `rdmascope correlate`, or judge each file with `analyze --each`"
     )

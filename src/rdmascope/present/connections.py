@@ -34,7 +34,7 @@ _FIGURES: tuple[tuple[str, Callable[[ConnectionRow], object], bool], ...] = (
     ("Bytes", lambda row: units.size(row.payload_bytes), True),
     ("Goodput", lambda row: row.goodput_bps and units.speed(row.goodput_bps), False),
     ("p99 latency", lambda row: (slowest := slowest_ns(row)) and units.duration(slowest), False),
-    ("Resent", lambda row: row.retransmitted_packets and f"{row.retransmitted_packets:,}", False),
+    ("Retrans", lambda row: row.retransmitted_packets and f"{row.retransmitted_packets:,}", False),
     ("NAKs", lambda row: row.naks and f"{row.naks:,}", False),
     ("RNR", lambda row: row.rnr_naks and f"{row.rnr_naks:,}", False),
     ("CNPs", lambda row: row.cnps and f"{row.cnps:,}", False),
@@ -42,10 +42,10 @@ _FIGURES: tuple[tuple[str, Callable[[ConnectionRow], object], bool], ...] = (
     ("Limited by", lambda row: row.limited_by, False),
 )
 _LEAST_USEFUL_FIRST = (
-    "Paired", "Messages", "p99 latency", "Type", "NAKs", "Bytes", "RNR", "CNPs", "Resent", "Goodput", "Time lost",
+    "Paired", "Messages", "p99 latency", "Type", "NAKs", "Bytes", "RNR", "CNPs", "Retrans", "Goodput", "Time lost",
     "Limited by",
 )  # fmt: skip
-_SORTED_BY = {"latency": "p99 latency", "resends": "Resent", "naks": "NAKs", "cnps": "CNPs", "time-lost": "Time lost"}
+_SORTED_BY = {"latency": "p99 latency", "resends": "Retrans", "naks": "NAKs", "cnps": "CNPs", "time-lost": "Time lost"}
 
 
 def table_lines(

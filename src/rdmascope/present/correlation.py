@@ -11,8 +11,8 @@ from rdmascope.wire.opcodes import opcode_words
 
 ROWS_ON_SCREEN = 8
 
-_NEXT = "Next: read the discard, CRC and pause counters of the ports between those taps, in that direction."
-_ASSUMED = "?: the traffic does not show which tap comes first, so the one that saw more is taken to."
+_NEXT = "Next: read the discard, CRC and pause counters of the ports between those capture points, in that direction."
+_ASSUMED = "?: the traffic does not show which capture point is first, so the one that saw more is taken to."
 _TCP = "For iWARP, QPN is the TCP port, and PSN the sequence number."
 _UNDECIDED = "Undecided: missing from a capture that drops packets itself, with nothing to show whether they arrived."
 
@@ -56,7 +56,7 @@ def _sections(found: Correlation) -> Iterator[Section]:
     }
     yield Section(
         "By direction and segment",
-        ("Hosts", "Taps", "Passed>", "Lost>", "Loss>", "Undecided>", "Delay>", "p99>"),
+        ("Hosts", "Captures", "Passed>", "Lost>", "Loss>", "Undecided>", "Delay>", "p99>"),
         ((*place(one), *figures(one)) for one in segments),
         len(segments),
         " ".join(note for note, applies in notes.items() if applies),
@@ -82,10 +82,13 @@ def _sections(found: Correlation) -> Iterator[Section]:
     )
     changes = [(*place(one), *change) for one in segments for change in _changes(one)]
     yield Section(
-        "Changed on the way", ("Hosts", "Taps", "Change", "Packets>", "Frames at the later tap"), changes, len(changes)
+        "Changed on the way",
+        ("Hosts", "Captures", "Change", "Packets>", "Frames at the later point"),
+        changes,
+        len(changes),
     )
     yield Section(
-        "QPs that only one tap saw",
+        "QPs that only one capture has",
         ("File", "Hosts", "QPN>", "Packets>"),
         ((short[one.file], f"{one.source} > {one.destination}", one.qpn, f"{one.packets:,}") for one in found.unshared),
         len(found.unshared),

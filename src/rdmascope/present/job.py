@@ -92,5 +92,5 @@ def text_lines(report: JobReport, terminal: Terminal, *, everything: bool = Fals
             yield from terminal.wrapped(printable(line.lstrip()), "     " if line[0] == " " else "  ")
     yield from section_lines([hosts_section(report)], terminal, None if everything else ROWS_ON_SCREEN)
     if groups and not everything:
-        hint = f"More: --all shows every finding, and `rdmascope explain {groups[0][0]['code']}` tells the rest."
+        hint = f"More: --all shows every finding, and `rdmascope explain {groups[0][0]['code']}` explains this one."
         yield from ("", *(terminal.styled(line, "dim") for line in terminal.wrapped(hint)))

@@ -10,7 +10,7 @@ from rdmascope.present.columns import aligned
 from rdmascope.present.terminal import Terminal
 from rdmascope.units import counted, printable
 
-_TROUBLES = {"retransmitted_packets": "Resent", "naks": "NAKs", "rnr_naks": "RNR", "cnps": "CNPs"}
+_TROUBLES = {"retransmitted_packets": "Retrans", "naks": "NAKs", "rnr_naks": "RNR", "cnps": "CNPs"}
 _SHORTEST_END = 12
 
 

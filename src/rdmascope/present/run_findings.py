@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from rdmascope.present.report import advice_lines
 from rdmascope.present.terminal import Terminal
 from rdmascope.topics.job.rules import TOPIC as JOB
 from rdmascope.units import counted, printable
@@ -57,7 +58,7 @@ def finding_lines(groups: list[Group], terminal: Terminal, *, everything: bool) 
             yield f"  See:  {printable(shows)}"  # never wrapped, so that it can be pasted
         elif group[0]["file"] and not group[0]["file"].endswith(".json"):
             yield f"  In:   {printable(group[0]['file'])}"
-        yield from terminal.wrapped(printable(group[0]["advice"]), "  Next: ")
+        yield from advice_lines(printable(group[0]["advice"]), terminal, "  Next: ")
     if rest := groups[len(full) :]:
         yield ""
     for group in rest[:SHOWN_BRIEFLY]:

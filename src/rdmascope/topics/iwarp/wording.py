@@ -34,9 +34,9 @@ def _loss(facts: Facts, cases: list[Case]) -> _Words:
 
 def _timeout(facts: Facts, cases: list[Case]) -> _Words:
     return (
-        f"A TCP timer set off a retransmission {times(count_of(cases))} {direction(facts, cases)}, first after "
+        f"TCP timed out and retransmitted {times(count_of(cases))} {direction(facts, cases)}, first after "
         f"{duration(cases[0].evidence.example)} with no ACK. The last segments or their ACK were lost. "
-        f"The waits add up to {duration(total_of(cases))}.",
+        f"The timeouts cost {duration(total_of(cases))}.",
         f"Capture at {facts.host(cases[0].receiver.address)} too, to see whether the segment or its ACK vanished.",
     )
 

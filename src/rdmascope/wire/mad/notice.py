@@ -24,7 +24,7 @@ def _trap_name(number: int, others: Others) -> str | None:
 
 _OPENING = (
     Field("isgeneric", 0, 1, "Defined by the specification, or by a vendor", names={0: "vendor", 1: "generic"}),
-    Field("type", 1, 7, "How grave it is", names=NOTICE_TYPES),
+    Field("type", 1, 7, "Its severity", names=NOTICE_TYPES),
     Field("producertypevendorid", 8, 24, "Kind of issuer, or a vendor's OUI", names=PRODUCERS,
           show_with=lambda kind, others: PRODUCERS.get(kind) if others("notice.isgeneric") else None),
     Field("trapnumberdeviceid", 32, 16, "Trap number, or a vendor's device ID", names=TRAP_NAMES, show_with=_trap_name),
