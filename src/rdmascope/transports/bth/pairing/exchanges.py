@@ -40,6 +40,9 @@ REQ_CLASS: i64 = cython.declare(i64, _place(Message.REQ, "prim_tfcclass"))
 REP_QPN: i64 = cython.declare(i64, _place(Message.REP, "localqpn"))
 SIDR_STATUS: i64 = cython.declare(i64, _place(Message.SIDR_REP, "status"))
 SIDR_QPN: i64 = cython.declare(i64, _place(Message.SIDR_REP, "qpn"))
+# No rule reads an alternate path, or the private data of these two.
+REQ_KEPT: i64 = cython.declare(i64, _place(Message.REQ, "alt_locallid") >> 11)
+REP_KEPT: i64 = cython.declare(i64, (_place(Message.REP, "localcaguid") >> 11) + 8)
 RD_SERVICE: i64 = cython.declare(i64, 2)
 
 
@@ -104,6 +107,8 @@ class ExchangeState:
 
     def read(self, kind: i64, body: Bytes, raw: bytes) -> i64:
         """The first message of a kind that says more than its IDs."""
+        if kind in (Message.REQ, Message.REP):
+            raw = raw[: REQ_KEPT if kind == Message.REQ else REP_KEPT]
         stored = raw.rstrip(b"\0")
         self.bodies += BODY.pack(kind, len(raw), len(stored)) + stored
         if kind in (Message.REQ, Message.SIDR_REQ):
