@@ -49,7 +49,7 @@ def _tap_misses_packets(facts: Facts) -> bool:
 
 
 def _is_blurred(facts: Facts) -> bool:
-    return facts.derived(_tap_misses_packets) or bool(facts.cases(Seen.COPY))
+    return facts.derived(_tap_misses_packets) or bool(facts.cases(Seen.COPY, Seen.DUPLICATE))
 
 
 def _lost_packets(facts: Facts, cases: list[Case], others: list[Case]) -> int:
@@ -69,7 +69,7 @@ def _doubt(facts: Facts, cases: list[Case], others: list[Case], style: str | Non
         return " Packets of this connection were also reordered, so some of these may only have been late."
     if facts.derived(_tap_misses_packets):
         return " The capture has gaps of its own, so the place and the count are uncertain."
-    if facts.cases(Seen.COPY):
+    if facts.cases(Seen.COPY, Seen.DUPLICATE):
         return " The capture also has duplicates of its own, so the count is uncertain."
     # A responder that keeps what comes out of order sends no second NAK for a late packet's sake.
     if after and not before and (style == "selective repeat" or after <= _count(others, Seen.MAYBE_LATE)):
@@ -217,7 +217,7 @@ def duplicate(facts: Facts) -> Iterator[Finding]:
 
 
 def reordering(facts: Facts) -> Iterator[Finding]:
-    blurred = facts.derived(_tap_misses_packets)  # then a resend may fill a gap that the tap made
+    blurred = facts.derived(_is_blurred)  # then a resend may fill a gap that the tap made
     for cases in facts.cases_by_connection(Seen.LATE, Seen.LATE_NAKED).values():
         naks = _count(cases, Seen.LATE_NAKED)
         lost_ns = total_of([case for case in cases if case.what == Seen.LATE_NAKED])

@@ -58,7 +58,10 @@ class BthFollower:
 
     def freeze(self, end_ns: int | None) -> Followed:
         registry = self._registry
-        flows, details, troubles = (registry.snapshot() if end_ns is None else registry.finish(end_ns)).freeze()
+        archive = registry.snapshot() if end_ns is None else registry.finish(end_ns)
+        if end_ns is not None:
+            self._blocks, self._parking = Blocks(), None
+        flows, details, troubles = archive.freeze()
         exchanges, messages, bodies = registry.exchanges.freeze()
         return Followed(
             DIALECT,

@@ -1,6 +1,5 @@
 """Kernel: which flow a key stands for now, and which flows belong together."""
 
-from collections.abc import Callable
 from typing import Any
 
 import cython
@@ -46,7 +45,7 @@ class Registry:
         self.routes: dict[Route, RouteState] = {}
         self.born: list[FlowState] = []
         self.archive, self.exchanges, self.hints = Archive(), Exchanges(first_serial), Hints(settings.pairs)
-        self.revive: Callable[[int], None]
+        self.revive: Any = None
         self.budget = WindowBudget(WINDOW_SLOTS)
         self._resolved: dict[tuple[RouteState, int], ExchangeState] = {}
         self._serial = self._route_number = first_serial
@@ -288,13 +287,18 @@ class Registry:
         return archive
 
     def finish(self, end_ns: i64) -> Archive:
-        """Each flow is freed as soon as it is in the archive."""
+        """Frees all that only later packets would need, to make room for the facts."""
         self.pair_sole_candidates()
         self.mark_ties()
         self.born.clear()
         for serial in list(self.live):
             if serial in self.live:
                 self.end(self.live[serial], end_ns)
+        route: RouteState
+        for route in self.routes.values():
+            route.flows.clear()
+            route.exchanges.clear()
+        self.revive = None
         return self.archive
 
 
