@@ -19,6 +19,7 @@ import seeds
 import stories
 from anonymizing import anonymize_packets, anonymize_seeds
 from rdmascope.analysis import one_pass as analysis
+from rdmascope.analysis.monitor import Monitor
 from rdmascope.batch import Batch
 from rdmascope.capture.rules import read_rules
 from rdmascope.cli import build_parser, many
@@ -174,6 +175,16 @@ def park_story(data):
             assert _report() == plain
 
 
+def watch_story(data):
+    """As `top` and the metrics do: idle connections are judged and forgotten while packets keep coming."""
+    INPUT.write_bytes(stories.capture(data))
+    monitor = Monitor(Settings(), Decoding(), idle_ns=10 ** (3 + len(data) % 7))
+    for batch in FileSource([INPUT], 9000).batches():
+        monitor.feed(batch)
+        monitor.look(monitor.latest_ns)
+    monitor.look(monitor.latest_ns, last=True)
+
+
 def unwrap(data):
     snaplen = 40 + len(data) % 120 if len(data) % 3 == 0 else 65535
     _run(packets.pcap(seeds.split(data), snaplen=snaplen), ("dump", "analyze", f"anonymize --force -w {OUTPUT}"))
@@ -253,6 +264,7 @@ TARGETS = {
     "analysis": Target(analyze, seeds.transfers),
     "tracking": Target(follow_story, stories.story_seeds, 1024),
     "parking": Target(park_story, stories.story_seeds, 1024),
+    "watching": Target(watch_story, stories.story_seeds, 1024),
     "job": Target(run_job, stories.story_seeds, 1024),
     "reports": Target(compare_reports, saved_reports.edit_seeds, 64),
     "wrappers": Target(unwrap, seeds.wrappers, 1024),

@@ -130,7 +130,11 @@ def plots(**all_steps):
         step(0, leap=300) + ack + step(0, leap=1 << 22, pause=8) + ack + step(9) + step(RESPONSE + 6),
         step(0, route=16, times=9) + step(CNP, who=1, times=4) + step(PAUSE, detail=8, size=255, times=9) + ack,
         step(15, times=3) + step(RESPONSE + 7) + step(14, times=2) + step(10, leap=1, times=3),
-        step(4, pairs=6) + step(RESPONSE, pairs=6) + step(0, who=16, pause=7, times=16) + step(0, pairs=6),
+        step(0, pairs=4) + step(RESPONSE, pairs=4) + step(0, who=16, times=32) + step(0, pairs=4),
+        step(0, who=128, pairs=20) + step(0, who=130, leap=1 << 14) + step(RESPONSE, who=128, pairs=20),
+        step(4, detail=1) + step(RESPONSE, detail=6) + step(0, leap=-(1 << 22), pause=9) + ack,
+        step(0, leap=1) + step(RESPONSE, leap=-1, detail=3) + step(0, leap=-2) + step(0, leap=1) + ack,
+        step(8, detail=7) + b"".join(step(RESPONSE + 3, leap=leap) for leap in (-4, -1, 2, -2, 0, 1)),
     ):
         yield opening + calm + trouble + calm
         yield calm + trouble

@@ -3,7 +3,9 @@
 import pytest
 
 import packets as p
+import stories
 from analysed import report_of
+from rdmascope.transports.bth import blocks, parking
 
 
 def _ends(capture):
@@ -19,3 +21,11 @@ def test_a_qpn_keeps_all_24_bits(qpn):
 
 def test_a_datagram_keeps_its_source_qpn():
     assert _ends(p.pcap([p.roce(p.bth(p.UD_SEND, 0xABCDEF, 5, p.deth(0xFEDCBA), bytes(8)))])) == [0xFEDCBA, 0xABCDEF]
+
+
+def test_parking_changes_no_report(monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_RECORDS", 8)
+    captures = [stories.capture(plot) for plot in stories.plots()]
+    plain = [report_of(capture).to_dict() for capture in captures]
+    monkeypatch.setattr(parking, "FEWEST_LIVE", 0)
+    assert [report_of(capture).to_dict() for capture in captures] == plain
