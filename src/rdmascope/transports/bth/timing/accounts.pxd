@@ -76,16 +76,6 @@ cdef inline void charge(AccountRow account, i64 part, i64 time_ns) noexcept nogi
     # `part` is always a TimePart.
     (<int64_t*> account)[part & 7] += time_ns
 
-cdef inline void prefetch_path(PathRow path) noexcept nogil:
-    prefetch(path)
-
-cdef inline void prefetch_account(AccountRow account) noexcept nogil:
-    prefetch(&account.link)
-    prefetch(&account.data_packets)
-    prefetch(&account.answer_ns)
-    prefetch(&account.crowded_ns)
-    prefetch(&account.starved)
-
 
 @cython.final
 cdef class Accounts:
@@ -102,7 +92,6 @@ cdef class Accounts:
     cdef i64 _next_pause
 
     cdef i64 _run(self, RecordTable records, i64 start, list flows) except -1 nogil
-    cdef inline i64 _prefetch(self, RecordRow near, RecordRow far) except -1 nogil
     cdef i64 _take_pauses(self, i64 frame) except -1 nogil
     cdef i64 _open(self, PathRow path, RecordRow packet) except -1 nogil
     cdef inline i64 _tell_peer(self, PathRow path, RecordRow packet, list flows) except -1 nogil

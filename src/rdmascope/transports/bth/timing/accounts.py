@@ -33,12 +33,6 @@ if not cython.compiled:
     SignalRow: TypeAlias = Any
     PauseTimerRow: TypeAlias = Any
 
-    def prefetch_path(path: PathRow) -> None:
-        """Only when compiled."""
-
-    def prefetch_account(account: AccountRow) -> None:
-        """Likewise."""
-
     def charge(account: AccountRow, part: int, time_ns: int) -> None:
         setattr(account, PARTS[part], getattr(account, PARTS[part]) + time_ns)
 
@@ -155,8 +149,6 @@ class Accounts:
         for row in range(start, end):
             packet: RecordRow = address(records[row])
             prefetch_onward(packet)
-            if row + 8 < end:
-                self._prefetch(address(records[row + 4]), address(records[row + 8]))
             if self._next_pause < self._pauses.shape[0]:
                 self._take_pauses(packet.frame)
             if packet.disposition >= Disposition.COPY:
@@ -180,14 +172,6 @@ class Accounts:
             source.sent += on_the_wire(packet)
             destination.received += on_the_wire(packet)
         return end
-
-    def _prefetch(self, near: RecordRow, far: RecordRow) -> i64:
-        """An account's place is in its path, so paths are fetched further ahead."""
-        prefetch_path(address(self._ports.paths[far.key]))
-        path: PathRow = address(self._ports.paths[near.key])
-        path = address(self._ports.paths[path.peer if near.shape & Shape.ROLE == Role.ACK else near.key])
-        prefetch_account(address(self._accounts[path.account]))
-        return 0
 
     def _take_pauses(self, frame: i64) -> i64:
         while self._next_pause < self._pauses.shape[0] and self._pauses[self._next_pause, 0] < frame:
