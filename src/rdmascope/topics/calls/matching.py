@@ -74,7 +74,7 @@ class Matcher:
                 self._frame, self._time_ns, self._flow, self._peer = frame.number, frame.time_ns, row.flow, row.peer
                 packet: Bytes = part(data, frame.offset, frame.captured)
                 self._packet(packet, found, row, traits(packet, found))
-        ended: Table = self._ended[: self._finished].copy()
+        ended: Table = self._ended.take(np.arange(self._finished))  # `copy` would go member by member
         return ended
 
     def open_calls(self) -> Table:

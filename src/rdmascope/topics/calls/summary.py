@@ -66,6 +66,11 @@ class Failure:
     frames: list[int] = field(default_factory=list)
 
 
+def joined(tables: list[Table]) -> Table:
+    """As bytes, as `np.concatenate` would copy calls member by member."""
+    return np.frombuffer(b"".join(table.data for table in tables), CALL)
+
+
 class Summary:
     def __init__(self) -> None:
         self._figures: dict[tuple[Service, str], Figures] = {}
@@ -92,9 +97,9 @@ class Summary:
             if not operation_of(packed).waits:
                 figures.unanswered += int(np.count_nonzero(calls["state"][rows] == CallState.OPEN))
                 contenders.append(calls.take(answered[_slowest_of_each(waits[answered], calls["flow"][answered])]))
-        kept = np.concatenate(contenders)
-        self.slowest = kept[_slowest_of_each(latencies(kept), kept["flow"], kept["operation"])]
-        self._add_failures(calls[failed])
+        kept = joined(contenders)
+        self.slowest = kept.take(_slowest_of_each(latencies(kept), kept["flow"], kept["operation"]))
+        self._add_failures(calls.compress(failed))
 
     def _add_failures(self, calls: Table) -> None:
         names = ["flow", "operation", "status", "damaged", "request_frame", "response_frame"]

@@ -13,7 +13,7 @@ from rdmascope.tally.evidence import NOTHING, Evidence
 from rdmascope.topics.calls.facts import CallFacts
 from rdmascope.topics.calls.matching import Matcher
 from rdmascope.topics.calls.records import CALL
-from rdmascope.topics.calls.summary import Summary
+from rdmascope.topics.calls.summary import Summary, joined
 from rdmascope.wire.upper.services import Service
 
 SUMMED_AT_ONCE = 16_384
@@ -73,5 +73,5 @@ class CallTracker:
 
     def _sum(self) -> None:
         if self._unsummed:
-            self._summary.add(np.frombuffer(b"".join(table.data for table in self._unsummed), CALL))
+            self._summary.add(joined(self._unsummed))
             self._unsummed, self._unsummed_calls = [], 0
