@@ -1,7 +1,10 @@
 """Whether a job stopped in the middle of a step, and who owed the next message."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from rdmascope.facts.finding import Confidence, Finding, Severity
 from rdmascope.runs.job.activity import middle
@@ -57,9 +60,13 @@ def _stall(run: Run, cohort: list[Job]) -> RunFinding | None:
         behind = [one for one in owing if (one.ending.balance or 0) > EVEN or (short and one.view.host in awaited)]
         if not behind and len(short) > 1 and awaited - run.views.keys():
             behind = [one for one in owing if one.peer not in run.views and not one.ending.has_holes]
+        if not behind and cohort[0].shape.pattern == Pattern.ALL_TO_ALL:  # holes may blur the culprit's own capture
+            waiting = Counter(one.peer for one in short)
+            ahead = [one for one in paced if (one.ending.balance or 0) > 0.5]
+            behind = [one for one in ahead if 2 * waiting[one.view.host] > len(short) > 1]
         if len(behind) == 1:
             return _named(run, behind[0].view, behind[0].ending)
-        if short and not owing:
+        if short and not owing and not any(_has_two_pauses(one.view) for one in short):
             return _unnamed(
                 run, [one.view.host for one in paced], short[0].view, short[0].ending, awaited - run.views.keys()
             )
@@ -68,6 +75,14 @@ def _stall(run: Run, cohort: list[Job]) -> RunFinding | None:
         if shape.pattern in (Pattern.RING, Pattern.ALL_TO_ALL, Pattern.PIPELINE):
             return _named(run, piled[0].view, piled[0].ending._replace(owes=False), Confidence.LIKELY)
     return None
+
+
+def _has_two_pauses(view: View) -> bool:
+    """Then it is unclear which one ends an iteration, and a job that finished may seem to lack its last input."""
+    if not (gaps := view.conduct.gaps) or gaps.longest.shape[1] < 2:
+        return False
+    idle = np.maximum(gaps.longest["hold_ns"], gaps.longest["lead_ns"])
+    return 4 * middle(idle[:, 1]) > middle(idle[:, 0])
 
 
 def _is_answered(run: Run, one: Ended) -> bool:

@@ -130,6 +130,13 @@ def _typical_holds(gaps: Gaps) -> Ints:
     return np.where(known > 0, ranked[np.arange(len(holds)), known // 2], holds[:, 0])
 
 
+def _work(member: Member) -> Ints:
+    """A stage's time for one message. Later input may hide it, but not after the pause, when there is no backlog."""
+    typical = _typical_holds(member.gaps)
+    is_head = not member.job.shape.sources[member.view.host]
+    return typical if is_head else np.maximum(typical, member.gaps.longest["hold_ns"][:, 0])
+
+
 def _floor_ns(run: Run, member: Member) -> float:
     return max(run.settings[LATE_FLOOR], run.settings[LATE_SHARE] * (member.job.period_ns or 0))
 
@@ -163,7 +170,7 @@ def _holds(member: Member, after_pause: Table) -> Ints:
 def _pause_ns(member: Member) -> int:
     """How long it computes, from the iterations in which no input interrupts that; 0 if there are none."""
     if member.role == Role.STAGE:
-        return middle(_typical_holds(member.gaps))
+        return middle(_work(member))
     after_pause = _after_pause(member, 0)
     holds, leads = member.gaps.longest["hold_ns"].copy(), member.gaps.longest["lead_ns"]
     holds[after_pause, 0] = 0
@@ -178,7 +185,7 @@ def _lateness(member: Member, pause_ns: int | None) -> Lateness:
     """Without the peers' pause, the host's own longest hold passes for it."""
     gaps = member.gaps
     if member.role == Role.STAGE:
-        typical = _typical_holds(gaps)
+        typical = _work(member)
         excess = np.maximum(typical - (typical if pause_ns is None else pause_ns), 0)
         shown = gaps.longest[np.arange(len(typical)), (gaps.longest["hold_ns"] == typical[:, None]).argmax(axis=1)]
         return Lateness(excess * gaps.steps, excess, shown, np.zeros(len(typical), np.bool_))
