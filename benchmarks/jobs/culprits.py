@@ -13,7 +13,9 @@ def _rate(job: str, hits: list[bool], floor: str = "", met: bool | None = None) 
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    results = results_of(range(FIRST_SEED, FIRST_SEED + bench.count(1000)), max(4, bench.count(256)))
+    runs, hosts = bench.count(1000), max(4, bench.count(256))
+    results = results_of(range(FIRST_SEED, FIRST_SEED + runs), hosts)
+    yield Row("Modelled runs", f"{runs:,}, of 4 to {hosts} hosts")
 
     def of(kind: str) -> list[Result]:
         return [one for one in results if one.kind == kind]
