@@ -5,7 +5,7 @@ import os
 from contextlib import AbstractContextManager, nullcontext
 
 from rdmascope.cli import DONE, options
-from rdmascope.cli.decoding import add_decoding, decoding_from
+from rdmascope.cli.decoding import add_decoding, add_threads, decoding_from
 from rdmascope.cli.progress import WatchedFiles
 from rdmascope.cli.streams import reader_may_leave
 from rdmascope.correlate.paths import correlate
@@ -24,17 +24,18 @@ EXAMPLES = """
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="a capture from each tap, in any order")
+    parser.add_argument("files", nargs="+", metavar="FILE", help="one from each capture point, in any order")
     options.add_json(parser)
     parser.add_argument("--html", metavar="OUT", help="also write the result as one self-contained page")
     parser.add_argument("--all", action="store_true", help="list every segment and every lost packet")
     options.add_force(parser)
     add_decoding(parser)
+    add_threads(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     if len(args.files) < 2:
-        raise RdmascopeError("correlate needs captures from two taps or more; for one, use `rdmascope analyze`")
+        raise RdmascopeError("correlate needs two capture points or more; for one, use `rdmascope analyze`")
     places = [os.path.realpath(name) for name in args.files]
     for name, place in zip(args.files, places, strict=True):
         if places.count(place) > 1:
