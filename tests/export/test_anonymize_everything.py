@@ -14,6 +14,7 @@ from rdmascope.anonymize.run import anonymize
 from rdmascope.batch import Batch
 from rdmascope.decode import catalog
 from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.sflow.samples import with_samples
 from rdmascope.files.destination import Destination
 from rdmascope.files.source import FileSource
 from rdmascope.files.writer import CaptureWriter
@@ -22,7 +23,7 @@ from rdmascope.reading import Decoding, decode
 from support import CAPTURES, SHARED, tshark_fields
 
 KEY = b"a key for the tests"
-OURS = sorted(CAPTURES.rglob("*.pcap"))
+OURS = sorted(CAPTURES.rglob("*.pcap*"))
 OTHERS = [path for name in ("public", "adapters") for path in sorted(SHARED.glob(f"captures/{name}/*.pcap"))]
 ADDRESSES = [
     entry
@@ -31,7 +32,7 @@ ADDRESSES = [
 ]
 # Those that mean the same on every network.
 WELL_KNOWN = re.compile(
-    rb"\0*|\xff*|\0{10}\xff\xff\0{4}|\xfe\x80\0*|\x01\x80\xc2\0\0.|\xff.\x40\x1b..\0{6}\xff{4}", re.S
+    rb"\0*|\xff*|\x7f\0\0\x01|\0{10}\xff\xff\0{4}|\xfe\x80\0*|\x01\x80\xc2\0\0.|\xff.\x40\x1b..\0{6}\xff{4}", re.S
 )
 TEXT = re.compile(rb"[A-Za-z][a-z]{3}[A-Za-z0-9 ._/-]{2,}")
 
@@ -51,8 +52,7 @@ def addresses_in(decoded):
 
 
 def copies(path):
-    anonymizer = Anonymizer(Pseudonyms(KEY))
-    return [(decoded, anonymizer.copy(decoded)) for decoded in decode(FileSource([path]).batches(), Decoding())]
+    return list(Anonymizer(Pseudonyms(KEY)).copies(decode(FileSource([path]).batches(), Decoding())))
 
 
 @pytest.mark.parametrize("path", OURS + OTHERS, ids=lambda path: path.name)
@@ -61,7 +61,7 @@ def test_no_address_name_or_payload_is_left_and_the_findings_are_the_same(path, 
     assert set(outcome.changed) <= {"capture-file-quirk"}  # the copy is a sound file
     written = (tmp_path / "out.pcapng").read_bytes()
     for decoded, copy in copies(path):
-        secrets = {raw for raw in addresses_in(decoded) if not WELL_KNOWN.fullmatch(raw)}
+        secrets = {raw for raw in addresses_in(with_samples(decoded)) if not WELL_KNOWN.fullmatch(raw)}
         secrets |= {raw[8:] for raw in secrets if len(raw) == 16 and raw[0] != 0xFF and len(set(raw[8:])) > 4}
         secrets |= {raw[::-1] for raw in secrets if len(set(raw)) > 3} | {raw.hex().encode() for raw in secrets}
         assert [raw.hex() for raw in secrets if len(set(raw)) > 2 and raw in written] == []

@@ -12,6 +12,7 @@ from rdmascope.analysis.judging import RULES, judge
 from rdmascope.analysis.rows import ConnectionRow, connection_row
 from rdmascope.analysis.slowness import Slowness, slowness
 from rdmascope.facts.cases import count_of
+from rdmascope.facts.coverage import coverage
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Severity
 from rdmascope.facts.sampling import Sighted
@@ -50,6 +51,7 @@ class Report:
             "packets": quality.packets,
             "rdma_packets": quality.rdma_packets,
             "unjudged_packets": self.facts.unjudged_packets,
+            "coverage": coverage(self.facts),
             "dropped": quality.dropped,
             "icrc": {"good": good, "bad": bad, "unchecked": quality.rdma_packets - good - bad},
             "fabrics": [FABRIC_TITLES[fabric] for fabric in quality.fabrics],
@@ -73,6 +75,7 @@ class Report:
             if (samples := self.facts.samples)
             else count_of(self.facts.cases(Seen.CNP)),
             "mads": sum(own.mads for own in self.facts.connections.transports) + self.facts.capture.mads_without_bth,
+            "fpdus": sum(own.fpdus for own in self.facts.connections.transports),
         }
 
     @cached_property

@@ -1,5 +1,8 @@
 """From a decoded batch to its anonymous copy."""
 
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
 import numpy as np
 
 from rdmascope.anonymize.envelope import Envelope
@@ -8,25 +11,51 @@ from rdmascope.anonymize.headers import copy_headers
 from rdmascope.anonymize.pseudonyms import Pseudonyms
 from rdmascope.anonymize.rpc import RpcCopier
 from rdmascope.anonymize.scribe import Scribe
+from rdmascope.anonymize.sflow import copy_datagrams
+from rdmascope.anonymize.smb import copy_smb
+from rdmascope.anonymize.stencil import copy_spans
 from rdmascope.batch import Batch
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
+from rdmascope.decode.sflow.samples import Samples, samples_in
 from rdmascope.wire.upper.services import Part
 
 
 class Anonymizer:
-    """Give it the batches of one capture in order. Each packet keeps its time and its lengths."""
+    """For one capture. Each packet keeps its time and its lengths."""
 
-    def __init__(self, pseudonyms: Pseudonyms) -> None:
+    def __init__(self, pseudonyms: Pseudonyms, *, is_inner: bool = False) -> None:
+        self._is_inner = is_inner  # for packets that others carry; sFlow in a sample of sFlow is wiped
         self._pseudonyms, self._scribe = pseudonyms, Scribe(pseudonyms)
         self._rpc, self._envelope = RpcCopier(self._scribe), Envelope(self._scribe)
 
+    def copies(self, batches: Iterable[Decoded]) -> Iterator[tuple[Decoded, Batch]]:
+        return ((decoded, self._copy(decoded)) for decoded in batches)
+
     def copy(self, decoded: Decoded) -> Batch:
+        """Of a capture that is one batch."""
+        return next(self.copies([decoded]))[1]
+
+    @cached_property
+    def _inner(self) -> "Anonymizer":
+        return Anonymizer(self._pseudonyms, is_inner=True)
+
+    def _copy_samples(self, decoded: Decoded, samples: Samples, copy: Batch) -> None:
+        copy_datagrams(self._scribe, decoded.layers, samples.datagrams)
+        headers, rows = self._inner.copy(samples.packets), samples.rows["datagram"]
+        places = samples.packets.offsets - decoded.offsets[rows] + copy.frames["offset"][rows]
+        spans = np.stack([headers.frames["offset"], places, headers.frames["captured"]], axis=1)
+        copy_spans(headers.data, copy.data, spans)
+
+    def _copy(self, decoded: Decoded) -> Batch:
         copy: Batch = self._scribe.begin(decoded.batch)
         copy_headers(self._scribe, decoded)
         copy_handshakes(decoded, copy, self._pseudonyms)
         if decoded.upper:
             self._rpc.copy(decoded.layers, decoded.upper.rows)
+            copy_smb(self._scribe, decoded.layers, decoded.upper.rows)
+        if not self._is_inner and (samples := samples_in(decoded)):
+            self._copy_samples(decoded, samples, copy)
         carried = _starts(decoded, Part.IPOIB.name), _starts(decoded, "ethernet")
         self._envelope.copy(decoded.batch.frames, decoded.layers, *carried)
         return copy
