@@ -8,7 +8,7 @@ from rdmascope.analysis.rows import ConnectionRow, Direction
 from rdmascope.decode.found import Ints
 from rdmascope.facts.facts import Facts
 from rdmascope.present.html.findings import Anchors
-from rdmascope.present.html.page import Cell, Columns, Grid, figure, row_of
+from rdmascope.present.html.page import Cell, Columns, Grid, figure, percent, row_of
 
 TIME_BARS = 12
 PART_MEANINGS = {
@@ -41,10 +41,8 @@ def time_bars(facts: Facts, rows: Sequence[ConnectionRow], troubled: int, first:
     busiest = sorted(rows[len(worst) :], key=lambda row: -row.payload_bytes)
     bars: list[TimeBar] = []
     for row in sorted((*worst, *busiest), key=lambda row: row.id not in first):
-        ways = zip(row.directions, (row.ends, row.ends[::-1]), strict=False)
-        for way, ends in sorted(ways, key=lambda pair: -pair[0].payload_bytes):
+        for way, (sender, receiver) in zip(row.directions, (row.ends, row.ends[::-1]), strict=False):
             if len(bars) < TIME_BARS and (parts := _shares(way)):
-                sender, receiver = ends if ends[0].address == way.source else ends[::-1]
                 bars.append(TimeBar(row.id, f"{facts.end(sender)} to {facts.end(receiver)}", way, parts))
     return bars
 
@@ -57,6 +55,8 @@ def table(
     charted: Container[int],
     anchors: Anchors,
 ) -> Grid:
+    is_partial = any(way.estimated_bytes != way.payload_bytes for row in rows for way in row.directions)
+
     def column(name: str, show: Callable[[Any], str] = "{:,}".format) -> Callable[[ConnectionRow], Cell]:
         return lambda row: figure(int(figures[name][row.id - 1]) or None, show)
 
@@ -64,20 +64,27 @@ def table(
         own = anchors.of_connection(row.id)
         return Cell(", ".join(own) or "-", links=list(own.items()))
 
+    def estimate(row: ConnectionRow) -> Cell:
+        return figure(sum(way.estimated_bytes for way in row.directions) or None if is_partial else None, units.size)
+
     def limit(row: ConnectionRow) -> Cell:
-        return Cell(row.limited_by or "-", bar=_shares(max(row.directions, key=lambda way: way.payload_bytes)))
+        return Cell(row.limited_by or "-", bar=_shares(row.directions[0]))
 
     columns: Columns = {
         "Id": lambda row: Cell(str(row.id), row.id, f"sequence-{row.id}" * (row.id in charted)),
         "Type": lambda row: f"{row.transport} {row.protocol}" if row.protocol else row.transport,
         "From": lambda row: facts.end(row.ends[0]),
         "To": lambda row: facts.end(row.ends[1]),
+        "Scope": lambda row: row.scope,
         "Findings": findings,
         "Limited by": limit,
         "Payload": column("payload_bytes", units.size),
+        "Payload, estimated": estimate,
         "Goodput": column("goodput_bps", units.speed),
         "Time lost": column("time_lost_ns", units.duration),
         "Losses": column("losses"),
+        "Lost packets": column("lost_packets"),
+        "Loss rate": column("lost_per_billion", lambda lost: percent(lost / 1e9)),
         "Retransmits": column("retransmitted_packets"),
         "NAKs": column("naks"),
         "RNR NAKs": column("rnr_naks"),

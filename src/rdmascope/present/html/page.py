@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from heapq import nlargest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -85,6 +86,12 @@ def priority_words(marks: Priority) -> str:
     )
 
 
+def percent(share: float) -> str:
+    """Three digits at most. Only the whole is 100%."""
+    digits = Decimal(f"{100 * share:.3g}") if share < 0.999 or share >= 1 else Decimal("99.9")
+    return f"{digits:f}%"
+
+
 def instant(time_ns: int, *, dated: bool = False) -> str:
     """In UTC, as the page may be read anywhere."""
     when = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=time_ns // 1000)
@@ -111,7 +118,7 @@ def render(template: str, **values: object) -> str:
         lstrip_blocks=True,
     )
     environment.globals.update(
-        asset=_asset, version=__version__, units=units, instant=instant, rows_a_column=ROWS_A_COLUMN
+        asset=_asset, version=__version__, units=units, instant=instant, percent=percent, rows_a_column=ROWS_A_COLUMN
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template(template).render(values)

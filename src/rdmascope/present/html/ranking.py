@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from rdmascope.analysis.hosts import COUNTED
+from rdmascope.analysis.report import Report
 from rdmascope.analysis.rows import WAITS
 from rdmascope.decode.found import Ints
+from rdmascope.facts.coverage import estimated_bytes
 from rdmascope.facts.facts import Facts
 from rdmascope.present.html.page import MAX_ROWS, ROWS_A_COLUMN
 from rdmascope.tally.seen import Seen
@@ -22,9 +24,24 @@ def _of_cases(facts: Facts, kinds: Iterable[Seen], member: str) -> Ints:
     return sums
 
 
-def figures(facts: Facts, flow_p99_ns: Ints) -> dict[str, Ints]:
-    """Each has a value for each connection. The names are those of the JSON report."""
-    connections, flows = facts.connections, facts.connections.flows
+def _of_loss_findings(report: Report, detail: str, scale: int = 1) -> Ints:
+    values = np.zeros(len(report.facts.connections), np.int64)
+    for finding in report.findings:
+        if finding.code == "packet-loss" and finding.connection:
+            values[finding.connection - 1] = round((finding.details[detail] or 0) * scale)
+    return values
+
+
+def _estimated(facts: Facts, payload: Ints) -> Ints:
+    estimates = payload.copy()
+    for connection in filter(None, facts.cases_by_connection(Seen.MISSED, Seen.PROBABLY_MISSED)):
+        estimates[connection.id - 1] = sum(estimated_bytes(connection, flow) for flow in connection.flows)
+    return estimates
+
+
+def figures(report: Report, flow_p99_ns: Ints) -> dict[str, Ints]:
+    """Each has a value for each connection."""
+    facts, connections, flows = report.facts, report.facts.connections, report.facts.connections.flows
     opener, other = connections.rows["opener"], connections.rows["other"]
     both = np.stack([opener, np.where(other >= 0, other, opener)])
     payload = connections.summed(flows["payload_bytes"] + flows["response_bytes"])
@@ -37,6 +54,9 @@ def figures(facts: Facts, flow_p99_ns: Ints) -> dict[str, Ints]:
         "packets": connections.summed(flows["packets"]),
         "messages": connections.summed(flows["messages"]),
         "payload_bytes": payload,
+        "estimated_bytes": _estimated(facts, payload),
+        "lost_packets": _of_loss_findings(report, "lost_packets"),
+        "lost_per_billion": _of_loss_findings(report, "loss_rate", 10**9),
         "goodput_bps": np.where(duration_ns > 0, payload * 8e9 / np.maximum(duration_ns, 1), 0).astype(np.int64),
         "p99_ns": flow_p99_ns[both].max(axis=0),
         "losses": _of_cases(facts, (*COUNTED["losses"], Seen.RESPONSE_LOST), "count"),

@@ -29,6 +29,7 @@ CHARTED_CONNECTIONS = 8
 CHARTED_WHEN_HEALTHY = 2
 FEWEST_CHARTED_PACKETS = 8
 MAX_LADDERS = 100
+NEARLY_WHOLE = 0.99  # of the traffic
 
 
 def _sequence_charts(facts: Facts, rows: Sequence[ConnectionRow]) -> dict[int, list[Chart]]:
@@ -42,17 +43,22 @@ def _sequence_charts(facts: Facts, rows: Sequence[ConnectionRow]) -> dict[int, l
     return charted
 
 
+def _is_partial(report: Report) -> bool:
+    coverage = report.capture["coverage"]
+    return bool(report.facts.samples) or (coverage is not None and coverage < NEARLY_WHOLE)
+
+
 def _tone(report: Report) -> str:
     """Green only for an all-clear without reservations."""
     if report.severity in (Severity.ERROR, Severity.WARNING):
         return report.severity
-    return "note" if report.damage or report.facts.unjudged_packets or report.facts.samples else "good"
+    return "note" if report.damage or report.facts.unjudged_packets or _is_partial(report) else "good"
 
 
 def report_page(report: Report, files: Sequence[str]) -> str:
     facts, groups = report.facts, findings.by_code(report.findings)
     latencies, matrix = latency.latencies(facts.connections), hosts.matrix(report)
-    figures = ranking.figures(facts, latencies.p99_ns)
+    figures = ranking.figures(report, latencies.p99_ns)
     at_fault, limited = worst_connections(report), [report.slowness.connection] if report.slowness else []
     order, troubled = ranking.worst_first(figures, at_fault), len(at_fault)
     listed = ranking.listed(figures, order, matrix.pairs, [*limited, *findings.connections_named(groups)])
@@ -91,6 +97,7 @@ def report_page(report: Report, files: Sequence[str]) -> str:
         report=report,
         name=names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1:,} more",
         names=names,
+        is_partial=_is_partial(report),
         tone=_tone(report),
         sections=titles,
         cards=cards,
