@@ -10,6 +10,7 @@ from rdmascope.batch import Batch, Mask
 from rdmascope.capture.device import Device
 from rdmascope.capture.trimming import trimmed
 from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.iwarp.streams import Streams
 from rdmascope.decode.sflow.samples import whole_frames, with_samples
 from rdmascope.filter.evaluate import Filter
 from rdmascope.formats.framer import MAX_PACKET_BYTES
@@ -58,9 +59,10 @@ class Recording:
     def __init__(self, device: Device, plan: Plan) -> None:
         self.device, self.plan = device, plan
         self.read = self.wire_bytes = self.matched = 0
-        self.saw_rdma = False
+        self.saw_rdma, self._streams = False, Streams()
         self.dropped: int | None = None
         self.trigger_frame: int | None = None
+        self.ended_ns = 0  # by the packets' clock, until when a live link was seen to be idle; else 0
 
     def kept(self, tick: Callable[[], None] = lambda: None, for_lines: bool = False) -> Iterator[Kept]:
         """`tick` is called after every poll, also on an idle link. A batch's bytes last only until the next one."""
@@ -74,7 +76,8 @@ class Recording:
             self.matched += len(batch) if mask is None else int(np.count_nonzero(mask))
             self.wire_bytes += int(batch.frames["wire"][:end].sum())
             if not self.saw_rdma:
-                self.saw_rdma = bool((decoded or with_samples(Decoded(batch, plan.decoding.roce_port))).is_rdma.any())
+                walked = with_samples(self._streams.frame(Decoded(batch, plan.decoding.roce_port)))
+                self.saw_rdma = bool(walked.is_rdma.any())
             if plan.trims:
                 batch = trimmed(decoded or Decoded(batch, plan.decoding.roce_port))
             yield Kept(batch, mask, self._newly_dropped(), plan.snaplen, decoded)
@@ -91,12 +94,17 @@ class Recording:
 
     def _arrivals(self, tick: Callable[[], None], borrow: bool = False) -> Iterator[Batch]:
         started_ns, duration_ns = time.monotonic_ns(), self.plan.duration_ns
+        ahead_ns = None  # of the packets' clock
         try:
             while not self.device.ended:
                 if duration_ns and not self.device.stored and time.monotonic_ns() - started_ns >= duration_ns:
                     self.device.stop()
                 if batch := self.device.poll(borrow):
+                    last_ns, self.ended_ns = int(batch.frames["time_ns"][-1]), 0
                     yield batch
+                    ahead_ns = last_ns - time.monotonic_ns()
+                elif ahead_ns is not None and self.device.live and not self.device.stored:
+                    self.ended_ns = ahead_ns + time.monotonic_ns()
                 tick()
         finally:
             self._newly_dropped()

@@ -2,18 +2,19 @@
 
 import argparse
 from collections.abc import Iterable
+from dataclasses import replace
 
 from rdmascope.analysis import tuning
 from rdmascope.analysis.one_pass import analyze
 from rdmascope.analysis.report import Report
 from rdmascope.cli import DONE, FAIL_ON_MET, options
 from rdmascope.cli.decoding import decoding_from
+from rdmascope.cli.evidence import evidence_from
 from rdmascope.cli.progress import WatchedFiles
 from rdmascope.cli.streams import warn
 from rdmascope.facts.finding import Finding, Severity
 from rdmascope.facts.settings import Pair, Settings
 from rdmascope.files.period import parse_moment
-from rdmascope.files.source import FileSource
 
 
 def add_pairs(parser: argparse.ArgumentParser) -> None:
@@ -81,17 +82,19 @@ def is_narrowed(args: argparse.Namespace) -> bool:
     return "since" in args and bool(args.since or args.until or (args.filter and args.filter.strip()))
 
 
-def source_from(args: argparse.Namespace, settings: Settings) -> FileSource:
+def _analyzed(args: argparse.Namespace, settings: Settings) -> Report:
     if not is_narrowed(args):
-        return WatchedFiles(args.files)
-    from rdmascope.cli.narrowing import narrowed_files
+        return analyze(WatchedFiles(args.files), decoding_from(args), settings)
+    from rdmascope.cli.narrowing import analyze_narrowed
 
-    return narrowed_files(args, settings)
+    return analyze_narrowed(args, settings)
 
 
 def analyze_files(args: argparse.Namespace, settings: Settings) -> Report:
     """The caller prints the report, and then raises its `damage`."""
-    report = analyze(source_from(args, settings), decoding_from(args), settings)
+    if "evidence" in args:
+        settings = replace(settings, evidence=evidence_from(args, args.files, beside=not is_narrowed(args)))
+    report = _analyzed(args, settings)
     if unused := tuning.unused_pairs_warning(report.unused_pairs):
         warn(unused)
     return report

@@ -17,13 +17,14 @@ from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Severity
 from rdmascope.present.connections import table_lines
 from rdmascope.present.terminal import Terminal, time_of_day
+from rdmascope.topics.evidence.facts import EvidenceFacts
 from rdmascope.units import counted
 
 SHOWN_IN_FULL = 3
 SHOWN_BRIEFLY = 6
 SHOWN_CONNECTIONS = 3
 SHOWN_FRAMES = 6
-_COMMAND = re.compile(r"[a-z_]+ .*[^.]")
+COMMAND = re.compile(r"[a-z_]+ .*[^.]")
 
 
 def _json_pieces(document: Mapping[str, Any]) -> Iterator[str]:
@@ -45,6 +46,8 @@ def print_json(document: Mapping[str, Any]) -> None:
 
 
 def overview(report: Report) -> str:
+    if report.facts[EvidenceFacts].alone:
+        return report.facts[EvidenceFacts].overview
     capture, totals = report.capture, report.totals
     packets = counted(capture["packets"], "packet")
     if capture["rdma_packets"]:
@@ -55,6 +58,10 @@ def overview(report: Report) -> str:
     figures = [counted(totals[name], noun) for name, noun in nouns.items() if totals[name]]
     if totals["payload_bytes"]:
         figures.insert(2, units.size(totals["payload_bytes"]))
+    if samples := report.facts.samples:
+        packets = f"{counted(samples.rdma_samples, 'sFlow sample')} (1 in {1 / (samples.coverage or 1):,.0f})"
+        figures = [counted(totals["connections"], "flow"), f"about {units.size(samples.flows['payload_bytes'].sum())}"]
+        figures.append("rates are estimates")
     return f"{packets} in {units.duration(capture['duration_ns'])}{': ' if figures else ''}{', '.join(figures)}."
 
 
@@ -73,12 +80,12 @@ def _heading(group: list[Finding], terminal: Terminal) -> Iterator[str]:
     yield from (first.replace(f"{label} {worst.code}", styled), *rest)
 
 
-def _advice(text: str, terminal: Terminal) -> Iterator[str]:
+def advice_lines(text: str, terminal: Terminal, lead: str = "  Next:   ") -> Iterator[str]:
     """A command at its end, after a colon, is never broken, so that it can be pasted."""
     words, colon, command = text.rpartition(": ")
-    lines = terminal.wrapped(text, "  Next:   ")
-    if colon and _COMMAND.fullmatch(command) and not lines[-1].endswith(command):
-        lines = [*terminal.wrapped(f"{words}:", "  Next:   "), f"{' ' * 10}{command}"]
+    lines = terminal.wrapped(text, lead)
+    if colon and COMMAND.fullmatch(command) and not lines[-1].endswith(command):
+        lines = [*terminal.wrapped(f"{words}:", lead), " " * len(lead) + command]
     yield from lines
 
 
@@ -95,9 +102,11 @@ def _in_full(facts: Facts, group: list[Finding], following: list[Finding], termi
         when = "" if worst.time_ns is None else f"; the first at {time_of_day(worst.time_ns)}"
         frames = ", ".join(map(str, worst.frames[:SHOWN_FRAMES])) + ", ..." * (len(worst.frames) > SHOWN_FRAMES)
         yield from terminal.wrapped(frames + when, "  Frames: ")
+    if worst.evidence:
+        yield from terminal.wrapped(", ".join(map(str, worst.evidence[:SHOWN_IN_FULL])), "  Lines:  ")
     if worst.filter:
         yield f"  Filter: {worst.filter}"  # never wrapped, so that it can be pasted
-    yield from _advice(worst.advice, terminal)
+    yield from advice_lines(worst.advice, terminal)
 
 
 def _briefly(group: list[Finding], terminal: Terminal) -> Iterator[str]:
@@ -137,7 +146,7 @@ def _time_lines(report: Report, terminal: Terminal) -> Iterator[str]:
         title = "Limit unknown" if found.limited_by == "unknown" else f"Limited by {found.limited_by}"
         yield from ("", terminal.styled(title, "bold"), *terminal.wrapped(found.summary, "  "))
         if found.advice:
-            yield from _advice(found.advice, terminal)
+            yield from advice_lines(found.advice, terminal)
 
 
 def _connection_lines(report: Report, terminal: Terminal) -> Iterator[str]:
@@ -182,5 +191,5 @@ def text_lines(report: Report, terminal: Terminal, *, everything: bool = False) 
             yield from terminal.wrapped(", ".join(group[0].code for group in hidden), "Also: ")
     yield from _connection_lines(report, terminal)
     if report.findings and not everything:
-        hint = f"More: --all shows every finding, and `rdmascope explain {groups[0][0].code}` tells the rest."
+        hint = f"More: --all shows every finding, and `rdmascope explain {groups[0][0].code}` explains this one."
         yield from ("", *(terminal.styled(line, "dim") for line in terminal.wrapped(hint)))

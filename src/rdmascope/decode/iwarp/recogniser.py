@@ -7,10 +7,10 @@ before it says, or one FPDU with a good CRC. Nothing is kept for other TCP but a
 import cython
 import numpy as np
 from cython import address
-from google_crc32c import value as crc32c
 
 if not cython.compiled:
-    from rdmascope.decode.iwarp.rows import SegmentRow, SegmentTable, ahead, copy_of
+    from rdmascope.decode.iwarp.crc32c import extend_crc
+    from rdmascope.decode.iwarp.rows import PduKind, SegmentRow, SegmentTable, ahead
     from rdmascope.decode.iwarp.shapes import fpdu_size, greeting_kind, next_fpdu
     from rdmascope.identify.table import host_word
     from rdmascope.kernel.native import (
@@ -41,6 +41,9 @@ SUSPECTS: i64 = cython.declare(i64, 1 << 14)
 # Looking at every offset is slow, so after the first bytes of unknown TCP only a share of them get that.
 FIRST_SCANNED: i64 = cython.declare(i64, 1 << 20)
 SCANNED_SHARE: i64 = cython.declare(i64, 256)
+BY_REPLY: i64 = cython.declare(i64, 0)  # in place of that of a request that was not seen
+IN_MID_STREAM: i64 = cython.declare(i64, 1)
+LOW_WORD: i64 = cython.declare(i64, 0xFFFFFFFF)
 # The columns of a suspect.
 OWNER: i64 = cython.declare(i64, 0)
 EXPECTED: i64 = cython.declare(i64, 1)
@@ -61,14 +64,23 @@ def _end_of(packet: Bytes, found: LayersRow, destination: i64) -> i64:
     return _mixed(host, be16(packet, found.tcp + 2 * destination))
 
 
+@cython.cfunc
+def _is_in_next_block(sack: Bytes) -> cython.bint:
+    if size_of(sack) < 18 or u8(sack, 1) < 18:
+        return False
+    return ahead(be32(sack, 2), be32(sack, 10)) >= 0 and ahead(be32(sack, 14), be32(sack, 6)) >= 0
+
+
 class Recogniser:
     def __init__(self) -> None:
         self.suspect_frame = self.suspect_ns = 0  # of the latest segment that opened like an FPDU, in unknown TCP
         self.found_midstream = False
-        self._known: dict[int, int] = {}  # the first stream of a connection, by a 64-bit hash of its ends
+        # By a 64-bit hash of a connection's ends: its first stream, and in the low word its request's sequence number.
+        self._known: dict[int, int] = {}
         self._older: dict[int, int] = {}
         self._midstream: dict[int, int] = {}  # those that the latest batch showed to be iWARP
         self._suspects = np.zeros((SUSPECTS, 3), np.int64)
+        self._latest = self._latest_known = 0  # the last look-up, as packets come in bursts
         self._streams, self._scan_bytes = 0, FIRST_SCANNED
         self._connection = self._side = self._start = self._length = 0  # of the packet at hand
 
@@ -89,16 +101,22 @@ class Recogniser:
             packet: Bytes = part(data, frame.offset, frame.captured)
             payload: Bytes = self._payload(packet, found, frame.wire)
             self._identify(packet, found)
-            stream: i64 = self._stream()
+            known: i64 = self._stream()
+            stream: i64 = known >> 32
+            greeting: i64 = greeting_kind(payload)
+            seq: i64 = be32(packet, found.tcp + 4)
             if u8(packet, found.tcp + 13) & TcpFlag.SYN:
                 if stream and not u8(packet, found.tcp + 13) & TcpFlag.ACK:  # the ports have a new use
-                    del self._known[self._connection]
+                    self._known.pop(self._connection, None)
+                    self._latest_known = 0
                 continue
-            if not stream:
-                if greeting_kind(payload):
-                    stream = self._open()
-                elif size_of(payload) and self._is_midstream(payload, be32(packet, found.tcp + 4), frame):
-                    stream = self._midstream[self._connection] = self._open()
+            if greeting == PduKind.REQUEST and not (stream and known & LOW_WORD in (seq, BY_REPLY)):
+                stream = self._open(seq)  # also a new use whose SYN the capture lacks
+            elif not stream:
+                if greeting:
+                    stream = self._open(BY_REPLY)
+                elif size_of(payload) and self._is_midstream(payload, seq, frame):
+                    stream = self._midstream[self._connection] = self._open(IN_MID_STREAM)
                     self.found_midstream = True
                 else:
                     continue
@@ -147,18 +165,22 @@ class Recogniser:
     def _stream(self) -> i64:
         if not self._streams:
             return 0
+        if self._connection == self._latest and self._latest_known:
+            return self._latest_known
         stream: i64 = self._known.get(self._connection, 0)
         if not stream and self._older:
             stream = self._older.pop(self._connection, 0)
             if stream:
                 self._known[self._connection] = stream
+        self._latest, self._latest_known = self._connection, stream
         return stream
 
-    def _open(self) -> i64:
+    def _open(self, opening: i64) -> i64:
         if len(self._known) >= GENERATION:
             self._known, self._older = {}, self._known
-        self._streams += 2
-        self._known[self._connection] = self._streams
+        self._streams = self._streams % (1 << 30) + 2
+        self._known[self._connection] = self._streams << 32 | opening
+        self._latest_known = 0
         return self._streams
 
     def _is_midstream(self, payload: Bytes, seq: i64, frame: FrameRow) -> cython.bint:
@@ -170,7 +192,7 @@ class Recogniser:
         if waiting and fpdu_size(rest(payload, at)):
             return self._chain(slot, payload, seq, at, self._suspects[slot, HEADERS]) >= ENOUGH_HEADERS
         size: i64 = fpdu_size(payload) if size_of(payload) >= 16 else 0
-        if size and size == size_of(payload) and crc32c(copy_of(part(payload, 0, size - 4))) == le32(payload, size - 4):
+        if size and size == size_of(payload) and extend_crc(0, part(payload, 0, size - 4)) == le32(payload, size - 4):
             return True
         at = 0
         if size:
@@ -203,10 +225,10 @@ class Recogniser:
         segment.source_port, segment.destination_port = be16(header, 0), be16(header, 2)
         segment.seq, segment.ack = be32(header, 4), be32(header, 8)
         segment.flags, segment.window = u8(header, 13), be16(header, 14)
-        if found.ip >= 0:
-            segment.ip_id, segment.ecn = be16(packet, found.ip + 4), u8(packet, found.ip + 1) & 3
-        else:
-            segment.ecn = u8(packet, found.ipv6 + 1) >> 4 & 3
+        service: i64 = u8(packet, found.ip + 1) if found.ip >= 0 else be16(packet, found.ipv6) >> 4 & 255
+        tag: i64 = max(found.vlan, found.service_vlan)
+        segment.ip_id, segment.ecn = be16(packet, found.ip + 4) if found.ip >= 0 else 0, service & 3
+        segment.priority = 1 + (service >> 2) << 4 | (2 + (u8(packet, tag) >> 5) if tag >= 0 else found.eth >= 0)
         at: i64 = 20
         while at + 10 <= size_of(header) and u8(header, at):
             option: i64 = u8(header, at)
@@ -214,6 +236,7 @@ class Recogniser:
                 segment.clock = be32(header, at + 2)
             elif option == 5:
                 segment.sack_start, segment.sack_end = be32(header, at + 2), be32(header, at + 6)
+                segment.is_dsack = ahead(segment.sack_start, segment.ack) < 0 or _is_in_next_block(rest(header, at))
             at += 1 if option == 1 else max(2, u8(header, at + 1))
         snapped: cython.bint = self._start + self._length > size_of(packet)
         found.fabric, found.status = Fabric.IWARP, Status.SNAPPED if snapped else 0

@@ -34,9 +34,9 @@ def _loss(facts: Facts, cases: list[Case]) -> _Words:
 
 def _timeout(facts: Facts, cases: list[Case]) -> _Words:
     return (
-        f"A TCP timer set off a retransmission {times(count_of(cases))} {direction(facts, cases)}, first after "
+        f"TCP timed out and retransmitted {times(count_of(cases))} {direction(facts, cases)}, first after "
         f"{duration(cases[0].evidence.example)} with no ACK. The last segments or their ACK were lost. "
-        f"The waits add up to {duration(total_of(cases))}.",
+        f"The timeouts cost {duration(total_of(cases))}.",
         f"Capture at {facts.host(cases[0].receiver.address)} too, to see whether the segment or its ACK vanished.",
     )
 
@@ -94,10 +94,10 @@ def _stuck(facts: Facts, connection: Connection, finding: Finding) -> _Words:
     return finding.summary, finding.advice
 
 
-def reword(facts: Facts, findings: list[Finding]) -> None:
+def reword(facts: Facts, findings: list[Finding]) -> list[Finding]:
     """Changes the text of those that are on an iWARP connection."""
     if Fabric.IWARP not in facts.capture.fabrics:
-        return
+        return findings
     cases = {code: facts.cases_by_connection(*kinds) for code, (kinds, _) in _FROM_CASES.items()}
     for finding in findings:
         connection = facts.connections.by_id(finding.connection) if finding.connection else None
@@ -108,3 +108,4 @@ def reword(facts: Facts, findings: list[Finding]) -> None:
             finding.advice = advice or finding.advice
         elif finding.code in ("peer-silent", "mtu-blackhole"):
             finding.summary, finding.advice = _stuck(facts, connection, finding)
+    return findings

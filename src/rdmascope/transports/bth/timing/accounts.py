@@ -33,6 +33,12 @@ if not cython.compiled:
     SignalRow: TypeAlias = Any
     PauseTimerRow: TypeAlias = Any
 
+    def prefetch_path(path: PathRow) -> None:
+        """Only when compiled."""
+
+    def prefetch_account(account: AccountRow) -> None:
+        """Likewise."""
+
     def charge(account: AccountRow, part: int, time_ns: int) -> None:
         setattr(account, PARTS[part], getattr(account, PARTS[part]) + time_ns)
 
@@ -91,7 +97,7 @@ def _crowded(account: AccountRow, destination: PortRow, sent: i64, gap: i64) -> 
 def _between_responses(account: AccountRow, now: i64) -> i64:
     """Data that is READ leaves when the requester asks for it."""
     if account.asked_ns < account.last_ns:
-        return TimePart.WINDOW if account.asked_ns else TimePart.UNKNOWN
+        return TimePart.UNKNOWN
     if account.asked_ns - account.last_ns <= now - account.asked_ns:
         return TimePart.WINDOW
     unseen_trip: cython.bint = now - account.asked_ns <= NEARBY_NS and now - account.last_ns <= ROUND_TRIP_NS
@@ -149,6 +155,8 @@ class Accounts:
         for row in range(start, end):
             packet: RecordRow = address(records[row])
             prefetch_onward(packet)
+            if row + 8 < end:
+                self._prefetch(address(records[row + 4]), address(records[row + 8]))
             if self._next_pause < self._pauses.shape[0]:
                 self._take_pauses(packet.frame)
             if packet.disposition >= Disposition.COPY:
@@ -172,6 +180,14 @@ class Accounts:
             source.sent += on_the_wire(packet)
             destination.received += on_the_wire(packet)
         return end
+
+    def _prefetch(self, near: RecordRow, far: RecordRow) -> i64:
+        """An account's place is in its path, so paths are fetched further ahead."""
+        prefetch_path(address(self._ports.paths[far.key]))
+        path: PathRow = address(self._ports.paths[near.key])
+        path = address(self._ports.paths[path.peer if near.shape & Shape.ROLE == Role.ACK else near.key])
+        prefetch_account(address(self._accounts[path.account]))
+        return 0
 
     def _take_pauses(self, frame: i64) -> i64:
         while self._next_pause < self._pauses.shape[0] and self._pauses[self._next_pause, 0] < frame:
@@ -351,7 +367,7 @@ class Accounts:
             flow: cython.p_void = borrowed(flows, packet.key)
             if cython.cast(FlowState, flow).peer is None or cython.cast(FlowState, flow).serial != packet.flow:
                 return 0
-            path.peer = cython.cast(FlowState, flow).peer.key
+            path.peer = cython.cast(FlowState, flow).peer.key  # type: ignore[union-attr]
         place: i64 = self._ports.paths[path.peer].account
         if not place:
             return 0
