@@ -39,12 +39,19 @@ def time_bars(facts: Facts, rows: Sequence[ConnectionRow], troubled: int, first:
     """Of the ids in `first`, the worst connections, and then the busiest."""
     worst = rows[: min(troubled, TIME_BARS // 2)]
     busiest = sorted(rows[len(worst) :], key=lambda row: -row.payload_bytes)
-    bars: list[TimeBar] = []
-    for row in sorted((*worst, *busiest), key=lambda row: row.id not in first):
-        for way, (sender, receiver) in zip(row.directions, (row.ends, row.ends[::-1]), strict=False):
-            if len(bars) < TIME_BARS and (parts := _shares(way)):
-                bars.append(TimeBar(row.id, f"{facts.end(sender)} to {facts.end(receiver)}", way, parts))
-    return bars
+    chosen = sorted((*worst, *busiest), key=lambda row: row.id not in first)
+    # A direction with less payload gets a bar only if there is room.
+    ways = [(place, side) for side in (0, 1) for place, row in enumerate(chosen) if _has_bar(row, side)][:TIME_BARS]
+    return [_time_bar(facts, chosen[place], side) for place, side in sorted(ways)]
+
+
+def _has_bar(row: ConnectionRow, side: int) -> bool:
+    return side < len(row.directions) and row.directions[side].limited_by is not None
+
+
+def _time_bar(facts: Facts, row: ConnectionRow, side: int) -> TimeBar:
+    title = f"{facts.end(row.ends[side])} to {facts.end(row.ends[1 - side])}"
+    return TimeBar(row.id, title, row.directions[side], _shares(row.directions[side]))
 
 
 def table(

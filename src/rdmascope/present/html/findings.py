@@ -111,12 +111,14 @@ class Evidence:
                 break
         if (section := _SECTION_OF_CODE.get(finding.code, "")) in self.sections:
             yield section, self.sections[section]
+        if finding.evidence and "counters" in finding.details and "counters" in self.sections:
+            yield "counters", self.sections["counters"]
         if finding.connection in self.charted:
             yield f"sequence-{finding.connection}", "PSN chart"
         for connection in connections_of(finding)[:CONNECTIONS_A_FINDING]:
             if connection in self.listed:
                 yield f"connection-{connection}", f"Connection {connection}"
-        if finding.code.startswith("capture-"):
+        if finding.code.startswith("capture-") and "capture" in self.sections:
             yield "capture", self.sections["capture"]
 
     def command(self, finding: Finding) -> str:

@@ -16,7 +16,7 @@ from rdmascope.tally.packing import Unpacker
 
 BINS_A_DOUBLING = 4
 # In the order of `RequestFacts`, whose first histogram is of sizes.
-_TITLES = ("SEND or WRITE to its ACK", "READ to its first byte", "READ to its last byte")
+_TITLES = ("SEND or WRITE to ACK", "READ to first byte", "READ to last byte")
 
 
 class Latencies(NamedTuple):

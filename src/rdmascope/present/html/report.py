@@ -23,6 +23,7 @@ from rdmascope.present.html import (
 )
 from rdmascope.present.html.page import Chart, render
 from rdmascope.present.report import worst_connections
+from rdmascope.topics.evidence.facts import EvidenceFacts
 from rdmascope.topics.management.tracker import ManagementFacts
 
 CHARTED_CONNECTIONS = 8
@@ -52,7 +53,8 @@ def _tone(report: Report) -> str:
     """Green only for an all-clear without reservations."""
     if report.severity in (Severity.ERROR, Severity.WARNING):
         return report.severity
-    return "note" if report.damage or report.facts.unjudged_packets or _is_partial(report) else "good"
+    is_sure = report.verdict.startswith("No fault") and not (report.damage or report.facts.unjudged_packets)
+    return "good" if is_sure and not _is_partial(report) else "note"
 
 
 def report_page(report: Report, files: Sequence[str]) -> str:
@@ -76,6 +78,7 @@ def report_page(report: Report, files: Sequence[str]) -> str:
     topology = facts[ManagementFacts].topology.to_dict()
     changes = fabric.changes(report.findings, anchors)
     mads, operations = tables.mads(facts), tables.operations(facts)
+    side = facts[EvidenceFacts]
     sections = {
         "findings": ("Findings", groups),
         "time": ("Where the time went", time_bars),
@@ -88,10 +91,11 @@ def report_page(report: Report, files: Sequence[str]) -> str:
         "topology": ("Topology", topology["nodes"]),
         "management": ("Management", mads.rows),
         "calls": ("Calls", operations.rows),
-        "capture": ("Capture", True),
+        "counters": ("Counters", report.counters),
+        "capture": ("Capture", not side.alone),
     }
     titles = {name: title for name, (title, content) in sections.items() if content}
-    names = ["standard input" if name == "-" else PurePath(name).name for name in files]
+    names = ["standard input" if name == "-" else PurePath(name).name or name for name in files]
     return render(
         "report.html.j2",
         report=report,
@@ -127,6 +131,8 @@ def report_page(report: Report, files: Sequence[str]) -> str:
         links=fabric.link_table(topology, changes),
         mads=mads,
         counters=tables.port_counters(facts),
+        side=side,
+        moved_counters=tables.moved_counters(report),
         operations=operations,
         slowest_calls=tables.slowest_calls(facts),
     )

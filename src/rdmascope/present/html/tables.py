@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rdmascope import units
+from rdmascope.analysis.report import Report
 from rdmascope.facts.facts import Facts
 from rdmascope.present.html.page import Cell, Columns, Grid, figure, grid
 from rdmascope.topics.calls.facts import CallFacts
@@ -59,6 +60,20 @@ def port_counters(facts: Facts) -> Grid:
         "Saturated": lambda row: "yes" * row["saturated"],
     }
     return grid(columns, facts[ManagementFacts].counters.to_list())
+
+
+def moved_counters(report: Report) -> Grid:
+    """Between the snapshots of `--with`."""
+    columns: Columns = {
+        "Host": _text("host"),
+        "LID": _number("lid", str),
+        "Device": _text("device"),
+        "Port": _number("port", str),
+        "Counter": _text("name"),
+        "Rise": _number("change"),
+        "Remark": lambda row: "was reset, so at least this" if row["reset"] else "saturated" * row["saturated"],
+    }
+    return grid(columns, report.counters).without_empty_columns(["Rise"])
 
 
 def operations(facts: Facts) -> Grid:

@@ -20,7 +20,7 @@ for (const section of document.querySelectorAll("#connections")) {
     rows.forEach((row, at) => (row.hidden = (pair && row.dataset.tag !== pair.tag) || !words.every((word) => texts[at].includes(word))));
     const shown = count(rows.filter((row) => !row.hidden).length);
     reset.hidden = !pair && !words.length;
-    status.textContent = pair ? `Between ${pair.hosts.join(" and ")}: ${shown} of ${count(pair.total)} shown.`
+    status.textContent = pair ? `Between ${pair.hosts.join(" and ")}: the table holds ${shown} of ${count(pair.total)}.`
       : words.length ? `${shown} of the table's ${count(rows.length)} rows match.` : "";
   };
   const start = (chosen) => {

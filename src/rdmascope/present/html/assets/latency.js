@@ -15,7 +15,7 @@ chartsOf("latency", (holder, { edges, counts }) => {
   const logarithmic = (pixels, space, words) => ({
     splits: (u, _axis, min, max) => roomyTicks(min, max, pixels(u), space),
     filter: (u, ticks) => ticks,
-    values: (u, ticks) => ticks.map((at, index) => words(at, Math.min(at, Math.abs(at - (ticks[index - 1] ?? ticks[1] ?? 0))))),
+    values: (u, ticks) => ticks.map((at, index) => words(at, /^[125]0*$/.test(at) ? at : Math.abs(at - (ticks[index - 1] ?? ticks[1] ?? 0)))),
   });
   plot(add(holder, "div"), [edges, [...counts, 0].map((some) => some || null)], {
     zoom: new Zoom(bar, [edges[0] / 2, edges.at(-1) * 2]),

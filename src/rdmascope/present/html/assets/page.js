@@ -9,6 +9,7 @@
   };
   let chosen = null; // the reader's choice outlasts printing, during which the system claims to be light
   const applyTheme = () => restyle("dark", chosen ?? system.matches);
+  root.classList.add("scripted");
   applyTheme();
   system.addEventListener("change", applyTheme);
   addEventListener("beforeprint", () => {

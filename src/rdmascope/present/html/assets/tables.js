@@ -18,3 +18,10 @@ function sortBy(heading, descending) {
 for (const heading of document.querySelectorAll(".sortable th")) {
   heading.addEventListener("click", () => sortBy(heading, heading.ariaSort ? heading.ariaSort === "ascending" : "value" in heading.dataset));
 }
+
+for (const note of document.querySelectorAll(".unfold")) {
+  note.querySelector("button").addEventListener("click", () => {
+    note.previousElementSibling.classList.remove("folded");
+    note.remove();
+  });
+}
