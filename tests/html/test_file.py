@@ -135,3 +135,11 @@ def test_the_page_splits_the_time_and_sums_each_host(cli, tmp_path):
     assert re.search('class="when">22:13:20.000[0-9]+ UTC', out.read_text())
     hosts = {row["Host"]: (row["Losses from it"], row["Losses to it"]) for row in rows_of(out, "hosts")}
     assert [hosts[host] for host in known.HOSTS] == [("2", "-"), ("-", "2"), ("1", "-"), ("-", "1")]
+
+
+def test_counters_alone_get_a_page(cli, tmp_path):
+    for name, errors in (("before", 5), ("after", 905)):
+        (tmp_path / name).write_text(f"NIC statistics:\n     rx_crc_errors_phy: {errors}\n     rx_packets_phy: 7\n")
+    cli("analyze", "--html", out := tmp_path / "out.html", "--with", tmp_path / "before", tmp_path / "after")
+    assert [(row["Counter"], row["Rise"]) for row in rows_of(out, "counters")] == [("rx_crc_errors_phy", "900")]
+    assert "after:2" in out.read_text() and 'id="capture"' not in out.read_text()

@@ -188,3 +188,12 @@ def test_wire_text_and_file_names_stay_text(opened, tmp_path):
     assert page.inner_text("#topology td") == MARKUP + "\\u202e\\x1b"
     assert page.title() == f"{name} - rdmascope"
     assert page.locator("img").count() == 0
+
+
+def test_a_link_that_went_down_is_marked(opened):
+    """In the lab, the cable between port 8 of each switch was pulled, and that between their ports 7 stayed."""
+    page = opened(LAB / "ib_opensm_sweep.pcap", LAB / "ib_opensm_link_down.pcap")
+    assert page.locator(".fabric path.fault").count() == 1
+    assert page.locator(".fabric .troubled .fault").all_text_contents() == ["port 8 down"] * 2
+    page.click(".fabric a")
+    assert "went down" in page.inner_text(":target")
