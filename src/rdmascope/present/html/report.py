@@ -23,12 +23,14 @@ from rdmascope.present.html import (
 )
 from rdmascope.present.html.page import Chart, render
 from rdmascope.present.report import worst_connections
+from rdmascope.topics.evidence.facts import EvidenceFacts
 from rdmascope.topics.management.tracker import ManagementFacts
 
 CHARTED_CONNECTIONS = 8
 CHARTED_WHEN_HEALTHY = 2
 FEWEST_CHARTED_PACKETS = 8
 MAX_LADDERS = 100
+NEARLY_WHOLE = 0.99  # of the traffic
 
 
 def _sequence_charts(facts: Facts, rows: Sequence[ConnectionRow]) -> dict[int, list[Chart]]:
@@ -42,17 +44,23 @@ def _sequence_charts(facts: Facts, rows: Sequence[ConnectionRow]) -> dict[int, l
     return charted
 
 
+def _is_partial(report: Report) -> bool:
+    coverage = report.capture["coverage"]
+    return bool(report.facts.samples) or (coverage is not None and coverage < NEARLY_WHOLE)
+
+
 def _tone(report: Report) -> str:
     """Green only for an all-clear without reservations."""
     if report.severity in (Severity.ERROR, Severity.WARNING):
         return report.severity
-    return "note" if report.damage or report.facts.unjudged_packets or report.facts.samples else "good"
+    is_sure = report.verdict.startswith("No fault") and not (report.damage or report.facts.unjudged_packets)
+    return "good" if is_sure and not _is_partial(report) else "note"
 
 
 def report_page(report: Report, files: Sequence[str]) -> str:
     facts, groups = report.facts, findings.by_code(report.findings)
     latencies, matrix = latency.latencies(facts.connections), hosts.matrix(report)
-    figures = ranking.figures(facts, latencies.p99_ns)
+    figures = ranking.figures(report, latencies.p99_ns)
     at_fault, limited = worst_connections(report), [report.slowness.connection] if report.slowness else []
     order, troubled = ranking.worst_first(figures, at_fault), len(at_fault)
     listed = ranking.listed(figures, order, matrix.pairs, [*limited, *findings.connections_named(groups)])
@@ -70,6 +78,7 @@ def report_page(report: Report, files: Sequence[str]) -> str:
     topology = facts[ManagementFacts].topology.to_dict()
     changes = fabric.changes(report.findings, anchors)
     mads, operations = tables.mads(facts), tables.operations(facts)
+    side = facts[EvidenceFacts]
     sections = {
         "findings": ("Findings", groups),
         "time": ("Where the time went", time_bars),
@@ -82,15 +91,17 @@ def report_page(report: Report, files: Sequence[str]) -> str:
         "topology": ("Topology", topology["nodes"]),
         "management": ("Management", mads.rows),
         "calls": ("Calls", operations.rows),
-        "capture": ("Capture", True),
+        "counters": ("Counters", report.counters),
+        "capture": ("Capture", not side.alone),
     }
     titles = {name: title for name, (title, content) in sections.items() if content}
-    names = ["standard input" if name == "-" else PurePath(name).name for name in files]
+    names = ["standard input" if name == "-" else PurePath(name).name or name for name in files]
     return render(
         "report.html.j2",
         report=report,
         name=names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1:,} more",
         names=names,
+        is_partial=_is_partial(report),
         tone=_tone(report),
         sections=titles,
         cards=cards,
@@ -120,6 +131,8 @@ def report_page(report: Report, files: Sequence[str]) -> str:
         links=fabric.link_table(topology, changes),
         mads=mads,
         counters=tables.port_counters(facts),
+        side=side,
+        moved_counters=tables.moved_counters(report),
         operations=operations,
         slowest_calls=tables.slowest_calls(facts),
     )
