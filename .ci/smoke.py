@@ -25,7 +25,7 @@ async def browse() -> None:
         while not index.report:
             await pilot.pause(0.05)
         await pilot.press("down", "2", "3", "1", "slash", *"aeth", "enter")
-        assert "RoCEv2" in browser.export_screenshot()
+        assert "ACK" in browser.export_screenshot()
     assert not browser.bug
 
 

@@ -22,7 +22,20 @@ A false alarm is a warning about the fabric on a healthy run. A miss is a loss w
 `retransmit-timeout`. A false proof is a `proved` finding whose cause, place or count is wrong. `drops` loses 1 to 90%
 of the packets, and `samples` keeps one in twenty, which mostly misses both the NAK and the retransmission.
 
-TABLE"""
+| Tap | False alarms | Missed losses | False proofs |
+|---|---|---|---|
+| whole | 0 of 96 | 0 of 93 | 0 of 281 |
+| drops | 0 of 112 | 12 of 97 | 0 of 311 |
+| samples | 0 of 86 | 73 of 101 | 0 of 288 |
+| hole | 0 of 103 | 2 of 86 | 1 of 273 |
+| doubles | 0 of 105 | 0 of 96 | 0 of 305 |
+| doubles from halfway | 0 of 101 | 0 of 87 | 0 of 290 |
+| two switches | 0 of 99 | 6 of 92 | 2 of 284 |
+| one way | 0 of 110 | 13 of 118 | 0 of 344 |
+| rewrites ports | 0 of 109 | 0 of 122 | 0 of 324 |
+
+The false proofs are counts that are too high: a hole in the capture that a go-back-N fills again, and two lagging mirrors
+of traffic without IPv4 identifications."""
 
 
 def findings() -> Iterator[str]:

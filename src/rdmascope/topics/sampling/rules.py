@@ -241,7 +241,7 @@ def congestion(facts: Facts) -> Iterator[Finding]:
 RULES = (
     Rule(
         code="capture-sampled",
-        title="unreadable sFlow",
+        title="only sFlow samples",
         meaning="The capture holds sFlow datagrams. A connection is one sampled direction; its packets and bytes are "
         "those sampled, and its estimated bytes and rate are scaled. It is a warning if most cannot be read.",
         traps="Nothing follows from the gaps between samples, so a clean report does not show that the fabric is "

@@ -345,7 +345,7 @@ RULES = (
         checks="Drops that recur with the traffic's own pattern; a sender that restarts from the message's start.",
         judge=livelock,
         counts_resends=True,
-        follows=("mtu-blackhole",),
+        follows=("mtu-blackhole", "packet-loss"),
     ),
     Rule(
         code="rnr-exhausted",
