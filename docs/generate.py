@@ -34,8 +34,8 @@ of the packets, and `samples` keeps one in twenty, which mostly misses both the 
 | one way | 0 of 110 | 13 of 118 | 0 of 344 |
 | rewrites ports | 0 of 109 | 0 of 122 | 0 of 324 |
 
-The false proofs are counts that are too high: a hole in the capture that a go-back-N fills again, and two lagging mirrors
-of traffic without IPv4 identifications."""
+The false proofs are counts that are too high: a hole in the capture that a go-back-N fills again, and two lagging
+mirrors of traffic without IPv4 identifications."""
 
 
 def findings() -> Iterator[str]:

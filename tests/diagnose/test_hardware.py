@@ -127,3 +127,9 @@ def test_hundreds_of_unpaired_requesters_each_find_their_responses():
     answered = [response(0, qp=qp + 1000, first=qp * 999, sport=60_000 + qp) for qp in queues]
     rows = report_of(capture(*asked, *answered)).connections
     assert [(row.ends[0].qpn, row.ends[1].qpn) for row in rows] == [(qp + 1000, qp) for qp in queues]
+
+
+def test_equal_cnps_are_no_copies_even_after_an_ack_whose_identification_is_about_to_wrap():
+    cnp = p.roce(p.bth(0x81, OWN, 0, bytes(16), becn=True), p.B, p.A)
+    rounds = [(request(step, ident=step), response(step, ident=0xFF00 + step), cnp) for step in range(200)]
+    assert report_of(capture(*(packet for some in rounds for packet in some))).totals["cnps"] == 200

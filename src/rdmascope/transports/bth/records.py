@@ -364,7 +364,7 @@ class RecordMaker:
             longest_run: i64 = SHORT_RUN if key.originals <= MANY_COPIES + 2 * key.repeated else 1
             alternates: cython.bint = old_ack or key.traits < longest_run * Trait.IN_A_ROW
             is_evidence: cython.bint = unprompted and (age <= COPY_NS if at_once else alternates)
-            if not seen.copies and (seen.counted or is_evidence or (usual_lag and self._lags > 2)):
+            if not seen.copies and (seen.counted or is_evidence or (usual_lag and self._lags > 2 and not by_design)):
                 self._lags = self._lags + (old_ack | seen.counted) if usual_lag else 0
                 self._lag_ns = age
                 if key.originals > SAMPLE and key.repeated < key.originals >> 4:  # what went before no longer counts
@@ -383,7 +383,8 @@ class RecordMaker:
             seen.copies += 1
             key.traits += Trait.IN_A_ROW * (key.traits < 15 * Trait.IN_A_ROW)
         else:
-            seen.counted = key.originals > 0 and 0 < record.ip_id - (key.last_identity >> 40) & 0xFFFF < 0x1000
+            may_count: cython.bint = key.originals > 0 and record.ip_id != 0 and not by_design
+            seen.counted = may_count and 0 < record.ip_id - (key.last_identity >> 40) & 0xFFFF < 0x1000
             key.originals += 1
             key.traits &= Trait.IN_A_ROW - 1
             seen.copies = 0
