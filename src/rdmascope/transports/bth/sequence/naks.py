@@ -159,9 +159,12 @@ class NakMatcher:
             if not self._history.gaps_passed and not nak.resent and not entry.state & SentState.SKIPPED:
                 return True
             resent_ns = nak.time_ns  # the tap may have missed the resend
-        return (2 if self._history.ack_latency.count >= 8 else 8) * (
-            time_ns - resent_ns
-        ) < self._history.round_trip_ns()
+        took_ns: i64 = time_ns - resent_ns
+        least_ns: i64 = self._history.round_trip_ns()
+        # Few or scattered samples may all have waited in a queue, and then they bound nothing.
+        if self._history.ack_latency.count >= 8 and self._history.ack_latency.most >> 2 <= least_ns:
+            return took_ns < least_ns >> 1
+        return took_ns < min(least_ns >> 3, NEAR_NS)
 
     def _close_overtaken(self, psn: i64) -> i64:
         """The responder has reached this PSN. Where an earlier NAK's packet came alone, no resend is to come."""
