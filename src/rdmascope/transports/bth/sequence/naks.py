@@ -162,9 +162,12 @@ class NakMatcher:
         took_ns: i64 = time_ns - resent_ns
         least_ns: i64 = self._history.round_trip_ns()
         # Few or scattered samples may all have waited in a queue, and then they bound nothing.
-        if self._history.ack_latency.count >= 8 and self._history.ack_latency.most >> 2 <= least_ns:
-            return took_ns < least_ns >> 1
-        return took_ns < min(least_ns >> 3, NEAR_NS)
+        is_steady: cython.bint = (
+            self._history.ack_latency.count >= 8 and self._history.ack_latency.most >> 2 <= least_ns
+        )
+        if is_steady or entry.sends == 1:
+            return took_ns < least_ns >> (1 if is_steady else 3)
+        return False
 
     def _close_overtaken(self, psn: i64) -> i64:
         """The responder has reached this PSN. Where an earlier NAK's packet came alone, no resend is to come."""
