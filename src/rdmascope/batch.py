@@ -1,13 +1,13 @@
 """Packets in bulk: the unit that every source yields, and the columns that are read from it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.kernel.rows import FRAME, Table
 
 Mask = NDArray[np.bool_]

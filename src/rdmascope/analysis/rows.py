@@ -1,8 +1,9 @@
 """A connection's figures, as reports give them."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple
+from dataclasses import fields, replace
+from typing import Any
 
+from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.facts.connection import Connection
 from rdmascope.facts.coverage import estimated_bytes
 from rdmascope.facts.facts import Facts

@@ -1,8 +1,9 @@
 """Every field by its full name, and what a name that a user types means."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from rdmascope.classes import dataclass
 from rdmascope.decode.labels import INFINIBAND_ONLY
 from rdmascope.errors import RdmascopeError
 from rdmascope.kernel.rows import LAYERS

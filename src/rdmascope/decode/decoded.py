@@ -1,12 +1,12 @@
 """A batch with its layers found. Headers are located, and fields read, only when something asks for them."""
 
 from functools import cache, cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rdmascope.batch import Batch, Column, Mask, Rows
+from rdmascope.classes import NamedTuple
 from rdmascope.decode import catalog, crc, extract, walk
 from rdmascope.decode.catalog import Entry
 from rdmascope.decode.computed import COMPUTED

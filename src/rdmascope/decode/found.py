@@ -1,11 +1,12 @@
 """Where a header stands in the packets of a batch."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rdmascope.batch import Mask, Rows
+from rdmascope.classes import NamedTuple
 
 Ints = NDArray[np.int64]
 

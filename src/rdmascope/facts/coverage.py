@@ -1,9 +1,8 @@
 """How much of the traffic the capture holds, as the PSNs show."""
 
-from typing import NamedTuple
-
 import numpy as np
 
+from rdmascope.classes import NamedTuple
 from rdmascope.facts.connection import Connection, RequestStream
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.flows import FlowFacts

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
+from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.facts.capture import CaptureFacts
 from rdmascope.facts.connection import Connection, RequestStream
 from rdmascope.facts.connections import Connections

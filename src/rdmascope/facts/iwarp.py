@@ -1,6 +1,6 @@
 """What rules are told of iWARP, beyond the facts that all transports share."""
 
-from typing import NamedTuple
+from rdmascope.classes import NamedTuple
 
 
 class Rejection(NamedTuple):

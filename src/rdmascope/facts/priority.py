@@ -1,6 +1,6 @@
 """The fields that choose a packet's queue. Kernels pack them into one number."""
 
-from typing import NamedTuple
+from rdmascope.classes import NamedTuple
 
 
 class Priority(NamedTuple):

@@ -2,9 +2,10 @@
 
 import struct
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from enum import IntEnum
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from rdmascope.classes import NamedTuple, dataclass
 
 
 class Request(NamedTuple):

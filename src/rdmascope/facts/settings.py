@@ -1,8 +1,10 @@
 """What a user may tell the trackers and rules."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from dataclasses import field
+from typing import TYPE_CHECKING, Literal
+
+from rdmascope.classes import NamedTuple, dataclass
 
 if TYPE_CHECKING:
     from rdmascope.facts.facts import TopicFacts

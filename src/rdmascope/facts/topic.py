@@ -1,9 +1,9 @@
 """A topic: some rules, and a tracker if they need more than the facts that all share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Protocol
 
+from rdmascope.classes import dataclass
 from rdmascope.decode.decoded import Decoded
 from rdmascope.facts.facts import Facts, TopicFacts
 from rdmascope.facts.finding import Finding, Rule

@@ -5,7 +5,8 @@ import shutil
 import sys
 import textwrap
 import time
-from typing import NamedTuple
+
+from rdmascope.classes import NamedTuple
 
 _CODES = {"error": "1;31", "warning": "1;33", "note": "36", "good": "1;32", "bold": "1", "dim": "2"}
 WIDEST = 120

@@ -1,8 +1,8 @@
 """iWARP: MPA, DDP and RDMAP, under Wireshark's field names."""
 
 from enum import IntEnum
-from typing import NamedTuple
 
+from rdmascope.classes import NamedTuple
 from rdmascope.layout import Field, Header, Is, Kind, Lookup, Place, Reserved, Scaled
 
 REQUEST_KEY, REPLY_KEY = b"MPA ID Req Frame", b"MPA ID Rep Frame"

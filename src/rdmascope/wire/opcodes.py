@@ -1,7 +1,8 @@
 """Every BTH opcode: its transport, its operation, its place in a message, and the headers that follow the BTH."""
 
 from enum import IntEnum
-from typing import NamedTuple
+
+from rdmascope.classes import NamedTuple
 
 
 class Transport(IntEnum):

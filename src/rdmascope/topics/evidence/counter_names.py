@@ -1,8 +1,9 @@
 """What the counters of adapters and switch ports count, and which finding each confirms."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from rdmascope.classes import NamedTuple
 from rdmascope.wire.mad.performance import COUNTER_NAMES, PORT_COUNTERS
 
 

@@ -1,9 +1,10 @@
 """All that the files of `--with` tell."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
+from rdmascope.classes import dataclass
 from rdmascope.decode.decoded import Decoded
 from rdmascope.facts.connections import Connections
 from rdmascope.facts.facts import TopicFacts
