@@ -1,10 +1,13 @@
 import json
 import shlex
 import shutil
+import subprocess
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
 import rdmascope
+from rdmascope.cluster import runners
 from support import LAB, ROOT
 
 
@@ -15,6 +18,44 @@ def test_the_evidence_command_shows_the_input_and_the_late_send(cli, modelled):
     (came, _, receiver), (left, sender, _) = (row.split("\t") for row in rows[:2])
     assert receiver == sender == model.late
     assert float(left) - float(came) == pytest.approx(600e-6, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("fault", "part"),
+    [
+        ("late", "nvidia-smi"),
+        ("hang", "rdma resource show qp"),
+        ("slow-link", "ports/*/rate"),
+        ("bad-cable", "ethtool -S"),
+        ("bad-path", "traceroute"),
+    ],
+)
+def test_advice_ends_with_a_command_to_paste(cli, modelled, fault, part):
+    folder = modelled(hosts=5, iterations=9, lanes=4, fault=fault, runs_on=True).folder
+    finding = cli("job", folder, "--json", "--threads", "1").json["findings"][0]
+    command = finding["advice"].rpartition(": ")[2]
+    assert part in command
+    assert not {"DEVICE", "PID", "DESTINATION"} & {*command.split()}
+    subprocess.run(["bash", "-n", "-c", command], check=True)
+    assert any(line.endswith(command) for line in cli("job", folder, "--threads", "1").lines)
+
+
+@pytest.mark.parametrize(("threads", "pools"), [(1, []), (3, [(3, 1)]), (9, [(4, 2)])])
+def test_the_workers_share_the_threads(cli, modelled, monkeypatch, threads, pools):
+    def pool(processes, **how):
+        started.append((processes, *how["initargs"]))
+        return ProcessPoolExecutor(processes, **how)
+
+    model, started = modelled(hosts=4, fault="late"), []
+    monkeypatch.setattr(runners, "_processes", len)
+    monkeypatch.setattr(runners, "ProcessPoolExecutor", pool)
+    assert cli("job", model.folder, "--threads", threads).lines[0].startswith(f"Warning: {model.late} sends")
+    assert started == pools
+
+
+def test_threads_do_not_go_with_a_cluster(cli):
+    done = cli("compare", LAB / "write_bw.pcap", LAB / "write_bw.pcap", "--threads", "2", "--cluster", "local")
+    assert (done.status, "--threads does not go with --cluster" in done.err) == (2, True)
 
 
 def test_python_gives_the_json_in_any_order_of_files(cli, modelled):

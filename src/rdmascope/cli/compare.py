@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     tasks = list(map(named_tasks, tasks, evidence))
     every, read, sides = [*tasks[0], *tasks[1]], [], []
     with page_for(args, [*names, *(task.file for task in every)]) as page:
-        outcomes = iter(perform_all(every, args.cluster) if every else ())
+        outcomes = iter(perform_all(every, args.cluster, args.threads) if every else ())
         for name, side, own, its in zip(names, saved, tasks, evidence, strict=True):
             if side is None:
                 read.append(Gathered.of([next(outcomes) for _ in own], [name]))

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from rdmascope.cli import BAD_INPUT, options
 from rdmascope.cli.analyze import add_output
-from rdmascope.cli.decoding import add_decoding, decoding_from
+from rdmascope.cli.decoding import add_decoding, add_threads, decoding_from
 from rdmascope.cli.evidence import add_with, evidence_files, tell_of_evidence
 from rdmascope.cli.exports import add_prometheus, publisher_for
 from rdmascope.cli.judging import add_fail_on, add_settings, exit_status, settings_from
@@ -45,6 +45,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add_cluster(parser)
     add_settings(parser)
     add_decoding(parser)
+    add_threads(parser)
 
 
 def page_for(args: argparse.Namespace, inputs: Iterable[str]) -> AbstractContextManager[Destination | None]:
@@ -65,7 +66,8 @@ def run(args: argparse.Namespace) -> int:
     files = [task.file for task in tasks]
     publisher = None if args.prometheus is None else publisher_for(args, [*files, args.pairs, *evidence_files(args)])
     with page_for(args, files) as page:
-        report = JobReport(Gathered.of(perform_all(tasks, args.cluster), args.files), settings, evidence)
+        outcomes = perform_all(tasks, args.cluster, args.threads)
+        report = JobReport(Gathered.of(outcomes, args.files), settings, evidence)
         if page:
             from rdmascope.present.html.job import job_page
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from rdmascope.cli.streams import complain, warn
 from rdmascope.cluster.runners import on_cores, on_dask
+from rdmascope.errors import RdmascopeError
 from rdmascope.runs.gathering import Gathered
 from rdmascope.runs.task import Outcome, Task
 from rdmascope.units import counted, printable
@@ -18,8 +19,10 @@ def add_cluster(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cluster", metavar="ADDRESS", help="read the files on this Dask scheduler, or a `local` one")
 
 
-def perform_all(tasks: Sequence[Task], cluster: str | None) -> list[Outcome]:
+def perform_all(tasks: Sequence[Task], cluster: str | None, threads: int | None = None) -> list[Outcome]:
     """In the order of the tasks."""
+    if threads and cluster is not None:
+        raise RdmascopeError("--threads does not go with --cluster, whose workers have their own limits")
     watched = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
     outcomes: dict[int, Outcome] = {}
 
@@ -30,7 +33,7 @@ def perform_all(tasks: Sequence[Task], cluster: str | None) -> list[Outcome]:
 
     try:
         draw()
-        for number, outcome in on_cores(tasks) if cluster is None else on_dask(tasks, cluster, warn):
+        for number, outcome in on_cores(tasks, threads) if cluster is None else on_dask(tasks, cluster, warn):
             outcomes[number] = outcome
             draw()
     finally:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from rdmascope.errors import RdmascopeError
 from rdmascope.runs.task import Outcome, Task, perform
+from rdmascope.threads import limit_threads
 from rdmascope.units import counted, printable
 
 VERSION = "rdmascope:__version__"  # by name, as each worker is asked for its own
@@ -27,20 +28,26 @@ def _processes(tasks: Sequence[Task]) -> int:
     return min(cores, len(tasks))
 
 
-def on_cores(tasks: Sequence[Task]) -> Finished:
+def on_cores(tasks: Sequence[Task], threads: int | None = None) -> Finished:
+    """The workers share `threads` among them. This process only waits for them."""
+    if threads == 1:
+        yield from enumerate(map(perform, tasks))
+        return
     left = dict(enumerate(tasks))
+    processes = min(_processes(tasks), threads or len(tasks))
+    threads_each = threads and threads // processes
     while left:
-        for number, outcome in _until_a_death(dict(left), _processes(tasks)):
+        for number, outcome in _until_a_death(dict(left), processes, threads_each):
             del left[number]
             yield number, outcome
         # A death ends the whole pool. Those that may have been running get a process each, which finds the culprit.
-        for number in list(left)[: _processes(tasks)]:
+        for number in list(left)[:processes]:
             task = left.pop(number)
-            yield from list(_until_a_death({number: task}, 1)) or [(number, task.failed(DIED))]
+            yield from list(_until_a_death({number: task}, 1, threads_each)) or [(number, task.failed(DIED))]
 
 
-def _until_a_death(tasks: dict[int, Task], processes: int) -> Finished:
-    pool = ProcessPoolExecutor(processes)
+def _until_a_death(tasks: dict[int, Task], processes: int, threads_each: int | None) -> Finished:
+    pool = ProcessPoolExecutor(processes, initializer=limit_threads, initargs=(threads_each,))
     try:
         numbers = {pool.submit(perform, task): number for number, task in tasks.items()}
         for future in as_completed(numbers):

@@ -9,6 +9,7 @@ from rdmascope.topics.job.rules import SLOW_SHARE
 from rdmascope.units import speed
 
 FLAT = 0.85  # a link's limit is met in nearly every burst; congestion control wanders below it
+LINK_SPEEDS = "grep . /sys/class/infiniband/*/{ports/*/rate,device/current_link_{speed,width}}"
 
 
 def slow_links(run: Run) -> Iterator[RunFinding]:
@@ -57,8 +58,8 @@ def _finding(run: Run, address: str, rate: Rate, peers_bps: int, file: str, is_o
         summary=f"The traffic of {host} runs at a steady {own} and never faster, while its peers reach {peers}. "
         f"Each transfer with it takes {peers_bps / rate.usual_bps:.1f} times as long."
         + ("" if is_own else " It was not captured itself, so the narrow link may also be on the way from it."),
-        advice=f"On {host}, compare the link's rate (ibstat, or ethtool DEVICE) and the adapter's PCIe width and speed "
-        "(lspci -vv | grep LnkSta) with those of a peer. Then look at its cable and its switch port.",
+        advice="Compare the link's rate and the adapter's PCIe speed and width with those of a peer, then check the "
+        f"cable and the switch port. On {host}: {LINK_SPEEDS}",
         details={"rate_bps": rate.usual_bps, "peers_bps": peers_bps},
         time_ns=rate.time_ns,
         culprit=address,

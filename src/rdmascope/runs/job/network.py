@@ -5,12 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
+from rdmascope.facts.advice import PORT_ERRORS
 from rdmascope.facts.finding import Confidence, Finding, Severity
+from rdmascope.identify.address import Address
 from rdmascope.runs.job.run import Run, RunFinding
 from rdmascope.runs.job.shape import Pattern, address_order
 from rdmascope.runs.job.tap import Path, Proof
 from rdmascope.runs.pairs import Way
 from rdmascope.units import counted
+from rdmascope.wire.transport import ROCE_PORT
 
 BY_CHANCE = 0.001
 TIMES_THE_OTHERS = 4
@@ -147,6 +150,7 @@ def _path_loss(run: Run, losses: Mapping[Path, Proof]) -> RunFinding:
     times, ways = sum(proof.times for proof in losses.values()), {path[:2] for path in losses}
     named = [f"{port} ({run.host(source)} to {run.host(target)})" for source, target, port in losses][:PORTS_NAMED]
     more = f", and {len(losses) - len(named):,} more" if len(losses) > len(named) else ""
+    source, target, port = max(losses, key=losses.__getitem__)
     return _found(
         "path-loss",
         losses.values(),
@@ -154,8 +158,8 @@ def _path_loss(run: Run, losses: Mapping[Path, Proof]) -> RunFinding:
         {code: {source for source, _ in ways} for code in _OF_LOSS},
         summary=f"Packets were lost {times:,} times on the UDP source ports {', '.join(named)}{more}, while other "
         "ports of the same hosts lost none. Switches choose the path by that port, so no host is at fault.",
-        advice="Find the link that these flows share, with the switch's ECMP hash tool or with traceroute -U -p 4791 "
-        "--sport=PORT DESTINATION from each source, and look at its FCS errors and its optics.",
+        advice="Find the link that these flows share, by tracing each or with the switch's ECMP hash tool, and check "
+        f"its FCS errors and optics. On {run.host(source)}: traceroute -U -p {ROCE_PORT} --sport={port} {target}",
         details={
             "ports": sorted({port for _, _, port in losses}),
             "paths": [dict(zip(("source", "destination", "port"), path, strict=True)) for path in losses],
@@ -201,8 +205,8 @@ def _host_loss(run: Run, address: str, losses: Mapping[Path, Proof]) -> RunFindi
         summary=f"Packets to or from {host} were lost {times:,} times in {packets:,}, far more often than among the "
         f"other hosts. The loss follows this host, over {counted(len(peers), 'peer')} and "
         f"{counted(len(losses), 'flow')}.",
-        advice=f"Look at FCS and symbol errors on {host} (ethtool -S DEVICE | grep -Ei 'crc|symbol|discard') and on "
-        "its switch port. Reseat or replace its cable.",
+        advice="Look for FCS and symbol errors on its adapter and its switch port, and reseat or replace its cable. "
+        f"On {host}: {'ibqueryerrors' if Address(address).is_lid else PORT_ERRORS}",
         details={"loss_episodes": times, "loss_rate": times / packets},
         culprit=address,
         victims=sorted(peers, key=address_order),

@@ -120,8 +120,8 @@ def _named(run: Run, view: View, ending: Ending, confidence: Confidence = Confid
         ending,
         f"The job stopped in mid-step, and its capture ran on for {silence}. {host} had its input and owed the next "
         f"message{owed}. The others only wait for it. The frames are its last send and its last input.",
-        f"On {host}, see where the process is (py-spy dump --pid PID, or gdb -p PID) and look for GPU errors "
-        "(dmesg | grep -i xid).",
+        "Look for GPU errors, and find the process that owns the QPs, to take its stack with py-spy or gdb. "
+        f"On {host}: dmesg | grep -i xid; rdma resource show qp",
         confidence=confidence,
         culprit=view.host,
         victims=run.others(view.host),

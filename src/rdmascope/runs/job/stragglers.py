@@ -27,8 +27,8 @@ TIMES_JITTER = 3
 ENOUGH_PEERS = 5
 BY_CHANCE = 0.002
 NEXT_STEP = (
-    "On {host}, look at what comes before the send: GPU clocks and throttling (nvidia-smi -q -d PERFORMANCE), other "
-    "processes on its cores, the data loader, and NUMA placement. The network is not the cause."
+    "The network is not the cause. Check what comes before the send: GPU clocks and throttling, other processes on its "
+    "cores, the data loader, and NUMA placement. On {host}: nvidia-smi -q -d PERFORMANCE"
 )
 
 
