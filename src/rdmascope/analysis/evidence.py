@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rdmascope.errors import RdmascopeError
 from rdmascope.files.sidecar import snapshots_beside
 from rdmascope.files.streams import FilePath
 from rdmascope.topics.evidence.facts import EvidenceFacts
+
+DNS = "dns:"  # among the paths, it asks for the names that no file gives
 
 
 def read_evidence(
@@ -18,7 +21,13 @@ def read_evidence(
         return None
     from rdmascope.topics.evidence.gather import gather
 
-    evidence = gather(paths, alone=not captures)
-    if not captures and not evidence.files:
+    files = [path for path in paths if path != DNS]
+    evidence = gather(files, alone=not captures)
+    if files and not captures and not evidence.files:
         raise RdmascopeError(". ".join(evidence.problems) or "there is nothing to read: the files or folders are empty")
-    return evidence
+    if DNS not in paths:
+        return evidence
+    from rdmascope.analysis.dns import reverse_names
+    from rdmascope.topics.evidence.addresses import in_logs
+
+    return replace(evidence, resolver=reverse_names).resolved(in_logs(evidence.logged))

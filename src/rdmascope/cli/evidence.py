@@ -1,10 +1,11 @@
-"""`--with`, for the commands that take it."""
+"""`--with` and `--dns`, for the commands that take them."""
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from rdmascope.analysis.evidence import read_evidence
+from rdmascope.analysis.evidence import DNS, read_evidence
 from rdmascope.cli.streams import warn
+from rdmascope.errors import RdmascopeError
 from rdmascope.topics.evidence.facts import EvidenceFacts
 
 
@@ -18,6 +19,9 @@ def add_with(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="logs, hosts files and counter snapshots, or folders of them",
     )
+    parser.add_argument(
+        "--dns", dest="evidence", action="append_const", const=DNS, help="ask DNS for the names that no file gives"
+    )
 
 
 def evidence_files(args: argparse.Namespace) -> list[str]:
@@ -26,12 +30,14 @@ def evidence_files(args: argparse.Namespace) -> list[str]:
         return []
     from rdmascope.topics.evidence.gather import files_in
 
-    return files_in(args.evidence)
+    return files_in(path for path in args.evidence if path != DNS)
 
 
-def evidence_from(args: argparse.Namespace, captures: Iterable[str], *, beside: bool = True) -> EvidenceFacts | None:
+def evidence_from(args: argparse.Namespace, captures: Sequence[str], *, beside: bool = True) -> EvidenceFacts | None:
     """Also the snapshots `beside` the captures. What could not be used is said at once."""
-    if evidence := read_evidence(args.evidence, list(captures), beside=beside):
+    if not captures and set(args.evidence) == {DNS}:
+        raise RdmascopeError("--dns needs a capture, or logs after --with")
+    if evidence := read_evidence(args.evidence, captures, beside=beside):
         tell_of_evidence(evidence)
     return evidence
 

@@ -6,13 +6,14 @@ from dataclasses import replace
 from rdmascope.analysis.evidence import read_evidence
 from rdmascope.analysis.judging import RULES
 from rdmascope.analysis.one_pass import Analysis
-from rdmascope.facts.finding import Finding
+from rdmascope.facts.finding import Finding, Severity
 from rdmascope.facts.settings import Settings
 from rdmascope.files.streams import FilePath
 from rdmascope.runs.job.run import RunFinding
 from rdmascope.runs.task import Task
 from rdmascope.topics.evidence.counter_rules import ALSO
 from rdmascope.topics.evidence.facts import EvidenceFacts
+from rdmascope.topics.evidence.failure_rules import accusations
 from rdmascope.topics.evidence.logged import Logged
 
 # The findings of a run in which a counter's events show.
@@ -29,14 +30,18 @@ def run_evidence(
 ) -> EvidenceFacts:
     """Of `paths` and of the snapshots beside the captures. `named_as` lends the hosts' names of another run."""
     own = read_evidence(paths, [task.file for task in tasks]) or EvidenceFacts()
-    return replace(own, names={**named_as.names, **own.names}) if named_as else own
+    return replace(own, names={**named_as.names, **own.names}, resolver=named_as.resolver) if named_as else own
 
 
 def named_tasks(tasks: Sequence[Task], evidence: EvidenceFacts) -> list[Task]:
-    """A worker gets only what names the ends. Logs and snapshots that lie among the captures are no tasks."""
-    logged = Logged(evidence.logged.processes, evidence.logged.queue_pairs)
+    """A worker gets what names the ends, and the failures to look for. Logs among the captures are no tasks."""
     names = EvidenceFacts(
-        files=evidence.files[:1], names=evidence.names, logged=logged, queue_pairs=evidence.queue_pairs
+        files=evidence.files[:1],
+        names=evidence.names,
+        logged=Logged(evidence.logged.processes, evidence.logged.queue_pairs, evidence.logged.failures),
+        queue_pairs=evidence.queue_pairs,
+        resolver=evidence.resolver,
+        accusations=list(accusations(evidence)),
     )
     used = set(evidence.files)
     captures = [task for task in tasks if task.file not in used] or tasks
@@ -44,10 +49,12 @@ def named_tasks(tasks: Sequence[Task], evidence: EvidenceFacts) -> list[Task]:
 
 
 def with_evidence(findings: Sequence[RunFinding], evidence: EvidenceFacts) -> list[RunFinding]:
-    """Counters of what the captures show are told in that finding. All else is a finding of its own."""
+    """Lines and counters of what the captures show are told in that finding. All else is a finding of its own."""
     if not evidence.files and not evidence.problems:
         return list(findings)
-    report, added = Analysis(Settings(evidence=replace(evidence, alone=True))).finish(), []
+    errors = (one.finding for one in findings if one.finding.severity == Severity.ERROR)
+    tied = frozenset(line for finding in errors for line in finding.evidence)
+    report, added = Analysis(Settings(evidence=replace(evidence, alone=True, tied=tied))).finish(), []
     for found in report.findings:
         if shown := _shown(found, findings):
             shown.summary += f" {found.summary}"

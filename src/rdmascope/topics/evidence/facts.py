@@ -1,22 +1,24 @@
 """All that the files of `--with` tell."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import field
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import field, replace
+from typing import TYPE_CHECKING, Any, cast
 
 from rdmascope.classes import dataclass
 from rdmascope.decode.decoded import Decoded
 from rdmascope.facts.connections import Connections
 from rdmascope.facts.facts import TopicFacts
-from rdmascope.facts.ports import CounterChange, Link, Owner
+from rdmascope.facts.ports import Citation, CounterChange, Link, Owner
 from rdmascope.facts.settings import Settings
 from rdmascope.identify.key import End
-from rdmascope.topics.evidence.logged import Logged
+from rdmascope.topics.evidence.logged import Accusation, Logged
 from rdmascope.units import counted
 
 if TYPE_CHECKING:  # every analysis imports this module, and few need the readers
     from rdmascope.topics.evidence.origins import Origin
     from rdmascope.topics.evidence.readers.names import QueuePair
+
+MOST_ADDRESSES = 4096  # of a capture or of the logs, whose names a resolver is asked for
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,16 @@ class EvidenceFacts(TopicFacts):
     listed_links: Sequence[Link] = ()
     problems: Sequence[str] = ()  # safe to print
     is_partial: bool = False  # something that may show a fault was not judged
+    resolver: Callable[[Sequence[str]], dict[str, str]] | None = None  # for the addresses that no file names
+    # A run's logs are judged once. Each capture is given what they say, and the run then the lines that captures show.
+    accusations: Sequence[Accusation] | None = None
+    tied: frozenset[Citation] = frozenset()
+
+    def resolved(self, addresses: Iterable[str]) -> "EvidenceFacts":
+        if not self.resolver:
+            return self
+        nameless = [address for address in dict.fromkeys(addresses) if address not in self.names]
+        return replace(self, names=self.resolver(nameless[:MOST_ADDRESSES]) | dict(self.names))
 
     def host_names(self) -> Mapping[str, str]:
         """RoCE v1 has an IPv4 address inside a GID."""
@@ -88,10 +100,14 @@ class EvidenceTracker:
     """The files were read before the first packet."""
 
     def __init__(self, settings: Settings) -> None:
-        self._facts = settings.evidence or EvidenceFacts()
+        self._facts = cast(EvidenceFacts, settings.evidence or EvidenceFacts())
+        self._addresses: dict[str, None] = {}
 
     def observe(self, decoded: Decoded) -> None:
-        pass
+        if self._facts.resolver and len(self._addresses) < MOST_ADDRESSES:
+            from rdmascope.topics.evidence.addresses import in_packets
+
+            self._addresses |= dict.fromkeys(in_packets(decoded))
 
     def freeze(self, *, final: bool) -> TopicFacts:
-        return self._facts
+        return self._facts.resolved(self._addresses)

@@ -10,7 +10,7 @@ from rdmascope.identify.key import End
 from rdmascope.topics.evidence import words
 from rdmascope.topics.evidence.counter_rules import ALSO
 from rdmascope.topics.evidence.facts import EvidenceFacts
-from rdmascope.topics.evidence.logged import Failure
+from rdmascope.topics.evidence.logged import Accusation, Failure
 from rdmascope.topics.evidence.statuses import FLUSHED, RETRY_EXCEEDED, STATUSES, Status
 from rdmascope.topics.evidence.suspects import Suspicion, suspicions
 from rdmascope.units import counted, printable
@@ -27,19 +27,27 @@ _ADVICE = {
 def review_failures(facts: Facts, captured: Sequence[Finding]) -> Iterator[Finding]:
     """Adds each line to the finding of its connection, and yields findings for those that the capture lacks."""
     evidence = facts[EvidenceFacts]
-    lines, by_status = _Lines(facts), defaultdict(list)
+    lines, is_of_run = _Lines(evidence), evidence.accusations is not None
+    for finding, failures in evidence.accusations or accusations(evidence):
+        is_shown = lines.tie(facts, finding, failures, captured)
+        if not (is_shown or is_of_run or all(evidence.logged.failures[it].first in evidence.tied for it in failures)):
+            yield finding
+
+
+def accusations(evidence: EvidenceFacts) -> Iterator[Accusation]:
+    lines, by_status = _Lines(evidence), defaultdict(list)
     for failure in evidence.logged.failures:
         by_status[failure.status].append(failure)
     by_status.pop(0, None)
     vague = [*by_status.pop(FLUSHED, []), *by_status.pop(None, [])]
     for number, failures in by_status.items():
         status = STATUSES.get(number or 0) or Status(number or 0, "", "unknown", "")
-        groups = lines.timeouts(failures) if number == RETRY_EXCEEDED else [(lines.other(status, failures), failures)]
-        for finding, some in groups:
-            if not lines.tie(finding, some, captured):
-                yield finding
+        if number == RETRY_EXCEEDED:
+            yield from lines.timeouts(failures)
+        else:
+            yield Accusation(lines.other(status, failures), failures)
     if vague and not by_status:
-        yield lines.vague(vague)
+        yield Accusation(lines.vague(vague), vague)
 
 
 def _host_names(evidence: EvidenceFacts) -> dict[str, str]:
@@ -55,9 +63,8 @@ def _host_names(evidence: EvidenceFacts) -> dict[str, str]:
 
 
 class _Lines:
-    def __init__(self, facts: Facts) -> None:
-        self._facts, self._evidence = facts, facts[EvidenceFacts]
-        self._names, self._logged = _host_names(self._evidence), self._evidence.logged
+    def __init__(self, evidence: EvidenceFacts) -> None:
+        self._names, self._logged = _host_names(evidence), evidence.logged
         self._addresses: dict[str, str] = {name: address for address, name in reversed([*self._names.items()])}
 
     def _peer(self, failure: Failure) -> str:
@@ -136,7 +143,7 @@ class _Lines:
         details = finding.details | {"status": FLUSHED if flushed else None}
         return replace(finding, severity=Severity.WARNING, details=details)
 
-    def timeouts(self, failures: Sequence[Failure]) -> Iterator[tuple[Finding, Sequence[Failure]]]:
+    def timeouts(self, failures: Sequence[Failure]) -> Iterator[Accusation]:
         down = {outage.host for outage in self._logged.outages if outage.number or not outage.device}
         pairs = {failure: self._pair(failure) for failure in failures}
         for suspicion in suspicions(set(pairs.values()), down):
@@ -150,7 +157,7 @@ class _Lines:
             finding = self._finding(STATUSES[RETRY_EXCEEDED], first + later, summary, advice)
             is_guess = address and suspicion.host not in down
             confidence = Confidence.LIKELY if is_guess else Confidence.PROVED
-            yield replace(finding, culprit=address, confidence=confidence), first + later
+            yield Accusation(replace(finding, culprit=address, confidence=confidence), first + later)
 
     def _timeout_words(
         self, suspicion: Suspicion, failures: Sequence[Failure], address: str | None, is_down: bool
@@ -176,19 +183,19 @@ class _Lines:
         advice = f"On {where}, look for a process that died and for a link that went down: dmesg -T | tail -50; ibstat"
         return summary, advice
 
-    def tie(self, finding: Finding, failures: Sequence[Failure], captured: Sequence[Finding]) -> bool:
+    def tie(self, facts: Facts, finding: Finding, failures: Sequence[Failure], captured: Sequence[Finding]) -> bool:
         """Whether the capture has a finding for every one of the lines."""
         codes, by_host = (finding.code, *ALSO.get(finding.code, ())), defaultdict(list)
         for other in captured:
             if other.connection and other.code in codes and finding.code != "completion-error":
-                ends = self._facts.connections.by_id(other.connection).ends
+                ends = facts.connections.by_id(other.connection).ends
                 for end, peer in (ends, ends[::-1]):
                     for key in {end.address.unmapped, self._names.get(end.address.unmapped), end.qpn} - {None}:
                         by_host[key].append((other, end, peer))
         untied, told = 0, set()
         for failure in failures:
             near = by_host.get(failure.qpn or failure.address or failure.host, ())
-            fitting = [other for other, end, peer in near if self._fits(failure, end, peer)]
+            fitting = [other for other, end, peer in near if self._fits(facts, failure, end, peer)]
             untied += not fitting
             for other in fitting:
                 other.evidence = words.cited([*other.evidence, self._logged.failures[failure].first])
@@ -201,10 +208,10 @@ class _Lines:
         # A log's error is never left to a mere warning.
         return not untied and any(id(other) in told and other.severity == Severity.ERROR for other in captured)
 
-    def _fits(self, failure: Failure, end: End, peer: End) -> bool:
+    def _fits(self, facts: Facts, failure: Failure, end: End, peer: End) -> bool:
         """Nothing that both know may differ, and both must know the peer."""
         own, far = end.address.unmapped, peer.address.unmapped
-        owner = self._facts.owner(end)
+        owner = facts.owner(end)
         differences = (
             failure.address and not own.is_lid and failure.address != own,
             failure.qpn and end.qpn and failure.qpn != end.qpn,

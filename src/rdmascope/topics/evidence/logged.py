@@ -1,9 +1,10 @@
 """What logs tell: the processes of a job, the work requests that failed, and the links that went down."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import field
 
 from rdmascope.classes import NamedTuple, dataclass
+from rdmascope.facts.finding import Finding
 from rdmascope.facts.ports import Citation
 from rdmascope.identify.address import Address
 
@@ -34,6 +35,13 @@ class Failure(NamedTuple):
     peer_side_address: Address | None = None
     peer_address: Address | None = None
     peer_qpn: int | None = None
+
+
+class Accusation(NamedTuple):
+    """What the logs alone make of some failures."""
+
+    finding: Finding
+    failures: Sequence[Failure]
 
 
 class FailedCall(NamedTuple):
