@@ -123,6 +123,7 @@ def test_a_connect_that_tcp_acknowledged_is_an_unanswered_call(cli):
     report, faults = analysed(cli, "nvme_of_stall")
     assert list(faults) == ["call-unanswered"]
     assert faults["call-unanswered"]["connection"] == len(report["connections"])
+    assert faults["call-unanswered"]["details"]["waited_ns"] == 60_460_395_000 - 174_812_000  # tshark: frames 77 and 71
 
 
 def test_a_connection_filter_shows_its_packets(cli):

@@ -136,6 +136,5 @@ def test_ipoib_addresses_and_ports_are_tsharks(cli, name):
 def test_no_other_capture_is_taken_for_an_upper_protocol(folder):
     paths = (CAPTURES if folder == "ours" else shared("captures/public")).rglob("*.pcap")
     labelled = {path.name for path in paths for d in decode(FileSource([path]).batches(), Decoding()) if d.upper}
-    assert labelled == (
-        {NVME.name, NFS.name, "nvme_of_stall.pcap"} if folder == "ours" else {"ib-wireshark-sample.pcap"}
-    )
+    ours = {NVME.name, NFS.name, "nvme_of_stall.pcap", "tos_never_set.pcap"}  # the last connects to NFS's port
+    assert labelled == (ours if folder == "ours" else {"ib-wireshark-sample.pcap"})

@@ -11,4 +11,5 @@ cdef class Ticks:
     cdef IntTable _kept
     cdef i64 _bits  # a tick lasts 2 ** this many nanoseconds
 
-    cdef i64 _keep(self, i64 number, i64 time_ns) except -1 nogil
+    cdef i64 _fill(self, FrameTable frames, i64 first) except -1 nogil
+    cdef i64 _thin(self) except -1 nogil

@@ -16,26 +16,41 @@ class Ticks:
         self.filled = self._bits = 0
 
     def take(self, frames: FrameTable) -> None:
-        latest: i64 = self._kept[max(self.filled - 1, 0), 1]
-        row: i64
+        row: i64 = 0
         with cython.nogil:
-            for row in range(frames.shape[0]):
-                frame: FrameRow = address(frames[row])
-                if (frame.time_ns ^ latest) >> self._bits or not self.filled:
-                    latest = frame.time_ns
-                    self._keep(frame.number, latest)
+            while row < frames.shape[0]:
+                row = self._fill(frames, row)
+                while self.filled == self._kept.shape[0]:
+                    self._thin()
 
-    def _keep(self, number: i64, time_ns: i64) -> i64:
-        self._kept[self.filled, 0] = number
-        self._kept[self.filled, 1] = time_ns
-        self.filled += 1
-        while self.filled == self._kept.shape[0]:
-            self._bits = min(self._bits + 1, 63)
-            self.filled = 1
-            at: i64
-            for at in range(1, self._kept.shape[0] if self._bits < 63 else 1):
-                if (self._kept[at, 1] ^ self._kept[self.filled - 1, 1]) >> self._bits:
-                    self._kept[self.filled, 0] = self._kept[at, 0]
-                    self._kept[self.filled, 1] = self._kept[at, 1]
-                    self.filled += 1
+    def _fill(self, frames: FrameTable, first: i64) -> i64:
+        """Returns the next row, once the frames or the room have run out."""
+        filled: i64 = self.filled
+        bits: i64 = self._bits
+        first_frame: FrameRow = address(frames[first])
+        latest: i64 = self._kept[filled - 1, 1] if filled else ~first_frame.time_ns
+        row: i64
+        for row in range(first, frames.shape[0]):
+            frame: FrameRow = address(frames[row])
+            if (frame.time_ns ^ latest) >> bits:
+                latest = frame.time_ns
+                self._kept[filled, 0], self._kept[filled, 1] = frame.number, latest
+                filled += 1
+                if filled == self._kept.shape[0]:
+                    break
+        self.filled = filled
+        return row + 1
+
+    def _thin(self) -> i64:
+        self._bits = min(self._bits + 1, 63)
+        bits: i64 = self._bits
+        filled: i64 = 1
+        before_ns: i64 = self._kept[0, 1]
+        at: i64
+        for at in range(1, self._kept.shape[0] if bits < 63 else 1):  # without a branch, which could not be foreseen
+            time_ns: i64 = self._kept[at, 1]
+            self._kept[filled, 0], self._kept[filled, 1] = self._kept[at, 0], time_ns
+            filled += (time_ns ^ before_ns) >> bits != 0
+            before_ns = time_ns
+        self.filled = filled
         return 0

@@ -4,8 +4,6 @@ import cython
 import numpy as np
 from cython import address
 
-from rdmascope.decode.extract import rows_where
-from rdmascope.decode.upper.flows import OPENS_A_MESSAGE
 from rdmascope.kernel.rows import UPPER
 
 if not cython.compiled:
@@ -14,8 +12,10 @@ if not cython.compiled:
         DATAGRAM,
         FIRST,
         LAST,
+        OPENS_A_MESSAGE,
         RESPONSE,
         SEND,
+        TRAITS,
         UpperFlowRow,
         exchange,
         payload_of,
@@ -33,7 +33,6 @@ if not cython.compiled:
     from rdmascope.kernel.native import (
         ByteArray,
         Bytes,
-        IntArray,
         IntTable,
         address,
         be16,
@@ -41,11 +40,13 @@ if not cython.compiled:
         i64,
         le16,
         part,
+        prefetch,
+        prefetch_bytes,
         size_of,
         u8,
         whole,
     )
-    from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable, UpperRow, prefetch_rows
+    from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
     from rdmascope.wire.upper.services import Service
 
 BY_QPN, BY_PORT = 0, 1  # a rule is a row of: one of these, an address key or zero, the number, a Service
@@ -64,23 +65,33 @@ class ProtocolDetector(Verdicts):
         self._roce = roce
         self._rules = rules
         self._scratch = np.zeros(1, UPPER)
+        self._openers = np.zeros(512, np.int64)
 
     def observe(self, buffer: ByteArray, frames: FrameTable, layers: LayersTable, opcodes: ByteArray) -> None:
         data: Bytes = whole(buffer)
+        codes: Bytes = whole(opcodes)
         known: cython.bint = self.flows.count > 0 or self._rules.shape[0] > 0
-        first: i64 = 0 if known else self._skip_plain(data, frames, layers, opcodes)
+        if frames.shape[0]:
+            last: FrameRow = address(frames[frames.shape[0] - 1])
+            self._end_frame, self._end_ns = last.number, last.time_ns
+        with cython.nogil:
+            self._read(data, frames, layers, codes, 0 if known else self._skip_plain(data, frames, layers, codes))
+
+    def _read(self, data: Bytes, frames: FrameTable, layers: LayersTable, opcodes: Bytes, first: i64) -> i64:
         row: i64
         for row in range(first, frames.shape[0]):
+            kind: i64 = u8(TRAITS, u8(opcodes, row))
+            if not kind & (SEND | RESPONSE):
+                continue
             frame: FrameRow = address(frames[row])
+            if not kind & SEND and frame.number - self._last_hint > FRAMES:
+                continue
+            prefetch_bytes(data, frame.offset + 8 * (frame.captured + 16))
             found: LayersRow = address(layers[row])
-            self.frame, self.clock_ns = frame.number, max(self.clock_ns, frame.time_ns)
-            if not self._roce and found.lrh < 0 and found.l16b < 0:
-                continue
             packet: Bytes = part(data, frame.offset, frame.captured)
-            kind: i64 = traits(packet, found)
-            if not (kind & SEND or (kind & RESPONSE and self.frame - self._last_hint <= FRAMES)):
+            if not (self._roce or found.lrh >= 0 or found.l16b >= 0) or not traits(packet, found):
                 continue
-            self._take(packet, found)
+            self._take(packet, frame, found)
             qpn: i64 = be32(packet, found.bth + 4) & 0xFFFFFF
             if found.mad >= 0:
                 self._management(payload_of(packet, found))
@@ -91,36 +102,39 @@ class ProtocolDetector(Verdicts):
             else:
                 psn: i64 = be32(packet, found.bth + 8) & 0xFFFFFF
                 self._vote(self.flows.find(self._source, self._destination, qpn), qpn, AS_PSN | psn, 2)
+        return 0
 
-    def _skip_plain(self, data: Bytes, frames: FrameTable, layers: LayersTable, opcodes: ByteArray) -> i64:
+    def _skip_plain(self, data: Bytes, frames: FrameTable, layers: LayersTable, opcodes: Bytes) -> i64:
         """The first row that could matter while nothing is known. Most captures have none, and pay only for this."""
-        scratch: UpperRow = address(self._scratch[0])
-        openers: IntArray = rows_where(opcodes, OPENS_A_MESSAGE)
-        first: i64 = frames.shape[0]
-        clock_ns: i64 = self.clock_ns
-        at: i64
-        with cython.nogil:
-            for at in range(openers.shape[0]):
-                prefetch_rows(data, frames, layers, openers, at)
-                frame: FrameRow = address(frames[openers[at]])
-                found: LayersRow = address(layers[openers[at]])
-                infiniband: cython.bint = found.lrh >= 0 or found.l16b >= 0
-                if found.payload_len < 16 or not (self._roce or infiniband):
-                    continue
-                packet: Bytes = part(data, frame.offset, frame.captured)
-                kind: i64 = traits(packet, found)
-                if not kind:
-                    continue
-                message: Bytes = payload_of(packet, found)
-                shape: i64 = message_shape(message, found.payload_len, kind & LAST > 0, infiniband, scratch)
-                if 0 < shape < UNCLEAR or (kind & DATAGRAM and (infiniband or found.mad >= 0)):
-                    first = openers[at]
-                    break
-            for at in range(first):
-                frame = address(frames[at])
-                clock_ns = max(clock_ns, frame.time_ns)
-        self.clock_ns = clock_ns
-        return first
+        start: i64 = 0
+        while start < size_of(opcodes):
+            end: i64 = min(start + self._openers.shape[0], size_of(opcodes))
+            count: i64 = 0
+            row: i64
+            for row in range(start, end):  # without a branch, which could not be foreseen
+                self._openers[count] = row
+                count += u8(OPENS_A_MESSAGE, u8(opcodes, row))
+            at: i64
+            for at in range(count):  # all at once, so that the cache misses overlap
+                frame: FrameRow = address(frames[self._openers[at]])
+                found: LayersRow = address(layers[self._openers[at]])
+                prefetch(address(layers[self._openers[at]]))
+                prefetch_bytes(data, frame.offset + max(found.bth, 0))
+            for at in range(count):
+                frame = address(frames[self._openers[at]])
+                if self._may_matter(part(data, frame.offset, frame.captured), address(layers[self._openers[at]])):
+                    return cython.cast(i64, self._openers[at])
+            start = end
+        return start
+
+    def _may_matter(self, packet: Bytes, found: LayersRow) -> cython.bint:
+        infiniband: cython.bint = found.lrh >= 0 or found.l16b >= 0
+        kind: i64 = traits(packet, found) if found.payload_len >= 16 and (self._roce or infiniband) else 0
+        if not kind:
+            return False
+        message: Bytes = payload_of(packet, found)
+        shape: i64 = message_shape(message, found.payload_len, kind & LAST > 0, infiniband, address(self._scratch[0]))
+        return 0 < shape < UNCLEAR or (kind & DATAGRAM > 0 and (infiniband or found.mad >= 0))
 
     def _management(self, mad: Bytes) -> i64:
         body: Bytes = part(mad, 24, size_of(mad) - 24)

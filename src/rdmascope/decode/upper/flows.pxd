@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from enums.Role cimport Role
@@ -42,23 +43,26 @@ ctypedef UpperFlow[::1] UpperFlowTable
 ctypedef UpperFlow* UpperFlowRow
 ctypedef int32_t[::1] Index
 
+cdef Bytes TRAITS, OPENS_A_MESSAGE
 cdef i64 SEND, WRITE, READ, RESPONSE, FIRST, LAST, DATAGRAM
 
 cdef i64 traits(Bytes packet, LayersRow found) except -1 nogil
 cdef Bytes payload_of(Bytes packet, LayersRow found) noexcept nogil
-cdef i64 address_key(Bytes packet, LayersRow found, i64 destination) except -1
-cdef i64 exchange(i64 communication_id) except -1
-cdef i64 mix(i64 source, i64 destination, i64 value) except -1
+cdef i64 address_key(Bytes packet, LayersRow found, i64 destination) except -1 nogil
+cdef i64 exchange(i64 communication_id) except -1 nogil
+cdef i64 mix(i64 source, i64 destination, i64 value) except -1 nogil
 
 
+@cython.final
 cdef class UpperFlows:
     cdef readonly object table
     cdef readonly i64 count
     cdef UpperFlowTable _rows
     cdef Index _index
+    cdef bint _has_service
 
-    cdef UpperFlowRow at(self, i64 flow) except NULL
-    cdef i64 find(self, i64 source, i64 destination, i64 qpn) except -1
-    cdef i64 find_at(self, i64 source, i64 destination, i64 qpn, i64 frame) except -1
-    cdef i64 add(self, Bytes packet, LayersRow found, i64 to, bint datagram, i64 qpn, i64 frame) except -1
-    cdef i64 _slot(self, i64 source, i64 destination, i64 qpn) except -1
+    cdef UpperFlowRow at(self, i64 flow) except NULL nogil
+    cdef i64 find(self, i64 source, i64 destination, i64 qpn) except -1 nogil
+    cdef i64 find_at(self, i64 source, i64 destination, i64 qpn, i64 frame) except -1 nogil
+    cdef i64 add(self, Bytes packet, LayersRow found, i64 to, bint datagram, i64 qpn, i64 frame) except -1 nogil
+    cdef i64 _slot(self, i64 source, i64 destination, i64 qpn) except -1 nogil

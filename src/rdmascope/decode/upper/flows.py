@@ -16,7 +16,7 @@ from rdmascope.wire.opcodes import OPCODES, RESPONSE_ROLES
 
 if not cython.compiled:
     from rdmascope.identify.table import family_of, host_word
-    from rdmascope.kernel.native import Bytes, address, i64, part, spread, u8, whole
+    from rdmascope.kernel.native import Bytes, address, be32, i64, part, spread, u8, whole
     from rdmascope.kernel.rows import LayersRow
     from rdmascope.wire.opcodes import Role, Transport
 
@@ -39,9 +39,11 @@ def _traits_of(code: int) -> int:
 
 
 _TRAITS = bytes([_traits_of(code) for code in range(256)])
-TRAITS: Bytes = cython.declare(Bytes, whole(_TRAITS))
-OPENS_A_MESSAGE = np.array([kind & SEND and kind & FIRST for kind in _TRAITS], np.uint8)  # by opcode
+TRAITS = whole(_TRAITS)  # by opcode
+_OPENS_A_MESSAGE = bytes([kind & SEND > 0 and kind & FIRST > 0 for kind in _TRAITS])
+OPENS_A_MESSAGE = whole(_OPENS_A_MESSAGE)
 NO_SIGN: i64 = cython.declare(i64, 2**63 - 1)
+MAPPED: i64 = cython.declare(i64, 0xFFFF << 32)  # makes a GID of an IPv4 address
 SLOTS: i64 = cython.declare(i64, 2 * MAX_FLOWS)
 
 
@@ -56,9 +58,11 @@ def payload_of(packet: Bytes, found: LayersRow) -> Bytes:
 
 def address_key(packet: Bytes, found: LayersRow, destination: i64) -> i64:
     """A LID, an IP address or a GID, as one number. A GID that holds an IPv4 address is that address."""
+    if found.ip >= 0 and found.lrh & found.l16b < 0:
+        return be32(packet, found.ip + 12 + 4 * destination)
     high: i64 = host_word(packet, found, destination, 0)
     low: i64 = host_word(packet, found, destination, 1)
-    return low & 0xFFFFFFFF if not high and low >> 32 == 0xFFFF else (spread(high) + low) & NO_SIGN
+    return low ^ MAPPED if not high and low >> 32 == 0xFFFF else (spread(high) + low) & NO_SIGN
 
 
 def key_of(text: str) -> int:
@@ -94,12 +98,20 @@ class UpperFlows:
         self._rows = self.table
         self._index = np.zeros(SLOTS, np.int32)
         self.count = 0
+        self._has_service = False
+
+    def any_has_service(self) -> bool:
+        flow: i64 = self.count
+        while flow and not self._has_service:
+            self._has_service = self.at(flow).service != 0
+            flow -= 1
+        return self._has_service
 
     def at(self, flow: i64) -> UpperFlowRow:
         return address(self._rows[flow])
 
     def find(self, source: i64, destination: i64, qpn: i64) -> i64:
-        return int(self._index[self._slot(source, destination, qpn)]) if self.count else 0
+        return self._index[self._slot(source, destination, qpn)] if self.count else 0
 
     def find_at(self, source: i64, destination: i64, qpn: i64, frame: i64) -> i64:
         flow: i64 = self.find(source, destination, qpn)

@@ -19,7 +19,20 @@ if not cython.compiled:
     )
     from rdmascope.decode.upper.messages import locate_ethernet, locate_network, locate_rpc
     from rdmascope.decode.upper.shapes import has_rpc_private_data, private_start, smb_part
-    from rdmascope.kernel.native import ByteArray, Bytes, address, be16, be32, i64, le32, part, size_of, u8, whole
+    from rdmascope.kernel.native import (
+        ByteArray,
+        Bytes,
+        address,
+        be16,
+        be32,
+        i64,
+        le32,
+        part,
+        prefetch_bytes,
+        size_of,
+        u8,
+        whole,
+    )
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable, UpperRow, UpperTable
     from rdmascope.wire.upper.services import Part, Service
 
@@ -32,37 +45,45 @@ def label(flows: UpperFlows, buffer: ByteArray, frames: FrameTable, layers: Laye
     data: Bytes = whole(buffer)
     labelled: i64 = 0
     index: i64
-    for index in range(frames.shape[0]):
-        frame: FrameRow = address(frames[index])
-        found: LayersRow = address(layers[index])
-        row: UpperRow = address(labels[index])
-        packet: Bytes = part(data, frame.offset, frame.captured)
-        kind: i64 = traits(packet, found)
-        if not kind:
-            continue
-        source: i64 = address_key(packet, found, 0)
-        destination: i64 = address_key(packet, found, 1)
-        qpn: i64 = be32(packet, found.bth + 4) & 0xFFFFFF
-        if found.mad >= 0:
-            _label_handshake(flows, payload_of(packet, found), source, destination, frame.number, row)
-            row.start += found.payload
-        else:
-            own: i64 = flows.find_at(0 if kind & DATAGRAM else source, destination, qpn, frame.number)
-            if kind & DATAGRAM and not (flows.at(own).origin and flows.at(own).known_from <= frame.number):
-                own = flows.find_at(0, source, be32(packet, found.bth + 16) & 0xFFFFFF, frame.number)
-            flow: UpperFlowRow = flows.at(own)
-            if not flow.service or frame.number < flow.known_from:
-                continue
-            row.service, row.flow, row.start = flow.service, own, found.payload
-            row.peer = flow.peer if frame.number >= flow.paired_from else 0
-            if kind & SEND and kind & FIRST and found.payload_len:
-                admin: cython.bint = flow.queue == 1 if flow.queue else 0 < flow.admin_from <= frame.number
-                _label_message(payload_of(packet, found), found.payload_len, admin, row)
-        labelled += row.service != 0
+    with cython.nogil:
+        for index in range(frames.shape[0]):
+            frame: FrameRow = address(frames[index])
+            row: UpperRow = address(labels[index])
+            prefetch_bytes(data, frame.offset + 8 * (frame.captured + 16))
+            _label_packet(flows, part(data, frame.offset, frame.captured), address(layers[index]), frame.number, row)
+            labelled += row.service != 0
     return labelled
 
 
 @cython.cfunc
+@cython.nogil
+def _label_packet(flows: UpperFlows, packet: Bytes, found: LayersRow, frame: i64, row: UpperRow) -> i64:
+    kind: i64 = traits(packet, found)
+    if not kind:
+        return 0
+    source: i64 = address_key(packet, found, 0)
+    destination: i64 = address_key(packet, found, 1)
+    if found.mad >= 0:
+        _label_handshake(flows, payload_of(packet, found), source, destination, frame, row)
+        row.start += found.payload
+        return 0
+    qpn: i64 = be32(packet, found.bth + 4) & 0xFFFFFF
+    own: i64 = flows.find_at(0 if kind & DATAGRAM else source, destination, qpn, frame)
+    if kind & DATAGRAM and not (flows.at(own).origin and flows.at(own).known_from <= frame):
+        own = flows.find_at(0, source, be32(packet, found.bth + 16) & 0xFFFFFF, frame)
+    flow: UpperFlowRow = flows.at(own)
+    if not flow.service or frame < flow.known_from:
+        return 0
+    row.service, row.flow, row.start = flow.service, own, found.payload
+    row.peer = flow.peer if frame >= flow.paired_from else 0
+    if kind & SEND and kind & FIRST and found.payload_len:
+        admin: cython.bint = flow.queue == 1 if flow.queue else 0 < flow.admin_from <= frame
+        _label_message(payload_of(packet, found), found.payload_len, admin, row)
+    return 0
+
+
+@cython.cfunc
+@cython.nogil
 def _label_message(message: Bytes, length: i64, admin: cython.bint, row: UpperRow) -> i64:
     row.part = u8(OPENINGS, row.service)
     if row.service == Service.NVME:
@@ -85,6 +106,7 @@ def _label_message(message: Bytes, length: i64, admin: cython.bint, row: UpperRo
 
 
 @cython.cfunc
+@cython.nogil
 def _label_handshake(flows: UpperFlows, mad: Bytes, source: i64, destination: i64, frame: i64, row: UpperRow) -> i64:
     """The private data of a REQ, a REP, or a REJ from the application."""
     body: Bytes = part(mad, 24, size_of(mad) - 24)

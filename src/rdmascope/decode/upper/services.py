@@ -10,7 +10,6 @@ from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.iwarp.verbs import Verbs, copy_labels
 from rdmascope.decode.labels import Labels
 from rdmascope.decode.upper import detector, flows, label
-from rdmascope.decode.upper.verdicts import REACH_FRAMES, REACH_NS
 from rdmascope.errors import RdmascopeError
 from rdmascope.kernel.rows import UPPER
 from rdmascope.wire.upper.services import Service
@@ -64,7 +63,7 @@ class Services:
     def label(self, decoded: Decoded) -> Decoded:
         """Sets `decoded.upper`. Call it before any field is read."""
         known = self._detector.flows
-        if known.count and known.table["service"][: known.count + 1].any():
+        if known.any_has_service():
             rows = np.zeros(len(decoded), UPPER)
             if label.label(known, decoded.batch.data, decoded.batch.frames, decoded.layers, rows):
                 decoded.upper = Labels(rows, known.table)
@@ -81,23 +80,13 @@ class Services:
                 for some in filter(None, (decoded, self._verbs.translate(decoded))):
                     self._detector.observe(some.batch.data, some.batch.frames, some.layers, some.opcodes)
                 held.append(decoded)
-                open_from = self._open_from()
+                open_from = self._detector.open_from()
                 while held and (open_from is None or not _reaches(held[0], open_from)):
                     yield self.label(held.popleft())
         except (Exception, KeyboardInterrupt):  # the packets before a damaged record are still reported
             yield from map(self.label, held)
             raise
         yield from map(self.label, held)
-
-    def _open_from(self) -> int | None:
-        now = self._detector
-        if not now.flows.count:
-            return None
-        rows = now.flows.table[1 : now.flows.count + 1]
-        rows = rows[rows["since"] >= max(1, now.frame - REACH_FRAMES)]
-        undecided = (rows["service"] == 0) | ((rows["peer"] == 0) & (rows["source"] != 0))
-        frames = rows["since"][undecided & (rows["since_ns"] >= now.clock_ns - REACH_NS)]
-        return int(frames.min()) if len(frames) else None
 
 
 def _reaches(decoded: Decoded, frame: int) -> bool:

@@ -13,7 +13,7 @@ if not cython.compiled:
     from rdmascope.decode.upper.flows import UpperFlowRow, UpperFlows, address_key, mix
     from rdmascope.decode.upper.shapes import UNCLEAR
     from rdmascope.kernel.native import Bytes, i64
-    from rdmascope.kernel.rows import LayersRow
+    from rdmascope.kernel.rows import FrameRow, LayersRow
 
 REACH_FRAMES, REACH_NS = 16_384, 30 * 10**9
 
@@ -27,13 +27,28 @@ HINTS: i64 = cython.declare(i64, 1 << 15)
 class Verdicts:
     def __init__(self) -> None:
         self.flows = UpperFlows()
-        self.frame = self.clock_ns = self._source = self._destination = 0
-        self._last_hint = -FRAMES
+        self.frame = self.clock_ns = self._end_frame = self._end_ns = self._source = self._destination = 0
+        self._last_hint = self._last_since = -FRAMES
         self._hints = np.zeros((HINTS, 3), np.int64)
         self._handshakes = np.zeros((HINTS, 2), np.int64)
 
-    def _take(self, packet: Bytes, found: LayersRow) -> i64:
+    def open_from(self) -> int | None:
+        """The earliest frame that a verdict still to come could reach."""
+        floor: i64 = max(1, self._end_frame - FRAMES)
+        now_ns: i64 = max(self.clock_ns, self._end_ns)
+        earliest: i64 = 0
+        index: i64
+        for index in range(1, self.flows.count + 1 if self._last_since >= floor else 0):
+            flow: UpperFlowRow = self.flows.at(index)
+            undecided: cython.bint = not flow.service or (not flow.peer and flow.source != 0)
+            if undecided and flow.since >= floor and flow.since_ns >= now_ns - NANOSECONDS:
+                earliest = min(earliest or flow.since, flow.since)
+        return earliest or None
+
+    def _take(self, packet: Bytes, frame: FrameRow, found: LayersRow) -> i64:
         """The packet that the other methods speak of."""
+        # Only these packets move the clock, and only once there is a flow, so that all others can be skipped unread.
+        self.frame, self.clock_ns = frame.number, max(self.clock_ns if self.flows.count else 0, frame.time_ns)
         self._packet, self._found = packet, found
         self._source, self._destination = address_key(packet, found, 0), address_key(packet, found, 1)
         return 0
@@ -57,7 +72,8 @@ class Verdicts:
         """Returns the earliest frame that a verdict on this flow may now cover."""
         if not flow.since or self.frame - flow.since > FRAMES or self.clock_ns - flow.since_ns > NANOSECONDS:
             flow.since, flow.since_ns = self.frame, self.clock_ns
-        return int(flow.since)
+            self._last_since = self.frame
+        return cython.cast(i64, flow.since)
 
     def _conclude(self, index: i64) -> i64:
         flow: UpperFlowRow = self.flows.at(index)
@@ -141,4 +157,4 @@ class Verdicts:
 
     def _recall(self, source: i64, destination: i64, name: i64) -> i64:
         tag: i64 = mix(source, destination, name)
-        return int(self._handshakes[tag & HINTS - 1, 1]) if self._handshakes[tag & HINTS - 1, 0] == tag else 0
+        return self._handshakes[tag & HINTS - 1, 1] if self._handshakes[tag & HINTS - 1, 0] == tag else 0

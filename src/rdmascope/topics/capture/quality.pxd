@@ -5,7 +5,7 @@ from enums.Note cimport Note
 from enums.Status cimport Status
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
-from rdmascope.tally.events cimport Occurrences, EventCounts, add_to
+from rdmascope.tally.events cimport Occurrences, EventCounts
 
 
 @cython.final
@@ -19,5 +19,8 @@ cdef class QualityTracker:
     cdef i64 _previous_ns
     cdef i64 _fabrics  # a bit for each
 
+    cdef i64 _count_frames(self, FrameTable frames) except -1 nogil
+    cdef i64 _count_snapped(self, FrameTable frames, Bytes notes) except -1 nogil
+    cdef i64 _count_fabrics(self, Bytes notes) except -1 nogil
     cdef i64 _step_back(self, FrameRow frame, i64 previous_ns) except -1 nogil
-    cdef i64 _count_flaws(self, FrameRow frame, LayersRow found) except -1 nogil
+    cdef i64 _count_flaw(self, FrameRow frame, LayersRow found) except -1 nogil
