@@ -3,7 +3,6 @@
 Columns, filters, the detail tree, the encoder and the field reference all derive from these declarations.
 """
 
-import ipaddress
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import KW_ONLY, field
 from enum import IntEnum
@@ -220,6 +219,8 @@ def names_of(values: type[IntEnum]) -> dict[int, str]:
 
 def address_text(raw: bytes) -> str:
     """An IPv6 address or GID as inet_ntop writes it."""
+    import ipaddress
+
     address = ipaddress.IPv6Address(raw)
     return f"::ffff:{address.ipv4_mapped}" if address.ipv4_mapped else str(address)
 
@@ -228,7 +229,7 @@ def plain_value(kind: Kind, value: int | bytes) -> Value:
     """A value as Python users want it: numbers as int, addresses and text as str, and the rest as bytes."""
     if isinstance(value, int):
         if kind == Kind.IPV4:
-            return str(ipaddress.IPv4Address(value))
+            return ".".join(map(str, value.to_bytes(4, "big")))
         return value.to_bytes(6, "big").hex(":") if kind == Kind.MAC else value
     if kind == Kind.IPV6:
         return address_text(value)

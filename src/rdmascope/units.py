@@ -4,7 +4,7 @@ import re
 
 from rdmascope.errors import RdmascopeError
 
-_QUANTITY = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*([a-zµ/]*)\s*")
+_QUANTITY = r"\s*(\d+\.?\d*|\.\d+)\s*([a-zµ/]*)\s*"
 _NANOSECONDS = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "": 10**9}
 _NANOSECONDS |= {"m": 60 * 10**9, "min": 60 * 10**9, "h": 3600 * 10**9, "d": 86400 * 10**9}
 _PREFIXES = ("", "k", "m", "g", "t")
@@ -18,7 +18,7 @@ _BITS_PER_SECOND = {
 
 
 def _parse(text: str, units: dict[str, int], examples: str) -> int:
-    match = _QUANTITY.fullmatch(text.lower())
+    match = re.fullmatch(_QUANTITY, text.lower())
     if not match or match[2] not in units or len(match[1]) > 20:
         raise RdmascopeError(f"cannot read {text!r}: write it like {examples}")
     return round(float(match[1]) * units[match[2]])

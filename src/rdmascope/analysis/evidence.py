@@ -3,18 +3,21 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from rdmascope.errors import RdmascopeError
 from rdmascope.files.sidecar import snapshots_beside
 from rdmascope.files.streams import FilePath
-from rdmascope.topics.evidence.facts import EvidenceFacts
+
+if TYPE_CHECKING:
+    from rdmascope.topics.evidence.facts import EvidenceFacts
 
 DNS = "dns:"  # among the paths, it asks for the names that no file gives
 
 
 def read_evidence(
     paths: Sequence[FilePath], captures: Sequence[FilePath], *, beside: bool = True
-) -> EvidenceFacts | None:
+) -> "EvidenceFacts | None":
     """Of `paths`, and of the snapshots that `capture` left `beside` the captures. None if there is neither."""
     found = (snapshots_beside(os.fspath(capture)) for capture in captures if beside)
     if not (paths := [*paths, *filter(None, found)]):

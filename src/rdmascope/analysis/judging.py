@@ -1,20 +1,42 @@
 """Every rule, with causes before their consequences."""
 
+from functools import cache
+
 from rdmascope.analysis.clock import FrameTimes
+from rdmascope.deferred import Deferred
 from rdmascope.facts.facts import Facts
-from rdmascope.facts.finding import Confidence, Finding, Severity
+from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.formats.framer import Quirk
 from rdmascope.topics.listed import TOPICS
 
-RULES = {rule.code: rule for topic in TOPICS for rule in topic.rules}
-THRESHOLDS = {threshold.name: threshold for rule in RULES.values() for threshold in rule.thresholds}
+
+class _Rules(Deferred[str, Rule]):
+    """Looking up the code of a finding loads no topic that had no part in it."""
+
+    def __getitem__(self, code: str) -> Rule:
+        return _listed(code)[1]
+
+
+@cache
+def _listed(code: str) -> tuple[tuple[int, int], Rule]:
+    """A rule, after its place among all."""
+    for number, topic in sorted(enumerate(TOPICS), key=lambda pair: not pair[1].is_loaded):
+        for place, rule in enumerate(topic.rules):
+            if rule.code == code:
+                return (number, place), rule
+    raise KeyError(code)
+
+
+RULES = _Rules(lambda: {rule.code: rule for topic in TOPICS for rule in topic.rules})
+THRESHOLDS = Deferred(lambda: {threshold.name: threshold for rule in RULES.values() for threshold in rule.thresholds})
 
 
 def judge(facts: Facts) -> list[Finding]:
     """The most severe first; of one code, the worst: that which cost the most time, or else happened most often."""
-    findings = [finding for rule in RULES.values() for finding in rule.judge(facts)]
-    for topic in TOPICS:
-        findings = topic.review(facts, findings) if topic.review else findings
+    topics = [topic for topic in TOPICS if topic.may_fire(facts)]
+    findings = [finding for topic in topics for rule in topic.rules for finding in rule.judge(facts)]
+    for topic in topics:
+        findings = topic.review(facts, findings)
     for finding in findings:
         if RULES[finding.code].counts_resends and Quirk.IBDUMP in facts.capture.quirks:
             finding.summary += " ibdump wrote this capture, and may not collect the host's own retransmissions."
@@ -23,8 +45,9 @@ def judge(facts: Facts) -> list[Finding]:
     _link_causes(findings)
     _fill_times(facts, findings)
     _fill_victims(facts, findings)
-    places = {code: place for place, code in enumerate(RULES)}
-    return sorted(findings, key=lambda f: (f.severity.rank, places[f.code], -cost_ns(f), -f.count, f.connection or 0))
+    return sorted(
+        findings, key=lambda f: (f.severity.rank, _listed(f.code)[0], -cost_ns(f), -f.count, f.connection or 0)
+    )
 
 
 def cost_ns(finding: Finding) -> int:

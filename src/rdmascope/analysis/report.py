@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rdmascope.analysis.hosts import host_rows
 from rdmascope.analysis.judging import RULES, judge
 from rdmascope.analysis.rows import ConnectionRow, connection_row
 from rdmascope.analysis.slowness import Slowness, slowness
@@ -19,10 +18,11 @@ from rdmascope.facts.sampling import Sighted
 from rdmascope.facts.settings import Pair
 from rdmascope.identify.key import QUEUE_MASK
 from rdmascope.tally.seen import Seen
-from rdmascope.topics.congestion.series import congestion_data
-from rdmascope.topics.evidence.facts import EvidenceFacts
 from rdmascope.units import counted
 from rdmascope.wire.fabric import FABRIC_TITLES
+
+if TYPE_CHECKING:
+    from rdmascope.topics.evidence.facts import EvidenceFacts
 
 SCHEMA = 1
 CAUSES_IN_VERDICT = 3
@@ -81,20 +81,32 @@ class Report:
 
     @cached_property
     def hosts(self) -> list[dict[str, Any]]:
+        from rdmascope.analysis.hosts import host_rows
+
         return host_rows(self.facts)
 
     @cached_property
     def slowness(self) -> Slowness | None:
         return slowness(self.facts)
 
+    @property
+    def evidence(self) -> "EvidenceFacts | None":
+        if self.facts.settings.evidence is None:
+            return None
+        from rdmascope.topics.evidence.facts import EvidenceFacts
+
+        return self.facts[EvidenceFacts]
+
     @cached_property
     def counters(self) -> list[dict[str, Any]]:
-        return self.facts[EvidenceFacts].counter_rows()
+        return self.evidence.counter_rows() if self.evidence else []
 
     @cached_property
     def unused_pairs(self) -> list[Pair]:
         """The lines of the user's map that name no QP that was sent to."""
         connections, pairs = self.facts.connections, self.facts.settings.pairs
+        if not pairs:
+            return []
         flows = connections.flows
         named = np.isin(flows["queue"] & QUEUE_MASK, [qpn for pair in pairs for _, qpn in pair])
         keys = (flow.key for flow in connections.flows_where(named & (flows["packets"] > 0)))
@@ -118,8 +130,8 @@ class Report:
     def verdict(self) -> str:
         """One line."""
         faults = [group for group in self.causes if group[0].severity != Severity.NOTE]
-        if not faults and self.facts[EvidenceFacts].alone:
-            return self.facts[EvidenceFacts].all_clear
+        if not faults and self.evidence and self.evidence.alone:
+            return self.evidence.all_clear
         scope = " in the part that could be read" if self.damage else ""
         if not faults and (unjudged := self.facts.unjudged_packets):
             judged = self.facts.capture.rdma_packets + self.facts.capture.ultra_ethernet - unjudged
@@ -155,6 +167,8 @@ class Report:
 
     def document(self) -> dict[str, Any]:
         """`to_dict`, with iterators in place of its long lists."""
+        from rdmascope.topics.congestion.series import congestion_data
+
         return {
             "schema": SCHEMA,
             "verdict": self.verdict,

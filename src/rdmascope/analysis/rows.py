@@ -14,7 +14,6 @@ from rdmascope.facts.timing import time_spent
 from rdmascope.identify.key import End
 from rdmascope.tally.histogram import Histogram
 from rdmascope.tally.seen import Seen
-from rdmascope.topics.calls.facts import CallFacts
 from rdmascope.wire.fabric import FABRIC_TITLES, Fabric
 
 WAITS = (
@@ -160,7 +159,7 @@ def connection_row(facts: Facts, connection: Connection) -> ConnectionRow:
     if len(directions) > 1 and directions[1].payload_bytes > directions[0].payload_bytes:
         ends, directions = ends[::-1], directions[::-1]
     summed = {name: sum([getattr(direction, name) for direction in directions]) for name in _SUMMED}
-    protocols = map(facts[CallFacts].protocol, active)
+    protocols = map(facts.protocol, active)
     return ConnectionRow(
         id=connection.id,
         transport="iWARP" if connection.fabric == Fabric.IWARP else connection.transport.name,

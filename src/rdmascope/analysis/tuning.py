@@ -12,7 +12,7 @@ from rdmascope.facts.settings import Pair, QueuePair, Threshold
 from rdmascope.formats.detect import user_text
 from rdmascope.identify.address import Address
 
-_SEPARATORS = re.compile(r"""[\s,;/="']+""")
+_SEPARATORS = r"""[\s,;/="']+"""
 
 
 def threshold_text(threshold: Threshold) -> str:
@@ -77,7 +77,7 @@ def read_pairs(path: str | os.PathLike[str]) -> tuple[Pair, ...]:
     peers: dict[QueuePair, QueuePair] = {}
     pairs: list[Pair] = []
     for number, line in enumerate(user_text(raw).splitlines(), 1):
-        words = [word for word in _SEPARATORS.split(line.partition("#")[0]) if word]
+        words = [word for word in re.split(_SEPARATORS, line.partition("#")[0]) if word]
         if not words or (not pairs and not any(word[0].isdigit() or "::" in word for word in words)):
             continue
         try:

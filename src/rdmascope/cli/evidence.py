@@ -2,11 +2,14 @@
 
 import argparse
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from rdmascope.analysis.evidence import DNS, read_evidence
 from rdmascope.cli.streams import warn
 from rdmascope.errors import RdmascopeError
-from rdmascope.topics.evidence.facts import EvidenceFacts
+
+if TYPE_CHECKING:
+    from rdmascope.topics.evidence.facts import EvidenceFacts
 
 
 def add_with(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +36,7 @@ def evidence_files(args: argparse.Namespace) -> list[str]:
     return files_in(path for path in args.evidence if path != DNS)
 
 
-def evidence_from(args: argparse.Namespace, captures: Sequence[str], *, beside: bool = True) -> EvidenceFacts | None:
+def evidence_from(args: argparse.Namespace, captures: Sequence[str], *, beside: bool = True) -> "EvidenceFacts | None":
     """Also the snapshots `beside` the captures. What could not be used is said at once."""
     if not captures and set(args.evidence) == {DNS}:
         raise RdmascopeError("--dns needs a capture, or logs after --with")
@@ -42,6 +45,6 @@ def evidence_from(args: argparse.Namespace, captures: Sequence[str], *, beside: 
     return evidence
 
 
-def tell_of_evidence(evidence: EvidenceFacts) -> None:
+def tell_of_evidence(evidence: "EvidenceFacts") -> None:
     for problem in evidence.problems:
         warn(problem)

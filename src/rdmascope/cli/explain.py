@@ -10,7 +10,7 @@ from rdmascope.cli import DONE
 from rdmascope.errors import RdmascopeError
 from rdmascope.facts.finding import Rule
 from rdmascope.present import glossary
-from rdmascope.present.columns import aligned
+from rdmascope.present.fitting import aligned
 from rdmascope.present.terminal import Terminal
 from rdmascope.topics.listed import TOPICS
 

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from rdmascope.analysis import tuning
 from rdmascope.analysis.one_pass import analyze
@@ -14,7 +15,9 @@ from rdmascope.cli.progress import WatchedFiles
 from rdmascope.cli.streams import warn
 from rdmascope.facts.finding import Finding, Severity
 from rdmascope.facts.settings import Pair, Settings
-from rdmascope.files.period import parse_moment
+
+if TYPE_CHECKING:
+    from rdmascope.files.period import Moment
 
 
 def add_pairs(parser: argparse.ArgumentParser) -> None:
@@ -64,10 +67,16 @@ def settings_from(args: argparse.Namespace) -> Settings:
     return Settings(args.link_speed, args.expect_pcp, args.expect_dscp, pairs_from(args), dict(args.thresholds))
 
 
+def _moment(text: str) -> "Moment":
+    from rdmascope.files.period import parse_moment
+
+    return parse_moment(text)
+
+
 def add_selection(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-Y", "--filter", metavar="FILTER", help="judge only the connections that have a packet which matches")
-    moment = options.argument_type(parse_moment)
+    moment = options.argument_type(_moment)
     add(
         "--since",
         type=moment,

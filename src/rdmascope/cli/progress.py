@@ -17,7 +17,7 @@ REDRAW_SECONDS = 0.2
 
 
 # What a display filter or one of tcpdump's has, and a file's name hardly ever.
-_FILTER_WORDS = re.compile(r"==|!=|&&|\|\||^(?:udp|tcp|ip6?|vlan|host|port|not|src|dst|ether)(?: |$)| (?:and|or|in) ")
+_FILTER_WORDS = r"==|!=|&&|\|\||^(?:udp|tcp|ip6?|vlan|host|port|not|src|dst|ether)(?: |$)| (?:and|or|in) "
 
 
 class WatchedFiles(FileSource):
@@ -33,7 +33,7 @@ class WatchedFiles(FileSource):
     ) -> None:
         super().__init__(paths, chunk_bytes, may_overlap=may_overlap)
         for path in map(os.fsdecode, paths):
-            if _FILTER_WORDS.search(path) and not os.path.exists(path):
+            if not os.path.exists(path) and re.search(_FILTER_WORDS, path):
                 raise RdmascopeError(
                     f"no file is named {path!r}. A filter goes after -Y in `dump`, in Wireshark's syntax: "
                     "-Y 'udp.port == 4791'"

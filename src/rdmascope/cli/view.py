@@ -9,7 +9,7 @@ import os
 import sys
 
 from rdmascope.cli import DONE, options
-from rdmascope.cli.decoding import add_decoding, decoding_from
+from rdmascope.cli.decoding import add_decoding, add_threads, decoding_from
 from rdmascope.cli.judging import add_settings, settings_from
 from rdmascope.errors import RdmascopeError
 from rdmascope.files.revisit import RevisitableFiles
@@ -29,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_filter(parser)
     add_settings(parser)
     add_decoding(parser)
+    add_threads(parser)
 
 
 def run(args: argparse.Namespace) -> int:

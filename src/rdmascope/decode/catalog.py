@@ -5,15 +5,10 @@ from dataclasses import replace
 
 from rdmascope.classes import dataclass
 from rdmascope.decode.labels import INFINIBAND_ONLY
+from rdmascope.deferred import Deferred
 from rdmascope.errors import RdmascopeError
 from rdmascope.kernel.rows import LAYERS
-from rdmascope.layout import Field, Header, Kind, Place, names_of
-from rdmascope.wire import iwarp
-from rdmascope.wire.fabric import Check, Fabric, Status
-from rdmascope.wire.mad.administration import RECORD_SLOT
-from rdmascope.wire.opcodes import Transport
-from rdmascope.wire.places import PLACES
-from rdmascope.wire.upper.services import Service
+from rdmascope.layout import Field, Header, Kind, Place
 
 
 @dataclass(slots=True, eq=False)
@@ -52,46 +47,26 @@ class Entry:
         return list(dict.fromkeys(pair for member in members for pair in (member.names or {}).items()))
 
 
-def _computed(name: str, bits: int, doc: str, kind: Kind = Kind.NUMBER, names: dict[int, str] | None = None) -> Entry:
-    return Entry(name, Field(name, 0, bits, doc, kind, names=names), [])
+def _places_by_header() -> dict[Header, list[Place]]:
+    from rdmascope.wire.places import PLACES
+
+    places: dict[Header, list[Place]] = defaultdict(list)
+    for place in PLACES:
+        places[place.header].append(place)
+    return places
 
 
-_COMPUTED = (
-    _computed("frame", 0, "The captured bytes", Kind.BYTES),
-    _computed("frame.number", 64, "Position in the capture, from 1"),
-    _computed("frame.time_epoch", 64, "Time of capture, in seconds since 1970", Kind.TIME),
-    _computed("frame.time_relative", 64, "Seconds since the first packet", Kind.TIME),
-    _computed("frame.len", 32, "Length on the wire"),
-    _computed("frame.cap_len", 32, "Bytes captured"),
-    _computed("frame.interface_id", 32, "Capture interface, or ERF port"),
-    _computed("frame.link_type", 32, "pcap link type; 247 for InfiniBand, and 65536 + the type for other ERF records"),
-    _computed("frame.ethertype", 16, "EtherType after any VLAN tags, on any link type", Kind.HEX),
-    _computed("frame.vlan_tags", 16, "Number of 802.1Q tags"),
-    _computed("rdma", 8, "Present in every InfiniBand, RoCE, iWARP and Omni-Path packet", names=names_of(Fabric)),
-    _computed("rdma.fabric", 8, "What carries the packet", names=names_of(Fabric)),
-    _computed("rdma.status", 8, "Whether the packet is whole", names=names_of(Status)),
-    _computed("rdma.transport", 8, "The transport service, which tells DC from RD", names=names_of(Transport)),
-    _computed("rdma.payload_len", 32, "Payload bytes by the length fields, without headers, padding or CRCs"),
-    _computed("rdma.protocol", 8, "The upper protocol of the packet's connection", names=names_of(Service)),
-    _computed("rpcordma.reads_count", 32, "Entries in the read list"),
-    _computed("rpcordma.writes_count", 32, "Chunks in the write list"),
-    _computed("rpcordma.reply_count", 32, "1 if there is a reply chunk"),
-    _computed("payload", 0, "The captured part of the payload, without padding", Kind.BYTES),
-    _computed("invariant.crc.status", 8, "Whether the ICRC is right", names=names_of(Check)),
-    _computed("iwarp_mpa.crc.status", 8, "Whether an FPDU's CRC is right", names=names_of(Check)),
-    _computed("variant.crc.status", 8, "Whether the VCRC is right", names=names_of(Check)),
-)
-
-_REPEATED_ANCHORS = (RECORD_SLOT, iwarp.FPDU_AT, iwarp.CRC_AT)
-PLACES_OF: dict[Header, list[Place]] = defaultdict(list)
-for _place in PLACES:
-    PLACES_OF[_place.header].append(_place)
+# An analysis of plain RoCE reads no field by its name, and so loads few of the headers.
+PLACES_OF = Deferred(_places_by_header)
 
 
 def _repeats(header: Header) -> bool:
+    from rdmascope.wire import iwarp
+    from rdmascope.wire.mad.administration import RECORD_SLOT
+
     return any(
         place.repeat
-        or place.parent in _REPEATED_ANCHORS
+        or place.parent in (RECORD_SLOT, iwarp.FPDU_AT, iwarp.CRC_AT)
         or (isinstance(place.parent, Header) and _repeats(place.parent))
         for place in PLACES_OF[header]
     )
@@ -99,6 +74,8 @@ def _repeats(header: Header) -> bool:
 
 def upper_anchors(entry: Entry) -> set[str]:
     """The anchors that only labels give (labels.py) and that an entry reads from."""
+    from rdmascope.wire import iwarp
+
     if not entry.sources:
         return {entry.name} if entry.field.name.startswith(("rdma.protocol", "rpcordma.")) else set()
     anchors = set().union(*(_anchors(header) for header, _ in entry.sources))
@@ -117,7 +94,9 @@ def _anchors(header: Header | str) -> set[str]:
 
 
 def _declared() -> dict[str, Entry]:
-    entries = {entry.name: entry for entry in _COMPUTED}
+    from rdmascope.decode.computed import COMPUTED_FIELDS
+
+    entries = {member.name: Entry(member.name, member, []) for member in COMPUTED_FIELDS}
     aliased = []
     for header in PLACES_OF:
         for member in header.named.values():
@@ -137,7 +116,7 @@ def _declared() -> dict[str, Entry]:
     return entries
 
 
-FIELDS = _declared()
+FIELDS = Deferred(_declared)
 _WHOLE_FAMILIES = {
     "infiniband": "rdma",
     "iwarp_ddp_rdmap": "iwarp_ddp",

@@ -1,4 +1,4 @@
-"""The fields that no header holds. catalog.py documents them."""
+"""The fields that no header holds."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -9,10 +9,44 @@ from numpy.typing import NDArray
 from rdmascope.batch import Column, Mask
 from rdmascope.decode.iwarp.rows import PduKind
 from rdmascope.kernel.rows import UPPER
+from rdmascope.layout import Field, Kind, names_of
+from rdmascope.wire.fabric import Check, Fabric, Status
 from rdmascope.wire.opcodes import OPCODES, Transport
+from rdmascope.wire.upper.services import Service
 
 if TYPE_CHECKING:
     from rdmascope.decode.decoded import Decoded
+
+
+def _computed(name: str, bits: int, doc: str, kind: Kind = Kind.NUMBER, names: dict[int, str] | None = None) -> Field:
+    return Field(name, 0, bits, doc, kind, names=names)
+
+
+COMPUTED_FIELDS = (
+    _computed("frame", 0, "The captured bytes", Kind.BYTES),
+    _computed("frame.number", 64, "Position in the capture, from 1"),
+    _computed("frame.time_epoch", 64, "Time of capture, in seconds since 1970", Kind.TIME),
+    _computed("frame.time_relative", 64, "Seconds since the first packet", Kind.TIME),
+    _computed("frame.len", 32, "Length on the wire"),
+    _computed("frame.cap_len", 32, "Bytes captured"),
+    _computed("frame.interface_id", 32, "Capture interface, or ERF port"),
+    _computed("frame.link_type", 32, "pcap link type; 247 for InfiniBand, and 65536 + the type for other ERF records"),
+    _computed("frame.ethertype", 16, "EtherType after any VLAN tags, on any link type", Kind.HEX),
+    _computed("frame.vlan_tags", 16, "Number of 802.1Q tags"),
+    _computed("rdma", 8, "Present in every InfiniBand, RoCE, iWARP and Omni-Path packet", names=names_of(Fabric)),
+    _computed("rdma.fabric", 8, "What carries the packet", names=names_of(Fabric)),
+    _computed("rdma.status", 8, "Whether the packet is whole", names=names_of(Status)),
+    _computed("rdma.transport", 8, "The transport service, which tells DC from RD", names=names_of(Transport)),
+    _computed("rdma.payload_len", 32, "Payload bytes by the length fields, without headers, padding or CRCs"),
+    _computed("rdma.protocol", 8, "The upper protocol of the packet's connection", names=names_of(Service)),
+    _computed("rpcordma.reads_count", 32, "Entries in the read list"),
+    _computed("rpcordma.writes_count", 32, "Chunks in the write list"),
+    _computed("rpcordma.reply_count", 32, "1 if there is a reply chunk"),
+    _computed("payload", 0, "The captured part of the payload, without padding", Kind.BYTES),
+    _computed("invariant.crc.status", 8, "Whether the ICRC is right", names=names_of(Check)),
+    _computed("iwarp_mpa.crc.status", 8, "Whether an FPDU's CRC is right", names=names_of(Check)),
+    _computed("variant.crc.status", 8, "Whether the VCRC is right", names=names_of(Check)),
+)
 
 
 def _numbers(values: NDArray[Any], valid: Mask | None = None) -> Column:

@@ -1,6 +1,7 @@
 """A batch with its layers found. Headers are located, and fields read, only when something asks for them."""
 
 from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,18 +10,15 @@ from rdmascope.batch import Batch, Column, Mask, Rows
 from rdmascope.classes import NamedTuple
 from rdmascope.decode import catalog, crc, extract, walk
 from rdmascope.decode.catalog import Entry
-from rdmascope.decode.computed import COMPUTED
-from rdmascope.decode.direct import direct_route, fabrics_of
 from rdmascope.decode.found import Copies, Found, Ints, merged
-from rdmascope.decode.iwarp.framing import Framing
 from rdmascope.decode.labels import Labels
-from rdmascope.decode.records import locate_records
 from rdmascope.kernel.rows import LAYERS, Table
 from rdmascope.layout import Field, Header, Is, Kind, Lookup, Place, Repeat, Scaled
-from rdmascope.wire import iwarp
 from rdmascope.wire.fabric import HOLDS_DC, HOLDS_MAD, OMNI_PATH, Fabric, Note
-from rdmascope.wire.mad.administration import RECORD_SLOT
 from rdmascope.wire.transport import ROCE_PORT
+
+if TYPE_CHECKING:
+    from rdmascope.decode.iwarp.framing import Framing
 
 MAX_REPEATS = 4096
 _RARE: dict[Header | str, int] = {"mad": HOLDS_MAD, "dc": HOLDS_DC}
@@ -69,7 +67,7 @@ class Decoded:
         taken.iwarp = self.iwarp and self.iwarp.take(rows)
         return taken
 
-    def set_iwarp(self, framing: Framing) -> Framing:
+    def set_iwarp(self, framing: "Framing") -> "Framing":
         self.iwarp = framing
         self.contents |= 1 << Fabric.IWARP
         return framing
@@ -211,6 +209,8 @@ class Decoded:
             parts = [self.read(found, member) for header, member in entry.sources if (found := self.locate(header))]
             column = _merge_columns(parts, len(self), entry)
         else:
+            from rdmascope.decode.computed import COMPUTED
+
             column = COMPUTED[entry.field.name](self)
         if entry.omni_path_only:
             on_fabric = self.meets(OMNI_PATH)
@@ -220,6 +220,8 @@ class Decoded:
 
     def _read_directly(self, entry: Entry) -> Column | None:
         """In one pass, for the usual field: a plain number with one place in this batch, which the walk has found."""
+        from rdmascope.decode.direct import direct_route
+
         direct = []
         for header, member in entry.sources:
             for place in catalog.PLACES_OF[header]:
@@ -238,9 +240,15 @@ class Decoded:
         return Column(values.view(np.uint64), valid.view(np.bool_))
 
     def _may_hold(self, place: Place) -> bool:
+        from rdmascope.decode.direct import fabrics_of
+
         return bool(self.contents & fabrics_of(place)) and bool(self.contents & _RARE.get(place.parent, -1))
 
     def _slot(self, name: str) -> Found | None:
+        from rdmascope.decode.records import locate_records
+        from rdmascope.wire import iwarp
+        from rdmascope.wire.mad.administration import RECORD_SLOT
+
         if name == "frame":
             return Found(np.zeros(len(self), np.int64))
         if name == RECORD_SLOT:

@@ -18,6 +18,7 @@ RDMA_COUNTERS = "rdma statistic show"
 PORT_ERRORS = f"{each_interface('ethtool -S')} | grep -Ei 'discard|drop|crc|symbol'"
 PAUSE_COUNTERS = f"{each_interface('ethtool -S')} | grep pause"
 QOS_SETTINGS = each_interface("mlnx_qos -i")
+WHOLE_CAPTURE = "rdmascope capture -i $(ls /sys/class/infiniband | head -n 1) -s 0 -B 1G -w again.pcapng"
 PORT_MTUS = "ibv_devinfo | grep -E 'hca_id|mtu'"
 
 

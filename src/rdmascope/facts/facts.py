@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.facts.capture import CaptureFacts
@@ -20,6 +20,9 @@ from rdmascope.identify.key import End
 from rdmascope.tally.evidence import Evidence
 from rdmascope.tally.seen import Seen
 from rdmascope.units import printable
+
+if TYPE_CHECKING:
+    from rdmascope.facts.topic import Tracker
 
 _NOBODY = Owner()
 _Derived = TypeVar("_Derived")
@@ -58,9 +61,21 @@ class TopicFacts:
     def limits(self) -> Sequence[Limit]:
         return ()
 
+    def protocol(self, flow: FlowFacts) -> str | None:
+        """What the flow carries."""
+        return None
+
     def needs_renewal(self) -> bool:
         """Whether its tracker has stopped at a limit that an endless capture must not stay at."""
         return False
+
+
+@dataclass(frozen=True, eq=False)
+class Unneeded(TopicFacts):
+    """In place of the facts of a tracker that no batch concerned, so that its modules need not be loaded."""
+
+    package: str
+    start: Callable[[Settings], "Tracker"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +86,9 @@ class Facts:
     topics: Sequence[TopicFacts]
 
     def __getitem__(self, kind: type[_Own]) -> _Own:
+        if kind not in self._by_type:
+            unneeded = self.unneeded[kind.__module__.rpartition(".")[0]]
+            self._by_type[kind] = unneeded.start(self.settings).freeze(final=True)
         return cast(_Own, self._by_type[kind])
 
     def __getstate__(self) -> dict[str, Any]:
@@ -86,6 +104,16 @@ class Facts:
     @cached_property
     def _derived(self) -> dict[object, object]:
         return {}
+
+    @cached_property
+    def unneeded(self) -> dict[str, Unneeded]:
+        """By the package of their topic."""
+        return {own.package: own for own in self.topics if isinstance(own, Unneeded)}
+
+    @property
+    def is_troubled(self) -> bool:
+        """Without this there are no `cases` and no `troubled_streams`."""
+        return any(own.troubles for own in self.connections.transports)
 
     @cached_property
     def troubled_streams(self) -> list[tuple[Connection, RequestStream]]:
@@ -135,6 +163,9 @@ class Facts:
     def end(self, end: End) -> str:
         words = self.host(end.address) if end.qpn is None else f"{self.host(end.address)} {end.noun} {end.qpn}"
         return words + self.owner(end).words if self._owners else words
+
+    def protocol(self, flow: FlowFacts) -> str | None:
+        return next(filter(None, (topic.protocol(flow) for topic in self.topics)), None)
 
     def owner(self, end: End) -> Owner:
         if not self._owners and not self._host_names:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -12,11 +12,13 @@ from rdmascope.facts.flows import Dialect, Trouble
 from rdmascope.facts.rows import EXCHANGE_ROW, FLOW_ROW
 from rdmascope.facts.sampling import SamplingFacts
 from rdmascope.facts.time_spent import SPENT_ROW
-from rdmascope.facts.traces import TimeSums, Traces
 from rdmascope.identify.key import Route
 from rdmascope.kernel.rows import Table
 from rdmascope.tally.evidence import NOTHING, Evidence
 from rdmascope.tally.timeline import Timeline
+
+if TYPE_CHECKING:
+    from rdmascope.facts.traces import TimeSums, Traces
 
 Step = Callable[[], None]
 
@@ -46,8 +48,8 @@ class Followed:
     marks_complete: bool = True  # every flow that sent a CNP has its series
     spent: Table = field(default_factory=lambda: np.empty(0, SPENT_ROW))  # where the time of its flows went
     link_bps: int = 0  # the fastest port that the spacing of packets shows; 0 if none
-    traces: Traces | None = None  # if the settings ask for charts
-    sums: TimeSums | None = None  # likewise, of a transport that has no PSNs to trace
+    traces: "Traces | None" = None  # if the settings ask for charts
+    sums: "TimeSums | None" = None  # likewise, of a transport that has no PSNs to trace
     sampling: SamplingFacts | None = None  # if the capture holds sFlow
 
 

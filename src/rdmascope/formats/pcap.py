@@ -3,7 +3,7 @@
 import struct
 
 from rdmascope.batch import LinkType
-from rdmascope.formats import erf, index
+from rdmascope.formats import index
 from rdmascope.formats.framer import (
     MAX_PACKET_BYTES,
     Buffer,
@@ -47,6 +47,8 @@ class PcapFramer(Framer):
         if overlong:
             self.quirks[Quirk.WIRE_BELOW_CAPTURED] += overlong
         if self._link == LinkType.ERF:
+            from rdmascope.formats import erf
+
             erf.unwrap_and_count(self, buffer, frames[:count], big=big, microseconds=self._tick_ns == 1000)
         return frames[:count], end
 

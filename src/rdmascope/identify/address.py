@@ -1,10 +1,13 @@
 """Addresses."""
 
-import ipaddress
 from enum import IntEnum
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from rdmascope.layout import address_text
+
+if TYPE_CHECKING:
+    import ipaddress
 
 
 class Family(IntEnum):
@@ -12,6 +15,12 @@ class Family(IntEnum):
     GID = 1
     IPV4 = 2
     IPV6 = 3
+
+
+def _ip(text: str) -> "ipaddress.IPv4Address | ipaddress.IPv6Address":
+    import ipaddress
+
+    return ipaddress.ip_address(text)
 
 
 class Address(str):
@@ -30,7 +39,7 @@ class Address(str):
 
     @staticmethod
     def of_bytes(raw: bytes) -> "Address":
-        return Address(ipaddress.IPv4Address(raw) if len(raw) == 4 else address_text(raw))
+        return Address(".".join(map(str, raw)) if len(raw) == 4 else address_text(raw))
 
     @staticmethod
     def parse(text: str) -> "Address":
@@ -39,7 +48,7 @@ class Address(str):
             if not 0 <= (lid := int(text, 10 if text.isdecimal() else 16)) < 1 << 24:
                 raise ValueError(f"{text} is too large for a LID")
             return Address(lid)
-        return Address.of_bytes(ipaddress.ip_address(text).packed)
+        return Address.of_bytes(_ip(text).packed)
 
     @property
     def is_lid(self) -> bool:
@@ -52,8 +61,8 @@ class Address(str):
 
     @property
     def number(self) -> int:
-        return int(self if self.is_lid else ipaddress.ip_address(self))
+        return int(self if self.is_lid else _ip(self))
 
     @property
     def is_link_local(self) -> bool:
-        return not self.is_lid and ipaddress.ip_address(self.unmapped).is_link_local
+        return not self.is_lid and _ip(self.unmapped).is_link_local

@@ -1,6 +1,6 @@
-"""Plain text in columns: small tables, and rows by the million."""
+"""Plain text in columns, for rows by the million."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -8,13 +8,6 @@ import numpy as np
 from rdmascope.classes import NamedTuple
 from rdmascope.decode.found import Ints
 from rdmascope.present import grid
-
-
-def aligned(table: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str]:
-    """A line for each row. The columns whose numbers are in `right` are aligned to the right."""
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    form = "  ".join(f"%{width if at in right else -width}s" for at, width in enumerate(widths))
-    return [(form % tuple(row)).rstrip() for row in table]
 
 
 class Style(IntEnum):

@@ -1,11 +1,16 @@
-"""Tables that fit a width."""
+"""Small tables, and how they are made to fit a width."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 
-from rdmascope.present.columns import aligned
-
 SHORTEST_ADDRESS = 12
 KEPT_BEFORE_CUTTING = 3  # of the spare columns; after those, long addresses give way
+
+
+def aligned(table: Sequence[Sequence[str]], right: Container[int] = ()) -> list[str]:
+    """A line for each row. The columns whose numbers are in `right` are aligned to the right."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    form = "  ".join(f"%{width if at in right else -width}s" for at, width in enumerate(widths))
+    return [(form % tuple(row)).rstrip() for row in table]
 
 
 def fitted(

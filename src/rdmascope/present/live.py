@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rdmascope import units
 from rdmascope.analysis.monitor import Activity, Event, Look
 from rdmascope.facts.finding import Severity
-from rdmascope.present.columns import aligned
+from rdmascope.present.fitting import aligned
 from rdmascope.present.terminal import Terminal
 from rdmascope.units import counted, printable
 

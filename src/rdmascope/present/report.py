@@ -1,6 +1,5 @@
 """An analysis as text that fits a screen, or as JSON."""
 
-import json
 import re
 import sys
 from collections import defaultdict
@@ -17,7 +16,6 @@ from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Severity
 from rdmascope.present.connections import table_lines
 from rdmascope.present.terminal import Terminal, time_of_day
-from rdmascope.topics.evidence.facts import EvidenceFacts
 from rdmascope.units import counted
 
 SHOWN_IN_FULL = 3
@@ -29,6 +27,8 @@ COMMAND = re.compile(r"[a-z_]+ .*[^.]")
 
 def _json_pieces(document: Mapping[str, Any]) -> Iterator[str]:
     """Each element of a list or an iterator has a line of its own, which suits grep and needs little memory."""
+    import json
+
     for at, (key, value) in enumerate(document.items()):
         yield f"{',' if at else '{'}\n {json.dumps(key)}: "
         if isinstance(value, list | Iterator):
@@ -46,8 +46,8 @@ def print_json(document: Mapping[str, Any]) -> None:
 
 
 def overview(report: Report) -> str:
-    if report.facts[EvidenceFacts].alone:
-        return report.facts[EvidenceFacts].overview
+    if report.evidence and report.evidence.alone:
+        return report.evidence.overview
     capture, totals = report.capture, report.totals
     packets = counted(capture["packets"], "packet")
     if capture["rdma_packets"]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from rdmascope.present.report import advice_lines
 from rdmascope.present.terminal import Terminal
-from rdmascope.topics.job.rules import TOPIC as JOB
+from rdmascope.topics.job import TOPIC as JOB
 from rdmascope.units import counted, printable
 
 SHOWN_IN_FULL = 3

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from rdmascope.present.columns import aligned
+from rdmascope.present.fitting import aligned
 from rdmascope.present.terminal import Terminal
 from rdmascope.units import printable
 

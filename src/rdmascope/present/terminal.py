@@ -1,7 +1,6 @@
 """Colour and line width, for output that must not wait for Rich to load."""
 
 import os
-import shutil
 import sys
 import textwrap
 import time
@@ -27,6 +26,8 @@ class Terminal(NamedTuple):
         screen = sys.stdout.isatty()
         if not screen and not os.environ.get("COLUMNS", "").isdecimal():
             return cls()
+        import shutil
+
         colour = screen and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         columns = max(40, shutil.get_terminal_size().columns)
         return cls(min(WIDEST, columns), colour, columns)

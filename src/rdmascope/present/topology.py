@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from rdmascope.present.columns import aligned
+from rdmascope.present.fitting import aligned
 from rdmascope.units import counted, printable
 
 _Data = dict[str, Any]

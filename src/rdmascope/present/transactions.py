@@ -12,7 +12,8 @@ from rdmascope.batch import Mask
 from rdmascope.decode.detail import value_text
 from rdmascope.decode.found import Ints
 from rdmascope.layout import Field, Header, Kind, plain_value
-from rdmascope.present.columns import Cells, Numbers, Phrases, Style, aligned
+from rdmascope.present.columns import Cells, Numbers, Phrases, Style
+from rdmascope.present.fitting import aligned
 from rdmascope.topics.management.ledger import Outcome, Settled, stop_words
 from rdmascope.topics.management.numbering import Numbering
 from rdmascope.topics.management.places import place_words

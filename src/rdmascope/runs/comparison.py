@@ -12,7 +12,7 @@ from rdmascope.analysis.report import SCHEMA
 from rdmascope.facts.finding import Severity
 from rdmascope.runs.pairs import Traffic, Way
 from rdmascope.runs.sides import Side
-from rdmascope.topics.job.rules import TOPIC as JOB
+from rdmascope.topics.job import TOPIC as JOB
 
 LEAST_PACKETS = 32
 LEAST_EVENTS = 5

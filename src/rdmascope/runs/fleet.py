@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rdmascope.runs.task import Outcome
-from rdmascope.topics.priority.rules import TOPIC as PRIORITY
+from rdmascope.topics.priority import TOPIC as PRIORITY
 
 FAULTS = ("loss", "rnr_naks", "pauses", "priority_faults")
 PRIORITY_CODES = {*PRIORITY.codes, "priority-not-paused"}

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rdmascope.decode.decoded import Decoded
-from rdmascope.decode.iwarp.framing import Framing, Pdus
-from rdmascope.decode.iwarp.rows import SEGMENT
 from rdmascope.kernel.rows import Table
 from rdmascope.wire.fabric import HOLDS_TCP
 
 if TYPE_CHECKING:
+    from rdmascope.decode.iwarp.framing import Framing, Pdus
     from rdmascope.decode.iwarp.reassembly import Reassembler
     from rdmascope.decode.iwarp.recogniser import Recogniser
 
@@ -75,10 +74,14 @@ class Streams:
             from rdmascope.decode.iwarp.reassembly import Reassembler
 
             self._reassembler = Reassembler()
+        from rdmascope.decode.iwarp.framing import Pdus
+
         self._reassembler.observe(decoded.batch.data, decoded.batch.frames, decoded.iwarp.segments)
         self._hand_out(Pdus(*self._reassembler.out.take()))
 
-    def _hand_out(self, pdus: Pdus) -> None:
+    def _hand_out(self, pdus: "Pdus") -> None:
+        from rdmascope.decode.iwarp.framing import Pdus
+
         *earlier, latest = self._incomplete
         if len(pdus.rows):
             _attach(latest, _segments(latest)).found += pdus
@@ -107,6 +110,8 @@ class Streams:
         while self._unsure:
             self._reassemble(self._unsure.popleft())
         if self._reassembler and self._incomplete:
+            from rdmascope.decode.iwarp.framing import Pdus
+
             self._reassembler.finish()
             self._hand_out(Pdus(*self._reassembler.out.take()))
         while self._incomplete:
@@ -114,10 +119,14 @@ class Streams:
 
 
 def _segments(decoded: Decoded) -> Table:
+    from rdmascope.decode.iwarp.rows import SEGMENT
+
     return decoded.iwarp.segments if decoded.iwarp else np.zeros(len(decoded), SEGMENT)
 
 
-def _attach(decoded: Decoded, segments: Table) -> Framing:
+def _attach(decoded: Decoded, segments: Table) -> "Framing":
+    from rdmascope.decode.iwarp.framing import Framing
+
     return decoded.iwarp or decoded.set_iwarp(Framing(decoded.batch.frames["number"].copy(), segments))
 
 

@@ -8,7 +8,6 @@ from rdmascope.batch import Batch
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.labels import Labels
 from rdmascope.kernel.rows import UPPER
-from rdmascope.wire.iwarp import Mpa
 
 if TYPE_CHECKING:
     from rdmascope.decode.iwarp.translator import Translator
@@ -45,6 +44,8 @@ def copy_labels(decoded: Decoded) -> None:
     rows = np.minimum(numbers.searchsorted(frames), len(numbers) - 1)
     usable = np.flatnonzero((numbers[rows] == frames) & (starts >= 0))
     rows, firsts = np.unique(rows[usable], return_index=True)
+    from rdmascope.wire.iwarp import Mpa
+
     own = labels.rows.take(chosen[usable[firsts]])
     own["start"], own["flow"] = (
         starts[usable[firsts]] + Mpa.UNTAGGED_SIZE.value,

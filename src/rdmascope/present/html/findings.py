@@ -9,9 +9,9 @@ from typing import NamedTuple
 from rdmascope.facts.finding import Finding
 from rdmascope.present.html.ladders import Ladder
 from rdmascope.present.report import COMMAND
-from rdmascope.topics.calls.rules import TOPIC as CALLS
-from rdmascope.topics.congestion.rules import TOPIC as CONGESTION
-from rdmascope.topics.management.rules import TOPIC as MANAGEMENT
+from rdmascope.topics.calls import TOPIC as CALLS
+from rdmascope.topics.congestion import TOPIC as CONGESTION
+from rdmascope.topics.management import TOPIC as MANAGEMENT
 
 FINDINGS_A_CODE = 20  # besides those of the connections that the page lists
 CONNECTIONS_A_FINDING = 8

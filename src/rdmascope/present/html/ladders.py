@@ -8,10 +8,10 @@ from rdmascope.facts.exchange import CmMessage, Exchange
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding
 from rdmascope.present.html.page import priority_words
+from rdmascope.topics.priority import TOPIC as PRIORITY
 from rdmascope.topics.priority import audit
 from rdmascope.topics.priority import conversations as priorities
-from rdmascope.topics.priority.rules import TOPIC as PRIORITY
-from rdmascope.topics.setup.rules import TOPIC as SETUP
+from rdmascope.topics.setup import TOPIC as SETUP
 from rdmascope.wire.mad.cm import Message, service_words
 from rdmascope.wire.mad.rejection import rejection_words, sidr_words
 

@@ -22,7 +22,7 @@ from rdmascope.runs.job.shape import Pattern, address_order
 from rdmascope.runs.job.stalls import stalls
 from rdmascope.runs.job.stragglers import judged_hosts, stragglers
 from rdmascope.runs.task import Task
-from rdmascope.topics.capture.rules import TOPIC as CAPTURE
+from rdmascope.topics.capture import TOPIC as CAPTURE
 from rdmascope.topics.evidence.facts import EvidenceFacts
 from rdmascope.units import counted, duration
 

@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rdmascope.decode.upper.flows import MAX_FLOWS, address_of
+from rdmascope.facts.advice import WHOLE_CAPTURE
 from rdmascope.facts.connection import Connection
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
-from rdmascope.facts.topic import Topic
 from rdmascope.identify.key import QUEUE_MASK
 from rdmascope.kernel.rows import Table
 from rdmascope.tally.evidence import FRAMES_KEPT
@@ -19,7 +19,6 @@ from rdmascope.topics.calls import calls
 from rdmascope.topics.calls.facts import CallFacts, upper_queues
 from rdmascope.topics.calls.states import CallState
 from rdmascope.topics.calls.summary import SLOWEST_KEPT, Failure
-from rdmascope.topics.calls.tracker import CallTracker
 from rdmascope.units import counted, duration
 from rdmascope.wire.upper import smb2
 from rdmascope.wire.upper.services import Part, Service
@@ -175,7 +174,7 @@ def unanswered(facts: Facts) -> Iterator[Finding]:
             advice=f"Unless packets to it are being lost, {server} has the request. Look for stuck I/O or a hung "
             "thread there; on Linux: dmesg -T; iostat -x 1 5"
             if sure
-            else "Capture again with a larger buffer and no snap length: rdmascope capture -i DEVICE -B 1G -w FILE",
+            else f"Capture again with a larger buffer and no snap length: {WHOLE_CAPTURE}",
             time_ns=first["time_ns"],
             culprit=first["server"] if sure else None,
             details={"waited_ns": first["waited_ns"]},
@@ -317,5 +316,3 @@ RULES = (
         judge=undecoded,
     ),
 )
-
-TOPIC = Topic("Upper protocols", RULES, lambda _: CallTracker())

@@ -11,7 +11,6 @@ from rdmascope.facts.cases import count_of, frames_of, total_of
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.followed import Limit
-from rdmascope.facts.topic import Topic
 from rdmascope.formats.framer import Quirk
 from rdmascope.tally.seen import Seen
 from rdmascope.units import counted
@@ -318,5 +317,3 @@ RULES = (
         judge=limit,
     ),
 )
-
-TOPIC = Topic("The capture", RULES)

@@ -14,12 +14,10 @@ from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
 from rdmascope.facts.time_spent import FEWEST_PACKETS, TimeSpent
 from rdmascope.facts.timing import time_spent
-from rdmascope.facts.topic import Topic
 from rdmascope.identify.address import Address
 from rdmascope.identify.key import QUEUE_MASK, Route
 from rdmascope.tally.seen import LOSSES, Seen
 from rdmascope.topics.congestion import incast, pausing
-from rdmascope.topics.congestion.pauses import PauseTracker
 from rdmascope.units import counted, duration, speed
 from rdmascope.wire.fabric import Fabric
 
@@ -281,5 +279,3 @@ RULES = (
         thresholds=(SHARING,),
     ),
 )
-
-TOPIC = Topic("Congestion", RULES, PauseTracker)

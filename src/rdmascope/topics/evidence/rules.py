@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
-from rdmascope.facts.topic import Topic
 from rdmascope.topics.evidence import words
-from rdmascope.topics.evidence.facts import EvidenceFacts, EvidenceTracker
+from rdmascope.topics.evidence.facts import EvidenceFacts
 from rdmascope.topics.evidence.port_rules import MINOR, link_changes, port_errors
 
 _AFTER_MODIFY = "The QP found no path to its peer. Check NCCL_IB_GID_INDEX, and the route from that GID", "show_gids"
@@ -45,7 +44,7 @@ def _failed_calls(facts: Facts) -> Iterator[Finding]:
         )
 
 
-def _review(facts: Facts, findings: list[Finding]) -> list[Finding]:
+def review(facts: Facts, findings: list[Finding]) -> list[Finding]:
     evidence = facts[EvidenceFacts]
     if not evidence.files:
         return findings
@@ -113,5 +112,3 @@ RULES = (
         judge=_unused,
     ),
 )
-
-TOPIC = Topic("Ports, logs and counters", RULES, EvidenceTracker, _review)

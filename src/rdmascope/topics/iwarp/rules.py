@@ -6,7 +6,6 @@ from rdmascope.facts.cases import count_of, direction, finding_from, times, tota
 from rdmascope.facts.facts import Case, Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
-from rdmascope.facts.topic import Topic
 from rdmascope.tally.seen import Seen
 from rdmascope.topics.iwarp.wording import reword
 from rdmascope.units import counted, duration, size
@@ -153,4 +152,4 @@ RULES = (
     ),
 )
 
-TOPIC = Topic("iWARP", RULES, review=reword)
+review = reword

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Rule
 from rdmascope.facts.settings import Threshold
-from rdmascope.facts.topic import Topic
 
 LATE_SHARE = Threshold("straggler.share", 0.03, "share", "How much of an iteration a host must lose")
 LATE_FLOOR = Threshold("straggler.min", 30_000, "duration", "No shorter delay counts")
@@ -93,5 +92,3 @@ RULES = (
         judge=_in_a_run,
     ),
 )
-
-TOPIC = Topic("Jobs", RULES)

@@ -6,12 +6,11 @@ from typing import Any
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
-from rdmascope.facts.topic import Topic
 from rdmascope.tally.evidence import FRAMES_KEPT
 from rdmascope.topics.management.ledger import WINDOW, Outcome
 from rdmascope.topics.management.places import lid_of, lid_place, path_of, place_words, with_path
 from rdmascope.topics.management.tally import Example, Group, Tally
-from rdmascope.topics.management.tracker import TIMEOUT, ManagementFacts, ManagementTracker
+from rdmascope.topics.management.tracker import TIMEOUT, ManagementFacts
 from rdmascope.topics.management.traps import KEY_TRAPS
 from rdmascope.units import counted, duration, printable
 from rdmascope.wire.mad.common import PERMISSIVE_LID
@@ -280,5 +279,3 @@ RULES = (
         judge=_traps,
     ),
 )
-
-TOPIC = Topic("Management", RULES, ManagementTracker)

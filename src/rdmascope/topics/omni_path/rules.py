@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Rule, Severity
-from rdmascope.facts.topic import Topic
-from rdmascope.topics.omni_path.tracker import OmniPathTracker, ReceiveErrors
+from rdmascope.topics.omni_path.tracker import ReceiveErrors
 from rdmascope.units import counted
 
 _CHECKS = (
@@ -44,5 +43,3 @@ RULES = (
         judge=_receive_errors,
     ),
 )
-
-TOPIC = Topic("Omni-Path", RULES, lambda _: OmniPathTracker())

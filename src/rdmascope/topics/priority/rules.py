@@ -9,10 +9,9 @@ from rdmascope.facts.connection import Connection
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
-from rdmascope.facts.topic import Topic
 from rdmascope.topics.priority import audit
 from rdmascope.topics.priority.audit import Check, Difference, priority_words
-from rdmascope.topics.priority.bursts import BURST_GAP, BurstTracker
+from rdmascope.topics.priority.bursts import BURST_GAP
 from rdmascope.topics.priority.conversations import BurstFacts, Conversation, Use, every_conversation
 from rdmascope.units import counted
 
@@ -320,5 +319,3 @@ RULES = (
         judge=unexpected,
     ),
 )
-
-TOPIC = Topic("Priorities", RULES, BurstTracker)

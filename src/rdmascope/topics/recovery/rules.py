@@ -9,7 +9,6 @@ from rdmascope.facts.connection import Connection
 from rdmascope.facts.facts import Case, Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
-from rdmascope.facts.topic import Topic
 from rdmascope.formats.framer import Quirk
 from rdmascope.identify.address import Address
 from rdmascope.tally.seen import LOSSES, Seen
@@ -382,5 +381,3 @@ RULES = (
         thresholds=(SLOW_FACTOR, SLOW_FLOOR, SLOW_SAMPLES),
     ),
 )
-
-TOPIC = Topic("Loss and recovery", RULES)

@@ -10,7 +10,6 @@ from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.priority import Priority
 from rdmascope.facts.sampling import POINT, SamplingFacts, Sighted, grouped
-from rdmascope.facts.topic import Topic
 from rdmascope.topics.sampling.places import Place, frames_at, not_captured, places
 from rdmascope.units import counted
 from rdmascope.wire.sflow import drop_words, means_loss
@@ -279,5 +278,3 @@ RULES = (
         judge=congestion,
     ),
 )
-
-TOPIC = Topic("sFlow", RULES)

@@ -15,7 +15,6 @@ from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.rows import Ending
 from rdmascope.facts.settings import Threshold
-from rdmascope.facts.topic import Topic
 from rdmascope.tally.evidence import FRAMES_KEPT
 from rdmascope.topics.setup import mpa
 from rdmascope.units import counted, duration
@@ -321,5 +320,3 @@ RULES = (
         follows=("cm-unanswered", "cm-rtu-missing"),
     ),
 )
-
-TOPIC = Topic("Setting up", RULES)

@@ -13,7 +13,6 @@ from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.recovery import Stuck
 from rdmascope.facts.settings import Threshold
-from rdmascope.facts.topic import Topic
 from rdmascope.identify.address import Address, Family
 from rdmascope.tally.seen import Seen
 from rdmascope.units import counted, duration
@@ -367,5 +366,3 @@ RULES = (
         follows=("rnr-exhausted",),
     ),
 )
-
-TOPIC = Topic("Stalls", RULES)

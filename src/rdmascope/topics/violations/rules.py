@@ -10,7 +10,6 @@ from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.priority import Priority
 from rdmascope.facts.recovery import Refusal
 from rdmascope.facts.rows import PairedBy
-from rdmascope.facts.topic import Topic
 from rdmascope.tally.seen import Seen
 from rdmascope.units import counted
 from rdmascope.wire.opcodes import OPCODES, Role, opcode_words
@@ -295,5 +294,3 @@ RULES = (
         judge=malformed,
     ),
 )
-
-TOPIC = Topic("Refusals and damage", RULES)

@@ -6,18 +6,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rdmascope.decode.decoded import Decoded
-from rdmascope.decode.iwarp.framing import Framing
 from rdmascope.facts.flows import Dialect
 from rdmascope.facts.followed import Followed, Limit, Step
 from rdmascope.facts.settings import Settings
 from rdmascope.facts.time_spent import SPENT_ROW
-from rdmascope.facts.traces import TimeSums
 from rdmascope.identify.key import Socket
-from rdmascope.transports.iwarp.sent import Sent
-from rdmascope.transports.iwarp.throughput import with_batch
 from rdmascope.units import counted
 
 if TYPE_CHECKING:
+    from rdmascope.decode.iwarp.framing import Framing
+    from rdmascope.facts.traces import TimeSums
     from rdmascope.transports.iwarp.dispatch import TcpFlows
 
 DIALECT = Dialect("tcp.dstport", "tcp.srcport", "tcp.seq_raw", Socket)
@@ -27,7 +25,7 @@ class IwarpFollower:
     def __init__(self, settings: Settings, first_serial: int) -> None:
         self._settings, self._first_serial = settings, first_serial
         self._flows: TcpFlows | None = None
-        self._sums = TimeSums() if settings.charts else None
+        self._sums: TimeSums | None = None
 
     def observe(self, decoded: Decoded) -> Iterator[Step]:
         # At once: a step that waited would keep its whole batch in memory.
@@ -70,11 +68,15 @@ class IwarpFollower:
             sums=self._sums,
         )
 
-    def _follow(self, decoded: Decoded, framing: Framing) -> None:
-        if not self._flows:
-            from rdmascope.transports.iwarp.dispatch import TcpFlows
+    def _follow(self, decoded: Decoded, framing: "Framing") -> None:
+        from rdmascope.facts.traces import TimeSums
+        from rdmascope.transports.iwarp.dispatch import TcpFlows
+        from rdmascope.transports.iwarp.sent import Sent
+        from rdmascope.transports.iwarp.throughput import with_batch
 
+        if not self._flows:
             self._flows = TcpFlows(self._first_serial, self._settings.link_speed or 0)
+            self._sums = TimeSums() if self._settings.charts else None
         outcomes = np.full(len(decoded), Sent.PROBE, np.uint8)
         self._flows.add_segments(decoded.batch.data, decoded.batch.frames, decoded.layers, framing.segments, outcomes)
         self._flows.add_pdus(*framing.found)

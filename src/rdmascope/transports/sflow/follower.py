@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rdmascope.decode.decoded import Decoded
-from rdmascope.decode.sflow.samples import samples_in
-from rdmascope.decode.sflow.wholeness import Wholeness
 from rdmascope.facts.flows import HISTOGRAMS, Dialect
 from rdmascope.facts.followed import Followed, Limit, Step
 from rdmascope.facts.sampling import FLOW, SamplingFacts, Sighted, grouped
 from rdmascope.facts.settings import Settings
 from rdmascope.kernel.rows import Table
 from rdmascope.tally.evidence import FRAMES_KEPT, NOTHING, Evidence
-from rdmascope.transports.sflow.flows import flows_of
-from rdmascope.transports.sflow.tally import Tallies
 from rdmascope.units import counted
 from rdmascope.wire.fabric import Fabric
+
+if TYPE_CHECKING:
+    from rdmascope.transports.sflow.tally import Tallies
 
 DIALECT = Dialect("bth.destqp", "deth.srcqp", "bth.psn")
 _NO_DETAILS = bytes(HISTOGRAMS + 1)  # every histogram is empty, and there are no priorities to audit
@@ -37,14 +37,23 @@ class SflowFollower:
 
     def observe(self, decoded: Decoded) -> Iterator[Step]:
         self._beside_rdma = self._beside_rdma or bool(decoded.notes.any())
+        if not decoded.notes.all():
+            self._read(decoded)
+        return iter(())
+
+    def _read(self, decoded: Decoded) -> None:
+        from rdmascope.decode.sflow.samples import samples_in
+
         if samples := samples_in(decoded):
+            from rdmascope.decode.sflow.wholeness import Wholeness
+            from rdmascope.transports.sflow.tally import Tallies
+
             frames, packets = decoded.batch.frames[samples.datagrams], samples.packets
             self._datagrams += len(frames)
             self._damaged = _with(self._damaged, frames[samples.outcomes == Wholeness.DAMAGED])
             self._cut = _with(self._cut, frames[samples.outcomes == Wholeness.CUT])
             self._tallies = self._tallies or Tallies()
             self._tallies.add(packets.batch.data, samples.rows, packets.batch.frames, packets.layers)
-        return iter(())
 
     def flush(self) -> Iterator[Step]:
         return iter(())
@@ -66,6 +75,8 @@ class SflowFollower:
     def freeze(self, end_ns: int | None) -> Followed:
         if not (tallies := self._tallies):
             return Followed(DIALECT)
+        from rdmascope.transports.sflow.flows import flows_of
+
         used = slice(1, tallies.used + 1)
         rows = tallies.table[used].copy()
         flows, scaled, routes = flows_of(rows[:0] if self._beside_rdma else rows, self._first_serial)
