@@ -2,9 +2,12 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -18,7 +21,8 @@ class _Budget:
 
     def __init__(self, limit: int | None) -> None:
         self.cores = limit or _CORES
-        self._left = threading.Semaphore(limit - 1 if limit else 1 << 30)
+        self.crew = min(max(0, self.cores - 3) // 2, MOST_WORKERS - 1)
+        self._left = threading.Semaphore(limit - 1 - self.crew if limit else 1 << 30)
 
     def take(self, wanted: int) -> int:
         return sum(self._left.acquire(blocking=False) for _ in range(wanted))
@@ -42,8 +46,28 @@ def workers() -> int:
 
 
 def spare_cores() -> int:
-    """Those that are left when `workers` decode, and three more threads label, record and follow."""
-    return max(0, _budget.cores - MOST_WORKERS - 3)
+    """Those that are left when `workers` decode, and three more threads and the crew label, record and follow."""
+    return max(0, _budget.cores - MOST_WORKERS - 3 - _budget.crew)
+
+
+class Crew:
+    """Threads that share one step of the main thread's work. They end when it is dropped."""
+
+    def __init__(self) -> None:
+        self.size = 1 + _budget.crew  # with the caller's own
+        self._pool: Executor | None = None
+
+    def run(self, tasks: Sequence[Callable[[], _Result]]) -> list[_Result]:
+        if self._pool is None:
+            from concurrent.futures import ThreadPoolExecutor
+
+            self._pool = ThreadPoolExecutor(self.size - 1, "crew")
+        others = [self._pool.submit(task) for task in tasks[1:]]
+        try:
+            return [tasks[0](), *[other.result() for other in others]]
+        finally:
+            for other in others:  # none may go on while the caller deals with an exception
+                other.exception()
 
 
 def read_ahead(items: Iterable[_Item], spare: int = 1) -> Iterator[_Item]:

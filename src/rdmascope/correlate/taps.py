@@ -18,7 +18,8 @@ from rdmascope.kernel.rows import Table
 from rdmascope.reading import Decoding, decode_ahead
 from rdmascope.threads import read_ahead
 from rdmascope.transports.bth.marks import Flag
-from rdmascope.transports.bth.records import RECORD, RecordMaker
+from rdmascope.transports.bth.recorder import RecordMaker
+from rdmascope.transports.bth.records import RECORD
 from rdmascope.units import printable
 from rdmascope.wire.fabric import Check
 

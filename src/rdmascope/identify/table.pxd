@@ -41,6 +41,6 @@ cdef class KeyTable:
     cdef i64 _spare_count
 
     cdef i64 number(self, Bytes packet, LayersRow found, i64 word) except -1 nogil
-    cdef inline i64 _slot_of(self, KeyRow wanted) except -1 nogil
+    cdef i64 _list(self, i64 row) except -1 nogil
     cdef i64 _add(self) except -1 nogil
     cdef i64 _grow(self) except -1 with gil

@@ -11,7 +11,7 @@ from rdmascope.kernel.rows import Table, struct_type
 
 if not cython.compiled:
     from rdmascope.identify.address import Family
-    from rdmascope.kernel.native import Bytes, IntArray, address, be16, be32, be64, i64, le32, spread, u8, wrapped
+    from rdmascope.kernel.native import Bytes, IntArray, address, be16, be32, be64, i64, le32, part, spread, u8, wrapped
     from rdmascope.kernel.rows import LayersRow
 
     KeyEntries: TypeAlias = Table
@@ -28,6 +28,13 @@ TENANT: i64 = cython.declare(i64, TENANT_SHIFT)
 
 def family_of(found: LayersRow) -> i64:
     """A LID comes before a GID."""
+    return _family_of(found)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _family_of(found: LayersRow) -> i64:
     if found.lrh & found.l16b >= 0:
         return Family.LID
     return Family.IPV4 if found.ip >= 0 else Family.GID if found.grh >= 0 else Family.IPV6
@@ -73,6 +80,15 @@ def word_back(word: i64) -> i64:
     return queue_word(word >> 24 & 0xFFFFFF, word & 0xFFFFFF) if word & HAS_SOURCE else -1
 
 
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _first_slot(source_high: i64, source_low: i64, destination_high: i64, destination_low: i64, word: i64) -> i64:
+    hosts: i64 = spread(wrapped(3 * source_high + 5 * destination_high + destination_low))
+    hosts = spread(wrapped(hosts + source_low))
+    return spread(hosts ^ hosts >> 32 ^ word) >> 40 & 0xFFFFFF
+
+
 class KeyTable:
     """Row 0 is scratch, and stands for no key."""
 
@@ -82,38 +98,53 @@ class KeyTable:
 
     def number(self, packet: Bytes, found: LayersRow, word: i64) -> i64:
         """Zero if the key is new and the table is full."""
-        wanted: KeyRow = address(self.entries[0])
-        wanted.destination_low = _host_word(packet, found, 1, 1)  # the last first, so one check of bounds serves all
-        wanted.destination_high = _host_word(packet, found, 1, 0)
-        wanted.source_low = _host_word(packet, found, 0, 1)
-        wanted.source_high = _host_word(packet, found, 0, 0)
-        wanted.family = family_of(found)
-        wanted.queue = word
-        return self._slots[self._slot_of(wanted)] or self._add()
+        source_high: i64 = 0
+        destination_high: i64 = 0
+        source_low: i64
+        destination_low: i64
+        family: i64 = _family_of(found)
+        if family == Family.LID:
+            source_low, destination_low = _host_word(packet, found, 0, 1), _host_word(packet, found, 1, 1)
+        elif family == Family.IPV4:
+            hosts: Bytes = part(packet, found.ip + 12, 8)
+            destination_low, source_low = be32(hosts, 4), be32(hosts, 0)
+        else:
+            hosts = part(packet, max(found.ipv6, found.grh) + 8, 32)
+            destination_low, destination_high = be64(hosts, 24), be64(hosts, 16)
+            source_low, source_high = be64(hosts, 8), be64(hosts, 0)
+        slot: i64 = _first_slot(source_high, source_low, destination_high, destination_low, word)
+        while True:
+            row: i64 = self._slots[slot & self._slots.shape[0] - 1]
+            entry: KeyRow = address(self.entries[row])
+            if not row:
+                break
+            if not (
+                entry.queue ^ word
+                | entry.source_low ^ source_low
+                | entry.destination_low ^ destination_low
+                | entry.source_high ^ source_high
+                | entry.destination_high ^ destination_high
+                | entry.family ^ family
+            ):
+                return row
+            slot += 1
+        entry.source_high, entry.source_low, entry.family = source_high, source_low, family
+        entry.destination_high, entry.destination_low, entry.queue = destination_high, destination_low, word
+        return self._add()
 
     def forget(self, kept: Table) -> None:
         """All but the rows of this mask."""
         self.rows[: len(kept)][~kept] = 0
         self._rebuild(self.rows)
 
-    def _slot_of(self, wanted: KeyRow) -> i64:
+    def _list(self, row: i64) -> i64:
+        key: KeyRow = address(self.entries[row])
         mask: i64 = self._slots.shape[0] - 1
-        hosts: i64 = wrapped(3 * wanted.source_high + 5 * wanted.destination_high + wanted.destination_low)
-        hosts = spread(wrapped(spread(hosts) + wanted.source_low))
-        slot: i64 = spread(hosts ^ hosts >> 32 ^ wanted.queue) >> 40 & mask
-        while self._slots[slot]:
-            entry: KeyRow = address(self.entries[self._slots[slot]])
-            if not (
-                entry.queue ^ wanted.queue
-                | entry.source_low ^ wanted.source_low
-                | entry.destination_low ^ wanted.destination_low
-                | entry.source_high ^ wanted.source_high
-                | entry.destination_high ^ wanted.destination_high
-                | entry.family ^ wanted.family
-            ):
-                break
-            slot = slot + 1 & mask
-        return slot
+        slot: i64 = _first_slot(key.source_high, key.source_low, key.destination_high, key.destination_low, key.queue)
+        while self._slots[slot & mask]:
+            slot += 1
+        self._slots[slot & mask] = row
+        return row
 
     def _add(self) -> i64:
         """The key in row 0. Its owner must count an original at once, which marks the row as used."""
@@ -125,8 +156,7 @@ class KeyTable:
         self.added += 1
         row: i64 = self._spare[self._spare_count]
         self.entries[row] = self.entries[0]
-        self._slots[self._slot_of(address(self.entries[0]))] = row
-        return row
+        return self._list(row)
 
     def _grow(self) -> i64:
         rows = np.zeros(2 * len(self.rows), KEY_ENTRY)
@@ -144,4 +174,4 @@ class KeyTable:
         self._spare_count: i64 = self._spare.shape[0]
         row: i64
         for row in np.flatnonzero(used)[1:].tolist():
-            self._slots[self._slot_of(address(self.entries[row]))] = row
+            self._list(row)

@@ -77,7 +77,11 @@ cdef inline i64 be32(Bytes b, i64 at) except -1 nogil:
 cdef inline i64 be64(Bytes b, i64 at) except? -1 nogil:
     if outside(b, at, 8):
         return out_of_bounds()
-    return be32(b, at) << 32 | be32(b, at + 4)
+    cdef unsigned char* p = b.data + at
+    return <i64> (
+        <uint64_t> p[0] << 56 | <uint64_t> p[1] << 48 | <uint64_t> p[2] << 40 | <uint64_t> p[3] << 32
+        | <uint64_t> p[4] << 24 | <uint64_t> p[5] << 16 | <uint64_t> p[6] << 8 | <uint64_t> p[7]
+    )
 
 cdef inline i64 le16(Bytes b, i64 at) except -1 nogil:
     if outside(b, at, 2):
@@ -161,6 +165,9 @@ cdef inline i64 bit_length(i64 positive) noexcept nogil:
 # These read a list without the GIL, so no other thread may change that list.
 cdef inline bint vacant(list items, i64 at) noexcept nogil:
     return not 0 <= at < list_size(<void*> items) or list_item(<void*> items, at) == <void*> None
+
+cdef inline i64 length_of(list items) noexcept nogil:
+    return list_size(<void*> items)
 
 cdef inline void* borrowed(list items, i64 at) noexcept nogil:
     return list_item(<void*> items, at)

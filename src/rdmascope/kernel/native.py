@@ -149,6 +149,10 @@ def vacant(items: list[Any], at: int) -> bool:
     return not 0 <= at < len(items) or items[at] is None
 
 
+def length_of(items: list[Any]) -> int:
+    return len(items)
+
+
 def borrowed(items: list[Any], at: int) -> Any:
     """An item that the list is known to have, for `cython.cast`."""
     return items[at]

@@ -7,7 +7,7 @@ import cython
 import numpy as np
 
 if not cython.compiled:
-    from rdmascope.kernel.native import be16, bit_length, i64, le32, put_be16, put_le32, size_of, whole
+    from rdmascope.kernel.native import be16, bit_length, i64, le32, prefetch_bytes, put_be16, put_le32, size_of, whole
 
 EXACT_SAMPLES: i64 = cython.declare(i64, 64)
 # Sixteen buckets for each doubling, up to 2**40: a quantile is right to 3%.
@@ -46,8 +46,10 @@ class Histogram:
             if not self._bucketed:
                 put_le32(self._words, 4 * self.count, value)
         if self._bucketed:
-            # The buckets are seldom in the cache. Eight at once cost little more than one.
-            self._waiting[self._waiting_count & 7] = _bucket_of(value)
+            # The buckets are seldom in the cache, so they are counted in later.
+            bucket: i64 = _bucket_of(value)
+            prefetch_bytes(self._words, (bucket - self._first) * (4 if self._wide else 2))
+            self._waiting[self._waiting_count & 7] = bucket
             self._waiting_count += 1
             if self._waiting_count == 8:
                 self._count_waiting()

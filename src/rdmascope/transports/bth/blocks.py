@@ -9,7 +9,8 @@ from rdmascope.classes import NamedTuple
 from rdmascope.decode.decoded import Decoded
 from rdmascope.identify.key import Trait
 from rdmascope.kernel.rows import Table
-from rdmascope.transports.bth.records import RECORD, RecordMaker
+from rdmascope.transports.bth.recorder import RecordMaker
+from rdmascope.transports.bth.records import RECORD
 
 BLOCK_RECORDS = 16_384
 # With fewer packets than this, a flow is taken to be doubled if its two hosts' traffic as a whole is.
@@ -29,7 +30,7 @@ class Block(NamedTuple):
 class Blocks:
     def __init__(self) -> None:
         self._maker = RecordMaker()
-        self._waiting, self._filling, self._filled = np.empty(0, RECORD), np.empty(BLOCK_RECORDS, RECORD), 0
+        self._waiting, self._filling, self._filled = np.empty(0, RECORD), _empty_block(), 0
         self._waiting_handshakes = b""
         self._doubled = np.zeros(0, np.bool_)
         self._keys_before = [0, 0]  # how many had been added or found doubled when each of the two blocks began
@@ -50,7 +51,7 @@ class Blocks:
         yield from self._advance()
 
     def forget(self, kept_keys: Mask) -> None:
-        self._maker.keys.forget(kept_keys)
+        self._maker.forget(kept_keys)
 
     def _advance(self) -> Iterator[Block]:
         filled, keys, added = (
@@ -62,9 +63,15 @@ class Blocks:
             if added > self._keys_before[0]:
                 self._doubled = _doubled(keys)
             yield Block(self._waiting, filled, self._waiting_handshakes, keys, self._doubled)
-        self._waiting, self._filling, self._filled = filled, np.empty(BLOCK_RECORDS, RECORD), 0
+        self._waiting, self._filling, self._filled = filled, _empty_block(), 0
         self._waiting_handshakes = self._maker.take_handshakes()
         self._keys_before = [self._keys_before[1], added]
+
+
+def _empty_block() -> Table:
+    """Each record in one cache line, as lanes visit them out of order."""
+    room = np.empty((BLOCK_RECORDS + 1) * RECORD.itemsize, np.uint8)
+    return np.frombuffer(room, RECORD, BLOCK_RECORDS, -room.__array_interface__["data"][0] % 64)
 
 
 def _doubled(keys: Table) -> Table:

@@ -12,10 +12,11 @@ from rdmascope.identify.table cimport KeyEntries, KeyEntry, KeyRow
 from rdmascope.kernel.native cimport *
 from rdmascope.tally.events cimport Occurrences
 from rdmascope.transports.bth.flow cimport FlowState, Progress
+from rdmascope.transports.bth.lanes cimport Lanes
 from rdmascope.transports.bth.pairing.exchanges cimport ExchangeState
 from rdmascope.transports.bth.pairing.registry cimport Registry
 from rdmascope.transports.bth.pairing.routes cimport RouteState
-from rdmascope.transports.bth.records cimport Record, RecordRow, RecordTable
+from rdmascope.transports.bth.records cimport Record, RecordRow, RecordTable, RowList
 from rdmascope.transports.bth.sequence.sequence cimport Sequence
 
 
@@ -24,6 +25,8 @@ cdef class Dispatcher:
     cdef readonly Progress progress
     cdef readonly Occurrences untracked  # packets of flows past the limit
     cdef Registry _registry
+    cdef Lanes _lanes
+    cdef object _crew
     cdef dict _routes  # a cache, by the members of a KeyEntry
     cdef IntTable _prefetch_hints  # by key
     # Of the block in hand.
@@ -34,6 +37,8 @@ cdef class Dispatcher:
     cdef bytes _handshakes
     cdef Bytes _held  # the same bytes
 
+    cdef i64 _follow_in_lanes(self, object block, object meanwhile) except -1
+    cdef i64 _follow_in_turn(self, RecordTable records, RowList rows, i64 count) except -1
     cdef i64 _help(self, RecordRow packet, i64 row, i64 ask) except -1
     cdef i64 _keyless(self, RecordRow packet) except -1
     cdef RouteState _route_of(self, i64 key)

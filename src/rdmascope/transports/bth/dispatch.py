@@ -1,12 +1,15 @@
 """Kernel: take a block of records to their flows, and do what a flow asks for before it can take one."""
 
+from functools import partial
 from typing import Any
 
 import cython
 import numpy as np
 from cython import address
 
+from rdmascope.facts.followed import Step
 from rdmascope.identify.key import Route
+from rdmascope.threads import Crew
 from rdmascope.transports.bth.blocks import Block
 from rdmascope.transports.bth.flow import HINT_WORDS, MAX_HINTS
 from rdmascope.transports.bth.pairing import weighing
@@ -19,11 +22,12 @@ if not cython.compiled:
     from rdmascope.tally.events import Occurrences
     from rdmascope.tally.seen import Seen
     from rdmascope.transports.bth.flow import FlowState, Progress
+    from rdmascope.transports.bth.lanes import Lanes
     from rdmascope.transports.bth.marks import Ask, Disposition, Flag, Shape
     from rdmascope.transports.bth.pairing.exchanges import ExchangeState
     from rdmascope.transports.bth.pairing.registry import Registry
     from rdmascope.transports.bth.pairing.routes import RouteState
-    from rdmascope.transports.bth.records import RecordRow, RecordTable
+    from rdmascope.transports.bth.records import RecordRow, RecordTable, RowList
     from rdmascope.transports.bth.sequence.sequence import Sequence
     from rdmascope.wire.opcodes import Role
 
@@ -39,9 +43,10 @@ class Dispatcher:
         self._registry, self.progress, self.untracked = registry, Progress(), Occurrences()
         self._routes: dict[tuple[int, ...], RouteState] = {}
         self._doubled_keys: Any = None
+        self._lanes, self._crew = Lanes(), Crew()
 
-    def follow(self, block: Block) -> None:
-        """Sets `flow` and `disposition` in each record."""
+    def follow(self, block: Block, meanwhile: Step) -> None:
+        """Sets `flow` and `disposition` in each record. `meanwhile` is done before any flow begins, pairs or ends."""
         self._lookahead = weighing.Lookahead(block.records, block.following)
         self._keys, self._handshakes = block.keys, block.handshakes
         self._held = whole(self._handshakes)
@@ -51,20 +56,38 @@ class Dispatcher:
             self._prefetch_hints = np.zeros((min(len(by_key), MAX_HINTS), HINT_WORDS), np.int64)
         if block.doubled is not self._doubled_keys:
             self._learn_doubling(block.doubled)
-        records: RecordTable = block.records
-        keys: i64 = len(by_key)
+        self.progress.marked = 0
+        self._lanes.sort(block.records, self._keys)
+        self._follow_in_lanes(block, meanwhile)
+        self._follow_in_turn(block.records, self._lanes.rows, self._lanes.list_the_rest())
+
+    def _follow_in_lanes(self, block: Block, meanwhile: Any) -> i64:
+        threads: i64 = self._crew.size if len(block.following) else 1  # a small file is not worth starting them
+        run = partial(self._lanes.run, block.records, self._registry.by_key, self._prefetch_hints)
+        shares = [partial(run, first, end) for first, end in self._lanes.shares(max(1, threads - 1))]
+        tasks = [meanwhile, *shares]
+        done: Progress
+        for done in (self._crew.run(tasks) if threads > 1 else [task() for task in tasks])[1:]:
+            self.progress.mads += done.mads
+            self.progress.marked |= done.marked
+        return 0
+
+    def _follow_in_turn(self, records: RecordTable, rows: RowList, count: i64) -> i64:
+        by_key: list[Any] = self._registry.by_key
         progress: Progress = self.progress
-        progress.row = progress.marked = 0
-        while progress.row < records.shape[0]:
-            end: i64 = min(progress.row + CALM_RECORDS, records.shape[0])
-            ask: i64 = progress.run(records, end, by_key, keys, self._prefetch_hints)
+        progress.at = 0
+        while progress.at < count:
+            end: i64 = min(progress.at + CALM_RECORDS, count)
+            ask: i64 = progress.run(records, rows, end, by_key, self._prefetch_hints, Ask.TAKEN)
             if not ask:
                 with cython.nogil:
-                    ask = progress.run(records, records.shape[0], by_key, keys, self._prefetch_hints)
+                    ask = progress.run(records, rows, count, by_key, self._prefetch_hints, Ask.TAKEN)
             if ask:
-                packet: RecordRow = address(records[progress.row])
-                self._help(packet, progress.row, ask)
+                packet: RecordRow = address(records[rows[progress.at]])
+                self._help(packet, rows[progress.at], ask)
                 progress.count(packet)
+                progress.at += 1
+        return 0
 
     def _learn_doubling(self, doubled: Any) -> None:
         self._doubled_keys, self._doubled = doubled, doubled.view(np.uint8)
@@ -74,7 +97,8 @@ class Dispatcher:
             if flow is not None:
                 flow.doubled = flow.sequence.doubled = True
 
-    def forget_routes(self) -> None:
+    def forget_keys(self) -> None:
+        self._lanes.forget_keys()
         self._routes.clear()
 
     def _help(self, packet: RecordRow, row: i64, ask: i64) -> i64:

@@ -11,7 +11,7 @@ from enums.Shape cimport Shape
 from enums.Transport cimport Transport
 from rdmascope.kernel.native cimport *
 from rdmascope.transports.bth.holes cimport Holes
-from rdmascope.transports.bth.records cimport Record, RecordRow, RecordTable
+from rdmascope.transports.bth.records cimport Record, RecordRow, RecordTable, RowList
 from rdmascope.transports.bth.sequence.sequence cimport Sequence
 from rdmascope.tally.events cimport Occurrences, EventCounts, add_to
 from rdmascope.transports.bth.sequence.window cimport WindowBudget, entry_at
@@ -69,12 +69,12 @@ cdef class FlowState:
 
 @cython.final
 cdef class Progress:
-    cdef i64 row
+    cdef i64 at
     cdef readonly i64 mads  # of all blocks, without the capture's copies
     cdef readonly i64 marked  # not 0 if there was a congestion mark or a CNP
 
-    cdef i64 run(self, RecordTable records, i64 end, list flows, i64 keys, IntTable hints) except -1 nogil
-    cdef i64 count(self, RecordRow packet) noexcept nogil
+    cdef i64 run(self, RecordTable records, RowList rows, i64 end, list flows, IntTable hints, i64 asked) except -1 nogil
+    cdef inline i64 count(self, RecordRow packet) noexcept nogil
 
 
 # With hundreds of connections, a flow's state has left the cache by its next packet. So each key has a row of
@@ -92,10 +92,13 @@ cdef inline void leave_prefetch_hint(IntTable hints, i64 key, FlowState flow, bi
         hint[1], hint[2], hint[3] = <void*> flow._request_marks, <void*> flow.sequence, <void*> flow.sequence._window
         hint[4] = entry_at(flow.sequence._window, flow.sequence._window.tail)
 
-cdef inline void follow_prefetch_hint(IntTable hints, i64 key) noexcept nogil:
+cdef inline void follow_prefetch_hint(IntTable hints, i64 key, i64 block) noexcept nogil:
     if <uint64_t> key >= <uint64_t> hints.shape[0]:
         return
     cdef char** hint = <char**> &hints[key, 0]
+    if hint[5] == <char*> block:
+        return
+    hint[5] = <char*> block
     # The cache lines, past each object's header, of the members that every packet uses.
     prefetch(hint[0] + 24)
     prefetch(hint[0] + 88)
@@ -112,3 +115,6 @@ cdef inline void follow_prefetch_hint(IntTable hints, i64 key) noexcept nogil:
     prefetch(hint[4] + 64)
     prefetch(hint[4] + 128)
     prefetch(hint[4] + 192)
+    prefetch(hint[4] + 256)
+    prefetch(hint[4] + 320)
+    prefetch(hint[4] + 384)

@@ -8,12 +8,12 @@ from cython import address
 from rdmascope.transports.bth.marks import RARE_FLAGS
 
 if not cython.compiled:
-    from rdmascope.kernel.native import IntTable, address, borrowed, i64, is_none, prefetch_onward, unwrap_psn
+    from rdmascope.kernel.native import IntTable, address, borrowed, i64, is_none, length_of, prefetch, unwrap_psn
     from rdmascope.tally.events import EventCounts, Occurrences, add_to
     from rdmascope.tally.seen import Seen
     from rdmascope.transports.bth.holes import Holes
     from rdmascope.transports.bth.marks import Ask, Disposition, Flag, Shape
-    from rdmascope.transports.bth.records import RecordRow, RecordTable
+    from rdmascope.transports.bth.records import RecordRow, RecordTable, RowList
     from rdmascope.transports.bth.sequence.sequence import Sequence
     from rdmascope.transports.bth.sequence.window import WindowBudget
     from rdmascope.wire.opcodes import Role, Transport
@@ -22,18 +22,18 @@ if not cython.compiled:
     def leave_prefetch_hint(hints: IntTable, key: int, flow: "FlowState", response: bool) -> None:
         """Notes what to prefetch for this key."""
 
-    def follow_prefetch_hint(hints: IntTable, key: int) -> None:
-        """Prefetches it."""
+    def follow_prefetch_hint(hints: IntTable, key: int, block: int) -> None:
+        """Prefetches it, once in each block."""
 
 
-HINT_WORDS = 5
+HINT_WORDS = 6
 MAX_HINTS = 1 << 16  # keys past this get none
 
 MAX_PRIORITIES: i64 = cython.declare(i64, 32)
 IDLE_NS: i64 = cython.declare(i64, 1_000_000)
 
 RARE: i64 = cython.declare(i64, RARE_FLAGS)
-UNUSUAL: i64 = cython.declare(i64, RARE_FLAGS | Flag.REPEAT | Flag.MAD)
+UNUSUAL: i64 = cython.declare(i64, RARE_FLAGS | Flag.REPEAT | Flag.MAD | Flag.PARTIAL)
 LAST_RC_REQUEST: i64 = cython.declare(i64, 0x0C)  # of those that come first: sends, writes and READ
 
 
@@ -92,11 +92,9 @@ class FlowState:
         role: i64 = packet.shape & Shape.ROLE
         packet.flow = self.serial
         plain: cython.bint = packet.opcode <= LAST_RC_REQUEST and not packet.flags & UNUSUAL
-        if plain and packet.priority == self._request_priority:
-            packet.disposition = self.sequence.request(packet)  # a shortcut through all that follows
-            if packet.disposition >= Disposition.COPY:
-                return Ask.REUSE if packet.disposition == Disposition.NEW_USE else self._same_again(packet)
-            return self._count(packet)
+        if plain and packet.priority == self._request_priority and not self.sequence._unsettled:  # noqa: SIM102
+            if self.sequence.take_next(packet):
+                return self._count(packet)
         if self.doubled and packet.flags & Flag.REPEAT:
             packet.disposition = Disposition.COPY
             self.sequence.last_copy_ns = packet.time_ns
@@ -117,6 +115,8 @@ class FlowState:
                 elif role == Role.READ_RESPONSE:
                     self.response_bytes += packet.payload
             elif role <= Role.ATOMIC:
+                if asked == Ask.IN_LANE and self.sequence.would_grow():
+                    return Ask.TURN
                 if packet.priority != self._request_priority:
                     self._check_trimming(packet, self._request_priority, self.sequence.mtu)
                 packet.disposition = self.sequence.request(packet)
@@ -270,36 +270,37 @@ class FlowState:
 
 
 class Progress:
-    """How far a block has been taken, and what was in it."""
+    """How far some records have been taken, and what was in them."""
 
     def __init__(self) -> None:
-        self.row = self.mads = self.marked = 0
+        self.at = self.mads = self.marked = 0
 
-    def run(self, records: RecordTable, end: i64, flows: list[Any], keys: i64, hints: IntTable) -> i64:
-        """Stops at row `end`, or at a record whose flow asks for something. `flows` and `hints` are by key."""
-        last: i64 = records.shape[0] - 1
-        row: i64
-        for row in range(self.row, end):
-            packet: RecordRow = address(records[row])
-            prefetch_onward(packet)
-            ahead: RecordRow = address(records[min(row + 6, last)])
-            follow_prefetch_hint(hints, ahead.key)
+    def run(self, records: RecordTable, rows: RowList, end: i64, flows: list[Any], hints: IntTable, asked: i64) -> i64:
+        """Takes `rows` from `at` on. Stops at `end`, or where a flow asks. `flows` and `hints` are by key."""
+        keys: i64 = length_of(flows)
+        last: i64 = rows.shape[0] - 1
+        block: i64 = records[0].frame
+        at: i64
+        for at in range(self.at, end):
+            packet: RecordRow = address(records[rows[at]])
+            prefetch(address(records[rows[min(at + 20, last)]]))
+            ahead: RecordRow = address(records[rows[min(at + 10, last)]])
             flow: cython.p_void = borrowed(flows, packet.key if 0 <= packet.key < keys else 0)
-            if is_none(flow):
-                return Ask.NEW_KEY
-            ask: i64 = cython.cast(FlowState, flow).take(packet, Ask.TAKEN)
+            ask: i64 = Ask.NEW_KEY if is_none(flow) else cython.cast(FlowState, flow).take(packet, asked)
             if ask:
+                self.at = at
                 return ask
+            follow_prefetch_hint(hints, ahead.key, block)
             leave_prefetch_hint(
                 hints, packet.key, cython.cast(FlowState, flow), packet.shape & Shape.ROLE > Role.ATOMIC
             )
             self.count(packet)
+        self.at = end
         return Ask.TAKEN
 
     def count(self, packet: RecordRow) -> i64:
         """A record that has been taken."""
-        self.row += 1
-        if packet.flags & Flag.MAD and packet.disposition != Disposition.COPY:
-            self.mads += 1
-        self.marked |= packet.flags & (Flag.CE | Flag.BECN) | (packet.shape & Shape.ROLE == Role.CNP)
+        if packet.flags & (Flag.MAD | Flag.CE | Flag.BECN) or packet.shape & Shape.ROLE == Role.CNP:
+            self.mads += packet.flags & Flag.MAD != 0 and packet.disposition != Disposition.COPY
+            self.marked |= packet.flags & (Flag.CE | Flag.BECN) | (packet.shape & Shape.ROLE == Role.CNP)
         return 0

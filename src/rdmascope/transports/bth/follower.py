@@ -30,6 +30,7 @@ class BthFollower:
         self._dispatcher, self._congestion = Dispatcher(self._registry), CongestionTracker()
         self._parking = None if settings.endless else Parking(self._registry)
         self._timekeeper = Timekeeper(settings.link_speed)
+        self._accounting: Step | None = None  # of the block before, to be done beside the next
         self._tracer: Tracer | None = None
         if settings.charts:
             from rdmascope.transports.bth import traces
@@ -41,14 +42,15 @@ class BthFollower:
         yield from (partial(self._follow, block) for block in self._blocks.add(decoded))
 
     def flush(self) -> Iterator[Step]:
-        return (partial(self._follow, block) for block in self._blocks.flush())
+        yield from (partial(self._follow, block) for block in self._blocks.flush())
+        yield self._settle_accounts
 
     def finish_idle(self, before_ns: int, now_ns: int) -> None:
         self._registry.finish_idle(before_ns, now_ns)
 
     def forget_idle(self, before_ns: int) -> None:
         self._registry.forget_idle(before_ns)
-        self._dispatcher.forget_routes()
+        self._dispatcher.forget_keys()
         kept_keys = np.array([flow is not None for flow in self._registry.by_key], np.bool_)
         self._blocks.forget(kept_keys)
         self._timekeeper.forget(kept_keys)
@@ -83,14 +85,19 @@ class BthFollower:
         )
 
     def _follow(self, block: Block) -> None:
-        self._dispatcher.follow(block)
+        self._dispatcher.follow(block, self._settle_accounts)
         if self._dispatcher.progress.marked:
             self._congestion.watch(block.records)
-        self._timekeeper.watch(block, self._registry.by_key)
+        self._accounting = self._timekeeper.watch(block, self._registry.by_key)
         if self._tracer:
             self._tracer.watch(block.records)
         if self._parking:
             self._parking.after(block.records)
+
+    def _settle_accounts(self) -> None:
+        if self._accounting:
+            self._accounting()
+        self._accounting = None
 
     def _limits(self) -> Iterator[Limit]:
         if (untracked := self._dispatcher.untracked.frozen()).count:

@@ -2,7 +2,11 @@
 
 from enum import IntEnum
 
+from rdmascope.wire.opcodes import Opcode
+
 FASTEST_TIMER = 16_000  # nanoseconds: timeout 2
+# After this many packets of a key with hardly a copy, the search for copies is not worth its time.
+COPY_SAMPLE = 256
 
 
 class Flag(IntEnum):
@@ -33,6 +37,10 @@ class Shape(IntEnum):
     LAST = 32
 
 
+def shape_of(opcode: Opcode) -> int:
+    return opcode.role | Shape.FIRST * opcode.first | Shape.LAST * opcode.last
+
+
 class Disposition(IntEnum):
     """What tracking made of a packet."""
 
@@ -46,6 +54,7 @@ class Disposition(IntEnum):
 class Ask(IntEnum):
     """What a flow needs done before it takes a packet. For each packet it asks in this order, and once."""
 
+    IN_LANE = -1  # never asked: it says that other hosts' packets may be taken at the same time
     TAKEN = 0
     NEW_KEY = 1
     CM_MESSAGE = 2
@@ -53,6 +62,7 @@ class Ask(IntEnum):
     REUSE = 4
     UNEXPECTED_RESPONSE = 5
     UNPAIRED_RESPONSE = 6
+    TURN = 7  # only in a lane: to be taken after all earlier packets
 
 
 class SentState(IntEnum):

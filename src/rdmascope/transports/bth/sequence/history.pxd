@@ -45,6 +45,10 @@ cdef class History(Messages):
     cdef i64 release_all(self, i64 end_ns) except -1
     cdef i64 free_window(self) except -1
     cpdef i64 learn_mtu(self, i64 mtu) except -1
+    cdef bint take_next(self, RecordRow packet) except -1 nogil
+    cdef inline bint _has_room(self, Window window) noexcept nogil
+    cdef inline i64 _put_last(self, Window window, RecordRow packet, i64 psn) except -1 nogil
+    cdef bint would_grow(self) noexcept nogil
     cdef i64 _append(self, RecordRow packet, i64 psn) except -1 nogil
     cdef i64 _insert(self, RecordRow packet, i64 psn) except -1 nogil
     cdef i64 _make_room(self) except -1 nogil

@@ -134,27 +134,51 @@ class History(Messages):
 
     # Entering and leaving the window
 
+    def take_next(self, packet: RecordRow) -> cython.bint:
+        """The shortcut for a sound request in its turn, if the window has room at once. Returns whether it took it."""
+        if packet.psn - self.next_psn & 0xFFFFFF or not self._has_room(self._window):
+            return False
+        if packet.shape == self._role and packet.payload == self.mtu != 0:  # the middle of a message
+            self._message_bytes += packet.payload
+            self.payload_bytes += packet.payload
+        else:
+            self._count_next(packet)
+        self._put_last(self._window, packet, self.next_psn)
+        self.requests += 1
+        self.last_ns = packet.time_ns
+        self.last_frame = packet.frame
+        return True
+
+    def _has_room(self, window: Window) -> cython.bint:
+        """It lets the oldest entry go, if that is all that `_make_room` would do."""
+        if window.tail - window.head < window.size:
+            return True
+        oldest: SentRow = entry_at(window, window.head)
+        owed: i64 = oldest.span * (oldest.shape & Shape.ROLE >= Role.READ)
+        settled: cython.bint = oldest.psn == self._floor and oldest.answered >= owed
+        if not (settled and PATIENCE <= window.size <= 2 * (self._open - window.head)):
+            return False
+        self._floor += oldest.span
+        window.head += 1
+        return True
+
     def _append(self, packet: RecordRow, psn: i64) -> i64:
         """A request with the highest PSN so far."""
-        if self._window.tail - self._window.head == self._window.size:
-            oldest: SentRow = entry_at(self._window, self._window.head)
-            owed: i64 = oldest.span * (oldest.shape & Shape.ROLE >= Role.READ)
-            settled: cython.bint = oldest.psn == self._floor and oldest.answered >= owed
-            if settled and PATIENCE <= self._window.size <= 2 * (self._open - self._window.head):
-                self._floor += oldest.span  # all that `_make_room` would do
-                self._window.head += 1
-            else:
-                self._make_room()
-        entry: SentRow = entry_at(self._window, self._window.tail)
-        self._window.tail += 1
-        prefetch(entry_at(self._window, self._window.tail + 6))
+        self._make_room()
+        return self._put_last(self._window, packet, psn)
+
+    def _put_last(self, window: Window, packet: RecordRow, psn: i64) -> i64:
+        entry: SentRow = entry_at(window, window.tail)
+        prefetch(entry_at(window, window.tail + 6))
+        window.tail += 1
         span: i64 = _psns_of(packet, self.mtu or self._greatest_mtu)
-        _copy(packet, entry, psn, span, psn <= self.acked)
-        self._acked_early |= psn <= self.acked
+        early: cython.bint = psn <= self.acked
+        if early:
+            self._acked_early = True
         if psn >= self.next_psn:  # else it overlaps a READ, by an MTU that it has only now revealed
             self.next_psn = self._cursor = psn + span
             self.last_new_ns = packet.time_ns
-        return 0
+        return _copy(packet, entry, psn, span, early)
 
     def _insert(self, packet: RecordRow, psn: i64) -> i64:
         """A request that fills a gap. The window must have room."""
@@ -173,18 +197,25 @@ class History(Messages):
 
     def _make_room(self) -> i64:
         """Half of the window is kept for acknowledged packets, as a resend or a late packet may reach back."""
-        size: i64 = self._window.size
-        if self._window.tail - self._window.head < size:
+        if self._window.tail - self._window.head < self._window.size:
             return 0
-        acknowledged: i64 = self._open - self._window.head
-        if not size or (
-            (2 * acknowledged < size or size < PATIENCE)
-            and size < (MAX_WINDOW if self.responses else MAX_UNANSWERED_WINDOW)
-            and self._budget.slots >= size + (self._budget.reserve if acknowledged else 0)
-        ):
-            self._budget.slots -= size
+        if not self._window.size:
+            return self._window.grow()
+        if self.would_grow():
+            self._budget.slots -= self._window.size
             return self._window.grow()
         return self._release_oldest(STILL_RUNNING)
+
+    def would_grow(self) -> cython.bint:
+        """Whether one more entry would draw on the budget that all windows share."""
+        size: i64 = self._window.size
+        acknowledged: i64 = self._open - self._window.head
+        return (
+            self._window.tail - self._window.head == size > 0
+            and (2 * acknowledged < size or size < PATIENCE)
+            and size < (MAX_WINDOW if self.responses else MAX_UNANSWERED_WINDOW)
+            and self._budget.slots >= size + (self._budget.reserve if acknowledged else 0)
+        )
 
     def _release_oldest(self, end_ns: i64) -> i64:
         """Judges the gap before the oldest entry, and its missing responses: nothing will fill them now."""

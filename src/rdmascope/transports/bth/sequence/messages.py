@@ -50,10 +50,6 @@ class Messages:
         if packet.flags & DOUBTFUL:
             self._role = -1
             return self.count_new(packet)
-        if packet.shape == self._role and packet.payload == self.mtu != 0:  # the middle of a message
-            self._message_bytes += packet.payload
-            self.payload_bytes += packet.payload
-            return 0
         if self._role >= 0 and self._role != (0 if packet.shape & Shape.FIRST else role):
             self._out_of_order(packet)
         if packet.shape & Shape.FIRST:

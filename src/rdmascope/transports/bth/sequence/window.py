@@ -44,6 +44,8 @@ class Window:
         """The position of the last entry that starts at or before this PSN; `head - 1` if none does."""
         low: i64 = self.head
         high: i64 = self.tail
+        if low < high and entry_at(self, high - 1).psn <= psn:
+            return high - 1
         while low < high:
             middle: i64 = low + high >> 1
             if entry_at(self, middle).psn <= psn:

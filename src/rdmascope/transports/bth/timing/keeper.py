@@ -40,8 +40,8 @@ class Timekeeper:
         if len(rows := pause_rows(decoded)):
             yield partial(self._hold, self._timed(rows))
 
-    def watch(self, block: Block, flows: list[Any]) -> None:
-        """After the block has been followed. `flows` is by key."""
+    def watch(self, block: Block, flows: list[Any]) -> Step:
+        """After the block has been followed. The step is due before the next call, and before `flows` changes."""
         ports, records = self._ports, block.records
         ports.make_room(len(block.keys))
         if self._blocks < ALWAYS_MEASURED or not self._blocks % THEN_EVERY or len(ports) > len(self._speeds):
@@ -49,7 +49,7 @@ class Timekeeper:
             ports.measure(records)
             self._set_speeds()
         self._blocks += 1
-        self._accounts.take(records, block.keys, flows, self._pauses_before(int(records["frame"][-1])))
+        return partial(self._accounts.take, records, block.keys, flows, self._pauses_before(int(records["frame"][-1])))
 
     def forget(self, kept_keys: Mask) -> None:
         paths, accounts = self._ports.path_rows, self._accounts.rows[: self._accounts.filled]
