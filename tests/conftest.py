@@ -1,9 +1,12 @@
 import json
+import os
 from collections import Counter
 from dataclasses import dataclass
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
+from hypothesis.internal.constants_ast import Constants
 
 from dumping import cells, dump  # noqa: F401
 from rdmascope.cli import main
@@ -12,6 +15,9 @@ settings.register_profile(
     "quick", derandomize=True, max_examples=50, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+# Hypothesis also draws the numbers in whatever modules are loaded, so examples would depend on the order of the tests.
+providers.HypothesisProvider._local_constants = Constants()
+os.environ.pop("COLUMNS", None)  # readline exports it to pytest's workers, and it would wrap the output
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -14,6 +14,7 @@ import numpy as np
 
 import builders
 import packets
+import repeating
 import stories
 from support import CAPTURES, CONSTRUCTED, LAB
 from uncompiled import prefer_source
@@ -153,6 +154,8 @@ def work(folder):
             print(Path("out.pcapng").read_bytes(), flush=True)
         for command in OTHER_COMMANDS:
             print(main(list(map(str, command))), flush=True)
+    for name, (_, link) in repeating.WRAPPERS.items():
+        print(repeating.records(repeating.steady(name), link))
     copy_from_ring()
     poll_completions()
 

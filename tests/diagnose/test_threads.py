@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -14,6 +16,8 @@ from rdmascope.files import ahead
 from rdmascope.files.source import FileSource
 from rdmascope.reading import Decoding
 from rdmascope.threads import in_parallel, limit_threads, read_ahead
+from rdmascope.transports.bth import blocks
+from rdmascope.transports.bth.pairing import registry
 from support import CAPTURES, ROOT, run
 
 DEMO = ROOT / "src/rdmascope/cli/demo.pcap"
@@ -48,6 +52,19 @@ def packets(path, threads):
 def test_the_report_is_the_same_for_any_number_of_threads(path):
     alone = report(path, 1)
     for threads in (None, 2, 3, 5, 8, 64):
+        assert report(path, threads) == alone
+
+
+@pytest.mark.parametrize("window_slots", [64, registry.WINDOW_SLOTS])
+def test_lanes_give_the_same_report_in_any_number_of_threads(tmp_path, monkeypatch, window_slots):
+    monkeypatch.setattr(blocks, "BLOCK_RECORDS", 512)
+    monkeypatch.setattr(registry, "WINDOW_SLOTS", window_slots)  # all lanes share them
+    options = "--packets", "20000", "--flows", "40", "--loss", "0.01", (path := tmp_path / "hosts.pcap")
+    truth = json.loads(subprocess.check_output([sys.executable, ROOT / "benchmarks/make_capture.py", *options]))
+    alone = report(path, 1)
+    totals = json.loads(alone[0])["totals"]
+    assert (totals["connections"], totals["naks"]) == (truth["connections"], truth["naks"])
+    for threads in (5, 7, 64):
         assert report(path, threads) == alone
 
 
