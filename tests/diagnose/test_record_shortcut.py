@@ -1,25 +1,41 @@
 """The recorder's shortcut must give the records that the long way gives."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import packets as p
 from repeating import WRAPPERS, records, steady
 
-edits = st.tuples(st.integers(0, 90), st.sampled_from([1, 2, 4, 0x10, 0x20, 0x40, 0x80]))
-OPCODES = [*range(0x18), 0x1C, 0x24, 0x27, 0x2A, 0x44, 0x64, 0x81, 0xA4]
-packets = st.tuples(st.sampled_from(OPCODES), st.integers(-1, 2), st.none() | edits, st.integers(40, 200))
+pytestmark = pytest.mark.parametrize("name", WRAPPERS)
 
 
-@pytest.mark.parametrize("name", WRAPPERS)
-@given(chosen=st.lists(packets, min_size=10, max_size=30))
-def test_any_opcode_flipped_bit_or_cut_is_recorded_alike(name, chosen):
-    wrap, link = WRAPPERS[name]
-    raws, psn = steady(name), 1000
-    for opcode, step, edit, snap in chosen:
-        raw = bytearray(wrap(p.bth(opcode, 17, psn := psn + step, bytes(range(1, 41)), ack_request=step == 2)))
-        if edit and edit[0] < len(raw):
-            raw[edit[0]] ^= edit[1]
-        raws = [*raws, bytes(raw[: min(snap, len(raw) - 8)])]  # without the ICRC, which would send it the long way
-    assert records(raws, link) == records(raws, link, long_way_from=len(steady(name)))
+def request(name, opcode, psn, headers=bytes(range(1, 41))):
+    """Without its ICRC, as a bad one would send it the long way."""
+    return WRAPPERS[name][0](p.bth(opcode, 17, psn, headers, ack_request=psn % 2))[:-8]
+
+
+def assert_alike(name, raws):
+    before, link = steady(name), WRAPPERS[name][1]
+    assert records([*before, *raws], link) == records([*before, *raws], link, long_way_from=len(before))
+
+
+def test_with_any_bit_of_the_headers_flipped(name):
+    raws = []
+    for bit in range(8 * (len(request(name, p.SEND_ONLY, 0, b"")) + 1)):
+        flipped = bytearray(request(name, p.WRITE_FIRST, 1000 + 2 * bit))
+        flipped[bit // 8] ^= 1 << bit % 8
+        raws += [bytes(flipped), request(name, p.WRITE_FIRST, 1001 + 2 * bit)]
+    assert_alike(name, raws)
+
+
+def test_with_any_opcode(name):
+    for headers in (bytes(range(1, 41)), p.aeth(p.NAK) + bytes(36)):
+        assert_alike(name, [request(name, opcode, 1000 + opcode, headers) for opcode in range(256)])
+
+
+def test_cut_anywhere(name):
+    assert_alike(name, [request(name, p.WRITE_FIRST, 1200 - size)[:size] for size in range(120, 0, -1)])
+
+
+@pytest.mark.parametrize("step", [0, -1])
+def test_with_a_copy_or_a_retransmission(name, step):
+    assert_alike(name, [request(name, p.WRITE_FIRST, psn) for psn in (1000, 1001, 1001 + step, 1001, 1002)])
