@@ -64,7 +64,7 @@ def test_links_sorting_zoom_and_the_evidence_command_work(opened, cli):
     capture = LAB / "write_4qp_loss.a.pcap"
     page = opened(capture)
     assert cli(*shlex.split(page.inner_text("#finding-packet-loss .command"))[1:]).lines
-    page.click("#finding-packet-loss >> text=PSN chart")
+    page.click("#finding-packet-loss >> text=Sequence chart")
     chart = json.loads(page.text_content(":target script"))
     naks = [[str(chart["frames"][at])] for at, kind in enumerate(chart["kinds"]) if chart["names"][kind] == "nak"]
     assert naks == tshark_fields(capture, ["frame.number"], "-Y", "infiniband.aeth.syndrome.opcode == 3")

@@ -4,7 +4,7 @@ import struct
 
 import packets
 
-WRITE, READ_REQUEST, READ_RESPONSE, SEND, TERMINATE = 0, 1, 2, 3, 7
+WRITE, READ_REQUEST, READ_RESPONSE, SEND, TERMINATE, ATOMIC_REQUEST, ATOMIC_RESPONSE = 0, 1, 2, 3, 7, 10, 11
 FIN, SYN, RST, ACK = 1, 2, 4, 16
 MARKERS, CRC, REJECT = 0x80, 0x40, 0x20
 
@@ -31,7 +31,7 @@ def tagged(opcode, payload, offset=0, *, stag=0x1234, last=True):
 
 
 def untagged(opcode, payload, msn=1, offset=0, *, last=True):
-    queue = {READ_REQUEST: 1, TERMINATE: 2}.get(opcode, 0)
+    queue = {READ_REQUEST: 1, TERMINATE: 2, ATOMIC_REQUEST: 1, ATOMIC_RESPONSE: 3}.get(opcode, 0)
     return struct.pack(">BB4xIII", 0x01 | last << 6, 0x40 | opcode, queue, msn, offset) + payload
 
 
@@ -50,7 +50,7 @@ def fpdu(segment, *, crc=False, position=None):
 class End:
     def __init__(self, link, address, port, seq):
         self.link, self.address, self.port, self.seq, self.ident = link, address, port, seq, 100
-        self.peer, self.tos = None, 0
+        self.peer, self.tos, self.vlan = None, 0, None
         self.next_ident = lambda ident: ident % 65535 + 1
 
     def frame(self, payload=b"", *, seq=None, ack=None, flags=ACK, window=512, sack=None):
@@ -64,7 +64,7 @@ class End:
         self.ident = self.next_ident(self.ident)
         ends = self.address, self.peer.address
         inner = packets.ip(6, header + payload, *ends, ident=self.ident, tos=self.tos)
-        return packets.ethernet(0x86DD if ":" in self.address else 0x0800, inner, *ends)
+        return packets.ethernet(0x86DD if ":" in self.address else 0x0800, inner, *ends, vlan=self.vlan)
 
     def send(self, payload=b"", *, after=10_000, **options):
         self.link.put(self.frame(payload, **options), after)

@@ -10,7 +10,7 @@ from support import CAPTURES, LAB, shared, tshark_fields
 
 IWARP = CAPTURES / "iwarp"
 FIELDS = {
-    "iwarp_mpa": "marker_flag crc_flag rej_flag rev pdlength ulpdulength",
+    "iwarp_mpa": "marker_flag crc_flag rej_flag rev pdlength ulpdulength marker_res marker_fpduptr",
     "iwarp_ddp": "tagged_flag last_flag dv stag tagged_offset qn msn mo",
     "iwarp_rdma": "version opcode inval_stag sinkstag sinkto rdmardsz srcstag srcto term_layer term_etype_ddp "
     "term_errcode_rdma term_errcode_llp",

@@ -52,7 +52,10 @@ def copy_heads(scribe: Scribe, pdus: PduTable) -> None:
             scribe.region(24, 20, True)
             scribe.keep(32, 4)
             scribe.region(40, 36, True)
-        elif pdu.opcode == Rdmap.TERMINATE:  # but not the headers that it quotes
+        elif pdu.opcode == Rdmap.ATOMIC_REQUEST:  # its operands are payload
+            scribe.keep(20, 8)
+            scribe.region(32, 28, True)
+        elif pdu.opcode in (Rdmap.TERMINATE, Rdmap.ATOMIC_RESPONSE):  # but not the quoted headers, or the value
             scribe.keep(20, 4)
 
 

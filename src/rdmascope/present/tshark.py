@@ -107,16 +107,16 @@ _HEXADECIMAL = {
         arp.proto: type classportinfo: capabilitymask redirectlid redirectpkey traplid trappkey cm.rej: reason cm.req:
         pkey cm.req.ip_cm: sport cm.req.serviceid: dport eoib: ip_chk tcp_chk version eth: type geneve: proto_type
         gre: proto informinfo: lidrangebegin lidrangeend trapnumberdeviceid type informinforecord: enum ip: checksum
-        id ipoib: reserved type iser: ird ord linkrecord: fromlid servicep_key tolid macc: opcode macc.cbfc: enbv mad:
-        attributeid classspecific status mcmemberrecord: mlid p_key multicastforwardingtable: portmask
-        multipathrecord: p_key nodeinfo: deviceid partitioncap notice: issuerlid noticecount trapnumberdeviceid
-        nvme-rdma.cm.rej: status nvme-rdma.cm.req: cntlid nvme.cmd: cid fua nvme.cqe: cid sqhd sqid status
-        nvme.cqe.status: sc sct opa.9b: dlid slid opa.bth: p_key opa.informinfo: type opa.mad: attributeid status
-        opa.mcmemberrecord: mlid p_key opa.multipathrecord: p_key sl opa.nodeinfo: deviceid partitioncap
-        opa.p_keytable: p_keybase opa.pathrecord: dlid p_key sl slid opa.portinfo: diagcode m_keyleaseperiod
-        m_keyviolations p_keyviolations q_keyviolations opa.sa: attributeoffset opa.sminfo: priority smstate
-        opa.switchinfo: partitionenforcementcap opa.tracerecord: idgeneration opa.trap: attributeid datavalid pkey
-        p_keytable: p_keybase pathrecord: dlid p_key sl slid portcounters: counterselect portcounters_ext:
+        id ipoib: reserved type iser: ird ord iwarp_mpa: marker_res linkrecord: fromlid servicep_key tolid macc:
+        opcode macc.cbfc: enbv mad: attributeid classspecific status mcmemberrecord: mlid p_key
+        multicastforwardingtable: portmask multipathrecord: p_key nodeinfo: deviceid partitioncap notice: issuerlid
+        noticecount trapnumberdeviceid nvme-rdma.cm.rej: status nvme-rdma.cm.req: cntlid nvme.cmd: cid fua nvme.cqe:
+        cid sqhd sqid status nvme.cqe.status: sc sct opa.9b: dlid slid opa.bth: p_key opa.informinfo: type opa.mad:
+        attributeid status opa.mcmemberrecord: mlid p_key opa.multipathrecord: p_key sl opa.nodeinfo: deviceid
+        partitioncap opa.p_keytable: p_keybase opa.pathrecord: dlid p_key sl slid opa.portinfo: diagcode
+        m_keyleaseperiod m_keyviolations p_keyviolations q_keyviolations opa.sa: attributeoffset opa.sminfo: priority
+        smstate opa.switchinfo: partitionenforcementcap opa.tracerecord: idgeneration opa.trap: attributeid datavalid
+        pkey p_keytable: p_keybase pathrecord: dlid p_key sl slid portcounters: counterselect portcounters_ext:
         counterselect portinfo: diagcode lid m_keyleaseperiod m_keyviolations mastersmlid maxcredithint
         p_keyviolations q_keyviolations randomforwardingtable: lid rwh: etype sa: attributeoffset blocknum_ninebit
         blocknum_sixteenbit endportlid lid sll: etype smb_direct: flags smb_direct.version: max min negotiated
@@ -157,12 +157,12 @@ _HEXADECIMAL = {
     """,
     16: """
         cm.rep: localcaguid cm.req: localcaguid serviceid deth: q_key iser: read_base_offset write_base_offset
-        iwarp_ddp: tagged_offset iwarp_rdma: sinkto srcto linkrecord: serviceid mad: transactionid nodeinfo: nodeguid
-        portguid systemimageguid nvme.cmd: slba nvme.cmd.sgl1: addr opa.mad: transactionid
-        opa.multicastforwardingtable: portmask opa.nodeinfo: nodeguid portguid systemimageguid opa.reth: va opa.sa:
-        componentmask smkey opa.sminfo: guid sm_key opa.tracerecord: chassisid entryportid exitportid nodeid opa.trap:
-        mkey systemimageguid portinfo: guid m_key reth: va rpcordma: rdma_offset sa: componentmask smkey smb2: sesid
-        sminfo: guid sm_key smpdirected: d smplid: mkey switchinfo: guid tracerecord: chassisid entryportid exitportid
-        gidprefix nodeid trap: mkey systemimageguid
+        iwarp_ddp: tagged_offset iwarp_rdma: sinkto srcto iwarp_rdma.atomic: add_mask compare_mask swap_mask
+        linkrecord: serviceid mad: transactionid nodeinfo: nodeguid portguid systemimageguid nvme.cmd: slba
+        nvme.cmd.sgl1: addr opa.mad: transactionid opa.multicastforwardingtable: portmask opa.nodeinfo: nodeguid
+        portguid systemimageguid opa.reth: va opa.sa: componentmask smkey opa.sminfo: guid sm_key opa.tracerecord:
+        chassisid entryportid exitportid nodeid opa.trap: mkey systemimageguid portinfo: guid m_key reth: va rpcordma:
+        rdma_offset sa: componentmask smkey smb2: sesid sminfo: guid sm_key smpdirected: d smplid: mkey switchinfo:
+        guid tracerecord: chassisid entryportid exitportid gidprefix nodeid trap: mkey systemimageguid
     """,
 }

@@ -1,9 +1,11 @@
 """iWARP: MPA, DDP and RDMAP, under Wireshark's field names."""
 
+from collections.abc import Iterator, Mapping
 from enum import IntEnum
+from typing import cast
 
 from rdmascope.classes import NamedTuple
-from rdmascope.layout import Field, Header, Is, Kind, Lookup, Place, Reserved, Scaled
+from rdmascope.layout import Field, Header, Is, Kind, Lookup, Place, Repeat, Reserved, Scaled
 
 REQUEST_KEY, REPLY_KEY = b"MPA ID Req Frame", b"MPA ID Rep Frame"
 
@@ -148,6 +150,30 @@ FPDU = Header("iwarp_mpa", "MPA FPDU", 2, "RFC 5044", (
     Field("ulpdulength", 0, 16, "Bytes of the DDP segment"),
 ))  # fmt: skip
 
+
+class _Padding(Mapping[int, int]):
+    """By a DDP segment's length, the bytes that fill its FPDU's last word. A dict would take long to import."""
+
+    def __getitem__(self, length: int) -> int:
+        return (2 - length) % 4
+
+    def __iter__(self) -> Iterator[int]:
+        return (length for length in range(1 << 16) if self[length])
+
+    def __len__(self) -> int:
+        return 3 << 14
+
+
+FPDU_PAD = Header("iwarp_mpa", "MPA Padding", 3, "RFC 5044", (
+    Field("pad", 0, 24, "Up to three bytes that fill the last word", Kind.BYTES,
+          length=cast(Scaled, Lookup("iwarp_mpa.ulpdulength", _Padding()))),
+))  # fmt: skip
+
+MARKER = Header("iwarp_mpa", "MPA Marker", 4, "RFC 5044", (
+    Field("marker_res", 0, 16, "Zero", Kind.HEX),
+    Field("marker_fpduptr", 16, 16, "Bytes back to the start of its FPDU"),
+))  # fmt: skip
+
 FPDU_CRC = Header("iwarp_mpa", "MPA CRC", 4, "RFC 5044", (
     Field("crc", 0, 32, "CRC32c, or zero if CRCs are off", Kind.HEX, aliases=("iwarp_mpa.crc_check",)),
 ))  # fmt: skip
@@ -188,6 +214,27 @@ READ_REQUEST = Header("iwarp_rdma", "RDMAP READ Request", 28, "RFC 5040", (
     Field("srcto", 160, 64, "The offset to read from", Kind.HEX),
 ))  # fmt: skip
 
+_IS_ADD, _IS_SWAP = Is("iwarp_rdma.atomic.opcode", [0]), Is("iwarp_rdma.atomic.opcode", [2])
+
+ATOMIC_REQUEST = Header("iwarp_rdma.atomic", "RDMAP Atomic Request", 52, "RFC 7306", (
+    Reserved(0, 28),
+    Field("opcode", 28, 4, "Operation", names={0: "FETCH_ADD", 2: "CMP_SWAP"}),
+    Field("request_identifier", 32, 32, "The number that the response will name"),
+    Field("remote_stag", 64, 32, "The steering tag of the memory", Kind.HEX),
+    Field("remote_tagged_offset", 96, 64, "The offset of its eight bytes", Kind.HEX),
+    Field("add_data", 160, 64, "What to add", when=_IS_ADD),
+    Field("add_mask", 224, 64, "The bits at which no carry passes", Kind.HEX, when=_IS_ADD),
+    Field("swap_data", 160, 64, "What to store if the comparison holds", part=True, when=_IS_SWAP),
+    Field("swap_mask", 224, 64, "The bits to store", Kind.HEX, part=True, when=_IS_SWAP),
+    Field("compare_data", 288, 64, "What to compare with"),
+    Field("compare_mask", 352, 64, "The bits to compare", Kind.HEX),
+))  # fmt: skip
+
+ATOMIC_RESPONSE = Header("iwarp_rdma.atomic", "RDMAP Atomic Response", 12, "RFC 7306", (
+    Field("original_request_identifier", 0, 32, "The number of the request"),
+    Field("original_remote_data_value", 32, 64, "The value before the operation"),
+))  # fmt: skip
+
 
 def _in_layer(name: str, at: int, bits: int, layer: int, names: dict[int, str] | None = None) -> Field:
     doc = f"The same, if the layer is {_LAYERS[layer]}"
@@ -220,7 +267,8 @@ def _opcode(*opcodes: Rdmap) -> tuple[Is]:
 
 
 # decode/iwarp finds these in the TCP stream.
-ANCHORS = REQUEST_AT, REPLY_AT, GREETING_AT, FPDU_AT, CRC_AT = "mpa_request", "mpa_reply", "mpa", "fpdu", "fpdu_crc"
+ANCHORS = "mpa_request", "mpa_reply", "mpa", "fpdu", "fpdu_crc", "mpa_marker"
+REQUEST_AT, REPLY_AT, GREETING_AT, FPDU_AT, CRC_AT, MARKER_AT = ANCHORS
 
 PLACES = (
     Place(MPA_REQUEST, REQUEST_AT),
@@ -235,5 +283,9 @@ PLACES = (
     Place(DDP_UNTAGGED, FPDU_AT, 8, (Is("iwarp_ddp.tagged_flag", [0]),)),
     Place(READ_REQUEST, FPDU_AT, 20, _opcode(Rdmap.READ_REQUEST)),
     Place(TERMINATE, FPDU_AT, 20, _opcode(Rdmap.TERMINATE)),
+    Place(ATOMIC_REQUEST, FPDU_AT, 20, _opcode(Rdmap.ATOMIC_REQUEST)),
+    Place(ATOMIC_RESPONSE, FPDU_AT, 20, _opcode(Rdmap.ATOMIC_RESPONSE)),
+    Place(FPDU_PAD, FPDU_AT, Scaled("iwarp_mpa.ulpdulength", plus=2)),
     Place(FPDU_CRC, CRC_AT),
+    Place(MARKER, MARKER_AT, repeat=Repeat(Mpa.MARKER_SPACING)),
 )

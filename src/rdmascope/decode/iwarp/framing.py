@@ -11,7 +11,7 @@ from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.decode.found import Copies, Found
 from rdmascope.decode.iwarp.rows import PDU, PduKind
 from rdmascope.kernel.rows import Table
-from rdmascope.wire.iwarp import CRC_AT, FPDU_AT, GREETING_AT, REPLY_AT, REQUEST_AT
+from rdmascope.wire.iwarp import CRC_AT, FPDU_AT, GREETING_AT, MARKER_AT, REPLY_AT, REQUEST_AT
 
 _KINDS = {
     REQUEST_AT: [PduKind.REQUEST],
@@ -66,6 +66,8 @@ class Framing:
         return Pdus(pdus.rows.take(chosen), pdus.heads), rows
 
     def locate(self, anchor: str) -> Found | None:
+        if anchor == MARKER_AT:
+            return self._first_markers()
         (pdus, heads), rows = self.own
         present = np.isin(pdus["kind"], _KINDS[anchor])
         starts, first, end = pdus["start"], pdus["head"], pdus["head"] + pdus["kept"]
@@ -76,3 +78,8 @@ class Framing:
             return None
         inside, starts = starts >= 0, np.maximum(starts, 0).astype(np.int64)
         return Found(np.where(present, starts, -1), rows, copies=Copies(heads, first - starts, end.copy(), inside))
+
+    def _first_markers(self) -> Found | None:
+        offsets = self.segments["marker"].astype(np.int64) - 1
+        present = (offsets >= 0) & (offsets + 4 <= self.segments["length"])
+        return Found(np.where(present, self.segments["start"] + offsets, -1)) if present.any() else None

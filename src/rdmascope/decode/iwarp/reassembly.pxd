@@ -2,6 +2,7 @@ cimport cython
 
 from enums.Arrival cimport Arrival
 from enums.CrcUse cimport CrcUse
+from enums.Mpa cimport Mpa
 from enums.TcpFlag cimport TcpFlag
 from rdmascope.decode.iwarp.rows cimport *
 from rdmascope.decode.iwarp.shapes cimport greeting_kind

@@ -12,7 +12,7 @@ if not cython.compiled:
     from rdmascope.decode.iwarp.walker import Output, Walker
     from rdmascope.kernel.native import ByteArray, Bytes, address, i64, part, rest, size_of, whole
     from rdmascope.kernel.rows import FrameRow, FrameTable
-    from rdmascope.wire.iwarp import TcpFlag
+    from rdmascope.wire.iwarp import Mpa, TcpFlag
 
 MOST_CONNECTIONS = 131_072
 MOST_EARLY_BYTES = 64 << 20  # that wait behind holes; past this, a hole is taken for one of the capture's
@@ -46,7 +46,7 @@ class Reassembler:
         self._early_bytes, self._most_bytes, self._most_bytes_each = 0, MOST_EARLY_BYTES, MOST_EARLY_BYTES_EACH
 
     def observe(self, buffer: ByteArray, frames: FrameTable, segments: SegmentTable) -> None:
-        """Sets each segment's `arrival`. The PDUs go to `out`."""
+        """Sets each segment's `arrival` and `marker`. The PDUs go to `out`."""
         data: Bytes = whole(buffer)
         connection: Connection = Connection(0, self.out)
         row: i64
@@ -99,6 +99,8 @@ class Reassembler:
             if greeting_kind(payload) and not other.walker.position and segment.flags & TcpFlag.ACK:
                 other.walker.position, other.walker.lost = FIRST_LAP + segment.ack, False
         old: i64 = -ahead(segment.seq, walker.position)
+        if 0 <= walker.marker_origin <= walker.position - old:
+            segment.marker = 1 + (Mpa.MARKER_SPACING - 1 & walker.marker_origin - walker.position + old)
         if old >= segment.length:
             return Arrival.OLD
         if old < 0:

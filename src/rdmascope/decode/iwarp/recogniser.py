@@ -12,7 +12,7 @@ if not cython.compiled:
     from rdmascope.decode.iwarp.crc32c import extend_crc
     from rdmascope.decode.iwarp.rows import PduKind, SegmentRow, SegmentTable, ahead
     from rdmascope.decode.iwarp.shapes import fpdu_size, greeting_kind, next_fpdu
-    from rdmascope.identify.table import host_word
+    from rdmascope.identify.table import host_word, scope_of
     from rdmascope.kernel.native import (
         ByteArray,
         Bytes,
@@ -48,6 +48,10 @@ LOW_WORD: i64 = cython.declare(i64, 0xFFFFFFFF)
 OWNER: i64 = cython.declare(i64, 0)
 EXPECTED: i64 = cython.declare(i64, 1)
 HEADERS: i64 = cython.declare(i64, 2)
+# After OWNER, the columns of a connection's home: its first scope, and a recent sequence number of each side.
+SCOPE: i64 = cython.declare(i64, 1)
+SEQUENCES: i64 = cython.declare(i64, 2)
+NEAR_BYTES: i64 = cython.declare(i64, 1 << 26)
 
 
 @cython.cfunc
@@ -80,9 +84,11 @@ class Recogniser:
         self._older: dict[int, int] = {}
         self._midstream: dict[int, int] = {}  # those that the latest batch showed to be iWARP
         self._suspects = np.zeros((SUSPECTS, 3), np.int64)
+        self._homes = np.zeros((SUSPECTS, 4), np.int64)
+        self._is_tenant: dict[int, bool] = {}  # by a hash of a connection's ends and another scope than its first
         self._latest = self._latest_known = 0  # the last look-up, as packets come in bursts
         self._streams, self._scan_bytes = 0, FIRST_SCANNED
-        self._connection = self._side = self._start = self._length = 0  # of the packet at hand
+        self._connection = self._scope = self._side = self._start = self._length = 0  # of the packet at hand
 
     def observe(
         self, buffer: ByteArray, frames: FrameTable, layers: LayersTable, notes: OutArray, segments: SegmentTable
@@ -102,6 +108,8 @@ class Recogniser:
             payload: Bytes = self._payload(packet, found, frame.wire)
             self._identify(packet, found)
             known: i64 = self._stream()
+            if known and self._leaves_home(packet, found):
+                known = 0
             stream: i64 = known >> 32
             greeting: i64 = greeting_kind(payload)
             seq: i64 = be32(packet, found.tcp + 4)
@@ -121,6 +129,7 @@ class Recogniser:
                 else:
                     continue
             put8(noted, row, self._take(packet, found, stream, address(segments[row])))
+            self._note_home(address(segments[row]))
             count += 1
         return count
 
@@ -140,7 +149,7 @@ class Recogniser:
             packet: Bytes = part(data, frame.offset, frame.captured)
             self._identify(packet, found)
             stream: i64 = self._midstream.get(self._connection, 0)
-            if stream and not u8(packet, found.tcp + 13) & TcpFlag.SYN:
+            if stream and not u8(packet, found.tcp + 13) & TcpFlag.SYN and not self._leaves_home(packet, found):
                 self._payload(packet, found, frame.wire)
                 put8(noted, row, self._take(packet, found, stream, address(segments[row])))
                 count += 1
@@ -160,6 +169,42 @@ class Recogniser:
         self._connection, self._side = _mixed(spread(min(source, destination)), max(source, destination)), 0
         if source > destination:
             self._side = 1
+        is_plain: cython.bint = found.vlan & found.service_vlan & found.vxlan & found.geneve < 0
+        self._scope = 0 if is_plain else scope_of(packet, found)
+        if self._is_tenant and self._is_tenant.get(_mixed(self._connection, self._scope)):
+            self._connection = _mixed(self._connection, self._scope)
+        return 0
+
+    def _leaves_home(self, packet: Bytes, found: LayersRow) -> cython.bint:
+        """Whether it is the first packet of another connection with the same ends, in another VLAN or VNI.
+
+        The same connection on another hop, or tagged one way only, goes on with the same sequence numbers.
+        """
+        slot: i64 = self._connection & SUSPECTS - 1
+        if self._homes[slot, OWNER] != self._connection or self._homes[slot, SCOPE] == self._scope:
+            return False
+        scoped: i64 = _mixed(self._connection, self._scope)
+        if scoped in self._is_tenant or len(self._is_tenant) >= GENERATION:
+            return False
+        step: i64 = ahead(be32(packet, found.tcp + 4), self._homes[slot, SEQUENCES + self._side])
+        is_far: cython.bint = not -NEAR_BYTES < step < NEAR_BYTES
+        if u8(packet, found.tcp + 13) & TcpFlag.ACK:
+            step = ahead(be32(packet, found.tcp + 8), self._homes[slot, SEQUENCES + 1 - self._side])
+            is_far |= not -NEAR_BYTES < step < NEAR_BYTES
+        elif not is_far:
+            return False  # one number is too little to go by
+        self._is_tenant[scoped] = is_far
+        if is_far:
+            self._connection = scoped
+        return is_far
+
+    def _note_home(self, segment: SegmentRow) -> i64:
+        slot: i64 = self._connection & SUSPECTS - 1
+        if segment.flags & TcpFlag.ACK:
+            if self._homes[slot, OWNER] != self._connection:
+                self._homes[slot, OWNER], self._homes[slot, SCOPE] = self._connection, self._scope
+            self._homes[slot, SEQUENCES + self._side] = segment.seq
+            self._homes[slot, SEQUENCES + 1 - self._side] = segment.ack
         return 0
 
     def _stream(self) -> i64:
@@ -184,7 +229,7 @@ class Recogniser:
         return self._streams
 
     def _is_midstream(self, payload: Bytes, seq: i64, frame: FrameRow) -> cython.bint:
-        owner: i64 = self._connection ^ self._side
+        owner: i64 = _mixed(self._connection, self._scope) ^ self._side
         slot: i64 = owner & SUSPECTS - 1
         self._scan_bytes = min(self._scan_bytes + size_of(payload) // SCANNED_SHARE + 1, FIRST_SCANNED)
         at: i64 = ahead(self._suspects[slot, EXPECTED], seq)

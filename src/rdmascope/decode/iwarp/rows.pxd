@@ -18,6 +18,7 @@ cdef struct Segment:
     uint16_t priority  # packed, as facts/priority.py reads it
     uint16_t source_port
     uint16_t destination_port
+    uint16_t marker  # one more than the offset of the first MPA marker in its payload; 0 if markers are off
     uint8_t flags  # of TcpFlag
     uint8_t ecn
     uint8_t is_dsack  # that block names bytes that arrived twice (RFC 2883)

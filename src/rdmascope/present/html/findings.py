@@ -114,7 +114,7 @@ class Evidence:
         if finding.evidence and "counters" in finding.details and "counters" in self.sections:
             yield "counters", self.sections["counters"]
         if finding.connection in self.charted:
-            yield f"sequence-{finding.connection}", "PSN chart"
+            yield f"sequence-{finding.connection}", "Sequence chart"
         for connection in connections_of(finding)[:CONNECTIONS_A_FINDING]:
             if connection in self.listed:
                 yield f"connection-{connection}", f"Connection {connection}"

@@ -1,4 +1,7 @@
-"""PSN against time, as assets/sequence.js takes it. Times count from the first packet."""
+"""PSNs, or TCP's sequence numbers, against time, as assets/sequence.js takes it.
+
+Times count from the first packet.
+"""
 
 import numpy as np
 
@@ -6,13 +9,20 @@ from rdmascope.facts.connection import Connection, RequestStream
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.rows import SERIALS_EACH
 from rdmascope.facts.traces import PointKind, Traces
+from rdmascope.identify.key import Socket
 from rdmascope.present.html.page import Chart
 from rdmascope.wire.transport import PSN_MASK
+
+_OF_BTH: Chart = {"number": "PSN", "wrap": PSN_MASK + 1, "labels": {"nak": "NAK"}}
+_OF_TCP: Chart = {"number": "TCP sequence number", "wrap": 1 << 32, "labels": {"request": "Segment", "nak": "SACK"}}
 
 
 def _stream_chart(facts: Facts, traces: Traces, stream: RequestStream) -> Chart | None:
     requests, responses = traces.lane(stream.forward, responses=False), traces.lane(stream.backward, responses=True)
-    if len(requests.points) and len(responses.points):
+    over_tcp = isinstance(stream.requester, Socket)
+    if over_tcp and requests.packets < 2:  # only its MPA request or reply
+        return None
+    if len(requests.points) and len(responses.points) and not over_tcp:
         # Each lane unwraps from its own first packet, and those may lie on either side of a wrap.
         first = responses.points[0]
         near = requests.points[max(0, int(np.searchsorted(requests.points["frame"], first["frame"])) - 1)]
@@ -21,7 +31,7 @@ def _stream_chart(facts: Facts, traces: Traces, stream: RequestStream) -> Chart 
     if not len(points):
         return None
     points = points[np.lexsort((points["frame"], points["time_ns"]))]
-    return {
+    return (_OF_TCP if over_tcp else _OF_BTH) | {
         "title": f"{facts.end(stream.requester)} to {facts.end(stream.responder)}",
         "packets": requests.packets + responses.packets,
         "troubled": bool((points["kind"] >= PointKind.RESENT.value).any()),
@@ -34,7 +44,7 @@ def _stream_chart(facts: Facts, traces: Traces, stream: RequestStream) -> Chart 
 
 
 def traces_of(facts: Facts, connection: Connection) -> Traces | None:
-    """None for a transport without PSNs."""
+    """None for samples."""
     return facts.connections.transports[connection.flows[0].serial // SERIALS_EACH].traces
 
 

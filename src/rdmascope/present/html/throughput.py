@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -24,7 +25,15 @@ def _sums(facts: Facts) -> TimeSums:
     sums = next(own.traces.sums for own in facts.connections.transports if own.traces)
     span = facts.capture.first_ns, facts.capture.last_ns
     others = (own.sums.covering(*span) for own in facts.connections.transports if own.sums)
-    return reduce(TimeSums.plus, others, sums.covering(*span))
+    return reduce(_plus, others, sums.covering(*span))
+
+
+def _plus(sums: TimeSums, other: TimeSums) -> TimeSums:
+    sums = sums.plus(replace(other, rows=other.rows[:, : len(Sum)], signals=()))
+    for signal in other.signals:
+        sums = sums.counting(signal)
+        sums.column(signal)[:] += other.column(signal)
+    return sums
 
 
 def _marked_as(signal: Signal) -> str:

@@ -11,14 +11,16 @@ from rdmascope.identify.address import Address, Family
 from rdmascope.identify.key import Route
 
 if not cython.compiled:
-    from rdmascope.decode.iwarp.rows import PduRow, PduTable, SegmentRow, SegmentTable
+    from rdmascope.decode.iwarp.rows import PduRow, PduTable, SegmentRow, SegmentTable, ahead
     from rdmascope.facts.rows import FlowTable
-    from rdmascope.identify.table import family_of, host_word, queue_word
-    from rdmascope.kernel.native import ByteArray, Bytes, OutArray, address, i64, part, whole
+    from rdmascope.identify.table import family_of, host_word, queue_word, scope_of
+    from rdmascope.kernel.native import ByteArray, Bytes, IntTable, OutArray, address, i64, part, whole
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
     from rdmascope.tally.events import Occurrences
     from rdmascope.tally.packing import Packer
     from rdmascope.transports.iwarp.flow import TcpFlow
+    from rdmascope.transports.iwarp.port import Port
+    from rdmascope.transports.iwarp.sent import Placed, Sent
 
 MOST_FLOWS = 262_144
 
@@ -31,11 +33,18 @@ class TcpFlows:
         self._route_numbers: dict[Route, int] = {}
         self._serial = self._route = first_serial
         self._link_bps = link_bps
+        self._ports: dict[Address, Port] = {}
 
     def add_segments(
-        self, buffer: ByteArray, frames: FrameTable, layers: LayersTable, segments: SegmentTable, outcomes: OutArray
+        self,
+        buffer: ByteArray,
+        frames: FrameTable,
+        layers: LayersTable,
+        segments: SegmentTable,
+        outcomes: OutArray,
+        placed: IntTable,
     ) -> None:
-        """Sets each packet's outcome to how it was `Sent`."""
+        """Sets each packet's outcome to how it was `Sent`, and its row of `Placed` if that table has rows."""
         data: Bytes = whole(buffer)
         flow: TcpFlow = None  # type: ignore[assignment]
         stream: i64 = 0
@@ -54,7 +63,17 @@ class TcpFlows:
             if flow is None:
                 self.untracked.add(frame.number, frame.time_ns, 0, 0)
                 continue
+            if not flow.packets:
+                flow.scope = scope_of(part(data, frame.offset, frame.captured), address(layers[row]))
+            acked: i64 = flow.peer.sender.acked
             outcomes[row] = flow.add(segment, frame)
+            if placed.shape[0] and outcomes[row] != Sent.COPY:
+                placed[row, Placed.SERIAL] = flow.serial
+                if outcomes[row] != Sent.PROBE:
+                    placed[row, Placed.DATA] = flow.sender.high + ahead(segment.seq, flow.sender.high)
+                is_telling: cython.bint = not segment.length or segment.sack_start != segment.sack_end
+                if flow.peer.sender.acked > acked > 0 or (is_telling and flow.peer.sender.in_flight()):
+                    placed[row, Placed.ACK] = flow.peer.sender.acked
 
     def add_pdus(self, pdus: PduTable, heads: ByteArray) -> None:
         data: Bytes = whole(heads)
@@ -82,6 +101,11 @@ class TcpFlows:
                 kept[stream], routes[flow.route] = flow, self.routes[flow.route]
         self.flows, self.routes = kept, routes
         self._route_numbers = {route: number for number, route in routes.items()}
+        self._ports = {route.source: self._ports[route.source] for route in routes.values()}
+
+    def link_bps(self) -> int:
+        """The fastest that was measured."""
+        return max([cython.cast(Port, port).measured_bps() for port in self._ports.values()], default=0)
 
     def freeze(self) -> tuple[Any, list[bytes], dict[int, Any], list[Any], int]:
         """The rows, the details, the troubles, the time accounts, and the number of FPDUs."""
@@ -110,12 +134,17 @@ class TcpFlows:
         )
         there: i64 = queue_word(segment.destination_port, segment.source_port)
         back: i64 = queue_word(segment.source_port, segment.destination_port)
-        flow: TcpFlow = TcpFlow(self._serial + 1, self._number(route), there, self._link_bps)
-        flow.peer = TcpFlow(self._serial + 2, self._number(route.way_back), back, self._link_bps)
+        flow: TcpFlow = TcpFlow(self._serial + 1, self._number(route), there, self._port(route.source))
+        flow.peer = TcpFlow(self._serial + 2, self._number(route.way_back), back, self._port(route.destination))
         flow.peer.peer, flow.opens = flow, True
         self._serial += 2
         self.flows[int(segment.stream)], self.flows[int(segment.stream) ^ 1] = flow, flow.peer
         return flow
+
+    def _port(self, host: Any) -> Port:
+        if host not in self._ports:
+            self._ports[host] = Port(self._link_bps)
+        return self._ports[host]
 
     def _number(self, route: Any) -> i64:
         if route not in self._route_numbers:

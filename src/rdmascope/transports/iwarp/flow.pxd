@@ -14,6 +14,7 @@ from rdmascope.tally.events cimport Occurrences, add_to
 from rdmascope.tally.packing cimport Packer
 from rdmascope.transports.iwarp.messages cimport Messages
 from rdmascope.transports.iwarp.pace cimport Pace
+from rdmascope.transports.iwarp.port cimport Port
 from rdmascope.transports.iwarp.tcp cimport Sender
 
 
@@ -23,7 +24,7 @@ cdef class TcpFlow:
     cdef Sender sender
     cdef Messages messages
     cdef Pace pace
-    cdef i64 serial, route, queue, packets, wire_bytes, first_frame, first_ns, last_frame, last_ns, responses
+    cdef i64 serial, route, queue, scope, packets, wire_bytes, first_frame, first_ns, last_frame, last_ns, responses
     cdef bint opens, is_closed, is_judged
     cdef tuple _by_priority
     cdef Occurrences _marks

@@ -6,6 +6,7 @@ import cython
 
 from rdmascope.facts.flows import Trouble
 from rdmascope.tally import seen
+from rdmascope.transports.iwarp.sent import CE
 
 if not cython.compiled:
     from rdmascope.decode.iwarp.rows import SegmentRow
@@ -17,22 +18,24 @@ if not cython.compiled:
     from rdmascope.tally.seen import Seen
     from rdmascope.transports.iwarp.messages import Messages
     from rdmascope.transports.iwarp.pace import Pace
+    from rdmascope.transports.iwarp.port import Port
     from rdmascope.transports.iwarp.sent import Sent
     from rdmascope.transports.iwarp.tcp import Sender
     from rdmascope.wire.fabric import Fabric
     from rdmascope.wire.iwarp import TcpFlag
 
 MOST_PRIORITIES = 8
+CONGESTED: i64 = cython.declare(i64, CE)
 REPLY_NS: i64 = cython.declare(i64, 5_000_000_000)  # an MPA request that has waited this long is unanswered
 
 
 class TcpFlow:
-    def __init__(self, serial: i64, route: i64, queue: i64, link_bps: i64) -> None:
+    def __init__(self, serial: i64, route: i64, queue: i64, port: Port) -> None:
         self.serial, self.route, self.queue = serial, route, queue
         self.peer: TcpFlow = None  # type: ignore[assignment]
-        self.sender, self.messages, self.pace = Sender(), Messages(), Pace(link_bps)
+        self.sender, self.messages, self.pace = Sender(), Messages(), Pace(port)
         self.packets = self.wire_bytes = self.first_frame = self.first_ns = self.last_frame = self.last_ns = 0
-        self.responses = self._identity = self._copies = self._copy_bytes = 0
+        self.scope = self.responses = self._identity = self._copies = self._copy_bytes = 0
         self._by_priority: tuple[Any, ...] = ()  # of its segments with payload
         self._marks: Occurrences = None  # type: ignore[assignment]
         self._priority: i64 = Priorities.NO_PRIORITY
@@ -66,6 +69,8 @@ class TcpFlow:
             if segment.priority != self._priority:
                 self._change_priority(segment.priority)
             add_to(self._marks, frame.number, frame.time_ns, 0, 0)
+        if segment.ecn == CONGESTED and sent != Sent.COPY:
+            self.messages.events.add(Seen.CE, frame.number, frame.time_ns, segment.seq, 0, segment.priority)
         if segment.flags & TcpFlag.ACK and sent != Sent.COPY:
             gained: i64 = other.acknowledge(segment, frame.number, frame.time_ns)
             self.peer.pace.answer(other, segment, gained, frame.time_ns)
@@ -111,7 +116,7 @@ class TcpFlow:
         messages: Messages = self.messages
         row.serial, row.route, row.queue, row.peer = self.serial, self.route, self.queue, self.peer.serial
         row.opener, row.paired_by = self.serial if self.opens else self.peer.serial, PairedBy.TCP
-        row.fabric, row.doubled = Fabric.IWARP, self.is_doubled()
+        row.fabric, row.doubled, row.scope = Fabric.IWARP, self.is_doubled(), self.scope
         row.priority = Priorities.MIXED if len(self._by_priority) > 1 else self._priority
         row.packets = self.packets - (self._copies if self.is_doubled() else 0)
         row.wire_bytes = self.wire_bytes - (self._copy_bytes if self.is_doubled() else 0)

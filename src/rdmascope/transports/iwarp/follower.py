@@ -11,12 +11,14 @@ from rdmascope.facts.followed import Followed, Limit, Step
 from rdmascope.facts.settings import Settings
 from rdmascope.facts.time_spent import SPENT_ROW
 from rdmascope.identify.key import Socket
+from rdmascope.tally.timeline import Series, Timeline
 from rdmascope.units import counted
 
 if TYPE_CHECKING:
     from rdmascope.decode.iwarp.framing import Framing
     from rdmascope.facts.traces import TimeSums
     from rdmascope.transports.iwarp.dispatch import TcpFlows
+    from rdmascope.transports.iwarp.traces import Tracer
 
 DIALECT = Dialect("tcp.dstport", "tcp.srcport", "tcp.seq_raw", Socket)
 
@@ -26,6 +28,8 @@ class IwarpFollower:
         self._settings, self._first_serial = settings, first_serial
         self._flows: TcpFlows | None = None
         self._sums: TimeSums | None = None
+        self._tracer: Tracer | None = None
+        self._marks = Timeline()
 
     def observe(self, decoded: Decoded) -> Iterator[Step]:
         # At once: a step that waited would keep its whole batch in memory.
@@ -65,20 +69,30 @@ class IwarpFollower:
             untracked=untracked,
             limits=[Limit(sentence, untracked.frames)] if untracked.count else [],
             spent=np.array(spent, SPENT_ROW),
+            marks=self._marks.copy(),
+            link_bps=self._flows.link_bps(),
+            traces=self._tracer.freeze(self._sums) if self._tracer and self._sums else None,
             sums=self._sums,
         )
 
     def _follow(self, decoded: Decoded, framing: "Framing") -> None:
         from rdmascope.facts.traces import TimeSums
         from rdmascope.transports.iwarp.dispatch import TcpFlows
-        from rdmascope.transports.iwarp.sent import Sent
-        from rdmascope.transports.iwarp.throughput import with_batch
+        from rdmascope.transports.iwarp.sent import Placed, Sent
+        from rdmascope.transports.iwarp.throughput import marked, with_batch, with_marks
+        from rdmascope.transports.iwarp.traces import Tracer
 
         if not self._flows:
             self._flows = TcpFlows(self._first_serial, self._settings.link_speed or 0)
-            self._sums = TimeSums() if self._settings.charts else None
+            self._sums, self._tracer = (TimeSums(), Tracer()) if self._settings.charts else (None, None)
+        frames, segments = decoded.batch.frames, framing.segments
         outcomes = np.full(len(decoded), Sent.PROBE, np.uint8)
-        self._flows.add_segments(decoded.batch.data, decoded.batch.frames, decoded.layers, framing.segments, outcomes)
+        placed = np.zeros((len(decoded) if self._tracer else 0, len(Placed)), np.int64)
+        self._flows.add_segments(decoded.batch.data, frames, decoded.layers, segments, outcomes, placed)
         self._flows.add_pdus(*framing.found)
-        if self._sums:
-            self._sums = with_batch(self._sums, decoded.batch.frames["time_ns"], framing, outcomes)
+        times, congested = frames["time_ns"], marked(segments, outcomes)
+        self._marks.count(Series("ce"), times[congested])
+        if self._sums and self._tracer:
+            self._sums = with_batch(self._sums, times, framing, outcomes)
+            self._sums = with_marks(self._sums, times[congested], segments["priority"][congested])
+            self._tracer.watch(frames, segments, outcomes, placed)

@@ -10,18 +10,18 @@ if not cython.compiled:
     from rdmascope.decode.iwarp.rows import SegmentRow
     from rdmascope.facts.time_spent import TimePart
     from rdmascope.kernel.native import i64, wrapped
+    from rdmascope.transports.iwarp.port import Port
     from rdmascope.transports.iwarp.sent import Sent
     from rdmascope.transports.iwarp.tcp import Sender
 
 ECN_ECHO: i64 = cython.declare(i64, 0x40)
-FRAMING_BYTES: i64 = cython.declare(i64, 24)  # Ethernet's preamble, FCS and gap
 THROTTLED_NS: i64 = cython.declare(i64, 1_000_000)  # after an ECN echo
 
 
 class Pace:
-    def __init__(self, link_bps: i64) -> None:
+    def __init__(self, port: Port) -> None:
         self.packets = self.sending_bytes = self.sending_ns = 0
-        self._link_bps = link_bps
+        self.port, self._port_sent = port, 0
         self._last_ns = self._released_ns = self._drained_ns = self._marked_ns = 0
         self._has_more = self._was_closed = False
         if not cython.compiled:
@@ -38,25 +38,28 @@ class Pace:
         return 0
 
     def send(self, sender: Sender, segment: SegmentRow, sent: i64, wire: i64, time_ns: i64) -> i64:
+        self.port.send(wire, time_ns)
         gap_ns: i64 = wrapped(time_ns - self._last_ns)
         if self.packets and gap_ns > 0:
-            cause: i64 = self._cause(sender, sent, wire, time_ns)
+            cause: i64 = self._cause(sender, sent, time_ns)
             self._parts[cause & 7] += gap_ns
             if cause != TimePart.SENDER:
                 self.sending_ns += gap_ns
                 self.sending_bytes += segment.length if sent != Sent.AGAIN else 0
         self._last_ns = max(self._last_ns, time_ns) if self.packets else time_ns
         self.packets += 1
+        self._port_sent = self.port.sent
         self._has_more, self._was_closed = segment.unfinished, sender.window_closed
         return 0
 
-    def _cause(self, sender: Sender, sent: i64, wire: i64, time_ns: i64) -> i64:
+    def _cause(self, sender: Sender, sent: i64, time_ns: i64) -> i64:
         gap_ns: i64 = wrapped(time_ns - self._last_ns)
         if self._was_closed:
             return TimePart.RECEIVER
         if sent == Sent.AGAIN or sender.is_recovering():
             return TimePart.RECOVERY
-        if self._link_bps and gap_ns <= 1.25 * (wire + FRAMING_BYTES) * 8e9 / self._link_bps:
+        link_bps: i64 = self.port.link_bps()
+        if link_bps and gap_ns <= 1.25 * (self.port.sent - self._port_sent) * 8e9 / link_bps:
             return TimePart.LINK
         is_released: cython.bint = self._released_ns > self._last_ns and time_ns - self._released_ns < gap_ns // 4
         if (self._has_more or is_released) and self._marked_ns and self._last_ns - self._marked_ns < THROTTLED_NS:
@@ -74,5 +77,5 @@ class Pace:
             sending_bytes=self.sending_bytes,
             sending_ns=self.sending_ns,
             throttled_ns=self._parts[TimePart.CONGESTION],
-            link_bps=self._link_bps,
+            link_bps=self.port.link_bps(),
         )

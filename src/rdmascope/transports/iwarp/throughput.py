@@ -1,11 +1,29 @@
-"""Payload and retransmissions over time, for the chart of throughput."""
+"""Payload, retransmissions and CE marks over time, for the chart of throughput."""
 
 import numpy as np
 
 from rdmascope.decode.iwarp.framing import Framing
-from rdmascope.facts.traces import PEAK_RUN_NS, PEAK_RUN_PACKETS, Sum, TimeSums
+from rdmascope.facts.priority import Priority
+from rdmascope.facts.traces import PEAK_RUN_NS, PEAK_RUN_PACKETS, Signal, Sum, TimeSums
 from rdmascope.kernel.rows import Table
-from rdmascope.transports.iwarp.sent import Sent
+from rdmascope.transports.iwarp.sent import CE, Sent
+
+MOST_SIGNALS = 24  # with a priority of their own
+
+
+def marked(segments: Table, outcomes: Table) -> Table:
+    """The rows with a CE mark."""
+    rows = np.flatnonzero(segments["ecn"] == CE)
+    return rows.compress(outcomes[rows] != Sent.COPY)
+
+
+def with_marks(sums: TimeSums, times: Table, priorities: Table) -> TimeSums:
+    for packed in set(priorities.tolist()):
+        signal, own = Signal("CE", Priority.unpack(packed)._replace(tagged=None)), times[priorities == packed]
+        signal = signal if signal in sums.signals or len(sums.signals) < MOST_SIGNALS else Signal("CE", None)
+        sums = sums.covering(int(own.min()), int(own.max())).counting(signal)
+        sums.column(signal)[:] += np.bincount((own - sums.start_ns) // sums.step_ns, minlength=len(sums.rows))
+    return sums
 
 
 def with_batch(sums: TimeSums, times: Table, framing: Framing, outcomes: Table) -> TimeSums:

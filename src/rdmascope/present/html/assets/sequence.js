@@ -1,19 +1,20 @@
-// PSN against time, from the numbers of sequences.py.
+// PSNs, or TCP's sequence numbers, against time, from the numbers of sequences.py.
 
-const PSNS = 2 ** 24, MOST_IN_TIP = 4;
+const MOST_IN_TIP = 4;
 
 chartsOf("sequence", (holder, data) => {
   const names = data.kinds.map((kind) => data.names[kind]);
   const present = data.names.filter((name) => names.includes(name));
   const indexesOf = (...wanted) => names.flatMap((name, at) => (wanted.includes(name) ? [at] : []));
+  const style = (name) => ({ ...STYLES[name], label: data.labels[name] ?? STYLES[name].label });
   const lowestFirst = [...present].sort((one, other) => (other === "ack") - (one === "ack"));
   const layers = lowestFirst.map((name) => [STYLES[name], indexesOf(name)]);
   const sent = indexesOf("request", "resent");
-  const wrapped = (psn) => ((psn % PSNS) + PSNS) % PSNS;
+  const wrapped = (psn) => ((psn % data.wrap) + data.wrap) % data.wrap;
   const whole = widened(extremes(data.times), 0.02, 1000);
   const inView = (u, at) => data.times[at] >= u.scales.x.min && data.times[at] <= u.scales.x.max;
   const place = (u, at, onCanvas) => [u.valToPos(data.times[at], "x", onCanvas), u.valToPos(data.psns[at], "y", onCanvas)];
-  key(holder, present.map((name) => STYLES[name]));
+  key(holder, present.map(style));
 
   // A NAK and the retransmission that it draws have one PSN and nearly one time. So the tip has the nearest marker of
   // each kind that the cursor touches, with the one that is drawn on top first.
@@ -28,7 +29,7 @@ chartsOf("sequence", (holder, data) => {
     return nearest
       .filter((at) => distance(at) <= Math.max(least, STYLES[names[at]].size + 2))
       .slice(0, MOST_IN_TIP)
-      .map((at) => `${STYLES[names[at]].label}: frame ${data.frames[at]}, PSN ${wrapped(data.psns[at])}, at ${quantity(data.times[at], TIME_UNITS, 100)}`)
+      .map((at) => `${style(names[at]).label}: frame ${data.frames[at]}, ${data.number} ${wrapped(data.psns[at])}, at ${quantity(data.times[at], TIME_UNITS, 100)}`)
       .join("\n");
   };
 
@@ -39,7 +40,7 @@ chartsOf("sequence", (holder, data) => {
       zoom: new Zoom(bar, whole, first),
       height: 250,
       scales: { y: { range: (u, low, high) => widened([low ?? 0, high ?? 0], 0.06, 1) } },
-      axes: [timeAxis(), axis({ label: "PSN", size: widest([String(PSNS)]) + 14, incrs: WHOLE_STEPS, values: (u, ticks) => ticks.map(wrapped) })],
+      axes: [timeAxis(), axis({ label: data.number, size: widest([String(data.wrap)]) + 14, incrs: WHOLE_STEPS, values: (u, ticks) => ticks.map(wrapped) })],
       describe,
       draw(u) {
         u.ctx.beginPath();
@@ -56,7 +57,7 @@ chartsOf("sequence", (holder, data) => {
   const panes = add(holder, "div", "panes");
   const [left, right] = [add(panes, "div"), data.troubled && add(panes, "div")];
   pane(left, "From start to end");
-  if (right) pane(right, "Around the first retransmission or NAK", firstTrouble(data, names));
+  if (right) pane(right, `Around the first retransmission or ${data.labels.nak}`, firstTrouble(data, names));
 });
 
 // From before the first sending of the PSN in trouble, to after the run of retransmissions.
