@@ -14,6 +14,7 @@ import packets as p
 from rdmascope.present.html import page as pages
 from rdmascope.present.html import ranking
 from rdmascope.transports.bth import traces
+from sflow.agent import Agent, frame, write
 from support import LAB, ROOT, run
 
 LOSSY = LAB / "write_loss.a.pcap"
@@ -90,7 +91,7 @@ def test_a_long_table_keeps_the_top_of_each_column(cli, tmp_path, monkeypatch):
     options[76], options[88] = (p.A, p.B, {"delay_ns": 90_000}), (p.A, p.B, {"marks": 2})
     cli("analyze", known.of_connections(tmp_path / "in.pcap", options), "--html", out := tmp_path / "out.html")
     rows = {row["Id"]: row for row in rows_of(out, "connections")}
-    assert len(rows) < 40
+    assert len(rows) < 40 and f"This is a selection: {len(rows)} of 100 connections" in out.read_text()
     assert rows["77"]["Latency, 99% within"] == "90 us"
     assert rows["89"]["CE marks"] == "2"
 
@@ -132,7 +133,6 @@ def test_the_page_splits_the_time_and_sums_each_host(cli, tmp_path):
     row = re.search('<tr id="connection-2".*?</tr>', out.read_text())[0]
     shares = {part: float(share) for part, share in re.findall(r'<i class="(\w+)" style="flex:([\d.]+)', row)}
     assert shares["recovery"] > 0.98 and sum(shares.values()) == pytest.approx(1, abs=0.001)
-    assert re.search('class="when">22:13:20.000[0-9]+ UTC', out.read_text())
     hosts = {row["Host"]: (row["Losses from it"], row["Losses to it"]) for row in rows_of(out, "hosts")}
     assert [hosts[host] for host in known.HOSTS] == [("2", "-"), ("-", "2"), ("1", "-"), ("-", "1")]
 
@@ -143,3 +143,22 @@ def test_counters_alone_get_a_page(cli, tmp_path):
     cli("analyze", "--html", out := tmp_path / "out.html", "--with", tmp_path / "before", tmp_path / "after")
     assert [(row["Counter"], row["Rise"]) for row in rows_of(out, "counters")] == [("rx_crc_errors_phy", "900")]
     assert "after:2" in out.read_text() and 'id="capture"' not in out.read_text()
+
+
+@pytest.mark.parametrize(("zone", "clock", "named"), [("UTC", "22:13", "UTC"), ("IST-5:30", "03:43", "IST (UTC+0530)")])
+def test_times_are_those_of_the_terminal(tmp_path, monkeypatch, zone, clock, named):
+    monkeypatch.setenv("TZ", zone)
+    ran = run("analyze", known.four_hosts(tmp_path / "in.pcap"), "--html", out := tmp_path / "out.html")
+    assert f"the first at {clock}:20.000".encode() in ran.stdout
+    assert re.search(f'class="when">{clock}:20.000[0-9]+ {re.escape(named)}', out.read_text())
+
+
+def test_the_figures_of_samples_are_scaled_as_in_the_terminal(cli, tmp_path):
+    """Each sample of 1,000 bytes stands for 100 packets, and one datagram holds ten."""
+    agent = Agent()
+    datagrams = [frame(agent.datagram(*(agent.sample(write(psn, 1000)) for psn in range(10)))) for _ in range(3)]
+    (tmp_path / "in.pcap").write_bytes(p.pcap([(at * 10**9, one) for at, one in enumerate(datagrams)]))
+    ran = cli("analyze", tmp_path / "in.pcap", "--html", out := tmp_path / "out.html")
+    (row,) = rows_of(out, "connections")
+    assert (row["Payload, estimated"], row["Goodput, estimated"]) == ("3 MB", "12 Mb/s") and "12 Mb/s" in ran.out
+    assert "<dt>Other packets</dt><dd>0</dd>" in out.read_text()

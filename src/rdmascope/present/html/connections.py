@@ -62,7 +62,7 @@ def table(
     charted: Container[int],
     anchors: Anchors,
 ) -> Grid:
-    is_partial = any(way.estimated_bytes != way.payload_bytes for row in rows for way in row.directions)
+    is_partial = (figures["estimated_bytes"] != figures["payload_bytes"]).any()
 
     def column(name: str, show: Callable[[Any], str] = "{:,}".format) -> Callable[[ConnectionRow], Cell]:
         return lambda row: figure(int(figures[name][row.id - 1]) or None, show)
@@ -70,9 +70,6 @@ def table(
     def findings(row: ConnectionRow) -> Cell:
         own = anchors.of_connection(row.id)
         return Cell(", ".join(own) or "-", links=list(own.items()))
-
-    def estimate(row: ConnectionRow) -> Cell:
-        return figure(sum(way.estimated_bytes for way in row.directions) or None if is_partial else None, units.size)
 
     def limit(row: ConnectionRow) -> Cell:
         return Cell(row.limited_by or "-", bar=_shares(row.directions[0]))
@@ -86,8 +83,8 @@ def table(
         "Findings": findings,
         "Limited by": limit,
         "Payload": column("payload_bytes", units.size),
-        "Payload, estimated": estimate,
-        "Goodput": column("goodput_bps", units.speed),
+        "Payload, estimated": column("estimated_bytes", units.size) if is_partial else lambda row: None,
+        "Goodput, estimated" if facts.samples else "Goodput": column("goodput_bps", units.speed),
         "Time lost": column("time_lost_ns", units.duration),
         "Losses": column("losses"),
         "Lost packets": column("lost_packets"),

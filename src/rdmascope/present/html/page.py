@@ -93,9 +93,10 @@ def percent(share: float) -> str:
 
 
 def instant(time_ns: int, *, dated: bool = False) -> str:
-    """In UTC, as the page may be read anywhere."""
-    when = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=time_ns // 1000)
-    return f"{when:%Y-%m-%d %H:%M:%S.%f} UTC" if dated else f"{when:%H:%M:%S.%f} UTC"
+    """In the local zone, as the terminal, logs and `--since` have it. It is named: the page may be read anywhere."""
+    when = (datetime.fromtimestamp(0, UTC) + timedelta(microseconds=time_ns // 1000)).astimezone()
+    zone = f"{when:%Z} (UTC{when:%z})" if when.utcoffset() else "UTC"
+    return f"{when:%Y-%m-%d %H:%M:%S.%f} {zone}" if dated else f"{when:%H:%M:%S.%f} {zone}"
 
 
 def _asset(name: str) -> Markup:

@@ -10,6 +10,7 @@ from rdmascope.analysis.rows import WAITS
 from rdmascope.decode.found import Ints
 from rdmascope.facts.coverage import estimated_bytes
 from rdmascope.facts.facts import Facts
+from rdmascope.facts.sampling import FEWEST_FOR_A_RATE
 from rdmascope.present.html.page import MAX_ROWS, ROWS_A_COLUMN
 from rdmascope.tally.seen import Seen
 
@@ -39,6 +40,12 @@ def _estimated(facts: Facts, payload: Ints) -> Ints:
     return estimates
 
 
+def _of_samples(facts: Facts, member: str) -> Ints:
+    assert facts.samples
+    scaled, connections = facts.samples.flows, facts.connections
+    return connections.summed(scaled[member][scaled["serial"].searchsorted(connections.flows["serial"])])
+
+
 def figures(report: Report, flow_p99_ns: Ints) -> dict[str, Ints]:
     """Each has a value for each connection."""
     facts, connections, flows = report.facts, report.facts.connections, report.facts.connections.flows
@@ -50,21 +57,24 @@ def figures(report: Report, flow_p99_ns: Ints) -> dict[str, Ints]:
         np.where(active, flows[name][both], flows[name][both[::-1]]) for name in ("first_ns", "last_ns")
     )
     duration_ns = last_ns.max(axis=0) - first_ns.min(axis=0)
+    packets = connections.summed(flows["packets"])
+    estimated = _of_samples(facts, "payload_bytes") if facts.samples else _estimated(facts, payload)
+    rated = estimated * (packets >= FEWEST_FOR_A_RATE) if facts.samples else payload
     return {
-        "packets": connections.summed(flows["packets"]),
+        "packets": packets,
         "messages": connections.summed(flows["messages"]),
         "payload_bytes": payload,
-        "estimated_bytes": _estimated(facts, payload),
+        "estimated_bytes": estimated,
         "lost_packets": _of_loss_findings(report, "lost_packets"),
         "lost_per_billion": _of_loss_findings(report, "loss_rate", 10**9),
-        "goodput_bps": np.where(duration_ns > 0, payload * 8e9 / np.maximum(duration_ns, 1), 0).astype(np.int64),
+        "goodput_bps": np.where(duration_ns > 0, rated * 8e9 / np.maximum(duration_ns, 1), 0).astype(np.int64),
         "p99_ns": flow_p99_ns[both].max(axis=0),
         "losses": _of_cases(facts, (*COUNTED["losses"], Seen.RESPONSE_LOST), "count"),
         "retransmitted_packets": connections.summed(flows["resent"]),
         "naks": connections.summed(flows["naks"]),
         "rnr_naks": connections.summed(flows["rnr_naks"]),
         "ce_marks": _of_cases(facts, COUNTED["ce_marks"], "count"),
-        "cnps": _of_cases(facts, COUNTED["cnps"], "count"),
+        "cnps": _of_samples(facts, "cnps") if facts.samples else _of_cases(facts, COUNTED["cnps"], "count"),
         "time_lost_ns": _of_cases(facts, WAITS, "total"),
     }
 
