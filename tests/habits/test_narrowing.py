@@ -1,5 +1,6 @@
 """`analyze -Y`, `--since` and `--until` never take what they cut away for a fault."""
 
+import json
 import random
 
 import pytest
@@ -124,16 +125,22 @@ def test_iwarp_connections_to_one_port_are_told_apart(cli):
     assert len(whole["connections"]) > 1 and connections(alone) == connections({"connections": [chosen]})
 
 
-def test_sflow_is_refused(cli):
-    ran = cli("analyze", CAPTURES / "sflow/sflow_clean.pcap.gz", "-Y", "ip")
-    assert ran.status == 2 and "sFlow" in ran.err
+@pytest.mark.parametrize("capture", [LAB / "write_4qp_loss.a.pcap", CAPTURES / "iwarp/nvme_of.pcap"])
+def test_a_pipe_gives_what_its_file_gives(cli, capture):
+    wanted = cli("analyze", capture, "--json").json["connections"][-1]["filter"]
+    piped = run("analyze", "-", "-Y", wanted, "--json", stdin=capture.read_bytes())
+    assert json.loads(piped.stdout) == cli("analyze", capture, "-Y", wanted, "--json").json
+
+
+def test_damage_in_a_filtered_pipe_is_reported(cli):
+    ran = run("analyze", "-", "-Y", "bth", "--json", stdin=LOSS.read_bytes() + b"\xff" * 64)
+    assert ran.returncode == 2 and not json.loads(ran.stdout)["capture"]["complete"]
 
 
 def test_a_time_range_keeps_frame_numbers_and_reads_a_pipe(cli):
     (since,) = cli("dump", LOSS, "-Y", "frame.number == 120", "-e", "frame.time_relative").lines
     ran = run("analyze", "-", "--since", since, "--all", stdin=LOSS.read_bytes())
     assert b"142" in ran.stdout and b"111 packets" in ran.stdout
-    assert b"needs a file" in run("analyze", "-", "-Y", "bth", stdin=LOSS.read_bytes()).stderr
 
 
 def test_a_stray_time_stamp_leaves_no_hole(cli, tmp_path):

@@ -1,6 +1,7 @@
 """From the packets that match a filter to the whole connections that they belong to.
 
-Judging the matches alone would take every packet that the filter cut away for a lost one.
+Judging the matches alone would take every packet that the filter cut away for a lost one. An sFlow sample does not tell
+which flow answers it, so it brings all the samples between its two hosts.
 """
 
 from collections.abc import Iterable, Sequence
@@ -11,19 +12,21 @@ from numpy.typing import NDArray
 
 from rdmascope.analysis.one_pass import Analysis
 from rdmascope.batch import Mask
+from rdmascope.connections.numbering import numbered
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
 from rdmascope.decode.sflow.samples import samples_in
-from rdmascope.errors import RdmascopeError
 from rdmascope.facts.connections import Connections
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.rows import SERIALS_EACH
+from rdmascope.facts.sampling import ROUTE, SamplingFacts, Sighted, grouped, route_of
 from rdmascope.facts.settings import Settings
 from rdmascope.facts.timing import accounts
 from rdmascope.filter.evaluate import Filter
 from rdmascope.identify.address import Address
-from rdmascope.identify.key import NAMES_SOURCE, QUEUE_MASK
+from rdmascope.identify.key import NAMES_SOURCE, QUEUE_MASK, Route
 from rdmascope.kernel.rows import Table
+from rdmascope.transports.sflow.flows import with_tallies
 
 Words = NDArray[np.uint64]
 
@@ -49,6 +52,20 @@ class Selection:
     spent: Table
     first_frames: Ints
     link_bps: Sequence[int]  # for each transport
+    host_pairs: Words  # whose sFlow samples stay
+
+    def with_chosen_samples(self, facts: Facts) -> Facts:
+        """One datagram holds the samples of many hosts, so the others are taken out after the pass."""
+        if not (before := facts.sampling):
+            return facts
+        kept = _kept_tallies(before, self.host_pairs)
+        transports = [
+            with_tallies(own, kept, number * SERIALS_EACH) if own.sampling else own
+            for number, own in enumerate(facts.connections.transports)
+        ]
+        after = next(own.sampling for own in transports if own.sampling)
+        capture = replace(facts.capture, rdma_packets=0) if before.stands_alone else facts.capture
+        return replace(facts, capture=after.counted_in(capture), connections=numbered(transports))
 
     def with_whole_accounts(self, facts: Facts) -> Facts:
         """A flow that shared its port with ones that were left out would seem to have been idle while they sent."""
@@ -75,13 +92,15 @@ def select(batches: Iterable[Decoded], wanted: Filter, settings: Settings) -> Se
     """Follows the whole capture, as only that tells which flows and CM messages make one connection."""
     analysis, matches, has_management = Analysis(settings), 0, False
     keys, cm_frames = np.empty(0, np.uint64), [np.empty(0, np.int64)]
+    host_pairs = keys
     for decoded in batches:
-        if not decoded.is_rdma.any() and samples_in(decoded):
-            raise RdmascopeError(
-                "-Y cannot choose among sFlow samples, as one datagram holds those of many connections"
-            )
         analysis.feed(decoded)
+        if samples := samples_in(decoded):
+            matched = wanted.select(samples.packets.take(np.flatnonzero(samples.packets.is_rdma)))
+            matches, host_pairs = matches + len(matched), np.union1d(host_pairs, _packet_pairs(matched))
+            decoded = decoded.take(np.setdiff1d(np.arange(len(decoded)), samples.datagrams))
         if len(matched := wanted.select(decoded)):
+            host_pairs = np.union1d(host_pairs, _packet_pairs(matched))
             is_cm, is_management = _mads(matched)
             matches += len(matched)
             has_management |= bool(is_management.any())
@@ -100,6 +119,9 @@ def select(batches: Iterable[Decoded], wanted: Filter, settings: Settings) -> Se
         if len(wider := np.union1d(keys, flow_keys[chosen[ids]])) == len(keys):
             break
         keys = wider
+    if facts.samples:
+        pairs = _route_pairs([found.route(number) for number in found.flows["route"].tolist()])
+        chosen[ids[_among(pairs, host_pairs)]], chosen[0] = True, False
     kept_frames = np.unique(frames[(chosen_exchanges | chosen[owners])[exchanges]])
     spent, rows = accounts(facts)
     places = np.flatnonzero(chosen[ids[rows]])
@@ -115,7 +137,15 @@ def select(batches: Iterable[Decoded], wanted: Filter, settings: Settings) -> Se
         spent=spent[places],
         first_frames=found.flows["first_frame"][rows[places]],
         link_bps=[own.link_bps for own in found.transports],
+        host_pairs=host_pairs,
     )
+
+
+def _kept_tallies(sampling: SamplingFacts, host_pairs: Words) -> Mask:
+    firsts, groups = grouped(sampling.rows, ROUTE)
+    pairs = _route_pairs([route_of(row) for row in sampling.rows[firsts]])
+    kept: Mask = _among(pairs, host_pairs)[groups] | (sampling.rows["what"] == Sighted.SOURCE)
+    return kept
 
 
 def _among(values: Words | Ints, ordered: Words | Ints) -> Mask:
@@ -140,6 +170,18 @@ def _cm_messages(found: Connections) -> tuple[Ints, Ints]:
 
 def _mixed(one: Words, other: Words) -> Words:
     return (one ^ one >> np.uint64(29)) * np.uint64(_ODD) + other
+
+
+def _pairs(one: Words, other: Words) -> Words:
+    return _mixed(np.minimum(one, other), np.maximum(one, other))
+
+
+def _packet_pairs(decoded: Decoded) -> Words:
+    return _pairs(_words(decoded, _SOURCES), _words(decoded, _DESTINATIONS))
+
+
+def _route_pairs(routes: Sequence[Route]) -> Words:
+    return _pairs(_address_words(it.source for it in routes), _address_words(it.destination for it in routes))
 
 
 def _packet_keys(decoded: Decoded) -> Words:

@@ -15,6 +15,7 @@ from rdmascope.api.report import Report
 from rdmascope.decode.catalog import Entry
 from rdmascope.decode.compact import compacted
 from rdmascope.decode.decoded import Decoded
+from rdmascope.decode.sflow.samples import PassedOver, with_samples
 from rdmascope.decode.upper.services import DecodeAs
 from rdmascope.errors import CaptureError, RdmascopeError
 from rdmascope.facts.settings import Settings
@@ -120,30 +121,34 @@ class Capture:
         return Report(judged)
 
     def calls_table(self) -> "pyarrow.Table":
-        """A row for each NVMe-oF command and RPC call, with the keys of `calls --json` as columns."""
+        """A row for each NVMe-oF command, RPC call and SMB2 call, with the keys of `calls --json` as columns."""
         from rdmascope.api.tables import calls_table
         from rdmascope.topics.calls.log import CallLog
 
+        passed = PassedOver()
         with CallLog() as log:
             try:
-                log.read(self._matches(None, None, may_overlap=False))
+                log.read(passed.counting(self._decoded(None, may_overlap=False)))
             except CaptureError as error:
                 raise PartialReadError(str(error), calls_table(log.pages())) from None
             if log.facts.is_full:
                 warnings.warn("too many connections: the calls of the later ones are missing", stacklevel=2)
+            if passed.datagrams:
+                warnings.warn(passed.words, stacklevel=2)
             return calls_table(log.pages())
 
-    def _matches(
-        self, wanted: Filter | None, fields: list[Entry] | None, *, may_overlap: bool = True
-    ) -> Iterator[Decoded]:
+    def _matches(self, wanted: Filter | None, fields: list[Entry] | None) -> Iterator[Decoded]:
         needed = None if fields is None else [*fields, *(wanted.fields() if wanted else ())]
-        source = self._source(may_overlap=may_overlap)
-        for decoded in decode_ahead(source.batches(), self._decoding, needed):
+        for decoded in map(with_samples, self._decoded(needed, may_overlap=True)):
             if wanted is None:
                 yield decoded
             elif len(rows := np.flatnonzero(wanted(decoded))):
                 # A caller who keeps a few packets of each batch must not keep the whole file.
                 yield compacted(decoded, rows) if fields is None else decoded.take(rows)
+
+    def _decoded(self, fields: list[Entry] | None, *, may_overlap: bool) -> Iterator[Decoded]:
+        source = self._source(may_overlap=may_overlap)
+        yield from decode_ahead(source.batches(), self._decoding, fields)
         _warn(source)
 
     def _source(self, *, may_overlap: bool = False) -> FileSource:

@@ -6,6 +6,7 @@ import sys
 from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding, add_threads, decoding_from
 from rdmascope.cli.progress import WatchedFiles
+from rdmascope.cli.samples import telling_of_samples
 from rdmascope.cli.streams import reader_may_leave, warn
 from rdmascope.decode.upper.flows import MAX_FLOWS
 from rdmascope.errors import RdmascopeError
@@ -38,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     with CallLog(listing=not args.summary) as log:
         try:
-            log.read(decode_ahead(WatchedFiles(args.files).batches(), decoding_from(args)))
+            log.read(telling_of_samples(decode_ahead(WatchedFiles(args.files).batches(), decoding_from(args))))
         except RdmascopeError:
             if log.facts.operations():  # the calls before a damaged record are still reported
                 _report(log, args)

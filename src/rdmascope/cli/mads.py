@@ -11,6 +11,7 @@ import numpy as np
 from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding, add_threads, decoding_from
 from rdmascope.cli.progress import WatchedFiles
+from rdmascope.cli.samples import telling_of_samples
 from rdmascope.cli.streams import reader_may_leave, warn
 from rdmascope.errors import RdmascopeError, UntilDamage
 from rdmascope.facts.settings import Settings
@@ -83,7 +84,7 @@ class Pipeline:
     """Takes the command's files through a tracker. Reading and scanning have a thread of their own."""
 
     def __init__(self, args: argparse.Namespace, settings: Settings, *, keep_data: bool = False) -> None:
-        self._batches = decode(WatchedFiles(args.files).batches(), decoding_from(args), ())
+        self._batches = telling_of_samples(decode(WatchedFiles(args.files).batches(), decoding_from(args), ()))
         self._ready: deque[_Settling] = deque()
         self.tracker = ManagementTracker(settings, lambda *both: self._ready.append(both), keep_data=keep_data)
         self.origin_ns = 0

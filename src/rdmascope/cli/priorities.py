@@ -9,6 +9,7 @@ from rdmascope.cli import options
 from rdmascope.cli.decoding import add_decoding, add_threads
 from rdmascope.cli.judging import add_fail_on, add_settings, analyze_files, exit_status, settings_from
 from rdmascope.cli.streams import reader_may_leave
+from rdmascope.errors import RdmascopeError
 from rdmascope.facts.finding import Finding
 from rdmascope.present.priorities import audited, table_lines
 from rdmascope.present.report import print_json
@@ -21,8 +22,9 @@ EXAMPLES = """
   rdmascope priorities run.pcap --expect-pcp 3 --expect-dscp 26 --fail-on warning
 """
 
-# These two say that the audit saw nothing, or not everything.
-_BLIND_SPOTS = ("capture-no-rdma", "capture-limit")
+# These say that the audit saw nothing, or not everything.
+_BLIND_SPOTS = ("capture-no-rdma", "capture-limit", "capture-sampled")
+_OF_SAMPLES = "Cannot tell: sFlow samples make no exchanges, so none was audited."
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -61,10 +63,17 @@ def run(args: argparse.Namespace) -> int:
         else:
             print(
                 *(table_lines(report.facts, listed, Terminal.of_stdout()) if listed else ()),
-                f"Flagged: {len(flagged):,} of {counted(len(rows), 'exchange')}.",
+                _OF_SAMPLES
+                if report.facts.samples
+                else f"Flagged: {len(flagged):,} of {counted(len(rows), 'exchange')}.",
                 *_finding_lines(findings, Terminal.of_stdout()),
                 sep="\n",
             )
     if report.damage:
         raise report.damage
+    if report.facts.samples and (args.expect_pcp, args.expect_dscp) != (None, None):
+        raise RdmascopeError(
+            "--expect-pcp and --expect-dscp were not checked: they need a capture, and these are sFlow samples. "
+            "`details.ports` of capture-sampled in --json has the priorities at every switch port"
+        )
     return exit_status(args, findings)

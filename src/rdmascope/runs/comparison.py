@@ -13,6 +13,7 @@ from rdmascope.facts.finding import Severity
 from rdmascope.runs.pairs import Traffic, Way
 from rdmascope.runs.sides import Side
 from rdmascope.topics.job import TOPIC as JOB
+from rdmascope.topics.sampling import TOPIC as SAMPLING
 
 LEAST_PACKETS = 32
 LEAST_EVENTS = 5
@@ -104,7 +105,7 @@ def _changes(way: tuple[str | None, str | None], good: Traffic, bad: Traffic, le
                 continue
             if figure != "ack_latency_ns" or abs(after - before) >= LEAST_LATENCY_NS:
                 yield Change(*way, figure, before, after)
-    for figure in EVENTS:
+    for figure in (figure for figure in EVENTS if figure not in left_out):
         before, after = getattr(good, figure), getattr(bad, figure)
         # For the same number of packets, as one capture may be longer.
         scale = max(1, bad.packets) / max(1, good.packets)
@@ -128,6 +129,8 @@ class Comparison:
         self.findings, self.gone = _lacking(bad.findings, good.findings), _lacking(good.findings, bad.findings)
         if bad.jobs is None:  # it was never looked for
             self.gone = [one for one in self.gone if one["code"] not in JOB.codes]
+        if bad.is_sampled:  # and samples show few faults
+            self.gone = [one for one in self.gone if one["code"] in SAMPLING.codes]
         self.common = sorted(good.traffic.keys() & bad.traffic.keys())
 
     @cached_property
@@ -147,6 +150,8 @@ class Comparison:
         found = [Change(None, None, "iteration_ns", *pace) for pace in self.paces if _differs(*pace, ITERATION_FACTOR)]
         # The goodput of a repeating job says what its iteration does, blurred by where the capture begins and ends.
         left_out = {"goodput_bps"} if self.paces else set()
+        if good.is_sampled or bad.is_sampled:
+            left_out |= {*EVENTS, *FACTORS} - {"goodput_bps"}
         for way in self.common:
             hosts = [side.hosts.get(way[0], {}) for side in (good, bad)]
             # ACK latency depends on the capture point.
@@ -175,6 +180,8 @@ class Comparison:
         for side, other in ((good, bad), (bad, good)):
             if side.jobs is None and any(one["code"] in JOB.codes for one in other.findings):
                 found.append(f"{side.name} is a report of `analyze`, which does not look for the findings of `job`.")
+            if side.is_sampled:
+                found.append(f"{side.name} holds sFlow samples, which show no retransmissions, timeouts or latency.")
             if not side.is_complete:
                 found.append(f"Some of {side.name} could not be read.")
             if not side.traffic:
@@ -210,7 +217,8 @@ class Comparison:
             return "Cannot compare the traffic: one of the runs holds no RDMA data."
         both = f" Both runs have {_named(faults)}." if (faults := _faults(self.bad.findings)) else ""
         where = units.counted(len(self.common), "pair") + " of hosts" if self.common else "the typical pair of hosts"
-        return f"No difference found in {where}.{both}"
+        doubt = "; samples miss most faults" * (self.good.is_sampled or self.bad.is_sampled)
+        return f"No difference found in {where}{doubt}.{both}"
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -29,6 +29,11 @@ class Side(NamedTuple):
     hosts: dict[str, _Document]
     is_complete: bool
 
+    @property
+    def is_sampled(self) -> bool:
+        """Whether some of its traffic is known only from sFlow."""
+        return any(finding["code"] == "capture-sampled" for finding in self.findings)
+
     @classmethod
     def of(cls, name: str, document: _Document) -> "Side":
         if "jobs" in document:

@@ -1,5 +1,7 @@
 """The sampled headers of a batch, as packets. Each has the frame number of its datagram."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,6 +11,7 @@ from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.sflow import datagrams
 from rdmascope.identify.address import Address
 from rdmascope.kernel.rows import FRAME, Table
+from rdmascope.units import counted
 
 
 class Samples(NamedTuple):
@@ -35,6 +38,26 @@ def samples_in(decoded: Decoded) -> Samples | None:
         return None
     packets = Decoded(Batch(batch.data, frames[:count], batch.origin_ns), decoded.roce_port)
     return Samples(rows[outcomes != 0], outcomes[outcomes != 0], samples[:count], packets)
+
+
+class PassedOver:
+    """Counts the datagrams that a reader does not look into, so that its silence is not taken for an all-clear."""
+
+    def __init__(self) -> None:
+        self.datagrams = 0
+
+    def counting(self, batches: Iterable[Decoded]) -> Iterator[Decoded]:
+        for decoded in batches:
+            if samples := samples_in(decoded):
+                self.datagrams += len(samples.datagrams)
+            yield decoded
+
+    @property
+    def words(self) -> str:
+        return (
+            f"the samples in {counted(self.datagrams, 'sFlow datagram')} were not read, as a request and its reply are "
+            "seldom both sampled; `analyze` and `dump` read them"
+        )
 
 
 def with_samples(decoded: Decoded) -> Decoded:

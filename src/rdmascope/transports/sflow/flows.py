@@ -1,7 +1,11 @@
 """From the tallies to flows. Nothing in a sample tells which flow runs the other way, so each is its own connection."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from rdmascope.batch import Mask
+from rdmascope.facts.followed import Followed
 from rdmascope.facts.rows import FLOW_ROW, Priorities
 from rdmascope.facts.sampling import FLOW, ROUTE, SAMPLED_FLOW, Sighted, best_estimates, grouped, route_of
 from rdmascope.identify.key import Route
@@ -15,6 +19,23 @@ def _reduced(how: np.ufunc, values: Table, firsts: Table, groups: Table) -> Tabl
     result = np.zeros(len(firsts), np.int64) if how is np.add else values[firsts].astype(np.int64)
     how.at(result, groups, values.astype(np.int64))
     return result
+
+
+def with_tallies(own: Followed, kept: Mask, first_serial: int) -> Followed:
+    """As if only the samples of these tallies had come."""
+    assert own.sampling
+    rows = own.sampling.rows[kept]
+    flows, scaled, routes = flows_of(rows[:0] if own.sampling.beside_rdma else rows, first_serial)
+    traffic = rows[rows["what"] == Sighted.TRAFFIC]
+    sampling = replace(
+        own.sampling,
+        rdma_samples=int(traffic["count"].sum()),
+        rdma_estimated=int(traffic["estimated"].sum()),
+        rows=rows,
+        frames=own.sampling.frames[kept],
+        flows=scaled,
+    )
+    return replace(own, routes=routes, flows=flows, details=own.details[: len(flows)], sampling=sampling)
 
 
 def flows_of(tallies: Table, first_serial: int) -> tuple[Table, Table, dict[int, Route]]:
