@@ -9,3 +9,4 @@ from rdmascope.kernel.rows cimport *
 cdef i64 walk_plain(
     Bytes data, FrameTable frames, LayersTable layers, Bytes opcodes, Bytes notes, i64 row, i64 roce_port
 ) except -1 nogil
+cdef i64 walk_local(Bytes data, FrameTable frames, LayersTable layers, Bytes opcodes, Bytes notes, i64 row) except -1 nogil

@@ -1,4 +1,5 @@
-"""Kernel: the walk's shortcut for plain packets: sound, connected RoCE v2 on Ethernet, with at most one tag."""
+"""Kernel: the walk's shortcut for plain packets: sound and connected, as RoCE v2 with at most one tag, or as
+InfiniBand with no GRH."""
 
 import cython
 from cython import address
@@ -25,8 +26,6 @@ if not cython.compiled:
     from rdmascope.wire.fabric import Fabric, Note, Status
     from rdmascope.wire.opcodes import Transport
 
-NOTE_WHOLE: i64 = cython.declare(i64, Fabric.ROCE_V2 | Note.HAS_ICRC)
-NOTE_SNAPPED: i64 = cython.declare(i64, Fabric.ROCE_V2 | Note.SNAPPED)
 FIRST_DATAGRAM: i64 = cython.declare(i64, Transport.RD << 5)  # of the opcodes
 HEADER_SIZES = cython.declare(cython.int[256], PAYLOAD_OFFSETS)  # type: ignore[misc, valid-type]
 
@@ -61,19 +60,56 @@ def walk_plain(
             break
         if be16(header, 2) != roce_port or be16(header, 4) > room:
             break
-        found.udp, found.bth, found.fabric = udp, udp + 8, Fabric.ROCE_V2
+        found.udp, found.fabric = udp, Fabric.ROCE_V2
         icrc: i64 = udp + be16(header, 4) - 4
-        opcode: i64 = u8(header, 8)
-        payload: i64 = udp + 8 + HEADER_SIZES[opcode]
-        length: i64 = icrc - payload - (u8(header, 9) >> 4 & 3)
-        if opcode >= FIRST_DATAGRAM or not HEADER_SIZES[opcode] or length < 0:
+        if icrc + 4 > frame.wire or not _transport(frame, found, rest(header, 8), udp + 8, icrc):
             break
-        if payload > frame.captured or icrc + 4 > frame.wire:
-            break
-        snapped: cython.bint = icrc + 4 > frame.captured
-        found.payload, found.payload_len, found.icrc = payload, length, icrc
-        found.limit, found.status = min(icrc, frame.captured), Status.SNAPPED * snapped
-        put8(opcodes, row, opcode)
-        put8(notes, row, NOTE_WHOLE + (NOTE_SNAPPED - NOTE_WHOLE) * snapped)
+        put8(opcodes, row, u8(header, 8))
+        put8(notes, row, Fabric.ROCE_V2 | _note(found))
         row += 1
     return row
+
+
+def walk_local(data: Bytes, frames: FrameTable, layers: LayersTable, opcodes: Bytes, notes: Bytes, row: i64) -> i64:
+    """The same, for InfiniBand."""
+    while row < frames.shape[0]:
+        frame: FrameRow = address(frames[row])
+        onward: Bytes = rest(data, frame.offset)
+        if frame.link != LinkType.INFINIBAND or size_of(onward) < max(10, frame.captured) or u8(onward, 1) & 3 != 2:
+            break
+        prefetch_bytes(onward, 8 * (frame.captured + 32))
+        found: LayersRow = address(layers[row])
+        prefetch_onward(found)
+        found.eth = found.service_vlan = found.vlan = found.ethertype = found.network = found.ip = found.ipv6 = -1
+        found.udp = found.tcp = found.gre = found.vxlan = found.geneve = -1
+        found.l16b = found.grh = found.dc = found.mad = -1
+        found.vlan_tags, found.lrh, found.fabric = 0, 0, Fabric.INFINIBAND
+        found.vcrc = 4 * (be16(onward, 4) & 0x7FF)
+        if not _transport(frame, found, rest(onward, 8), 8, found.vcrc - 4):
+            break
+        put8(opcodes, row, u8(onward, 8))
+        put8(notes, row, Fabric.INFINIBAND | _note(found))
+        row += 1
+    return row
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _transport(frame: FrameRow, found: LayersRow, header: Bytes, bth: i64, icrc: i64) -> i64:
+    """Returns whether it is plain."""
+    opcode: i64 = u8(header, 0)
+    payload: i64 = bth + HEADER_SIZES[opcode]
+    length: i64 = icrc - payload - (u8(header, 1) >> 4 & 3)
+    if opcode >= FIRST_DATAGRAM or not HEADER_SIZES[opcode] or length < 0 or payload > frame.captured:
+        return 0
+    found.bth, found.payload, found.payload_len, found.icrc = bth, payload, length, icrc
+    found.limit, found.status = min(icrc, frame.captured), Status.SNAPPED * (icrc + 4 > frame.captured)
+    return 1
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _note(found: LayersRow) -> i64:
+    return Note.HAS_ICRC + (Note.SNAPPED - Note.HAS_ICRC) * (found.status == Status.SNAPPED)

@@ -12,7 +12,7 @@ from rdmascope.wire.tunnel import INFINIBAND_MIRROR
 
 if not cython.compiled:
     from rdmascope.batch import LinkType
-    from rdmascope.decode.shortcut import walk_plain
+    from rdmascope.decode.shortcut import walk_local, walk_plain
     from rdmascope.decode.tunnels import inside_ip, inside_mpls, inside_udp, shim_bytes
     from rdmascope.kernel.native import (
         ByteArray,
@@ -37,7 +37,6 @@ if not cython.compiled:
     from rdmascope.wire.tunnel import TunnelPort, TunnelProtocol
 
 
-HOLDS_ROCE_V2: i64 = cython.declare(i64, 1 << Fabric.ROCE_V2)
 TCP: i64 = cython.declare(i64, HOLDS_TCP)
 MAD: i64 = cython.declare(i64, HOLDS_MAD)
 
@@ -62,11 +61,14 @@ def walk(
     row: i64 = 0
     with cython.nogil:
         while row < frames.shape[0]:
+            first: i64 = row
             frame: FrameRow = address(frames[row])
             if frame.link == LinkType.ETHERNET:
-                first: i64 = row
                 row = walk_plain(data, frames, layers, codes, noted, first, roce_port)
-                contents |= HOLDS_ROCE_V2 if row > first else 0
+            elif frame.link == LinkType.INFINIBAND:
+                row = walk_local(data, frames, layers, codes, noted, first)
+            if row > first:
+                contents |= 1 << (u8(noted, first) & Note.FABRIC)
                 if row == frames.shape[0]:
                     break
                 frame = address(frames[row])

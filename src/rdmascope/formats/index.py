@@ -219,10 +219,11 @@ def unwrap_erf(
             if frame.link != LinkType.ERF or frame.captured < 16:
                 continue
             record: Bytes = part(data, frame.offset, frame.captured)
+            prefetch_bytes(record, 1536)
+            wire: i64 = be16(record, 14)  # the last first, so one check of bounds serves all
             kind: i64 = u8(record, 8) & 0x7F
             if not kind:  # a legacy record, whose header has another layout
                 continue
-            wire: i64 = be16(record, 14)
             at: i64 = 16
             more: i64 = u8(record, 8) & 0x80
             while more and at + 8 <= size_of(record):
@@ -230,11 +231,11 @@ def unwrap_erf(
                 at += 8
 
             link: i64 = LINK_ERF_BASE + kind
-            if kind in (2, 11, 16, 20):  # Ethernet, plain and coloured
+            if kind == 21:
+                link = LinkType.INFINIBAND
+            elif kind in (2, 11, 16, 20):  # Ethernet, plain and coloured
                 link = LinkType.ERF_ETHERNET
                 at = min(at + 2, size_of(record))
-            elif kind == 21:
-                link = LinkType.INFINIBAND
             elif kind in (22, 23):  # IPv4 and IPv6
                 link = LinkType.RAW_IP
             elif kind == 26:  # opapacketcapture's number before 10.0.1

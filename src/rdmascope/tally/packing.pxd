@@ -4,6 +4,13 @@ from rdmascope.kernel.native cimport *
 from rdmascope.tally.events cimport Occurrences
 from rdmascope.tally.histogram cimport Histogram
 
+cdef inline Bytes inside(bytes packed):
+    # As `whole`, without the cost of a memory view. The caller keeps `packed` alive.
+    return Bytes(<unsigned char*> packed, len(packed))
+
+cdef inline bytes copy_of(Bytes b):
+    return (<char*> b.data)[:b.size]
+
 
 @cython.final
 cdef class Packer:
@@ -12,6 +19,8 @@ cdef class Packer:
     cdef i64 _at
 
     cdef i64 number(self, i64 value) except -1
+    cdef i64 fixed(self, i64 value, i64 size) except -1
+    cdef i64 raw(self, Bytes source) except -1
     cdef i64 occurrences(self, Occurrences some) except -1
     cdef i64 histogram(self, Histogram values) except -1
     cdef bytes take(self)

@@ -6,9 +6,28 @@ from rdmascope.tally.evidence import FRAMES_KEPT, Evidence
 from rdmascope.tally.histogram import EMPTY
 
 if not cython.compiled:
-    from rdmascope.kernel.native import bit_length, i64, put8, put_bytes, put_le64, size_of, u8, whole, wrapped
+    from rdmascope.kernel.native import (
+        Bytes,
+        bit_length,
+        i64,
+        part,
+        put8,
+        put_bytes,
+        put_le64,
+        size_of,
+        u8,
+        whole,
+        wrapped,
+    )
     from rdmascope.tally.events import Occurrences
     from rdmascope.tally.histogram import Histogram
+
+    def inside(packed: bytes) -> Bytes:
+        return memoryview(packed)
+
+    def copy_of(b: Bytes) -> bytes:
+        return bytes(b)
+
 
 KEPT: i64 = cython.declare(i64, FRAMES_KEPT)
 
@@ -24,6 +43,18 @@ class Packer:
         size: i64 = 8 if value < 0 else bit_length(value) + 7 >> 3 if value else 0
         put_le64(self._out, put8(self._out, self._at, size), value)
         self._at += 1 + size
+        return 0
+
+    def fixed(self, value: i64, size: i64) -> i64:
+        """As `struct` packs it, little-endian, in so many bytes."""
+        self._make_room(8)
+        put_le64(self._out, self._at, value)
+        self._at += size
+        return 0
+
+    def raw(self, source: Bytes) -> i64:
+        self._make_room(size_of(source))
+        self._at = put_bytes(self._out, self._at, source, 0, size_of(source))
         return 0
 
     def occurrences(self, some: Occurrences) -> i64:
@@ -57,7 +88,7 @@ class Packer:
         return 0
 
     def take(self) -> bytes:
-        packed, self._at = bytes(self._storage[: self._at]), 0
+        packed, self._at = copy_of(part(self._out, 0, self._at)), 0
         return packed
 
     def _make_room(self, count: i64) -> i64:

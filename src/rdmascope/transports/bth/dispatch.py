@@ -108,9 +108,7 @@ class Dispatcher:
         while ask:
             flow: FlowState = by_key[packet.key]
             if ask == Ask.CM_MESSAGE:
-                exchange: ExchangeState | None = self._registry.exchanges.add(
-                    flow.route, packet, self._handshakes, self._held
-                )
+                exchange: ExchangeState | None = self._registry.exchanges.add(flow.route, packet, self._held)
                 if exchange is not None:
                     self._registry.follow_exchange(exchange, self._registry.exchanges.news, packet.time_ns)
             elif ask == Ask.FIRST_PACKET:

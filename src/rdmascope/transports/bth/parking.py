@@ -12,6 +12,7 @@ import numpy as np
 from cython import address
 
 from rdmascope.identify.key import TENANT_SHIFT
+from rdmascope.transports.bth.records import RECORD
 
 if not cython.compiled:
     from rdmascope.facts.rows import FlowPointer, PairedBy
@@ -59,8 +60,7 @@ class Parking:
                 serials += [flow.serial, peer.serial]
                 self._park(flow if flow.opens else peer)
         if serials:
-            log = np.concatenate([_of(serials, block) for block in (oldest, *[block for block, _ in self._recent])])
-            log = log.astype(records.dtype, copy=False)[np.argsort(log["flow"], kind="stable")]
+            log = _of(serials, [oldest, *[block for block, _ in self._recent]])
             self._logs.append((log["flow"].copy(), log))
 
     def _park(self, opener: FlowState) -> i64:
@@ -113,5 +113,13 @@ def _may_rest(flow: FlowState, idle_from: i64) -> cython.bint:
     return flow.is_untroubled() and flow.sequence.is_complete()
 
 
-def _of(serials: list[int], records: Any) -> Any:
-    return records[np.isin(records["flow"], serials)]
+def _of(serials: list[int], blocks: list[Any]) -> Any:
+    """Their records, flow after flow."""
+    wanted = np.array(serials)
+    # NumPy copies a record member by member, and plain bytes at once.
+    found = [
+        block.view((np.void, RECORD.itemsize)).compress(np.isin(block["flow"], wanted, kind="table"))
+        for block in blocks
+    ]
+    log = np.concatenate(found)
+    return log.take(np.argsort(log.view(RECORD)["flow"], kind="stable")).view(RECORD)

@@ -5,6 +5,7 @@ from enums.Message cimport Message
 from enums.Priorities cimport Priorities
 from rdmascope.facts.rows cimport ExchangePointer, ExchangeRow, ExchangeTable
 from rdmascope.kernel.native cimport *
+from rdmascope.tally.packing cimport Packer, copy_of, inside
 from rdmascope.transports.bth.pairing.routes cimport RouteState
 from rdmascope.transports.bth.records cimport Record, RecordRow
 
@@ -28,8 +29,8 @@ cdef class ExchangeState:
     cdef i64 flow_queue
 
     cdef bint has(self, i64 kind) noexcept
-    cdef i64 add(self, i64 kind, bint from_active, RecordRow packet) except -1
-    cdef i64 read(self, i64 kind, Bytes body, bytes raw) except -1
+    cdef i64 add(self, i64 kind, bint from_active, RecordRow packet, Packer packer) except -1
+    cdef i64 read(self, i64 kind, Bytes body, Packer packer) except -1
 
 
 @cython.final
@@ -37,6 +38,7 @@ cdef class Exchanges:
     cdef readonly dict all  # by serial
     cdef readonly list untracked  # the first frames past the limit
     cdef i64 _serial
+    cdef Packer _packer
     cdef i64 news  # the kind of the message that `add` was last given
 
-    cdef ExchangeState add(self, RouteState route, RecordRow packet, bytes handshakes, Bytes held)
+    cdef ExchangeState add(self, RouteState route, RecordRow packet, Bytes held)

@@ -6,7 +6,7 @@ import cython
 import numpy as np
 from cython import address
 
-from rdmascope.facts.exchange import BODY, MESSAGE, unpack_bodies
+from rdmascope.facts.exchange import MESSAGE, unpack_bodies
 from rdmascope.facts.rows import EXCHANGE_ROW
 from rdmascope.tally.evidence import FRAMES_KEPT
 from rdmascope.wire.mad import cm
@@ -15,6 +15,7 @@ from rdmascope.wire.transport import MTUS
 if not cython.compiled:
     from rdmascope.facts.rows import Ending, ExchangePointer, ExchangeTable, Priorities
     from rdmascope.kernel.native import Bytes, address, be16, be32, i64, part, size_of, spread, u8, whole
+    from rdmascope.tally.packing import Packer, copy_of, inside
     from rdmascope.transports.bth.pairing.routes import RouteState
     from rdmascope.transports.bth.records import RecordRow
     from rdmascope.wire.mad.cm import Message
@@ -87,7 +88,7 @@ class ExchangeState:
     def has(self, kind: i64) -> cython.bint:
         return self.sent & _bits(kind) != 0
 
-    def add(self, kind: i64, from_active: cython.bint, packet: RecordRow) -> i64:
+    def add(self, kind: i64, from_active: cython.bint, packet: RecordRow, packer: Packer) -> i64:
         """Returns whether that side had sent such a message before."""
         bit: i64 = _bits(kind) & (0x2AAAAAAA if from_active else 0x15555555)
         repeated: cython.bint = self.sent & bit != 0
@@ -98,19 +99,29 @@ class ExchangeState:
         self.sent |= bit
         self.irregular |= repeated or (self.has(Message.REJ) and (self.has(Message.REP) or kind != Message.REJ))
         self.last_frame, self.last_ns = packet.frame, packet.time_ns
-        message = MESSAGE.pack(kind, from_active, packet.priority, packet.frame, packet.time_ns)
-        self.messages = self.messages[:MESSAGES_BYTES] + message
+        packer.raw(part(inside(self.messages), 0, min(len(self.messages), MESSAGES_BYTES)))
+        packer.fixed(kind | from_active << 8, 2)
+        packer.fixed(packet.priority, 4)
+        packer.fixed(packet.frame, 8)
+        packer.fixed(packet.time_ns, 8)
+        self.messages = packer.take()
         self.ending = Ending.CLEAN if kind in (Message.RTU, Message.DREP, Message.SIDR_REP) else Ending.OPEN
         if kind == Message.REJ and not from_active:
             self.ending = Ending.REFUSED
         return repeated
 
-    def read(self, kind: i64, body: Bytes, raw: bytes) -> i64:
+    def read(self, kind: i64, body: Bytes, packer: Packer) -> i64:
         """The first message of a kind that says more than its IDs."""
+        kept: i64 = size_of(body)
         if kind in (Message.REQ, Message.REP):
-            raw = raw[: REQ_KEPT if kind == Message.REQ else REP_KEPT]
-        stored = raw.rstrip(b"\0")
-        self.bodies += BODY.pack(kind, len(raw), len(stored)) + stored
+            kept = min(kept, REQ_KEPT if kind == Message.REQ else REP_KEPT)
+        stored: i64 = kept
+        while stored and not u8(body, stored - 1):
+            stored -= 1
+        packer.raw(inside(self.bodies))
+        packer.fixed(kind | kept << 8 | stored << 16, 3)
+        packer.raw(part(body, 0, stored))
+        self.bodies = packer.take()
         if kind in (Message.REQ, Message.SIDR_REQ):
             self.refusal = _digest(self.refusal ^ kind << 40, body, 8, 16)  # the service
         if kind == Message.REQ:
@@ -120,7 +131,7 @@ class ExchangeState:
         elif kind == Message.REP:
             self.passive_qpn = _field(body, REP_QPN)
         elif kind == Message.REJ:
-            self.refusal = _digest(self.refusal ^ len(raw) << 40, body, 8, len(stored))
+            self.refusal = _digest(self.refusal ^ kept << 40, body, 8, stored)
         elif kind == Message.SIDR_REP:
             self.refusal = _digest(self.refusal, body, 4, 20)
             self.passive_qpn = -1 if _field(body, SIDR_STATUS) else max(_field(body, SIDR_QPN), 0)
@@ -132,10 +143,10 @@ class Exchanges:
     def __init__(self, first_serial: i64) -> None:
         self.all: dict[int, ExchangeState] = {}
         self.untracked: list[int] = []
-        self._serial, self.news = first_serial, 0
+        self._serial, self.news, self._packer = first_serial, 0, Packer()
 
-    def add(self, route: RouteState, packet: RecordRow, handshakes: bytes, held: Bytes) -> ExchangeState | None:
-        """Returns the exchange, unless this repeats a message or cannot be placed. `held` is `handshakes`."""
+    def add(self, route: RouteState, packet: RecordRow, held: Bytes) -> ExchangeState | None:
+        """Returns the exchange, unless this repeats a message or cannot be placed. `held` has its bytes."""
         mad: Bytes = part(held, packet.address, packet.length)
         if size_of(mad) < 32 or be16(mad, 16) > 255 or not u8(IS_MESSAGE, be16(mad, 16)):
             return None
@@ -145,9 +156,9 @@ class Exchanges:
         from_passive: cython.bint = answers or kind in (Message.REJ, Message.MRA)
         own: i64 = 0 if kind == Message.SIDR_REP else be32(mad, 24)
         theirs: i64 = 0 if opens else be32(mad, 24 if kind == Message.SIDR_REP else 28)
-        raw = handshakes[packet.address + 24 : packet.address + packet.length]
+        body: Bytes = part(mad, 24, size_of(mad) - 24)
         exchange: ExchangeState | None = route.back.exchanges.get(theirs) or route.exchanges.get(own)
-        if exchange is None or (opens and _is_another_attempt(exchange, kind, raw)):
+        if exchange is None or (opens and _is_another_attempt(exchange, kind, copy_of(body))):
             if len(self.all) >= MAX_EXCHANGES:
                 self.untracked[FRAMES_KEPT - 1 :] = [packet.frame]
                 return None
@@ -159,9 +170,9 @@ class Exchanges:
         if theirs:
             route.back.exchanges[theirs] = exchange
         if (opens or from_passive) and not exchange.has(kind):
-            exchange.read(kind, part(mad, 24, size_of(mad) - 24), raw)
+            exchange.read(kind, body, self._packer)
         self.news = kind
-        return None if exchange.add(kind, route is exchange.route and not answers, packet) else exchange
+        return None if exchange.add(kind, route is exchange.route and not answers, packet, self._packer) else exchange
 
     def forget(self, before_ns: i64, connected: set[int], routes: list[RouteState]) -> None:
         """`connected` has the serials of those whose connections go on."""

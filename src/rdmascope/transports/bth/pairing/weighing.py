@@ -69,7 +69,7 @@ class Lookahead:
         """The next requests or responses of a key, from this row on."""
         order, keys = self._by_key
         rows = order[slice(*np.searchsorted(keys, (key, key + 1)))]
-        records = self._records[rows[np.searchsorted(rows, row) :][: 4 * REQUESTS_WEIGHED]]
+        records = self._records.take(rows[np.searchsorted(rows, row) :][: 4 * REQUESTS_WEIGHED])
         roles = records["shape"] & Shape.ROLE.value
         wanted = (roles > Role.ATOMIC) & (roles <= Role.ACK) if responses else (roles > 0) & (roles <= Role.ATOMIC)
         found: Table = records[wanted & (records["flags"] & Flag.REPEAT == 0)][:limit]
