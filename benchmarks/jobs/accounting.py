@@ -7,24 +7,26 @@ from collections.abc import Iterator
 from harness import RDMASCOPE, Bench, Row, check
 
 MOST_TIMES, MOST_MB = 1.15, 30
-# The same command, with the two trackers of time made to do nothing.
+# The same command, with the two trackers of time made to do nothing once `main` has set the process up.
 WITHOUT = """
 import sys
-from rdmascope.cli import main
-from rdmascope.analysis.clock import FrameClock
-from rdmascope.transports.bth.timing.keeper import Timekeeper
-FrameClock.observe = Timekeeper.watch = lambda *_: None
-Timekeeper.observe = lambda *_: ()
-sys.exit(main(sys.argv[1:]))
+from rdmascope import cli
+def dispatch(argv, as_usual=cli._dispatch):
+    from rdmascope.analysis.clock import FrameClock
+    from rdmascope.transports.bth.timing.keeper import Timekeeper
+    FrameClock.observe = Timekeeper.watch = lambda *_: None
+    Timekeeper.observe = lambda *_: ()
+    return as_usual(argv)
+cli._dispatch = dispatch
+sys.exit(cli.main())
 """
-_BLAS = ["env", "OPENBLAS_NUM_THREADS=1"]  # as the command sets it before NumPy loads
 
 
 def run(bench: Bench) -> Iterator[Row]:
     for packets, connections in ((bench.count(10_000_000), 256), (bench.count(3_000_000), bench.count(150_000))):
         path, _ = bench.synthetic(packets, "--loss", "0.001", "--flows", str(connections))
-        without = [*_BLAS, sys.executable, "-c", WITHOUT, "analyze", path]
-        plain, ours = bench.in_turns(without, [*_BLAS, *RDMASCOPE, "analyze", path])
+        without = [sys.executable, "-c", WITHOUT, "analyze", path]
+        plain, ours = bench.in_turns(without, [*RDMASCOPE, "analyze", path])
         first = bench.time([*RDMASCOPE, "connections", path, "--json", "-c", "1"], keep_output=True, repeats=1)
         parts = [way["time_ns"] for way in json.loads(first.output)["connections"][0]["directions"]]
         check("whether time was accounted for", any(sum(own.values()) > own["unknown"] for own in parts), True)

@@ -112,4 +112,5 @@ def _transport(frame: FrameRow, found: LayersRow, header: Bytes, bth: i64, icrc:
 @cython.nogil
 @cython.inline
 def _note(found: LayersRow) -> i64:
-    return Note.HAS_ICRC + (Note.SNAPPED - Note.HAS_ICRC) * (found.status == Status.SNAPPED)
+    note: i64 = Note.HAS_ICRC + (Note.SNAPPED - Note.HAS_ICRC) * (found.status == Status.SNAPPED)
+    return note

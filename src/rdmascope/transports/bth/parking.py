@@ -115,11 +115,6 @@ def _may_rest(flow: FlowState, idle_from: i64) -> cython.bint:
 
 def _of(serials: list[int], blocks: list[Any]) -> Any:
     """Their records, flow after flow."""
-    wanted = np.array(serials)
-    # NumPy copies a record member by member, and plain bytes at once.
-    found = [
-        block.view((np.void, RECORD.itemsize)).compress(np.isin(block["flow"], wanted, kind="table"))
-        for block in blocks
-    ]
-    log = np.concatenate(found)
+    wanted, plain = np.array(serials), (np.void, RECORD.itemsize)  # NumPy would copy a record member by member
+    log = np.concatenate([block.view(plain).compress(np.isin(block["flow"], wanted)) for block in blocks])
     return log.take(np.argsort(log.view(RECORD)["flow"], kind="stable")).view(RECORD)
