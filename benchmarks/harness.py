@@ -3,6 +3,8 @@
 One whose parts can run alone names them in `CASES`, and asks `bench.wants`.
 """
 
+import compileall
+import importlib.util
 import json
 import os
 import subprocess
@@ -50,6 +52,13 @@ def versus(job: str, ours: Timing, peer_name: str, peer: Timing, floor: float | 
         f"{floor:g}x" if floor else "",
         ratio >= floor if floor else None,
     )
+
+
+def compile_package() -> None:
+    """As an install does. Under PYTHONDONTWRITEBYTECODE, every timed run would otherwise compile its modules."""
+    (folder,) = importlib.util.find_spec("rdmascope").submodule_search_locations
+    if not compileall.compile_dir(folder, quiet=1):
+        raise SystemExit(f"cannot compile the bytecode of {folder}")
 
 
 def check(what: str, found: object, expected: object) -> None:

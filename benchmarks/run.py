@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 import record
-from harness import Bench
+from harness import Bench, compile_package
 
 JOBS = sorted(path.stem for path in Path(__file__).with_name("jobs").glob("[!_]*.py"))
 FLOOR_MISSED, FAILED = 1, 2
@@ -73,6 +73,7 @@ def main() -> int:
             print(job, *getattr(load(job), "CASES", ()))
         return 0
     args.work.mkdir(parents=True, exist_ok=True)
+    compile_package()
     return max([measure(chosen, args) for chosen in args.chosen or map(Choice, JOBS)])
 
 

@@ -1,5 +1,5 @@
 import sys
 
-from rdmascope.cli import main
+from rdmascope.cli import program
 
-sys.exit(main())
+sys.exit(program())

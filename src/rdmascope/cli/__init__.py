@@ -8,6 +8,8 @@ import importlib
 import os
 import sys
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import partial
 
 from rdmascope.cli.streams import complain, silence
 from rdmascope.errors import RdmascopeError
@@ -54,7 +56,8 @@ def build_parser(loaded: Sequence[str], listed: Collection[str] = COMMANDS) -> a
     """Only the commands in `loaded` get their options."""
     from rdmascope import __version__
 
-    plain = argparse.RawDescriptionHelpFormatter
+    # Argparse makes a formatter to check each option. One that asks for the width loads `shutil`, and so bz2 and lzma.
+    plain = partial(argparse.RawDescriptionHelpFormatter, width=80)
     parser = argparse.ArgumentParser(
         prog="rdmascope",
         description="Capture, decode and diagnose InfiniBand, RoCE, iWARP and Omni-Path traffic.",
@@ -62,7 +65,7 @@ def build_parser(loaded: Sequence[str], listed: Collection[str] = COMMANDS) -> a
         formatter_class=plain,
     )
     parser.add_argument("--version", action="version", version=f"rdmascope {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
+    commands = parser.add_subparsers(dest="command", prog="rdmascope", metavar="COMMAND", title="commands")
     for name in listed:
         command = commands.add_parser(name, help=COMMANDS[name], formatter_class=plain)
         if name in loaded and name not in DROP_INS:
@@ -70,7 +73,26 @@ def build_parser(loaded: Sequence[str], listed: Collection[str] = COMMANDS) -> a
             command.description, command.epilog = module.__doc__, f"examples:{module.EXAMPLES.rstrip()}"
             command.set_defaults(run=module.run)
             module.configure(command)
+        command.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
     return parser
+
+
+def program() -> int:
+    """`main`, in a process that ends with it."""
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)  # the first to be registered runs last
+    statuses.append(main())
+    return statuses[0]
+
+
+def _leave(statuses: list[int]) -> None:
+    """Commands close their own files, and freeing every module takes a twentieth of the time on a small capture."""
+    for status in statuses:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -81,7 +103,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.set_threshold(200_000, 50, 50)
         # glibc gives freed blocks back to the system, and faults them in anew, until it has seen a larger one freed.
         bytes(16 << 20)
-        atexit.register(gc.freeze)  # spares the collections at exit
         called_as = os.path.basename(sys.argv[0])
         argv = [called_as, *sys.argv[1:]] if called_as in DROP_INS else sys.argv[1:]
     try:
