@@ -4,10 +4,8 @@ The standard ones write and compile methods for each class, which came to a quar
 These close over the names of the fields instead. To a type checker they are the standard ones.
 """
 
-import dataclasses
 from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import MISSING, FrozenInstanceError
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -46,7 +44,9 @@ def _text(instance: object, names: Sequence[str]) -> str:
     return f"{type(instance).__qualname__}({', '.join(f'{name}={getattr(instance, name)!r}' for name in names)})"
 
 
-def _initializer(kind: type, fields: Sequence[dataclasses.Field[Any]]) -> Callable[..., None]:
+def _initializer(kind: type, fields: Sequence["Field[Any]"]) -> Callable[..., None]:
+    from dataclasses import MISSING
+
     names, positional = [one.name for one in fields], [one.name for one in fields if not one.kw_only]
     defaults = {one.name: one.default for one in fields if one.default is not MISSING}
     factories = {one.name: one.default_factory for one in fields if one.default_factory is not MISSING}
@@ -72,6 +72,8 @@ def _comparisons(names: Sequence[str], *, hashable: bool) -> dict[str, Any]:
 
 
 def _refuse(self: object, name: str, value: object = None) -> None:
+    from dataclasses import FrozenInstanceError
+
     raise FrozenInstanceError(f"cannot change {name!r}")
 
 
@@ -83,6 +85,8 @@ def _restore_slots(self: object, state: tuple[None, dict[str, Any]]) -> None:
 def _dataclass(
     kind: Any = None, /, *, frozen: bool = False, eq: bool = True, slots: bool = False, kw_only: bool = False
 ) -> Any:
+    import dataclasses  # only now, as it loads `inspect`, which a plain capture can do without
+
     if kind is None:
         return lambda kind: _dataclass(kind, frozen=frozen, eq=eq, slots=slots, kw_only=kw_only)
     kind.__doc__ = kind.__doc__ or kind.__name__  # or `dataclasses` would work out a signature for it
@@ -156,7 +160,7 @@ class _Declared(type):
 
 
 if TYPE_CHECKING:
-    from dataclasses import dataclass
+    from dataclasses import Field, dataclass
     from typing import NamedTuple
 else:
     dataclass = _dataclass

@@ -11,7 +11,7 @@ from rdmascope.decode.iwarp.streams import Streams
 from rdmascope.decode.labels import INFINIBAND_ONLY
 from rdmascope.decode.upper.services import DecodeAs, Services
 from rdmascope.threads import in_parallel, read_ahead, workers
-from rdmascope.wire.transport import ROCE_PORT
+from rdmascope.wire.numbers import ROCE_PORT
 
 _Result = TypeVar("_Result")
 

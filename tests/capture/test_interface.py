@@ -1,6 +1,7 @@
 """Real capture through Linux's packet sockets, on a veth pair."""
 
 import re
+import resource
 import signal
 import subprocess
 import sys
@@ -183,3 +184,55 @@ def test_wireshark_captures_through_the_installed_extcap(link, cli, traffic, tmp
     with rigs.capturing([*link.enter, *mounted, *tshark], "Capturing on", stdout=subprocess.PIPE) as process:
         wait_until(lambda: link.send(traffic) or process.poll() is not None)
         assert process.stdout.read() == b"100\n"
+
+
+@pytest.mark.parametrize(("on", "snaplen"), [(TAP, 0), (TAP, 100), ("any", 0)])
+def test_the_straight_path_writes_what_the_general_one_does(link, traffic, tmp_path, on, snaplen):
+    tagged = p.roce(p.bth(p.SEND_ONLY, 5, 1, payload=bytes(4096)), vlan=51, pcp=5)
+    frames = [*traffic, *[tagged] * 300]  # several blocks
+    with (
+        link.capture("-s", snaplen, "-w", tmp_path / "0.pcap", on=on) as straight,
+        link.capture("-s", snaplen, "-c", 10**6, "-w", tmp_path / "1.pcap", on=on) as general,
+    ):
+        link.send(frames)
+        said = [finish(process, signal.SIGINT) for process in (straight, general)]
+    assert said[0] == said[1].replace("1.pcap", "0.pcap")
+    files = [(tmp_path / f"{number}.pcap").read_bytes() for number in range(2)]
+    ours, theirs = (p.read_pcap(file)[1] for file in files)
+    assert files[0][:24] == files[1][:24]
+    assert [record[1:] for record in ours] == [record[1:] for record in theirs]
+    assert all(abs(one[0] - other[0]) < 10**9 for one, other in zip(ours, theirs, strict=True))
+    assert on == "any" or [record[1:] for record in ours] == [(raw[: snaplen or None], len(raw)) for raw in frames]
+
+
+def test_the_straight_path_loads_no_numpy_and_counts_its_drops(link, traffic, tmp_path):
+    program = "import sys; from rdmascope.cli import main; main(); sys.exit('numpy' in sys.modules)"
+    capture = ["capture", "-i", TAP, "-s", "0", "-B", "1M", "-w", out := tmp_path / "out.pcap"]
+    with rigs.capturing([*link.enter, sys.executable, "-c", program, *capture]) as process:
+        process.send_signal(signal.SIGSTOP)
+        link.send(traffic, 20_000)
+        process.send_signal(signal.SIGCONT)
+        said = finish(process, signal.SIGTERM)
+    dropped = 20_000 - len(p.read_pcap(out.read_bytes())[1])
+    assert f"dropped: {dropped:,}" in said and f"no place to tell of {dropped:,} dropped" in said
+
+
+def test_the_straight_path_tells_rdma_in_any_form_from_other_traffic(link, tmp_path):
+    frame = p.roce(p.bth(p.SEND_ONLY, 5, 1), vlan=51)
+    two_tags, other_port = frame[:12] + bytes.fromhex("88a8 6007") + frame[12:], frame[:40] + b"\0\7" + frame[42:]
+    for sent, is_warned in ((two_tags, False), (other_port, True)):
+        with link.capture("-s", "0", "--force", "-w", tmp_path / "out.pcap") as process:
+            link.send([sent])
+            assert ("none of the packets was RDMA" in finish(process, signal.SIGINT)) == is_warned
+
+
+def test_a_full_disk_leaves_whole_records_on_the_straight_path(link, traffic, tmp_path):
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+
+    with link.capture("-s", "0", "-w", out := tmp_path / "out.pcap", preexec_fn=small_disk) as process:
+        link.send(traffic)
+        said = finish(process, status=2)
+    whole = len(support.tshark_fields(out, ["frame.number"]))  # tshark fails on a cut record
+    assert 49_000 < out.stat().st_size <= 50_000
+    assert f"File too large; it keeps {whole} whole packets" in said

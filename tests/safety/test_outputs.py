@@ -11,7 +11,7 @@ import pytest
 import packets as p
 from rdmascope.batch import Batch
 from rdmascope.capture.output import Output, Rotation
-from rdmascope.cli.recorder import claimer
+from rdmascope.cli.live import claimer
 from rdmascope.files.destination import Destination, Existing
 from rdmascope.formats.encoders import Style
 from support import COMMAND, LAB, run, tool, tshark_fields

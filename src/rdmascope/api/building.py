@@ -19,7 +19,7 @@ from rdmascope.files.streams import FilePath
 from rdmascope.files.writer import CaptureWriter
 from rdmascope.filter.literals import Numbers, parse_literal
 from rdmascope.layout import Kind
-from rdmascope.wire.transport import ROCE_PORT
+from rdmascope.wire.numbers import ROCE_PORT
 
 
 def build_packet(fields: Mapping[str, Any], payload: bytes = b"", *, time_ns: int = 0) -> Packet:

@@ -24,7 +24,7 @@ from rdmascope.files.source import FileSource
 from rdmascope.files.streams import FilePath
 from rdmascope.filter.evaluate import Filter, optional_filter
 from rdmascope.reading import Decoding, decode_ahead
-from rdmascope.wire.transport import ROCE_PORT
+from rdmascope.wire.numbers import ROCE_PORT
 
 if TYPE_CHECKING:
     import pyarrow

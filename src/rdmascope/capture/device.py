@@ -1,29 +1,34 @@
-"""What every live source has in common. A new one subclasses `Device` and gets a case in sources.py."""
+"""What every live source has in common. A new one subclasses `Device` and gets a case in sources.py.
+
+NumPy loads only for `poll`: straight.py does without it.
+"""
 
 import select
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
 
-import numpy as np
+from rdmascope.classes import NamedTuple
+from rdmascope.wire.numbers import MAX_PACKET_BYTES
 
-from rdmascope.batch import Batch
-from rdmascope.decode.compact import copied
-from rdmascope.formats.framer import MAX_PACKET_BYTES, Buffer
-from rdmascope.kernel.rows import Table
+if TYPE_CHECKING:
+    from rdmascope.batch import Batch
+    from rdmascope.formats.framer import Buffer
+    from rdmascope.kernel.rows import Table
 
-Packets = tuple[Buffer, Table]  # the frames are not yet numbered
+Packets = tuple["Buffer", "Table"]  # the frames are not yet numbered
+_Read = TypeVar("_Read")
 
 BUFFER_BYTES = 64 << 20
+TRIGGER_LAG = 10  # packets
 BATCH_BYTES = 1 << 20
 WAIT_SECONDS = 0.05
 DRAIN_SECONDS = 1.0
 
 
-@dataclass(frozen=True)
-class Tuning:
+class Tuning(NamedTuple):
     snaplen: int = MAX_PACKET_BYTES
     buffer_bytes: int = BUFFER_BYTES
     promiscuous: bool = True
@@ -50,22 +55,20 @@ class Device(ABC):
         self._stopped_at: float | None = None
         self._resources = ExitStack()
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator["Batch"]:
         """Ends after `stop`, once the packets that had already arrived are out."""
         while not self.ended:
             if batch := self.poll():
                 yield batch
 
-    def poll(self, borrow: bool = False) -> Batch | None:
+    def poll(self, borrow: bool = False) -> "Batch | None":
         """The packets at hand, or None after a short wait. Borrowed bytes save a copy, and last until the next poll."""
-        if self._stop_wanted and self._stopped_at is None:
-            self._stopped_at = time.monotonic()
-            self._stop_arrivals()
-        if not (packets := self._read()):
-            self._wait()
-            packets = self._read()
-        if not packets:
-            self.ended |= self._stopped_at is not None and self._drained()
+        import numpy as np
+
+        from rdmascope.batch import Batch
+        from rdmascope.decode.compact import copied
+
+        if not (packets := self._next(self._read)):
             return None
         data, frames = packets
         if self.lends and not borrow:
@@ -94,6 +97,18 @@ class Device(ABC):
     def close(self) -> None:
         self.ended = True
         self._resources.close()
+
+    def _next(self, read: Callable[[], _Read]) -> _Read:
+        """What `read` gives, at once or after a short wait."""
+        if self._stop_wanted and self._stopped_at is None:
+            self._stopped_at = time.monotonic()
+            self._stop_arrivals()
+        if not (arrived := read()):
+            self._wait()
+            arrived = read()
+        if not arrived:
+            self.ended |= self._stopped_at is not None and self._drained()
+        return arrived
 
     @abstractmethod
     def _read(self) -> Packets | None:

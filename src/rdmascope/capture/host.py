@@ -6,8 +6,12 @@ import socket
 import struct
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rdmascope.classes import NamedTuple
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 ETHERNET, INFINIBAND, OMNI_PATH, LOOPBACK = "Ethernet", "InfiniBand", "Omni-Path", "loopback"
 ANY_INTERFACE = "any"
@@ -18,15 +22,13 @@ _UP, _RUNNING = 0x01, 0x40
 _IS_SUBNET_MANAGER = 0x02
 
 
-@dataclass(frozen=True)
-class NetworkInterface:
+class NetworkInterface(NamedTuple):
     name: str
     link_layer: str
     state: str  # up, down or no carrier
 
 
-@dataclass(frozen=True)
-class RdmaPort:
+class RdmaPort(NamedTuple):
     device: str
     number: int
     link_layer: str
@@ -70,21 +72,30 @@ def interface(name: str) -> NetworkInterface | None:
 
 def missed_by_adapter(name: str) -> int:
     """Packets that the adapter had no room for, since its driver was loaded."""
-    counts = (_text(_sysfs() / "class/net" / name / f"statistics/rx_{kind}_errors") for kind in ("missed", "fifo"))
+    counts = (_text(f"{_sysfs()}/class/net/{name}/statistics/rx_{kind}_errors") for kind in ("missed", "fifo"))
     return sum(int(count) for count in counts if count.isdigit())
 
 
 def out_of_buffer(device: str, port: int) -> int | None:
     """mlx5's count of packets that found no receive posted, on any queue of the port. It has 32 bits."""
-    count = _text(_sysfs() / "class/infiniband" / device / f"ports/{port}/hw_counters/out_of_buffer")
+    count = _text(f"{_sysfs()}/class/infiniband/{device}/ports/{port}/hw_counters/out_of_buffer")
     return int(count) if count.isdigit() else None
 
 
 def rdma_ports() -> list[RdmaPort]:
-    return [_port(folder) for folder in sorted(_sysfs().glob("class/infiniband/*/ports/[1-9]*"))]
+    if not os.path.isdir(devices := f"{_sysfs()}/class/infiniband"):
+        return []
+    from pathlib import Path
+
+    return [_port(folder) for folder in sorted(Path(devices).glob("*/ports/[1-9]*"))]
 
 
-def counters(port: RdmaPort) -> Iterator[tuple[Path, str]]:
+def ports_of(device: str) -> list[RdmaPort]:
+    """Those that an RDMA device or a network interface belongs to."""
+    return [port for port in rdma_ports() if device in (ANY_INTERFACE, port.name, port.device, *port.interfaces)]
+
+
+def counters(port: RdmaPort) -> Iterator[tuple["Path", str]]:
     """Those that can be read: a virtual function lacks some."""
     for path in sorted(_folder(port).glob("*counters/*")):
         if (value := _text(path)).isdigit():
@@ -100,11 +111,13 @@ def gids(port: RdmaPort) -> Iterator[tuple[str, str, str, str]]:
             yield path.name, gid, version, _text(folder / "gid_attrs/ndevs" / path.name)
 
 
-def _folder(port: RdmaPort) -> Path:
-    return _sysfs() / "class/infiniband" / port.device / "ports" / str(port.number)
+def _folder(port: RdmaPort) -> "Path":
+    from pathlib import Path
+
+    return Path(_sysfs(), "class/infiniband", port.device, "ports", str(port.number))
 
 
-def _port(folder: Path) -> RdmaPort:
+def _port(folder: "Path") -> RdmaPort:
     device = folder.parents[1]
     link = device / "device/driver"
     driver = link.resolve().name if link.exists() else re.sub(r"_?\d+$", "", device.name)
@@ -132,12 +145,13 @@ def privilege_advice() -> str:
     )
 
 
-def _sysfs() -> Path:
-    return Path(os.environ.get("SYSFS_PATH", "/sys"))  # as in libibverbs
+def _sysfs() -> str:
+    return os.environ.get("SYSFS_PATH", "/sys")  # as in libibverbs
 
 
-def _text(path: Path) -> str:
+def _text(path: "str | Path") -> str:
     try:
-        return path.read_text(errors="replace").strip()
+        with open(path, errors="replace") as file:
+            return file.read().strip()
     except OSError:
         return ""

@@ -7,18 +7,17 @@ import socket
 import struct
 import time
 from collections import deque
-
-import numpy as np
+from collections.abc import Iterator
+from typing import Any
 
 from rdmascope import units
-from rdmascope.batch import LinkType
 from rdmascope.capture import copiers, host
 from rdmascope.capture.device import BATCH_BYTES, Device, Packets, Tuning, readable
 from rdmascope.errors import CaptureError
-from rdmascope.kernel.rows import FRAME
 
 SOL_PACKET, ADD_MEMBERSHIP, RX_RING, STATISTICS, VERSION, RESERVE = 263, 1, 5, 6, 10, 12
 ATTACH_FILTER, PROMISCUOUS, TPACKET_V3, EVERY_PROTOCOL = 26, 1, 2, 3
+ETHERNET_LINK, COOKED_LINK = 1, 276  # as in `LinkType`, whose module loads NumPy
 OWNED_BY_KERNEL, OWNED_BY_USER = 0, 1
 
 # A block is a batch, so large ones cost less a packet. The smallest holds a packet of the greatest snap length.
@@ -53,7 +52,7 @@ class Interface(Device):
     def __init__(self, interface: host.NetworkInterface | None, tuning: Tuning) -> None:
         self._cooked = not interface or interface.link_layer not in (host.ETHERNET, host.LOOPBACK)
         name = interface.name if interface else host.ANY_INTERFACE
-        super().__init__(name, LinkType.SLL2 if self._cooked else LinkType.ETHERNET)
+        super().__init__(name, COOKED_LINK if self._cooked else ETHERNET_LINK)
         if interface and interface.state == "down":
             raise CaptureError(f"{name} is down; bring it up with: sudo ip link set {name} up")
         self._bound, self._snaplen = bool(interface), tuning.snaplen
@@ -70,6 +69,15 @@ class Interface(Device):
         except (OSError, struct.error) as error:
             self.close()
             raise CaptureError(f"cannot capture on {name}: {self._advice(error)}") from None
+
+    def poll_records(self, packer: copiers.RecordPacker) -> Iterator[tuple[memoryview, int]]:
+        """In place of `poll`: the packets at hand as pcap records, with their number. A piece lasts until the next."""
+        for first, count in self._next(self._take_blocks):
+            self.delivered += count
+            while count:
+                first, left, records = packer.pack(self._ring, first, count, self._snaplen, self._cooked)
+                yield records, count - left
+                count = left
 
     def dropped(self) -> int:
         return self._overflowed + self._missed
@@ -99,7 +107,7 @@ class Interface(Device):
         self._socket.setsockopt(SOL_PACKET, RESERVE, copiers.HEADROOM)
         request = struct.pack("7I", self._block_bytes, self._blocks, self._block_bytes, self._blocks, RETIRE_MS, 0, 0)
         self._socket.setsockopt(SOL_PACKET, RX_RING, request)
-        self._ring = np.frombuffer(mmap.mmap(self._socket.fileno(), self._blocks * self._block_bytes), np.uint8)
+        self._ring: Any = memoryview(mmap.mmap(self._socket.fileno(), self._blocks * self._block_bytes))
         self._resources.callback(delattr, self, "_ring")  # the mapping holds the socket open
         if self._bound:
             self._socket.bind((self.name, EVERY_PROTOCOL))
@@ -126,31 +134,42 @@ class Interface(Device):
         self._socket.setsockopt(socket.SOL_SOCKET, ATTACH_FILTER, request)
 
     def _read(self) -> Packets | None:
+        import numpy as np
+
+        from rdmascope.kernel.rows import FRAME
+
+        if not (blocks := self._take_blocks()):
+            return None
+        frames, row = np.zeros(sum(count for _, count in blocks), FRAME), 0
+        for first, count in blocks:
+            copiers.index_block(self._ring, first, frames[row : row + count], self._snaplen, self._cooked)
+            row += count
+        frames["link"] = self.link
+        return np.frombuffer(self._ring, np.uint8), frames
+
+    def _take_blocks(self) -> list[tuple[int, int]]:
+        """Where the first packet of each stands in the ring, and how many it has. They are ours until the next call."""
         self._give_back()
-        tables, size = [], 0
+        blocks, size = [], 0
         while size < BATCH_BYTES // 2 and len(self._held) < self._blocks:
             start = self._next_block * self._block_bytes
-            if not BLOCK_HEADER.unpack_from(self._ring.data, start)[0] & OWNED_BY_USER:
+            if not BLOCK_HEADER.unpack_from(self._ring, start)[0] & OWNED_BY_USER:
                 break
-            _, count, first, used = BLOCK_HEADER.unpack_from(self._ring.data, start)  # valid only after the status
+            _, count, first, used = BLOCK_HEADER.unpack_from(self._ring, start)  # valid only after the status
             self._held.append(start)
             self._next_block = (self._next_block + 1) % self._blocks
             if count:
-                tables.append(np.zeros(count, FRAME))
-                copiers.index_block(self._ring, start + first, tables[-1], self._snaplen, self._cooked)
+                blocks.append((start + first, count))
                 size += used
-        if not tables:
+        if not blocks:
             self._give_back()
-            return None
-        frames = tables[0] if len(tables) == 1 else np.concatenate(tables, dtype=FRAME)
-        frames["link"] = self.link
-        return self._ring, frames
+        return blocks
 
     def _give_back(self) -> None:
         if self._held:
             self._count()  # while a full ring is still full, so that its drops are placed after its last packet
         while self._held:
-            struct.pack_into("I", self._ring.data, self._held.popleft() + BLOCK_STATUS, OWNED_BY_KERNEL)
+            struct.pack_into("I", self._ring, self._held.popleft() + BLOCK_STATUS, OWNED_BY_KERNEL)
 
     def _count(self) -> None:
         """Reading resets Linux's counters, and the first includes the second."""

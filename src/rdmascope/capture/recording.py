@@ -2,27 +2,29 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rdmascope.batch import Batch, Mask
-from rdmascope.capture.device import Device
+from rdmascope.capture.device import TRIGGER_LAG, Device
 from rdmascope.capture.trimming import trimmed
+from rdmascope.classes import dataclass
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.iwarp.streams import Streams
 from rdmascope.decode.sflow.samples import whole_frames, with_samples
-from rdmascope.filter.evaluate import Filter
-from rdmascope.formats.framer import MAX_PACKET_BYTES
 from rdmascope.reading import Decoding, decode
+from rdmascope.wire.numbers import MAX_PACKET_BYTES
 
-TRIGGER_LAG = 10
+if TYPE_CHECKING:
+    from rdmascope.filter.evaluate import Filter
 
 
 @dataclass(frozen=True)
 class Plan:
-    wanted: Filter | None = None
-    trigger: Filter | None = None  # tried on every packet, wanted or not
+    wanted: "Filter | None" = None
+    trigger: "Filter | None" = None  # tried on every packet, wanted or not
     trigger_lag: int = TRIGGER_LAG  # packets read after it, wanted or not
     count: int | None = None  # of wanted packets
     duration_ns: int | None = None
@@ -55,11 +57,21 @@ class Kept:
         return batch
 
 
+class RdmaLookout:
+    """Give it batches in order."""
+
+    def __init__(self, roce_port: int) -> None:
+        self._roce_port, self._streams = roce_port, Streams()
+
+    def sees_rdma(self, batch: Batch) -> bool:
+        return bool(with_samples(self._streams.frame(Decoded(batch, self._roce_port))).is_rdma.any())
+
+
 class Recording:
     def __init__(self, device: Device, plan: Plan) -> None:
         self.device, self.plan = device, plan
         self.read = self.wire_bytes = self.matched = 0
-        self.saw_rdma, self._streams = False, Streams()
+        self.saw_rdma, self._lookout = False, RdmaLookout(plan.decoding.roce_port)
         self.dropped: int | None = None
         self.trigger_frame: int | None = None
         self.ended_ns = 0  # by the packets' clock, until when a live link was seen to be idle; else 0
@@ -75,9 +87,7 @@ class Recording:
             self.read += len(batch) if end is None else end
             self.matched += len(batch) if mask is None else int(np.count_nonzero(mask))
             self.wire_bytes += int(batch.frames["wire"][:end].sum())
-            if not self.saw_rdma:
-                walked = with_samples(self._streams.frame(Decoded(batch, plan.decoding.roce_port)))
-                self.saw_rdma = bool(walked.is_rdma.any())
+            self.saw_rdma = self.saw_rdma or self._lookout.sees_rdma(batch)
             if plan.trims:
                 batch = trimmed(decoded or Decoded(batch, plan.decoding.roce_port))
             yield Kept(batch, mask, self._newly_dropped(), plan.snaplen, decoded)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from rdmascope.capture import host
 from rdmascope.capture.host import RdmaPort
-from rdmascope.topics.evidence.origins import HEADING
+from rdmascope.files.sidecar import HEADING
 
 TOOL_SECONDS = 10
 
@@ -16,13 +16,6 @@ TOOL_SECONDS = 10
 def host_name() -> str:
     """As NCCL has it. No resolver is asked."""
     return socket.gethostname().partition(".")[0] or "localhost"
-
-
-def ports_of(device: str) -> list[RdmaPort]:
-    """Those that an RDMA device or a network interface belongs to."""
-    return [
-        port for port in host.rdma_ports() if device in (host.ANY_INTERFACE, port.name, port.device, *port.interfaces)
-    ]
 
 
 def snapshot(ports: Sequence[RdmaPort], *, sniffed: bool = False) -> str:

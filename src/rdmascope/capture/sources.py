@@ -2,12 +2,15 @@
 
 import re
 import sys
-from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from rdmascope.capture import hfi1, host
+from rdmascope.capture import host
 from rdmascope.capture.device import Device, Tuning
 from rdmascope.errors import CaptureError
 from rdmascope.units import printable
+
+if TYPE_CHECKING:
+    from rdmascope.capture.interface import Interface
 
 NO_DRIVER = "load the adapter's driver, for example with: sudo modprobe -a mlx5_ib ib_uverbs"
 
@@ -16,27 +19,35 @@ def open_device(name: str, snaplen: int | None = None, tuning: Tuning | None = N
     """`name` is an interface, `any`, `DEVICE[:PORT]` for RDMA, an Omni-Path capture device, or `sflow:[HOST:]PORT`."""
     require_linux()
     tuning = tuning or Tuning()
-    tuning = replace(tuning, snaplen=snaplen) if snaplen else tuning
+    tuning = tuning._replace(snaplen=snaplen) if snaplen else tuning
+    if is_interface(name):
+        return open_interface(host.interface(name), tuning)
     if name.startswith("sflow:"):
         from rdmascope.capture.collector import Collector
 
         return Collector(name, tuning)
+    from rdmascope.capture import hfi1
+
     if hfi1.is_device_file(name):
         return hfi1.Hfi1(hfi1.full_path(name), tuning)
-    if (interface := host.interface(name)) or name == host.ANY_INTERFACE:
-        return _open_interface(interface, tuning)
     parts = re.fullmatch(r"(.+):([0-9]{1,3})", name)
     return open_port(parts[1], int(parts[2]) or 1, tuning) if parts else open_port(name, 1, tuning)
 
 
+def is_interface(name: str) -> bool:
+    return sys.platform == "linux" and (name == host.ANY_INTERFACE or host.interface(name) is not None)
+
+
 def open_port(device: str, number: int, tuning: Tuning) -> Device:
+    from rdmascope.capture import hfi1
+
     ports = host.rdma_ports()
     port = next((port for port in ports if (port.device, port.number) == (device, number)), None)
     if number > 255 or (not port and any(other.device == device for other in ports)):
         raise CaptureError(f"{printable(device)} has no port {number}")
     source: Device
     if port and port.software and port.interfaces and (interface := host.interface(port.interfaces[0])):
-        return _open_interface(interface, tuning)
+        return open_interface(interface, tuning)
     if port and port.link_layer == host.OMNI_PATH:
         source = hfi1.Hfi1(omni_path_file(port), tuning)
     elif port and port.needs_vendor_tool:
@@ -66,6 +77,8 @@ def first_rdma_device() -> str:
 
 
 def omni_path_file(port: host.RdmaPort) -> str:
+    from rdmascope.capture import hfi1
+
     unit = re.fullmatch(r"hfi1_(\d+)", port.device)
     files = hfi1.device_files()
     if not unit and len(files) > 1:
@@ -83,7 +96,7 @@ def require_linux() -> None:
         raise CaptureError("live capture needs Linux; pipe from a Linux host into `rdmascope capture -r -`")
 
 
-def _open_interface(interface: host.NetworkInterface | None, tuning: Tuning) -> Device:
+def open_interface(interface: host.NetworkInterface | None, tuning: Tuning) -> "Interface":
     from rdmascope.capture.interface import Interface
 
     source = Interface(interface, tuning)
@@ -98,7 +111,7 @@ def _open_interface(interface: host.NetworkInterface | None, tuning: Tuning) -> 
 
 def require_verbs(device: str, known: bool) -> None:
     """`known`: Linux lists the device, so only the library's side can be missing."""
-    from rdmascope.capture import libibverbs
+    from rdmascope.capture import hfi1, libibverbs
 
     try:
         listed = libibverbs.device_names()

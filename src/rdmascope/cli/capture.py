@@ -5,22 +5,27 @@ saved beside the file, where `analyze` finds them.
 """
 
 import argparse
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+from typing import TYPE_CHECKING
 
-from rdmascope.capture import snapshot
-from rdmascope.capture.device import BUFFER_BYTES, Device, Tuning
-from rdmascope.capture.output import Output, Rotation
-from rdmascope.capture.recording import TRIGGER_LAG, Plan
-from rdmascope.capture.ring import Ring
+from rdmascope.capture import host
+from rdmascope.capture.device import BUFFER_BYTES, TRIGGER_LAG, Device, Tuning
+from rdmascope.capture.sources import is_interface, open_device, open_interface
 from rdmascope.cli import DONE, options
 from rdmascope.cli.decoding import add_decoding, decoding_from
-from rdmascope.cli.recorder import Recorder, caution, claimer
+from rdmascope.cli.live import NO_RDMA, Signals, StatusLine, caution, claimer, tell_end, tell_start, unrecorded_drops
 from rdmascope.errors import RdmascopeError
 from rdmascope.files import sidecar
-from rdmascope.files.destination import Existing
-from rdmascope.files.writer import is_named_pcapng
-from rdmascope.filter.evaluate import optional_filter
-from rdmascope.formats.encoders import Style
-from rdmascope.formats.framer import MAX_PACKET_BYTES
+from rdmascope.files.compression import compressor_for, format_ending
+from rdmascope.files.destination import Destination, Existing, is_pipe
+from rdmascope.wire.numbers import MAX_PACKET_BYTES
+
+if TYPE_CHECKING:
+    from rdmascope.capture.output import Output
+    from rdmascope.capture.recording import Plan
+    from rdmascope.filter.evaluate import Filter
 
 EXAMPLES = """
   rdmascope capture -i mlx5_0 -w run.pcapng --duration 30s
@@ -30,6 +35,8 @@ EXAMPLES = """
 """
 
 HEADERS = "headers"
+Record = Callable[[], Sequence[str]]  # runs the capture, and gives the paths of its files
+_NOT_STRAIGHT = ("filter", "trigger", "count", "ring", "rotate_size", "rotate_time", "pcapng")
 
 # The option on the left means nothing without one of those on the right.
 _NEEDS = {
@@ -81,26 +88,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     _check_usage(args)
-    trims = args.snaplen == HEADERS or (args.snaplen is None and args.interface is not None)
-    plan = Plan(
-        wanted=optional_filter(args.filter),
-        trigger=optional_filter(args.trigger),
-        trigger_lag=TRIGGER_LAG if args.trigger_lag is None else args.trigger_lag,
-        count=args.count,
-        duration_ns=args.duration,
-        snaplen=MAX_PACKET_BYTES if trims else args.snaplen or MAX_PACKET_BYTES,
-        decoding=decoding_from(args),
-        trims=trims and args.write is not None,
-    )
-    ring = Ring(args.ring) if args.ring else None
-    output = _output(args, plan)
-    wants_snapshots = args.interface and output and not output.is_pipe and not args.no_snapshots
-    ports = snapshot.ports_of(args.interface) if wants_snapshots else []
+    record = _prepare_straight(args) if _goes_straight(args) else _prepare(args)
+    wants_snapshots = args.interface and args.write is not None and not is_pipe(args.write) and not args.no_snapshots
+    if not (ports := host.ports_of(args.interface) if wants_snapshots else []):
+        record()
+        return DONE
+    from rdmascope.capture.snapshot import snapshot
+
     sniffed = any(args.interface in (port.name, port.device) and not port.software for port in ports)
-    before = snapshot.snapshot(ports, sniffed=sniffed) if ports else ""
-    Recorder(plan, output, ring, status_line=not args.quiet, quiet=args.quiet).run(lambda: _open(args, plan))
-    if before and output and output.paths:
-        _save_beside(output.paths[-1], before + snapshot.snapshot(ports, sniffed=sniffed), args)
+    before = snapshot(ports, sniffed=sniffed)
+    if paths := record():
+        _save_beside(paths[-1], before + snapshot(ports, sniffed=sniffed), args)
     return DONE
 
 
@@ -127,7 +125,89 @@ def _check_usage(args: argparse.Namespace) -> None:
         raise RdmascopeError("--trigger is empty")
 
 
-def _output(args: argparse.Namespace, plan: Plan) -> Output | None:
+def _goes_straight(args: argparse.Namespace) -> bool:
+    """Whether nothing has to look at the packets between an interface and one plain pcap file."""
+    if args.interface is None or args.write is None or args.snaplen in (None, HEADERS):
+        return False
+    if any(getattr(args, name) is not None for name in _NOT_STRAIGHT) or is_pipe(args.write):
+        return False
+    return format_ending(args.write) != "pcapng" and not compressor_for(args.write) and is_interface(args.interface)
+
+
+def _prepare_straight(args: argparse.Namespace) -> Record:
+    return partial(_record_straight, args, claimer(None, options.existing_files(args))(args.write))
+
+
+def _record_straight(args: argparse.Namespace, file: Destination) -> Sequence[str]:
+    from rdmascope.capture.straight import StraightCopy
+
+    tuning = _tuning(args, args.snaplen or MAX_PACKET_BYTES)
+    with (
+        Signals(may_block=False) as signals,
+        file,
+        closing(open_interface(host.interface(args.interface), tuning)) as device,
+    ):
+        signals.attach(device)
+        copy = StraightCopy(device, file, tuning.snaplen, args.roce_port)
+        tell_start(device, args.quiet)
+        status = StatusLine(copy, not args.quiet)
+        try:
+            copy.run(args.duration, status.update)
+        finally:
+            status.clear()
+            dropped = device.dropped_among_delivered()
+            tell_end(copy.read, [f"{copy.written:,} written to {file.name}"], dropped, args.quiet)
+            for warning in device.remarks() + [unrecorded_drops(dropped)] * (dropped > 0):
+                caution(warning)
+    if copy.read and not args.quiet and not copy.holds_rdma():
+        caution(NO_RDMA)
+    return [file.path]
+
+
+def _prepare(args: argparse.Namespace) -> Record:
+    from rdmascope.capture.recording import Plan
+    from rdmascope.capture.ring import Ring
+    from rdmascope.cli.recorder import Recorder
+
+    trims = args.snaplen == HEADERS or (args.snaplen is None and args.interface is not None)
+    plan = Plan(
+        wanted=_filter(args.filter),
+        trigger=_filter(args.trigger),
+        trigger_lag=TRIGGER_LAG if args.trigger_lag is None else args.trigger_lag,
+        count=args.count,
+        duration_ns=args.duration,
+        snaplen=MAX_PACKET_BYTES if trims else args.snaplen or MAX_PACKET_BYTES,
+        decoding=decoding_from(args),
+        trims=trims and args.write is not None,
+    )
+    ring = Ring(args.ring) if args.ring else None
+    output = _output(args, plan)
+    recorder = Recorder(plan, output, ring, status_line=not args.quiet, quiet=args.quiet)
+
+    def record() -> Sequence[str]:
+        recorder.run(lambda: _open(args, plan))
+        return output.paths if output else ()
+
+    return record
+
+
+def _filter(text: str | None) -> "Filter | None":
+    if text is None:
+        return None
+    from rdmascope.filter.evaluate import optional_filter
+
+    return optional_filter(text)
+
+
+def _tuning(args: argparse.Namespace, snaplen: int) -> Tuning:
+    return Tuning(snaplen, args.buffer or BUFFER_BYTES, promiscuous=not args.no_promiscuous)
+
+
+def _output(args: argparse.Namespace, plan: "Plan") -> "Output | None":
+    from rdmascope.capture.output import Output, Rotation
+    from rdmascope.files.writer import is_named_pcapng
+    from rdmascope.formats.encoders import Style
+
     if args.write is None:
         return None
     rotation = None
@@ -137,12 +217,9 @@ def _output(args: argparse.Namespace, plan: Plan) -> Output | None:
     return Output(args.write, claim, Style(bool(args.pcapng) or is_named_pcapng(args.write), plan.snaplen), rotation)
 
 
-def _open(args: argparse.Namespace, plan: Plan) -> Device:
+def _open(args: argparse.Namespace, plan: "Plan") -> Device:
     if args.read is not None:
         from rdmascope.capture.stream import Stream
 
         return Stream(args.read)
-    from rdmascope.capture.sources import open_device
-
-    tuning = Tuning(plan.source_snaplen, args.buffer or BUFFER_BYTES, promiscuous=not args.no_promiscuous)
-    return open_device(args.interface, tuning=tuning)
+    return open_device(args.interface, tuning=_tuning(args, plan.source_snaplen))

@@ -1,11 +1,21 @@
 """The options that tell the decoder what the packets cannot, and how many threads it may use."""
 
 import argparse
+from typing import TYPE_CHECKING
 
 from rdmascope.cli.options import argument_type, whole_number
-from rdmascope.decode.upper.services import PROTOCOL_WORDS, DecodeAs
-from rdmascope.reading import Decoding
-from rdmascope.wire.transport import ROCE_PORT
+from rdmascope.wire.numbers import ROCE_PORT
+from rdmascope.wire.upper.services import PROTOCOL_WORDS
+
+if TYPE_CHECKING:
+    from rdmascope.decode.upper.services import DecodeAs
+    from rdmascope.reading import Decoding
+
+
+def _decode_as(text: str) -> "DecodeAs":
+    from rdmascope.decode.upper.services import DecodeAs
+
+    return DecodeAs.parse(text)
 
 
 def add_decoding(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +28,7 @@ def add_decoding(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--decode-as",
-        type=argument_type(DecodeAs.parse),
+        type=argument_type(_decode_as),
         action="append",
         default=[],
         metavar="[ADDRESS/]QPN=PROTOCOL",
@@ -35,5 +45,7 @@ def add_threads(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def decoding_from(args: argparse.Namespace) -> Decoding:
+def decoding_from(args: argparse.Namespace) -> "Decoding":
+    from rdmascope.reading import Decoding
+
     return Decoding(roce_port=args.roce_port, decode_as=tuple(args.decode_as))

@@ -17,7 +17,8 @@ from rdmascope.capture.ring import Ring
 from rdmascope.capture.stream import Stream
 from rdmascope.cli import DONE, options
 from rdmascope.cli.drop_in import drop_in_parser
-from rdmascope.cli.recorder import Recorder, caution, claimer
+from rdmascope.cli.live import caution, claimer
+from rdmascope.cli.recorder import Recorder
 from rdmascope.errors import RdmascopeError
 from rdmascope.files.destination import Existing
 from rdmascope.files.writer import is_named_pcapng

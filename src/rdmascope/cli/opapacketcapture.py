@@ -7,15 +7,16 @@ from functools import partial
 
 from rdmascope.batch import LinkType
 from rdmascope.capture import hfi1, host, sources
-from rdmascope.capture.device import Device, Tuning
+from rdmascope.capture.device import TRIGGER_LAG, Device, Tuning
 from rdmascope.capture.output import Output
-from rdmascope.capture.recording import TRIGGER_LAG, Kept, Plan
+from rdmascope.capture.recording import Kept, Plan
 from rdmascope.capture.ring import Ring
 from rdmascope.capture.rules import RuleFile, read_rules
 from rdmascope.capture.stream import Stream
 from rdmascope.cli import DONE, options
 from rdmascope.cli.drop_in import drop_in_parser
-from rdmascope.cli.recorder import LinePrinter, Recorder, caution, claimer
+from rdmascope.cli.live import caution, claimer
+from rdmascope.cli.recorder import LinePrinter, Recorder
 from rdmascope.errors import RdmascopeError
 from rdmascope.files.destination import Existing
 from rdmascope.files.writer import is_named_pcapng

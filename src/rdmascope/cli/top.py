@@ -23,9 +23,9 @@ from rdmascope.cli.exports import add_prometheus, publisher_for
 from rdmascope.cli.judging import add_settings, settings_from
 from rdmascope.cli.streams import complain
 from rdmascope.errors import RdmascopeError, UntilDamage
-from rdmascope.formats.framer import MAX_PACKET_BYTES
 from rdmascope.present.live import screen_lines
 from rdmascope.present.terminal import Terminal
+from rdmascope.wire.numbers import MAX_PACKET_BYTES
 
 EXAMPLES = """
   rdmascope top -i mlx5_0

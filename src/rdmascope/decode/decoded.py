@@ -15,7 +15,7 @@ from rdmascope.decode.labels import Labels
 from rdmascope.kernel.rows import LAYERS, Table
 from rdmascope.layout import Field, Header, Is, Kind, Lookup, Place, Repeat, Scaled
 from rdmascope.wire.fabric import HOLDS_DC, HOLDS_MAD, OMNI_PATH, Fabric, Note
-from rdmascope.wire.transport import ROCE_PORT
+from rdmascope.wire.numbers import ROCE_PORT
 
 if TYPE_CHECKING:
     from rdmascope.decode.iwarp.framing import Framing

@@ -16,8 +16,9 @@ from rdmascope.layout import Field, Header, Is, Place
 from rdmascope.wire.ip import IPV4, IPV6, UDP
 from rdmascope.wire.link import ETHERNET, VLAN, EtherType
 from rdmascope.wire.mad.common import MAD
+from rdmascope.wire.numbers import ROCE_PORT
 from rdmascope.wire.opcodes import OPCODE_NAMES, OPCODES
-from rdmascope.wire.transport import BTH, EXTENSIONS, GRH, ICRC, LRH, ROCE_PORT, VCRC
+from rdmascope.wire.transport import BTH, EXTENSIONS, GRH, ICRC, LRH, VCRC
 
 MAD_BYTES = 256
 _RC_SEND_ONLY, _UD_SEND_ONLY = 0x04, 0x64

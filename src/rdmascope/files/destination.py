@@ -182,7 +182,8 @@ class Destination(io.RawIOBase):
     def _empty(self) -> None:
         assert self._file
         descriptor, user, group = self._file.fileno(), os.environ.get("SUDO_UID"), os.environ.get("SUDO_GID")
-        self._file.truncate(0)
+        if os.fstat(descriptor).st_size:  # ext4 writes a truncated file to the disk when it is closed, in our time
+            self._file.truncate(0)
         with contextlib.suppress(OSError):  # some file systems have neither modes nor owners
             os.fchmod(descriptor, os.fstat(descriptor).st_mode & self._mode)
             if user and group and not os.geteuid() and (self._created or self._mode == OWNER_ONLY):

@@ -3,6 +3,7 @@
 import os
 
 ENDING = ".snapshots"  # after the capture's whole name
+HEADING = "# rdmascope snapshot of "  # then the host, " at " and seconds since 1970
 
 
 def closing_line(capture: str) -> str:

@@ -2,17 +2,16 @@
 
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rdmascope.batch import ERF_BASE, Batch, LinkType
+from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.errors import RdmascopeError
 from rdmascope.formats import pack, pcap, pcapng
-from rdmascope.formats.framer import MAX_PACKET_BYTES
 from rdmascope.kernel.rows import Table
+from rdmascope.wire.numbers import MAX_PACKET_BYTES
 
 Chunk = bytes | memoryview
 

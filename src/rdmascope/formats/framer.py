@@ -12,7 +12,6 @@ from rdmascope.kernel.rows import FRAME, Table
 
 Buffer = NDArray[np.uint8]
 
-MAX_PACKET_BYTES = 262_144  # libpcap's own ceiling
 MAX_BATCH_PACKETS = 32_768
 
 _LINK_TYPES = frozenset(LinkType)

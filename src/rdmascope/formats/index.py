@@ -8,7 +8,7 @@ import cython
 from cython import address
 
 from rdmascope.batch import ERF_BASE
-from rdmascope.formats.framer import MAX_PACKET_BYTES
+from rdmascope.wire.numbers import MAX_PACKET_BYTES
 from rdmascope.wire.tunnel import INFINIBAND_MIRROR
 
 if not cython.compiled:

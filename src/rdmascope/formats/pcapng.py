@@ -11,17 +11,9 @@ from numpy.typing import NDArray
 from rdmascope.batch import LinkType, Rows
 from rdmascope.classes import dataclass
 from rdmascope.formats import erf, index
-from rdmascope.formats.framer import (
-    MAX_PACKET_BYTES,
-    Buffer,
-    Damage,
-    Framer,
-    Quirk,
-    known_link,
-    room_for_frames,
-    unknown_link,
-)
+from rdmascope.formats.framer import Buffer, Damage, Framer, Quirk, known_link, room_for_frames, unknown_link
 from rdmascope.kernel.rows import Table
+from rdmascope.wire.numbers import MAX_PACKET_BYTES
 
 MAGIC = b"\n\r\r\n"
 BYTE_ORDER_MARK = 0x1A2B3C4D

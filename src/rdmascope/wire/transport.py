@@ -9,7 +9,6 @@ from rdmascope.wire.fabric import IBTA, Fabric, on
 from rdmascope.wire.link import ethertype
 from rdmascope.wire.opcodes import OPCODE_NAMES, OPCODES, Transport
 
-ROCE_PORT = 4791
 ULTRA_ETHERNET_PORT, ULTRA_ETHERNET_PROTOCOL = 4793, 253
 MULTICAST_QPN = 0xFFFFFF
 PSN_MASK = 0xFFFFFF

@@ -14,7 +14,7 @@ import numpy as np
 from cython import address
 
 from rdmascope.kernel.rows import FRAME
-from rdmascope.wire.transport import ROCE_PORT
+from rdmascope.wire.numbers import ROCE_PORT
 
 if not cython.compiled:
     from rdmascope.batch import LinkType

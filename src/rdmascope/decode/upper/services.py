@@ -12,10 +12,9 @@ from rdmascope.decode.labels import Labels
 from rdmascope.decode.upper import detector, flows, label
 from rdmascope.errors import RdmascopeError
 from rdmascope.kernel.rows import UPPER
-from rdmascope.wire.upper.services import Service
+from rdmascope.wire.upper.services import PROTOCOL_WORDS, Service
 
 _BY_WORD = {service.word: service for service in Service} | {"nfs": Service.RPC, "nvme-of": Service.NVME}
-PROTOCOL_WORDS = ", ".join(service.word for service in Service)
 
 
 class DecodeAs(NamedTuple):

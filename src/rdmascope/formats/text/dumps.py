@@ -3,9 +3,10 @@
 import re
 from dataclasses import dataclass, field
 
-from rdmascope.formats.framer import MAX_PACKET_BYTES, Damage
+from rdmascope.formats.framer import Damage
 from rdmascope.formats.text import links, rows
 from rdmascope.formats.text.heading import Heading, opens_heading
+from rdmascope.wire.numbers import MAX_PACKET_BYTES
 
 MAX_HEADING_CHARACTERS = 2048
 MAX_DUMPS_HELD = 64

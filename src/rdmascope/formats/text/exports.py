@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from rdmascope.formats.framer import MAX_PACKET_BYTES, Damage
+from rdmascope.formats.framer import Damage
 from rdmascope.formats.text.dumps import Dump
 from rdmascope.formats.text.heading import Heading
+from rdmascope.wire.numbers import MAX_PACKET_BYTES
 
 MAX_JSON_CHARACTERS = 1 << 25  # of one packet: each field of each layer repeats its bytes
 

@@ -13,7 +13,7 @@ from rdmascope.runs.job.shape import Pattern, address_order
 from rdmascope.runs.job.tap import Path, Proof
 from rdmascope.runs.pairs import Way
 from rdmascope.units import counted
-from rdmascope.wire.transport import ROCE_PORT
+from rdmascope.wire.numbers import ROCE_PORT
 
 BY_CHANCE = 0.001
 TIMES_THE_OTHERS = 4

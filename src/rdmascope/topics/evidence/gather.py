@@ -8,6 +8,7 @@ from itertools import chain
 
 from rdmascope.errors import RdmascopeError
 from rdmascope.facts.ports import Citation
+from rdmascope.files.sidecar import HEADING
 from rdmascope.files.streams import FilePath, name_of
 from rdmascope.identify.address import Address
 from rdmascope.topics.evidence import origins
@@ -33,7 +34,7 @@ KINDS = (
 _LOG_LINES = text.Finder(nccl.WORDS + mpi.WORDS + kernel.WORDS)
 _LOG_SIGNS = nccl.SIGNS + mpi.SIGNS + kernel.SIGNS
 _TABLE_SIGNS = (
-    origins.HEADING.encode(), b"counters/", b"NIC statistics:", b"_phy:", b" counters: Lid ", b"Errors for ",
+    HEADING.encode(), b"counters/", b"NIC statistics:", b"_phy:", b" counters: Lid ", b"Errors for ",
     b"## Summary:", b")==>", b'"ifname"', b" lqpn ",
 )  # fmt: skip
 _TIME = re.compile(r"\d{10}(\.\d+)?")

@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from rdmascope.files.sidecar import HEADING
 from rdmascope.topics.evidence.readers.counters import ETHTOOL
 from rdmascope.topics.evidence.readers.names import Gid, Lines
 
-HEADING = "# rdmascope snapshot of "  # then the host, " at " and seconds since 1970
 BEFORE, AFTER = 0, 1
 
 _HEADING = re.compile(rf"{HEADING}(\S+) at (\d{{1,10}}(?:\.\d+)?)\b")

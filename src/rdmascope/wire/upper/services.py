@@ -21,6 +21,7 @@ class Service(IntEnum):
         return self.name.lower().replace("_", "-")
 
 
+PROTOCOL_WORDS = ", ".join(service.word for service in Service)
 SERVICE_TITLES = {
     Service.NVME: "NVMe-oF",
     Service.RPC: "RPC over RDMA",
