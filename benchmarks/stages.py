@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
@@ -33,6 +33,25 @@ class Stopwatch:
         self.switch(outer)
 
 
+class TimedCrew:
+    """Takes in turn the tasks that a full crew would take side by side, and notes the longest of each block."""
+
+    size = 4
+
+    def __init__(self, watch: Stopwatch) -> None:
+        self._watch, self.longest = watch, 0.0
+
+    def run(self, tasks: Sequence[Callable[[], _Item]]) -> list[_Item]:
+        results, times = [], []
+        for task in tasks:
+            started, outer = time.process_time(), self._watch.switch("lanes" if results else "accounting")
+            results.append(task())
+            self._watch.switch(outer)
+            times.append(time.process_time() - started)
+        self.longest += max(times)
+        return results
+
+
 def main(path: str) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     bytes(16 << 20)  # as the command does, so that glibc keeps freed buffers
@@ -44,6 +63,7 @@ def main(path: str) -> None:
     from rdmascope.facts.settings import Settings
     from rdmascope.files.source import FileSource
     from rdmascope.threads import limit_threads
+    from rdmascope.transports.bth import dispatch
 
     def checked(batch: Batch) -> Decoded:
         decoded = Decoded(batch)
@@ -51,8 +71,10 @@ def main(path: str) -> None:
         return decoded
 
     limit_threads(1)
-    watch, analysis = Stopwatch(), Analysis(Settings())
-    watch.switch("following")
+    crew = TimedCrew(watch := Stopwatch())
+    dispatch.Crew = lambda: crew
+    analysis = Analysis(Settings())
+    watch.switch("sorting and pairing")
     decoded = watch.timed("decoding", map(checked, watch.timed("reading", FileSource([path]).batches())))
     labelled = watch.timed("labelling", Services().labelled(Streams().framed(decoded)))
     for step in watch.timed("recording", analysis.observe(labelled)):
@@ -60,7 +82,7 @@ def main(path: str) -> None:
     watch.switch("judging")
     analysis.finish()
     watch.switch("")
-    print(json.dumps(watch.seconds))
+    print(json.dumps({"stages": watch.seconds, "longest of the crew": crew.longest}))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from jobs.core import LOSS, check_report
 STAGES = Path(__file__).resolve().parents[1] / "stages.py"
 SERIAL = ("start-up", "judging")
 SHARED_BY = {"decoding": 4}  # reading counts as one thread's, as its indexing is
+OF_THE_CREW = ("lanes", "accounting")
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -29,10 +30,11 @@ def run(bench: Bench) -> Iterator[Row]:
     gain = f"{one.seconds / two.seconds:.2f}x one core"
     yield Row("`analyze`, two cores", f"{two.seconds:.2f} s, {two.peak_mb:.0f} MB", result=gain)
 
-    stages = json.loads(bench.time([sys.executable, STAGES, path], keep_output=True).output)
+    stages, crew = json.loads(bench.time([sys.executable, STAGES, path], keep_output=True).output).values()
     total = sum(stages.values())
     yield Row("Each stage's share of the work", ", ".join(f"{name} {own / total:.0%}" for name, own in stages.items()))
-    slowest = max(own / SHARED_BY.get(name, 1) for name, own in stages.items() if name not in SERIAL)
+    stages["sorting and pairing"] += crew  # the main thread waits for it
+    slowest = max(own / SHARED_BY.get(name, 1) for name, own in stages.items() if name not in SERIAL + OF_THE_CREW)
     share = (sum(stages[name] for name in SERIAL) + slowest) / total
     yield Row("Serial share: start-up, judging and the slowest stage", f"{share:.0%}")
     yield Row(
