@@ -5,10 +5,9 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rdmascope.classes import NamedTuple, dataclass
-from rdmascope.kernel.rows import FRAME, Table
+from rdmascope.kernel.rows import FRAME, NDArray, Table
 
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]

@@ -7,7 +7,7 @@ import packets as p
 from builders import varied_frames
 from rdmascope.batch import Batch, LinkType
 from rdmascope.decode.decoded import Decoded
-from rdmascope.wire.tunnel import INFINIBAND_MIRROR
+from rdmascope.wire.numbers import INFINIBAND_MIRROR
 
 FRAMES = varied_frames()
 edits = st.lists(st.tuples(st.integers(12, 80), st.sampled_from([0, 1, 4, 0x11, 0x30, 0x46, 0x64, 0xFF])), max_size=2)

@@ -14,7 +14,6 @@ from rdmascope.facts.cases import count_of
 from rdmascope.facts.coverage import coverage
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Severity
-from rdmascope.facts.sampling import Sighted
 from rdmascope.facts.settings import Pair
 from rdmascope.identify.key import QUEUE_MASK
 from rdmascope.tally.seen import Seen
@@ -72,9 +71,7 @@ class Report:
             "retransmitted_packets": int(flows["resent"].sum()),
             "naks": int(flows["naks"].sum()),
             "rnr_naks": int(flows["rnr_naks"].sum()),
-            "cnps": samples.count(Sighted.CNP)
-            if (samples := self.facts.samples)
-            else count_of(self.facts.cases(Seen.CNP)),
+            "cnps": samples.cnps if (samples := self.facts.samples) else count_of(self.facts.cases(Seen.CNP)),
             "mads": sum(own.mads for own in self.facts.connections.transports) + self.facts.capture.mads_without_bth,
             "fpdus": sum(own.fpdus for own in self.facts.connections.transports),
         }

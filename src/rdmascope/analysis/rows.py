@@ -9,7 +9,6 @@ from rdmascope.facts.coverage import estimated_bytes
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.flows import FlowFacts
 from rdmascope.facts.ports import Owner
-from rdmascope.facts.sampling import FEWEST_FOR_A_RATE
 from rdmascope.facts.timing import time_spent
 from rdmascope.identify.key import End
 from rdmascope.tally.histogram import Histogram
@@ -143,6 +142,8 @@ def _direction(facts: Facts, connection: Connection, flow: FlowFacts, duration_n
     )
     if not facts.samples:
         return direction
+    from rdmascope.facts.sampling import FEWEST_FOR_A_RATE
+
     scaled = facts.samples.of_flow(flow.serial)
     estimate = int(scaled["payload_bytes"])
     rate = _rate(estimate, duration_ns) if flow.packets >= FEWEST_FOR_A_RATE else None

@@ -11,11 +11,11 @@ from rdmascope.cli import options
 from rdmascope.cli.evidence import evidence_files
 from rdmascope.errors import CaptureError, RdmascopeError
 from rdmascope.files.compression import format_ending
-from rdmascope.files.destination import Destination, is_pipe
 from rdmascope.files.source import FileSource
 from rdmascope.units import printable
 
 if TYPE_CHECKING:
+    from rdmascope.files.destination import Destination
     from rdmascope.present.publishing import Publisher
 
 
@@ -50,6 +50,8 @@ class Exports:
             raise RdmascopeError("--annotate, --prometheus and --html each need a file of their own")
         self._publisher = None if args.prometheus is None else publisher_for(args, self._inputs)
         if args.annotate is not None:
+            from rdmascope.files.destination import is_pipe
+
             if args.annotate in ("", "-") or format_ending(args.annotate) == "pcap":
                 raise RdmascopeError("only pcapng holds comments: give --annotate a name like findings.pcapng")
             if not args.files or any(map(is_pipe, args.files)):
@@ -64,7 +66,9 @@ class Exports:
         if self._args.annotate is not None:
             self._annotate(report)
 
-    def _claim(self) -> Destination:
+    def _claim(self) -> "Destination":
+        from rdmascope.files.destination import Destination
+
         return Destination(self._args.annotate, self._inputs, options.existing_files(self._args))
 
     def _annotate(self, report: Report) -> None:

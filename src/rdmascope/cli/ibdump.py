@@ -24,7 +24,7 @@ from rdmascope.files.destination import Existing
 from rdmascope.files.writer import is_named_pcapng
 from rdmascope.filter.literals import integer
 from rdmascope.formats.encoders import PcapEncoder, Style
-from rdmascope.wire.tunnel import INFINIBAND_MIRROR
+from rdmascope.wire.numbers import INFINIBAND_MIRROR
 
 EXAMPLES = """
   rdmascope ibdump -d mlx5_0 -i 1 -w sniffer.pcap

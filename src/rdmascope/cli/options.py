@@ -2,11 +2,13 @@
 
 import argparse
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from rdmascope import units
 from rdmascope.errors import RdmascopeError
-from rdmascope.files.destination import Existing
+
+if TYPE_CHECKING:
+    from rdmascope.files.destination import Existing
 
 _Parsed = TypeVar("_Parsed")
 
@@ -49,7 +51,9 @@ def add_force(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="replace an output file that exists, but never an input")
 
 
-def existing_files(args: argparse.Namespace) -> Existing:
+def existing_files(args: argparse.Namespace) -> "Existing":
+    from rdmascope.files.destination import Existing
+
     return Existing.REPLACE if args.force else Existing.REFUSE
 
 

@@ -5,8 +5,9 @@ import ctypes
 import cython
 import numpy as np
 from cython import address
-from numpy.typing import NDArray
 from zlib_ng import zlib_ng
+
+from rdmascope.kernel.rows import NDArray
 
 if not cython.compiled:
     from rdmascope.kernel.native import (

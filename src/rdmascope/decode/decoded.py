@@ -4,7 +4,6 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rdmascope.batch import Batch, Column, Mask, Rows
 from rdmascope.classes import NamedTuple
@@ -12,7 +11,7 @@ from rdmascope.decode import catalog, crc, extract, walk
 from rdmascope.decode.catalog import Entry
 from rdmascope.decode.found import Copies, Found, Ints, merged
 from rdmascope.decode.labels import Labels
-from rdmascope.kernel.rows import LAYERS, Table
+from rdmascope.kernel.rows import LAYERS, NDArray, Table
 from rdmascope.layout import Field, Header, Is, Kind, Lookup, Place, Repeat, Scaled
 from rdmascope.wire.fabric import HOLDS_DC, HOLDS_MAD, OMNI_PATH, Fabric, Note
 from rdmascope.wire.numbers import ROCE_PORT

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rdmascope.batch import Mask, Rows
 from rdmascope.classes import NamedTuple
+from rdmascope.kernel.rows import NDArray
 
 Ints = NDArray[np.int64]
 

@@ -3,11 +3,10 @@
 from enum import IntEnum
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rdmascope.batch import Rows
 from rdmascope.classes import NamedTuple
-from rdmascope.kernel.rows import Table
+from rdmascope.kernel.rows import NDArray, Table
 from rdmascope.wire.upper.services import Part
 
 _CARRIED = (Part.IPOIB, Part.EOIB, Part.FCOIB, Part.IPV4, Part.IPV6, Part.ARP, Part.TCP, Part.UDP)

@@ -7,8 +7,8 @@ import cython
 from cython import address
 
 from rdmascope.wire.fabric import HOLDS_CUT_BTH, HOLDS_DC, HOLDS_MAD, HOLDS_TCP, NO_OPCODE
+from rdmascope.wire.numbers import INFINIBAND_MIRROR
 from rdmascope.wire.transport import DC_SHIFTS, PAYLOAD_OFFSETS
-from rdmascope.wire.tunnel import INFINIBAND_MIRROR
 
 if not cython.compiled:
     from rdmascope.batch import LinkType

@@ -1,7 +1,5 @@
 """Advice that ends in a command to paste. A capture does not name a host's devices, so commands cover them all."""
 
-from shlex import quote
-
 from rdmascope.facts.connection import Connection
 from rdmascope.facts.facts import Facts
 from rdmascope.identify.address import Address
@@ -43,5 +41,5 @@ def port_errors(facts: Facts, connection: Connection | None, what: str, near: Ad
         return run_on(facts, near, what, PORT_ERRORS)
     if connection and connection.fabric >= Fabric.OPA_9B:
         return f"{what}: opareport -o errors"
-    path = f"ibtracert {quote(far)} {quote(near)}; " if near.is_lid and far.is_lid else ""
+    path = f"ibtracert {far} {near}; " if near.is_lid and far.is_lid else ""
     return f"{what}: {path}ibqueryerrors"

@@ -13,7 +13,6 @@ from rdmascope.facts.connections import Connections
 from rdmascope.facts.flows import FlowFacts
 from rdmascope.facts.followed import Limit
 from rdmascope.facts.ports import CounterChange, Link, Owner
-from rdmascope.facts.sampling import SamplingFacts
 from rdmascope.facts.settings import Settings
 from rdmascope.identify.address import Address
 from rdmascope.identify.key import End
@@ -22,6 +21,7 @@ from rdmascope.tally.seen import Seen
 from rdmascope.units import printable
 
 if TYPE_CHECKING:
+    from rdmascope.facts.sampling import SamplingFacts
     from rdmascope.facts.topic import Tracker
 
 _NOBODY = Owner()
@@ -91,6 +91,10 @@ class Facts:
             self._by_type[kind] = unneeded.start(self.settings).freeze(final=True)
         return cast(_Own, self._by_type[kind])
 
+    def tracked(self, kind: type[_Own]) -> _Own | None:
+        """None if no batch concerned that tracker, which is then not loaded."""
+        return cast("_Own | None", self._by_type.get(kind))
+
     def __getstate__(self) -> dict[str, Any]:
         """Without the objects that were built on demand."""
         return {member.name: getattr(self, member.name) for member in fields(self)}
@@ -131,11 +135,11 @@ class Facts:
         return sum(evidence.count for evidence in (*self.untracked, *self.capture.unjudged.values()))
 
     @property
-    def sampling(self) -> SamplingFacts | None:
+    def sampling(self) -> "SamplingFacts | None":
         return next((own.sampling for own in self.connections.transports if own.sampling), None)
 
     @property
-    def samples(self) -> SamplingFacts | None:
+    def samples(self) -> "SamplingFacts | None":
         """`sampling`, if the connections are made of it."""
         return self.sampling if self.sampling and self.sampling.stands_alone else None
 

@@ -10,7 +10,6 @@ from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.decode.decoded import Decoded
 from rdmascope.facts.flows import Dialect, Trouble
 from rdmascope.facts.rows import EXCHANGE_ROW, FLOW_ROW
-from rdmascope.facts.sampling import SamplingFacts
 from rdmascope.facts.time_spent import SPENT_ROW
 from rdmascope.identify.key import Route
 from rdmascope.kernel.rows import Table
@@ -18,6 +17,7 @@ from rdmascope.tally.evidence import NOTHING, Evidence
 from rdmascope.tally.timeline import Timeline
 
 if TYPE_CHECKING:
+    from rdmascope.facts.sampling import SamplingFacts
     from rdmascope.facts.traces import TimeSums, Traces
 
 Step = Callable[[], None]
@@ -50,7 +50,7 @@ class Followed:
     link_bps: int = 0  # the fastest port that the spacing of packets shows; 0 if none
     traces: "Traces | None" = None  # if the settings ask for charts
     sums: "TimeSums | None" = None  # likewise, of a transport that has no PSNs to trace
-    sampling: SamplingFacts | None = None  # if the capture holds sFlow
+    sampling: "SamplingFacts | None" = None  # if the capture holds sFlow
 
 
 class Follower(Protocol):

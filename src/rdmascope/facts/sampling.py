@@ -94,6 +94,10 @@ class SamplingFacts:
         """Positions in `rows`."""
         return np.flatnonzero(self.rows["what"] == what)
 
+    @property
+    def cnps(self) -> int:
+        return self.count(Sighted.CNP)
+
     def count(self, what: Sighted) -> int:
         return int(self.rows["count"][self.of(what)].sum())
 

@@ -5,10 +5,9 @@ from collections.abc import Generator
 from enum import StrEnum
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rdmascope.batch import LinkType
-from rdmascope.kernel.rows import FRAME, Table
+from rdmascope.kernel.rows import FRAME, NDArray, Table
 
 Buffer = NDArray[np.uint8]
 

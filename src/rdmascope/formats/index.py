@@ -8,8 +8,7 @@ import cython
 from cython import address
 
 from rdmascope.batch import ERF_BASE
-from rdmascope.wire.numbers import MAX_PACKET_BYTES
-from rdmascope.wire.tunnel import INFINIBAND_MIRROR
+from rdmascope.wire.numbers import INFINIBAND_MIRROR, MAX_PACKET_BYTES
 
 if not cython.compiled:
     from rdmascope.batch import LinkType

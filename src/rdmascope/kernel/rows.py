@@ -2,10 +2,14 @@
 
 import os
 import re
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray as NDArray
+else:  # importing numpy.typing takes a millisecond, to format its docstrings
+    NDArray = np.ndarray
 
 Table: TypeAlias = NDArray[Any]
 FrameTable: TypeAlias = Table

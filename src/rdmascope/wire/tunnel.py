@@ -35,8 +35,6 @@ class TunnelProtocol(IntEnum):
     ETHERNET = 143
 
 
-INFINIBAND_MIRROR = 0x1123  # the EtherType of a raw packet that holds a mirrored one
-
 GRE = Header("gre", "Generic Routing Encapsulation", 4, "RFC 2784, RFC 2890", (
     Field("flags.options", 0, 4, "Which optional words follow: checksum 8, key 2, sequence number 1"),
     Reserved(4, 9),

@@ -103,7 +103,8 @@ def mixed_conversations(facts: Facts) -> list[Conversation]:
     _, firsts, like = np.unique(likeness, return_index=True, return_inverse=True)
     examples = (of_connection(connections.by_id(row + 1)) for row in uniform[firsts].tolist())
     mixed[uniform] = np.array([any(data_against_path(example)) for example in examples], np.bool_)[like]
-    return [*map(of_connection, connections.where(mixed)), *facts[BurstFacts].bursts]
+    cut = facts.tracked(BurstFacts)
+    return [*map(of_connection, connections.where(mixed)), *(cut.bursts if cut else ())]
 
 
 def between_directions(conversation: Conversation) -> Iterator[Difference]:

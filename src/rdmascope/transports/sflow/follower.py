@@ -9,7 +9,6 @@ import numpy as np
 from rdmascope.decode.decoded import Decoded
 from rdmascope.facts.flows import HISTOGRAMS, Dialect
 from rdmascope.facts.followed import Followed, Limit, Step
-from rdmascope.facts.sampling import FLOW, SamplingFacts, Sighted, grouped
 from rdmascope.facts.settings import Settings
 from rdmascope.kernel.rows import Table
 from rdmascope.tally.evidence import FRAMES_KEPT, NOTHING, Evidence
@@ -63,6 +62,8 @@ class SflowFollower:
 
     def forget_idle(self, before_ns: int) -> None:
         if tallies := self._tallies:
+            from rdmascope.facts.sampling import FLOW, Sighted, grouped
+
             rows = tallies.table[1 : tallies.used + 1]
             groups = grouped(rows, FLOW)[1]
             active = np.isin(groups, groups[rows["last_ns"] >= before_ns])
@@ -75,6 +76,7 @@ class SflowFollower:
     def freeze(self, end_ns: int | None) -> Followed:
         if not (tallies := self._tallies):
             return Followed(DIALECT)
+        from rdmascope.facts.sampling import SamplingFacts
         from rdmascope.transports.sflow.flows import flows_of
 
         used = slice(1, tallies.used + 1)
