@@ -1,11 +1,11 @@
-from libc.stdint cimport intptr_t, uint32_t
+from libc.stdint cimport intptr_t, uint32_t, uint64_t
 
 from enums.Check cimport Check
 from enums.Fabric cimport Fabric
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
 
-ctypedef uint32_t (*Crc32)(uint32_t crc, const unsigned char* data, uint32_t size) noexcept nogil
+ctypedef uint32_t (*Crc32)(uint32_t crc, const unsigned char* data, uint64_t size) noexcept nogil
 
 cdef inline i64 call_crc32(i64 function, i64 crc, Bytes data) noexcept nogil:
     return (<Crc32> <intptr_t> function)(crc, data.data, data.size)

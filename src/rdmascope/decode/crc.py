@@ -5,7 +5,7 @@ import ctypes
 import cython
 import numpy as np
 from cython import address
-from zlib_ng import zlib_ng
+from isal import isal_zlib
 
 from rdmascope.kernel.rows import NDArray
 
@@ -33,15 +33,14 @@ if not cython.compiled:
     from rdmascope.wire.fabric import Check, Fabric
 
     def call_crc32(function: int, crc: int, data: Bytes) -> int:
-        return zlib_ng.crc32(data, crc)
+        return isal_zlib.crc32(data, crc)
 
 
 ONES: i64 = cython.declare(i64, 0xFFFFFFFF)
 
-# zlib-ng's vector code, by its address, as a call through Python would need the GIL. Zero if this build hides it.
-_EXPORTED = getattr(ctypes.CDLL(zlib_ng.__file__), "zng_crc32", 0)
-VECTOR_CRC32: i64 = cython.declare(i64, ctypes.cast(_EXPORTED, ctypes.c_void_p).value or 0)
-LONG_PAYLOAD: i64 = cython.declare(i64, 128)  # from this size on, it beats the tables
+# ISA-L's carry-less multiplication, by its address, as a call through Python would need the GIL.
+_EXPORTED = ctypes.CDLL(isal_zlib.__file__).crc32_gzip_refl
+VECTOR_CRC32: i64 = cython.declare(i64, ctypes.cast(_EXPORTED, ctypes.c_void_p).value)
 # IPv6 extension headers may make the masked headers longer than this; such a packet stays unchecked.
 SCRATCH_BYTES = 512
 HEADER_ROOM: i64 = cython.declare(i64, SCRATCH_BYTES)
@@ -122,11 +121,8 @@ def icrc_of(packet: Bytes, found: LayersRow, masked: Bytes) -> i64:
     """The right ICRC of a packet that holds one; over 32 bits if it cannot be known. `masked` is scratch."""
     if found.fabric > Fabric.ROCE_V2 or (found.ipv6 >= 0 and found.bth - found.ipv6 + 20 > HEADER_ROOM):
         return ONES + 1
-    crc: i64 = _update(CRC32, ONES, part(masked, 0, _mask_headers(packet, found, masked)))
-    covered: Bytes = part(packet, found.bth + 12, found.icrc - found.bth - 12)
-    if size_of(covered) >= LONG_PAYLOAD and VECTOR_CRC32:
-        return call_crc32(VECTOR_CRC32, crc ^ ONES, covered)
-    return _update(CRC32, crc, covered) ^ ONES
+    crc: i64 = call_crc32(VECTOR_CRC32, 0, part(masked, 0, _mask_headers(packet, found, masked)))
+    return call_crc32(VECTOR_CRC32, crc, part(packet, found.bth + 12, found.icrc - found.bth - 12))
 
 
 def vcrc_of(packet: Bytes, found: LayersRow) -> i64:
@@ -134,7 +130,7 @@ def vcrc_of(packet: Bytes, found: LayersRow) -> i64:
 
 
 def crc32_of(data: Bytes) -> i64:
-    return _update(CRC32, ONES, data) ^ ONES
+    return call_crc32(VECTOR_CRC32, 0, data)
 
 
 def check_icrcs(buffer: ByteArray, frames: FrameTable, layers: LayersTable, rows: IntArray, checks: OutArray) -> None:
