@@ -37,9 +37,7 @@ class Timeline:
             self.step_ns *= 2
         if (factor := self.step_ns // before_ns) > 1:
             for series, sums in self.sums.items():
-                merged = self.sums[series] = Counter()
-                for step, amount in sums.items():
-                    merged[step // factor] += amount
+                self.sums[series] = _merged(sums, factor)
 
     def copy(self) -> "Timeline":
         return self + Timeline()
@@ -50,16 +48,19 @@ class Timeline:
             both.cover(*span)
         for one in (self, other):
             for series, sums in one.sums.items():
-                for step, amount in sums.items():
-                    both.sums[series][step * one.step_ns // both.step_ns] += amount
+                both.sums[series].update(_merged(sums, both.step_ns // one.step_ns))
         return both
 
     def count(self, series: Series, times: Ints) -> None:
         """One event at each time."""
         if len(times):
             self.cover(int(times.min()), int(times.max()))
-            steps, counts = np.unique(times // self.step_ns, return_counts=True)
-            self.sums[series].update(dict(zip(steps.tolist(), counts.tolist(), strict=True)))
+            self.add_counts(series, np.bincount(times // self.step_ns - self.steps.start))
+
+    def add_counts(self, series: Series, counts: Ints) -> None:
+        """By step, from the first."""
+        used = np.flatnonzero(counts)
+        self.sums[series].update(dict(zip((used + self.steps.start).tolist(), counts[used].tolist(), strict=True)))
 
     def add_intervals(self, series: Series, starts: Ints, ends: Ints) -> None:
         """The nanoseconds of ascending intervals that do not overlap."""
@@ -69,42 +70,14 @@ class Timeline:
         self.sums[series].update(dict(zip(steps[:-1].tolist(), amounts.tolist(), strict=True)))
 
 
-class EventTimeline:
-    """Counts events into a table, and makes a `Timeline` only when asked: a busy fabric fills most of its cells."""
-
-    def __init__(self) -> None:
-        self._axis = Timeline()
-        self._rows: dict[Series, int] = {}
-        self._counts = np.zeros((8, MAX_STEPS), np.int64)  # column 0 is the axis' first step
-
-    def count(self, series: list[Series], which: Ints, times: Ints) -> None:
-        """One event at each time, in the series that `which` indexes."""
-        if not len(times):
-            return
-        self._cover(int(times.min()), int(times.max()))
-        rows, used = np.zeros(len(series), np.int64), np.flatnonzero(np.bincount(which))
-        rows[used] = [self._rows.setdefault(series[place], len(self._rows)) for place in used.tolist()]
-        if len(self._rows) > len(self._counts):
-            self._counts = np.concatenate([self._counts, np.zeros((len(self._rows), MAX_STEPS), np.int64)])
-        columns = times // self._axis.step_ns - self._axis.steps.start
-        np.add.at(self._counts.reshape(-1), rows[which] * MAX_STEPS + columns, 1)
-
-    def frozen(self) -> Timeline:
-        timeline = self._axis.copy()
-        for series, row in self._rows.items():
-            columns = np.flatnonzero(self._counts[row])
-            steps, counts = (columns + timeline.steps.start).tolist(), self._counts[row, columns].tolist()
-            timeline.sums[series].update(dict(zip(steps, counts, strict=True)))
-        return timeline
-
-    def _cover(self, first_ns: int, last_ns: int) -> None:
-        axis = self._axis
-        steps, step_ns = axis.steps, axis.step_ns
-        axis.cover(first_ns, last_ns)
-        if (axis.steps.start, axis.step_ns) != (steps.start, step_ns):
-            before, self._counts = self._counts, np.zeros_like(self._counts)
-            for column, step in enumerate(steps):
-                self._counts[:, step * step_ns // axis.step_ns - axis.steps.start] += before[:, column]
+def _merged(sums: Counter[int], factor: int) -> Counter[int]:
+    """In steps that are so many times as long."""
+    if factor == 1:
+        return sums
+    merged: dict[int, int] = {}
+    for step, amount in sums.items():
+        merged[step // factor] = merged.get(step // factor, 0) + amount
+    return Counter(merged)
 
 
 def covered_before(starts: Ints, ends: Ints, times: Ints) -> Ints:

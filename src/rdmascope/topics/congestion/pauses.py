@@ -9,7 +9,7 @@ import numpy as np
 
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
-from rdmascope.decode.pauses import WHOLE_LINK, by_timer, pause_rows
+from rdmascope.decode.pauses import PAUSE_ROW, WHOLE_LINK, by_timer, pause_rows
 from rdmascope.facts.facts import Facts, TopicFacts
 from rdmascope.facts.followed import Limit
 from rdmascope.facts.settings import Settings, Threshold
@@ -23,6 +23,7 @@ from rdmascope.wire.pause import QUANTUM_BITS
 STORM_WINDOW = Threshold("pfc-storm.window", 100_000_000, "duration", "The stretch of time that is judged")
 MAX_SOURCES = 1024
 MAX_WAITING = 1 << 19  # rows that are kept until the traffic has shown the link's speed
+TAKEN_AT_ONCE = 1 << 15  # rows; each timer among them costs some calls of NumPy
 _LONGEST_NS = 10**15  # keeps an absurd link speed or window from overflowing a time
 
 
@@ -66,7 +67,8 @@ def timed_pauses(facts: Facts) -> PauseFacts:
     if not known.waiting or not (speed := link_speed(facts)):
         return known
     tracker = PauseTracker(replace(facts.settings, link_speed=speed))
-    tracker.take(np.concatenate(known.waiting))
+    for rows in known.waiting:
+        tracker.take(rows)
     return tracker.freeze(final=True)
 
 
@@ -77,20 +79,30 @@ class PauseTracker:
         self.window_ns = min(max(1, int(settings[STORM_WINDOW])), _LONGEST_NS)
         self._speed, self._timeline = settings.link_speed, Timeline()
         self._sources: set[tuple[int, int]] = set()
+        self._untaken = bytearray()
         self._waiting: list[Table] = []
         self._room = 0 if settings.link_speed or settings.endless else MAX_WAITING
 
     def observe(self, decoded: Decoded) -> None:
-        if len(rows := pause_rows(decoded)):
-            self.take(rows)
+        rows = pause_rows(decoded)
+        if len(rows):
+            self._untaken += rows.data
+            if len(self._untaken) >= TAKEN_AT_ONCE * PAUSE_ROW.itemsize:
+                self._flush()
 
     def freeze(self, *, final: bool) -> PauseFacts:
+        self._flush()
         ended = self if final else copy.deepcopy(self)
         for stopped, pauses in ended.stopped.items():
             ended._settle(stopped, pauses, *pauses.running)
         return PauseFacts(
             ended.stopped, ended.untracked, ended.window_ns, ended._timeline, ended._speed, ended._waiting
         )
+
+    def _flush(self) -> None:
+        if self._untaken:
+            rows, self._untaken = np.frombuffer(self._untaken, PAUSE_ROW), bytearray()
+            self.take(rows)
 
     def take(self, rows: Table) -> None:
         self._room -= len(rows)

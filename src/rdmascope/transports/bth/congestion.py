@@ -1,37 +1,65 @@
-"""When congestion marks and notifications passed. Their counts are in each flow's events."""
+"""Kernel: when congestion marks and notifications passed. Their counts are in each flow's events."""
 
+import cython
 import numpy as np
+from cython import address
 
-from rdmascope.kernel.rows import Table
-from rdmascope.tally.timeline import EventTimeline, Series
-from rdmascope.transports.bth.marks import Disposition, Flag, Shape
-from rdmascope.wire.fabric import Fabric
-from rdmascope.wire.opcodes import Role
+from rdmascope.tally.timeline import Series, Timeline
+
+if not cython.compiled:
+    from rdmascope.kernel.native import address, i64, spread
+    from rdmascope.tally.steps import StepCounts
+    from rdmascope.transports.bth.marks import Disposition, Flag, Shape
+    from rdmascope.transports.bth.records import RecordRow, RecordTable
+    from rdmascope.wire.fabric import Fabric
+    from rdmascope.wire.opcodes import Role
 
 MAX_FLOWS = 1024  # with a series of their own
+_KINDS = ("ce", "fecn", "becn", "cnp")  # the first series; those of flows follow
+CE: i64 = cython.declare(i64, 0)
+FECN: i64 = cython.declare(i64, 1)
+BECN: i64 = cython.declare(i64, 2)
+CNP: i64 = cython.declare(i64, 3)
 
 
 class CongestionTracker:
     def __init__(self) -> None:
-        self.timeline = EventTimeline()
         self.complete = True  # every flow that sent a CNP has its series
-        self._notifiers: set[int] = set()
+        self._counts = StepCounts(len(_KINDS) + MAX_FLOWS)
+        self._slots = np.zeros((2 << MAX_FLOWS.bit_length(), 2), np.int64)
+        self._serials = np.zeros(MAX_FLOWS, np.int64)
+        self._flows = 0
 
-    def watch(self, records: Table) -> None:
-        flags, cnp = records["flags"], records["shape"] & Shape.ROLE.value == Role.CNP.value
-        rows = np.flatnonzero(
-            (cnp | (flags & (Flag.CE | Flag.BECN) != 0)) & (records["disposition"] < Disposition.COPY.value)
-        )
-        flags, cnp, times = flags[rows], cnp[rows], records["time_ns"][rows]
-        forward, over_ip = flags & Flag.CE.value != 0, records["fabric"][rows] == Fabric.ROCE_V2.value
-        becn = (flags & Flag.BECN.value != 0) & ~cnp
-        for kind, found in (("ce", forward & over_ip), ("fecn", forward & ~over_ip), ("becn", becn), ("cnp", cnp)):
-            self.timeline.count([Series(kind)], np.zeros(np.count_nonzero(found), np.int64), times[found])
+    def watch(self, records: RecordTable) -> None:
+        row: i64
+        with cython.nogil:
+            for row in range(records.shape[0]):
+                record: RecordRow = address(records[row])
+                is_cnp: cython.bint = record.shape & Shape.ROLE == Role.CNP
+                if not (is_cnp or record.flags & (Flag.CE | Flag.BECN)) or record.disposition >= Disposition.COPY:
+                    continue
+                if record.flags & Flag.CE:
+                    self._counts.add(CE if record.fabric == Fabric.ROCE_V2 else FECN, record.time_ns)
+                if is_cnp or record.flags & Flag.BECN:
+                    self._counts.add(CNP if is_cnp else BECN, record.time_ns)
+                series: i64 = self._series_of(record.flow) if is_cnp else 0
+                if series:
+                    self._counts.add(series, record.time_ns)
 
-        senders, times = records["flow"][rows[cnp]], times[cnp]
-        serials, firsts, which = np.unique(senders, return_index=True, return_inverse=True)
-        new = [serial for serial in serials[np.argsort(firsts)].tolist() if serial not in self._notifiers]
-        self._notifiers.update(new[: MAX_FLOWS - len(self._notifiers)])
-        kept = np.array([serial in self._notifiers for serial in serials.tolist()], np.bool_)[which]
-        self.complete &= bool(kept.all())
-        self.timeline.count([Series("cnp", serial) for serial in serials.tolist()], which[kept], times[kept])
+    def frozen(self) -> Timeline:
+        own = [Series("cnp", int(self._serials[at])) for at in range(self._flows)]
+        return self._counts.frozen([*map(Series, _KINDS), *own])
+
+    def _series_of(self, serial: i64) -> i64:
+        """Zero for a flow past the limit."""
+        last_slot: i64 = self._slots.shape[0] - 1
+        slot: i64 = spread(serial) >> 40 & last_slot
+        while self._slots[slot, 1] and self._slots[slot, 0] != serial:
+            slot = slot + 1 & last_slot
+        if not self._slots[slot, 1] and self._flows == self._serials.shape[0]:
+            self.complete = False
+        elif not self._slots[slot, 1]:
+            self._serials[self._flows] = serial
+            self._flows += 1
+            self._slots[slot, 0], self._slots[slot, 1] = serial, CNP + self._flows
+        return cython.cast(i64, self._slots[slot, 1])

@@ -77,7 +77,7 @@ class BthFollower:
             mads=self._dispatcher.progress.mads,
             untracked=self._dispatcher.untracked.frozen(),
             limits=list(self._limits()),
-            marks=self._congestion.timeline.frozen(),
+            marks=self._congestion.frozen(),
             marks_complete=self._congestion.complete,
             spent=self._timekeeper.freeze(),
             link_bps=self._timekeeper.link_bps,

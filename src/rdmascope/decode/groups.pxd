@@ -1,0 +1,1 @@
+from rdmascope.kernel.native cimport *
