@@ -59,6 +59,13 @@ AS_XID: i64 = cython.declare(i64, 1 << 41)
 NVME_HOST: i64 = cython.declare(i64, 1 << 58)  # in a QPN's place: this source sends commands to this destination
 
 
+@cython.cfunc
+@cython.nogil
+def _is_handshake(mad: Bytes) -> cython.bint:
+    """A CM message with enough of its body."""
+    return size_of(mad) >= 60 and u8(mad, 1) == 0x07
+
+
 class ProtocolDetector(Verdicts):
     def __init__(self, rules: IntTable, roce: bool) -> None:
         Verdicts.__init__(self)
@@ -90,6 +97,8 @@ class ProtocolDetector(Verdicts):
             found: LayersRow = address(layers[row])
             packet: Bytes = part(data, frame.offset, frame.captured)
             if not (self._roce or found.lrh >= 0 or found.l16b >= 0) or not traits(packet, found):
+                continue
+            if found.mad >= 0 and not _is_handshake(payload_of(packet, found)):
                 continue
             self._take(packet, frame, found)
             qpn: i64 = be32(packet, found.bth + 4) & 0xFFFFFF
@@ -133,13 +142,13 @@ class ProtocolDetector(Verdicts):
         if not kind:
             return False
         message: Bytes = payload_of(packet, found)
+        if found.mad >= 0:
+            return _is_handshake(message)
         shape: i64 = message_shape(message, found.payload_len, kind & LAST > 0, infiniband, address(self._scratch[0]))
-        return 0 < shape < UNCLEAR or (kind & DATAGRAM > 0 and (infiniband or found.mad >= 0))
+        return 0 < shape < UNCLEAR or (kind & DATAGRAM > 0 and infiniband)
 
     def _management(self, mad: Bytes) -> i64:
         body: Bytes = part(mad, 24, size_of(mad) - 24)
-        if size_of(body) < 36 or u8(mad, 1) != 0x07:
-            return 0
         if be16(mad, 16) == 0x10:
             self._request(body)
         elif be16(mad, 16) == 0x13:

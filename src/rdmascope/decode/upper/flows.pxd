@@ -59,10 +59,12 @@ cdef class UpperFlows:
     cdef readonly i64 count
     cdef UpperFlowTable _rows
     cdef Index _index
+    cdef i64 _last_slot
     cdef bint _has_service
 
     cdef UpperFlowRow at(self, i64 flow) except NULL nogil
     cdef i64 find(self, i64 source, i64 destination, i64 qpn) except -1 nogil
     cdef i64 find_at(self, i64 source, i64 destination, i64 qpn, i64 frame) except -1 nogil
     cdef i64 add(self, Bytes packet, LayersRow found, i64 to, bint datagram, i64 qpn, i64 frame) except -1 nogil
+    cdef i64 _widen(self) except -1 nogil
     cdef i64 _slot(self, i64 source, i64 destination, i64 qpn) except -1 nogil

@@ -44,7 +44,6 @@ _OPENS_A_MESSAGE = bytes([kind & SEND > 0 and kind & FIRST > 0 for kind in _TRAI
 OPENS_A_MESSAGE = whole(_OPENS_A_MESSAGE)
 NO_SIGN: i64 = cython.declare(i64, 2**63 - 1)
 MAPPED: i64 = cython.declare(i64, 0xFFFF << 32)  # makes a GID of an IPv4 address
-SLOTS: i64 = cython.declare(i64, 2 * MAX_FLOWS)
 
 
 def traits(packet: Bytes, found: LayersRow) -> i64:
@@ -96,7 +95,8 @@ class UpperFlows:
     def __init__(self) -> None:
         self.table: Table = np.zeros(MAX_FLOWS, UPPER_FLOW)  # the system gives pages only as they are used
         self._rows = self.table
-        self._index = np.zeros(SLOTS, np.int32)
+        self._index = np.zeros(2 * MAX_FLOWS, np.int32)
+        self._last_slot = 1023  # the part in use grows with the flows, so that it stays in the cache
         self.count = 0
         self._has_service = False
 
@@ -138,13 +138,25 @@ class UpperFlows:
         slot: i64 = self._slot(flow.source, flow.destination, qpn)
         flow.previous = self._index[slot]
         self._index[slot] = self.count
+        if 8 * self.count > self._last_slot and self._last_slot + 1 < self._index.shape[0]:
+            self._widen()
         return self.count
 
+    def _widen(self) -> i64:
+        at: i64
+        for at in range(self._last_slot + 1):
+            self._index[at] = 0
+        self._last_slot = 2 * self._last_slot + 1
+        for at in range(1, self.count + 1):  # in order, so that a key leads to its latest row
+            flow: UpperFlowRow = self.at(at)
+            self._index[self._slot(flow.source, flow.destination, flow.qpn)] = at
+        return 0
+
     def _slot(self, source: i64, destination: i64, qpn: i64) -> i64:
-        slot: i64 = mix(source, destination, qpn) & SLOTS - 1
+        slot: i64 = mix(source, destination, qpn) & self._last_slot
         while self._index[slot]:
             flow: UpperFlowRow = self.at(self._index[slot])
             if flow.qpn == qpn and flow.destination == destination and flow.source == source:
                 break
-            slot = slot + 1 & SLOTS - 1
+            slot = slot + 1 & self._last_slot
         return slot

@@ -29,6 +29,7 @@ if not cython.compiled:
         le32,
         part,
         prefetch_bytes,
+        prefetch_onward,
         size_of,
         u8,
         whole,
@@ -50,6 +51,7 @@ def label(flows: UpperFlows, buffer: ByteArray, frames: FrameTable, layers: Laye
             frame: FrameRow = address(frames[index])
             row: UpperRow = address(labels[index])
             prefetch_bytes(data, frame.offset + 8 * (frame.captured + 16))
+            prefetch_onward(address(layers[index]))
             _label_packet(flows, part(data, frame.offset, frame.captured), address(layers[index]), frame.number, row)
             labelled += row.service != 0
     return labelled

@@ -72,15 +72,18 @@ def latencies(calls: Table) -> NDArray[np.int64]:
 
 def _are_waiting(calls: Table) -> Mask:
     """Which are meant to stay open until something happens."""
-    return np.array(_each(calls["operation"])(lambda packed: operation_of(packed).waits), np.bool_)
+    operations, which = np.unique(calls["operation"], return_inverse=True)
+    return np.array([operation_of(packed).waits for packed in operations.tolist()], np.bool_)[which]
 
 
 def have_failed(calls: Table) -> Mask:
     """A request for events that is aborted, as at every shutdown, has not. Nor has an SMB2 listing that ends."""
+    failed: Mask = calls["status"] > 0
+    calls = calls.compress(failed)
     statuses = calls["status"]
     called_off = np.isin(statuses, (*_NVME_ABORTED, smb2.CANCELLED)) & _are_waiting(calls)
     a_step = (calls["operation"] & SMB_MARK != 0) & np.isin(statuses, list(smb2.NO_FAILURES))
-    failed: Mask = (statuses > 0) & ~called_off & ~a_step
+    failed[failed.nonzero()] = ~called_off & ~a_step
     return failed
 
 

@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport int64_t
 
 from rdmascope.kernel.native cimport *
@@ -15,15 +16,16 @@ ctypedef Early[::1] EarlyTable
 ctypedef Early* EarlyRow
 
 
+@cython.final
 cdef class EarlyReplies:
     cdef EarlyTable _rows
     cdef object _storage
     cdef Bytes _messages
     cdef i64 _kept
 
-    cdef EarlyRow at(self, i64 place) except NULL
-    cdef i64 keep(self, Bytes message, i64 caller, i64 identifier, i64 acked, i64 frame, i64 time_ns) except -1
-    cdef bint is_recent(self, i64 reply_ns, i64 call_ns) noexcept
-    cdef bint covers(self, i64 acked, i64 psn) noexcept
-    cdef i64 find(self, i64 caller, i64 identifier, i64 psn, i64 time_ns) except -2
-    cdef Bytes take(self, i64 place)
+    cdef EarlyRow at(self, i64 place) except NULL nogil
+    cdef i64 keep(self, Bytes message, i64 caller, i64 identifier, i64 acked, i64 frame, i64 time_ns) except -1 nogil
+    cdef bint is_recent(self, i64 reply_ns, i64 call_ns) noexcept nogil
+    cdef bint covers(self, i64 acked, i64 psn) noexcept nogil
+    cdef i64 find(self, i64 caller, i64 identifier, i64 psn, i64 time_ns) except -2 nogil
+    cdef Bytes take(self, EarlyRow reply, i64 place) noexcept nogil

@@ -56,7 +56,6 @@ class EarlyReplies:
                 return number % KEPT
         return -1
 
-    def take(self, place: i64) -> Bytes:
-        reply: EarlyRow = self.at(place)
+    def take(self, reply: EarlyRow, place: i64) -> Bytes:
         reply.caller = 0
         return part(self._messages, place * MESSAGE_BYTES, reply.size)

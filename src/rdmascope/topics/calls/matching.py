@@ -10,14 +10,29 @@ from rdmascope.topics.calls.records import CALL
 if not cython.compiled:
     from rdmascope.decode.upper.flows import DATAGRAM, FIRST, LAST, READ, RESPONSE, SEND, WRITE, payload_of, traits
     from rdmascope.decode.upper.messages import ABSENT, locate_rpc, locate_rpc_body, word
-    from rdmascope.kernel.native import ByteArray, Bytes, address, be32, i64, le16, le32, part, size_of, u8, whole
+    from rdmascope.kernel.native import (
+        ByteArray,
+        Bytes,
+        address,
+        be32,
+        i64,
+        le16,
+        le32,
+        part,
+        prefetch_bytes,
+        prefetch_onward,
+        rest,
+        size_of,
+        u8,
+        whole,
+    )
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable, UpperRow, UpperTable
     from rdmascope.topics.calls.early import EarlyReplies, EarlyRow
     from rdmascope.topics.calls.records import CallRow, clear, layered, read_command, read_rpc_call, read_rpc_reply
     from rdmascope.topics.calls.smb import (
         CANCEL_COMMAND,
         SmbHeaders,
-        descriptors_of,
+        descriptors_field,
         message_id,
         read_smb_reply,
         read_smb_request,
@@ -36,6 +51,7 @@ ADDRESS_BITS: i64 = cython.declare(i64, 2**62 - 1)  # so that an address plus a 
 
 
 @cython.cfunc
+@cython.nogil
 def _address(high: i64, low: i64) -> i64:
     return (high << 32 | low) & ADDRESS_BITS
 
@@ -49,33 +65,41 @@ class Matcher:
         self._pool = self._table
         self._regions = np.zeros((MAX_OPEN + 2, 3 * MAX_REGIONS), np.int64)
         self._scratch = np.zeros(1, UPPER)
-        self._used = self._free = 0
+        self._ended: Table = np.empty(64, CALL)
+        self._done = self._ended
+        self._used = self._free = self.finished = 0
 
     def observe(
         self, buffer: ByteArray, frames: FrameTable, layers: LayersTable, labels: UpperTable, icrcs: ByteArray
-    ) -> Table:
-        """Returns the calls that these packets end."""
-        self._ended: Table = np.empty(2 * frames.shape[0], CALL)
-        self._done, self._finished = self._ended, 0
+    ) -> None:
+        """Adds the calls that these packets end to `ended`."""
         data: Bytes = whole(buffer)
         checks: Bytes = whole(icrcs)
         index: i64
-        for index in range(frames.shape[0]):
-            row: UpperRow = address(labels[index])
-            if not row.flow or row.service not in (Service.NVME, Service.RPC, Service.SMB_DIRECT):
-                continue
-            frame: FrameRow = address(frames[index])
-            found: LayersRow = address(layers[index])
-            stream: StreamRow = self._streams.at(row.flow)
-            self._damaged = u8(checks, index) == Check.BAD
-            # The receiver drops a damaged packet, and it comes again. Where none is good, the capture altered them.
-            stream.has_good_icrc |= u8(checks, index) == Check.GOOD
-            if not (self._damaged and stream.has_good_icrc):
-                self._frame, self._time_ns, self._flow, self._peer = frame.number, frame.time_ns, row.flow, row.peer
-                packet: Bytes = part(data, frame.offset, frame.captured)
-                self._packet(packet, found, row, traits(packet, found))
-        ended: Table = self._ended.take(np.arange(self._finished))  # `copy` would go member by member
-        return ended
+        with cython.nogil:
+            for index in range(frames.shape[0]):
+                row: UpperRow = address(labels[index])
+                if not row.flow or row.service not in (Service.NVME, Service.RPC, Service.SMB_DIRECT):
+                    continue
+                frame: FrameRow = address(frames[index])
+                found: LayersRow = address(layers[index])
+                prefetch_bytes(data, frame.offset + 8 * (frame.captured + 16))
+                prefetch_onward(found)
+                stream: StreamRow = self._streams.at(row.flow)
+                self._damaged = u8(checks, index) == Check.BAD
+                # The receiver drops a damaged packet, and it comes again. Where none is good, the capture altered them.
+                stream.has_good_icrc |= u8(checks, index) == Check.GOOD
+                if not (self._damaged and stream.has_good_icrc):
+                    self._frame, self._time_ns, self._flow, self._peer = frame.number, frame.time_ns, row.flow, row.peer
+                    packet: Bytes = part(data, frame.offset, frame.captured)
+                    self._packet(packet, found, row, traits(packet, found))
+
+    def ended(self) -> Table:
+        """The calls that have ended since `forget_ended`, after which their rows are written anew."""
+        return self._ended[: self.finished]
+
+    def forget_ended(self) -> None:
+        self.finished = 0
 
     def open_calls(self) -> Table:
         used = self._table[1 : self._used + 1]
@@ -111,7 +135,7 @@ class Matcher:
         if not kind & SEND or (kind & FIRST and not new):
             return 0
         if row.service == Service.NVME:
-            return self._nvme(payload, int(row.part)) if row.part else 0
+            return self._nvme(payload, row.part) if row.part else 0
         if row.service == Service.SMB_DIRECT:
             if row.part in (Part.SMB_REQUEST, Part.SMB_RESPONSE) or not (kind & FIRST or psn == stream.gather_psn):
                 return 0
@@ -126,7 +150,10 @@ class Matcher:
         else:
             return 0
         # Each packet adds to what is known at once, since the rest of the message may never come.
-        self._rpc(self._streams.gather(self._flow, payload) if more or stream.gathered else payload, more)
+        if more or stream.gathered:
+            self._streams.gather(stream, payload)
+            payload = self._streams.message_of(stream)
+        self._rpc(payload, more)
         stream.gather_psn = psn + 1 & 0xFFFFFF if more else -1
         return 0
 
@@ -173,13 +200,13 @@ class Matcher:
         reply: EarlyRow = self._early.at(place)
         self._flow, self._peer, self._frame, self._time_ns = self._peer, self._flow, reply.frame, reply.time_ns
         self.strays -= 1
-        message: Bytes = self._early.take(place)
+        message: Bytes = self._early.take(reply, place)
         return self._nvme(message, Part.NVME_COMPLETION) if is_nvme else self._rpc(message, False)
 
     def _smb(self, payload: Bytes, length: i64, first: cython.bint) -> i64:
         self.smb.enter(self._flow, self._frame, payload, length, first)
-        header: Bytes = self.smb.following()
-        while size_of(header):
+        while self.smb.advance():
+            header: Bytes = self.smb.header
             if not u8(header, 16) & 1:
                 self._smb_request(header)
             elif self.smb.fresh and u8(header, 31) != 0xFF:  # or the server gives notice of an oplock break
@@ -189,7 +216,6 @@ class Matcher:
                 else:
                     self.strays += 1
                     self._stray(header, message_id(header))
-            header = self.smb.following()
         return 0
 
     def _smb_request(self, header: Bytes) -> i64:
@@ -204,9 +230,10 @@ class Matcher:
         call: CallRow = self._call(index)
         read_smb_request(call, header)
         call.regions = 0
-        listed: Bytes = descriptors_of(header)
+        field: i64 = descriptors_field(header)
+        listed: Bytes = rest(header, le16(header, field))  # an address, a key and a length in each 16 bytes
         at: i64
-        for at in range(0, size_of(listed) - 15, 16):
+        for at in range(0, min(size_of(listed), le16(header, field + 2)) - 15 if field else 0, 16):
             start: i64 = _address(le32(listed, at + 4), le32(listed, at))
             self._offer(index, le32(listed, at + 8), start, le32(listed, at + 12))
         if not self._peer or index > MAX_OPEN:
@@ -219,7 +246,7 @@ class Matcher:
                 break
             reply: EarlyRow = self._early.at(place)
             self.strays -= 1
-            self._smb_reply(index, self._early.take(place), reply.frame, reply.time_ns)
+            self._smb_reply(index, self._early.take(reply, place), reply.frame, reply.time_ns)
         return 0
 
     def _smb_reply(self, index: i64, header: Bytes, frame: i64, time_ns: i64) -> i64:
@@ -400,12 +427,16 @@ class Matcher:
         stream.open_calls -= 1
         stream.long_calls -= call.call_region
         call.state = 0 if call.response_frame else state
-        if self._finished == self._done.shape[0]:  # one packet may hold a chain of SMB2 replies
-            self._ended = np.concatenate([self._ended, self._ended], dtype=CALL)
-            self._done = self._ended
-        self._done[self._finished] = self._pool[index]
-        self._finished += 1
+        if self.finished == self._done.shape[0]:
+            self._grow()
+        self._done[self.finished] = self._pool[index]
+        self.finished += 1
         call.flow = 0
         if index <= MAX_OPEN:
             call.newer, self._free = self._free, index
+        return 0
+
+    def _grow(self) -> i64:
+        self._ended = np.concatenate([self._ended, self._ended], dtype=CALL)
+        self._done = self._ended
         return 0

@@ -41,8 +41,8 @@ cdef struct Call:
 ctypedef Call[::1] CallTable
 ctypedef Call* CallRow
 
-cdef i64 clear(CallRow call) except -1
-cdef i64 read_command(CallRow call, Bytes command, i64 kind) except -1
-cdef i64 read_rpc_call(CallRow call, Bytes message, UpperRow row) except -1
-cdef i64 read_rpc_reply(CallRow call, Bytes message, UpperRow row) except -1
-cdef i64 layered(i64 layer, i64 code) except -1
+cdef i64 clear(CallRow call) except -1 nogil
+cdef i64 read_command(CallRow call, Bytes command, i64 kind) except -1 nogil
+cdef i64 read_rpc_call(CallRow call, Bytes message, UpperRow row) except -1 nogil
+cdef i64 read_rpc_reply(CallRow call, Bytes message, UpperRow row) except -1 nogil
+cdef i64 layered(i64 layer, i64 code) except -1 nogil

@@ -42,14 +42,13 @@ def read_smb_request(call: CallRow, header: Bytes) -> i64:
     return 0
 
 
-def descriptors_of(header: Bytes) -> Bytes:
-    """The memory that a read or a write offers: an address, a key and a length in each 16 bytes."""
+def descriptors_field(header: Bytes) -> i64:
+    """Where a read or a write states the offset and the size of its descriptors of memory, or zero."""
     command: i64 = le16(header, 12)
     channel: i64 = 100 if command == READ_COMMAND else 96
     if command not in (READ_COMMAND, WRITE_COMMAND) or size_of(header) < 112 or le32(header, channel) not in (1, 2):
-        return part(header, 0, 0)
-    listed: Bytes = rest(header, le16(header, channel + 8))
-    return part(listed, 0, min(size_of(listed), le16(header, channel + 10)))
+        return 0
+    return channel + 8
 
 
 def read_smb_reply(call: CallRow, header: Bytes) -> cython.bint:
@@ -67,7 +66,7 @@ def read_smb_reply(call: CallRow, header: Bytes) -> cython.bint:
 
 
 class SmbHeaders:
-    """`enter` a packet of a Send, and then take `following` until it is empty.
+    """`enter` a packet of a Send, and then read `header` for as long as `advance` finds one.
 
     A header that may have been missed is noted in the stream, so that no call counts as unanswered for want of it.
     """
@@ -75,7 +74,7 @@ class SmbHeaders:
     def __init__(self, streams: Streams) -> None:
         self._streams = streams
         self.sealed = self.first_sealed = 0  # encrypted or compressed messages, and the frame of the first
-        self.fresh = False  # otherwise `following` gave this header before, with fewer bytes
+        self.fresh = False  # otherwise `advance` gave this header before, with fewer bytes
 
     def enter(self, flow: i64, frame: i64, payload: Bytes, length: i64, first: cython.bint) -> i64:
         """`payload` is what was captured of `length` bytes."""
@@ -91,7 +90,7 @@ class SmbHeaders:
         stream.message_left -= count
         return 0
 
-    def following(self) -> Bytes:
+    def advance(self) -> cython.bint:
         stream: StreamRow = self._streams.at(self._flow)
         while stream.in_chain and stream.header_at + stream.gathered < self._end:
             at: i64 = stream.header_at + stream.gathered - self._start
@@ -100,7 +99,8 @@ class SmbHeaders:
                 continue
             before: i64 = stream.gathered
             count: i64 = min(LONGEST - before, size_of(self._piece) - at)
-            header: Bytes = self._streams.gather(self._flow, part(self._piece, at, count))
+            self._streams.gather(stream, part(self._piece, at, count))
+            header: Bytes = self._streams.message_of(stream)
             if size_of(header) >= 4 and be32(header, 0) != PLAIN:
                 if be32(header, 0) & 0xFFFFFF == SIGNATURE and u8(header, 0) in (0xFC, 0xFD):
                     self.sealed, self.first_sealed = self.sealed + 1, self.first_sealed or self._frame
@@ -111,8 +111,9 @@ class SmbHeaders:
                 size: i64 = min(LONGEST, stream.chained or LONGEST, self._end + stream.message_left - stream.header_at)
                 if size_of(header) >= size:
                     self._step(stream)
-                return part(header, 0, min(size_of(header), max(size, SHORTEST)))
-        return part(self._piece, 0, 0)
+                self.header = part(header, 0, min(size_of(header), max(size, SHORTEST)))
+                return True
+        return False
 
     def _open_fragment(self, stream: StreamRow, payload: Bytes, length: i64) -> i64:
         """Returns where its data starts."""

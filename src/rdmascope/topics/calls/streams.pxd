@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport int32_t, int64_t
 
 from rdmascope.kernel.native cimport *
@@ -18,7 +19,8 @@ cdef struct Stream:
     int64_t gather_psn
     int64_t gather_frame
     int64_t gather_ns
-    int64_t memory_end
+    int64_t seen_end  # where its memory ends: a bit for each recent PSN, and that message; zero until needed
+    int64_t message_end
     int64_t unread_frame  # of the latest message whose headers could not all be read
     int64_t message_at  # SMB Direct: how much of its message has passed, and how much is to come
     int64_t message_left
@@ -38,16 +40,19 @@ ctypedef Stream[::1] StreamTable
 ctypedef Stream* StreamRow
 
 
+@cython.final
 cdef class Streams:
     cdef StreamTable _rows
     cdef object _storage
     cdef Bytes _memory
     cdef i64 _taken
 
-    cdef StreamRow at(self, i64 flow) except NULL
-    cdef bint is_new(self, i64 flow, i64 psn, i64 frame) except -1
-    cdef bint is_new_read(self, i64 flow, i64 psn, i64 frame, i64 key, i64 start, i64 length) except -1
-    cdef i64 acknowledge(self, i64 flow, i64 psn, i64 frame) except -1
-    cdef bint misses_packets(self, i64 flow, i64 since_frame) except -1
-    cdef Bytes gather(self, i64 flow, Bytes payload)
-    cdef Bytes _memory_for(self, i64 flow)
+    cdef StreamRow at(self, i64 flow) except NULL nogil
+    cdef bint is_new(self, i64 flow, i64 psn, i64 frame) except -1 nogil
+    cdef bint is_new_read(self, i64 flow, i64 psn, i64 frame, i64 key, i64 start, i64 length) except -1 nogil
+    cdef i64 acknowledge(self, i64 flow, i64 psn, i64 frame) except -1 nogil
+    cdef bint misses_packets(self, i64 flow, i64 since_frame) except -1 nogil
+    cdef i64 gather(self, StreamRow stream, Bytes payload) except -1 nogil
+    cdef Bytes message_of(self, StreamRow stream) noexcept nogil
+    cdef i64 _take(self, i64 size) except -1 nogil
+    cdef i64 _grow(self) except -1 with gil

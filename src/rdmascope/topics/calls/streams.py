@@ -21,6 +21,7 @@ MESSAGE_BYTES: i64 = cython.declare(i64, 4096)
 
 
 @cython.cfunc
+@cython.nogil
 def _mark(seen: Bytes, psn: i64, value: i64) -> i64:
     """Returns the bit's earlier value."""
     at: i64 = (psn & REMEMBERED_PSNS - 1) >> 3
@@ -30,6 +31,20 @@ def _mark(seen: Bytes, psn: i64, value: i64) -> i64:
 
 
 @cython.cfunc
+@cython.nogil
+def _mark_all(seen: Bytes, psn: i64, end: i64, value: i64) -> i64:
+    while psn < end:
+        if psn & 7 or psn + 8 > end:
+            _mark(seen, psn, value)
+            psn += 1
+        else:
+            put8(seen, (psn & REMEMBERED_PSNS - 1) >> 3, 0xFF * value)
+            psn += 8
+    return 0
+
+
+@cython.cfunc
+@cython.nogil
 def _is_span(length: i64, psns: i64) -> cython.bint:
     """Whether a READ takes this many PSNs at some MTU."""
     mtu: i64 = 256
@@ -50,7 +65,8 @@ class Streams:
 
     def is_new(self, flow: i64, psn: i64, frame: i64) -> cython.bint:
         stream: StreamRow = self.at(flow)
-        seen: Bytes = self._memory_for(flow)
+        stream.seen_end = stream.seen_end or self._take(REMEMBERED_PSNS // 8)
+        seen: Bytes = part(self._memory, stream.seen_end - REMEMBERED_PSNS // 8, REMEMBERED_PSNS // 8)
         ahead: i64 = unwrap_psn(psn, stream.next_psn) - stream.next_psn if stream.next_psn else 0
         if -REMEMBERED_PSNS <= ahead < 0:
             if _mark(seen, psn, 1):
@@ -60,9 +76,7 @@ class Streams:
         if ahead:
             spanned: cython.bint = ahead > 0 and _is_span(stream.read_length, ahead + 1)
             skipped: i64 = max(ahead, -ahead)
-            back: i64
-            for back in range(min(skipped, REMEMBERED_PSNS)):
-                _mark(seen, psn - 1 - back, spanned)
+            _mark_all(seen, psn - min(skipped, REMEMBERED_PSNS), psn, spanned)
             if not spanned:
                 stream.holes += skipped
                 stream.last_hole_frame = frame
@@ -93,21 +107,27 @@ class Streams:
         latest: i64 = max(stream.ahead_frame, stream.unread_frame, stream.last_hole_frame if stream.holes else 0)
         return latest > since_frame
 
-    def gather(self, flow: i64, payload: Bytes) -> Bytes:
-        """Adds to the flow's message, and returns the message so far."""
-        stream: StreamRow = self.at(flow)
-        message: Bytes = part(self._memory_for(flow), REMEMBERED_PSNS // 8, MESSAGE_BYTES)
+    def gather(self, stream: StreamRow, payload: Bytes) -> i64:
+        """Adds to the flow's message."""
+        stream.message_end = stream.message_end or self._take(MESSAGE_BYTES)
+        message: Bytes = part(self._memory, stream.message_end - MESSAGE_BYTES, MESSAGE_BYTES)
         count: i64 = min(size_of(payload), MESSAGE_BYTES - stream.gathered)
         stream.gathered = put_bytes(message, stream.gathered, payload, 0, count)
-        return part(message, 0, stream.gathered)
+        return 0
 
-    def _memory_for(self, flow: i64) -> Bytes:
-        """A bit for each recent PSN, then the message."""
-        stream: StreamRow = self.at(flow)
-        size: i64 = REMEMBERED_PSNS // 8 + MESSAGE_BYTES
-        if not stream.memory_end:
-            stream.memory_end = self._taken = self._taken + size
-            if self._taken > size_of(self._memory):
-                self._storage = np.concatenate([self._storage, np.zeros(self._taken, np.uint8)])
-                self._memory = whole(self._storage)
-        return part(self._memory, stream.memory_end - size, size)
+    def message_of(self, stream: StreamRow) -> Bytes:
+        """What was gathered so far."""
+        return part(self._memory, stream.message_end - MESSAGE_BYTES, stream.gathered)
+
+    def _take(self, size: i64) -> i64:
+        """Returns where the new memory ends. Parts of the old that are in hand may then be gone."""
+        self._taken += size + 64  # a line more spreads the flows over the cache's sets
+        if self._taken > size_of(self._memory):
+            self._grow()
+        return self._taken
+
+    def _grow(self) -> i64:
+        earlier, self._storage = self._storage, np.zeros(2 * self._taken, np.uint8)
+        self._storage[: len(earlier)] = earlier
+        self._memory = whole(self._storage)
+        return 0

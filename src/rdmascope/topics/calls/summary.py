@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rdmascope.decode.groups import groups
 from rdmascope.kernel.rows import Table
 from rdmascope.topics.calls.calls import have_failed, latencies, operation_of
 from rdmascope.topics.calls.records import CALL
@@ -16,9 +17,11 @@ MAX_OPERATIONS = 1024  # any more are counted as "other"
 MAX_FAILURE_KINDS = 65_536
 FAILURE_EXAMPLES = 6
 SLOWEST_KEPT = 32  # for each operation of each flow
+MAX_SLOWEST = 1 << 18  # of all those together
 PERCENTILES = (50, 90, 99)
 
 _DECADES = 10 ** np.arange(4, 19)
+_UNITS = 10 ** np.arange(16)  # of the fourth digit
 
 
 def _no_numbers() -> NDArray[np.int64]:
@@ -42,8 +45,8 @@ class Figures:
 
     def add_latencies(self, waits: NDArray[np.int64]) -> None:
         self.longest_ns = max(self.longest_ns, int(waits.max(initial=0)))
-        cut = waits - waits % 10 ** _DECADES.searchsorted(waits, "right")
-        cut, counts = np.unique(cut, return_counts=True)
+        waits, counts = np.unique(waits, return_counts=True)
+        cut = waits - waits % _UNITS[_DECADES.searchsorted(waits, "right")]
         self.steps, positions = np.unique(np.concatenate([self.steps, cut]), return_inverse=True)
         self.counts = np.bincount(positions, np.concatenate([self.counts, counts])).astype(np.int64)
 
@@ -76,6 +79,7 @@ class Summary:
         self._figures: dict[tuple[Service, str], Figures] = {}
         self.failures: dict[tuple[int, int, int], Failure] = {}
         self.slowest: Table = np.zeros(0, CALL)
+        self._floors = np.zeros((3, 0), np.int64)  # the operation, flow and shortest wait of each full set of those
 
     def figures(self, packed: int) -> Figures:
         operation = operation_of(packed)
@@ -85,33 +89,54 @@ class Summary:
         return self._figures.setdefault(key, Figures())
 
     def add(self, calls: Table) -> None:
-        waits, operations = latencies(calls), calls["operation"].copy()
-        contenders, failed = [self.slowest], have_failed(calls)
-        for packed in operations[np.sort(np.unique(operations, return_index=True)[1])].tolist():
-            rows, figures = np.flatnonzero(operations == packed), self.figures(packed)
-            answered = rows[waits[rows] >= 0]
+        waits, flows, sizes = latencies(calls), calls["flow"].copy(), np.maximum(calls["size"], 0)
+        is_open, failed = calls["state"] == CallState.OPEN.value, have_failed(calls)
+        contenders = []
+        for rows in groups(calls["operation"]):
+            packed = calls["operation"].item(rows[0])
+            figures, answered = self.figures(packed), rows[waits[rows] >= 0]
             figures.calls += len(rows)
             figures.failed += int(np.count_nonzero(failed[rows]))
-            figures.size += int(np.maximum(calls["size"][rows], 0).sum())
+            figures.size += int(sizes[rows].sum())
             figures.add_latencies(waits[answered])
             if not operation_of(packed).waits:
-                figures.unanswered += int(np.count_nonzero(calls["state"][rows] == CallState.OPEN))
-                contenders.append(calls.take(answered[_slowest_of_each(waits[answered], calls["flow"][answered])]))
-        kept = joined(contenders)
-        self.slowest = kept.take(_slowest_of_each(latencies(kept), kept["flow"], kept["operation"]))
+                figures.unanswered += int(np.count_nonzero(is_open[rows]))
+                slow = answered[waits[answered] > self._floors_of(packed, flows[answered])]
+                contenders.append(slow[_slowest_of_each(waits[slow], flows[slow])])
+        if any(map(len, contenders)):
+            self._keep_slowest(joined([self.slowest, calls.take(np.concatenate(contenders))]))
         self._add_failures(calls.compress(failed))
 
+    def _floors_of(self, operation: int, flows: NDArray[np.int32]) -> NDArray[np.int64]:
+        """The wait that a call must pass to be among the slowest of its flow."""
+        floors = np.full(int(flows.max(initial=0)) + 1, -1)
+        operations, full, waits = self._floors
+        own = (operations == operation) & (full < len(floors))
+        floors[full[own]] = waits[own]
+        return floors[flows]
+
+    def _keep_slowest(self, calls: Table) -> None:
+        waits, flows, operations = latencies(calls), calls["flow"].copy(), calls["operation"].copy()
+        order, ranks = _ranked(waits, flows, operations)
+        kept = np.sort(order[ranks < SLOWEST_KEPT])
+        if len(kept) > MAX_SLOWEST:
+            kept = np.sort(kept[np.argsort(-waits[kept], kind="stable")[:MAX_SLOWEST]])
+        self.slowest = calls.take(kept)
+        last = order[ranks == SLOWEST_KEPT - 1]
+        self._floors = np.array([operations[last], flows[last], waits[last]])
+
     def _add_failures(self, calls: Table) -> None:
-        names = ["flow", "operation", "status", "damaged", "request_frame", "response_frame"]
-        for flow, operation, status, damaged, *frames in calls[names].tolist():
-            key = flow, operation, status
+        damaged, requests, responses = calls["damaged"], calls["request_frame"], calls["response_frame"]
+        flows, operations, statuses = calls["flow"], calls["operation"], calls["status"]
+        for rows in groups(flows, operations, statuses):
+            key = flows.item(rows[0]), operations.item(rows[0]), statuses.item(rows[0])
             if key not in self.failures and len(self.failures) >= MAX_FAILURE_KINDS:
                 continue
-            failure = self.failures.setdefault(key, Failure(*key))
-            failure.count += 1
-            failure.damaged += damaged
-            if failure.count <= FAILURE_EXAMPLES:
-                failure.frames += frames
+            failure = self.failures.get(key) or self.failures.setdefault(key, Failure(*key))
+            for row in rows[: max(0, FAILURE_EXAMPLES - failure.count)].tolist():
+                failure.frames += requests.item(row), responses.item(row)
+            failure.count += len(rows)
+            failure.damaged += int(np.count_nonzero(damaged[rows]))
 
     def by_operation(self) -> list[dict[str, Any]]:
         """The busiest first."""
@@ -131,9 +156,14 @@ class Summary:
         ]
 
 
-def _slowest_of_each(waits: NDArray[np.int64], *groups: NDArray[Any]) -> NDArray[np.intp]:
-    """Positions, in order. Of equal waits, the earlier ones stay."""
-    order = np.lexsort((-waits, *groups))
-    beyond = np.zeros(len(order), np.bool_)
-    beyond[SLOWEST_KEPT:] = np.all([key[order][SLOWEST_KEPT:] == key[order][:-SLOWEST_KEPT] for key in groups], axis=0)
-    return np.sort(order[~beyond])
+def _ranked(waits: NDArray[np.int64], *keys: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Positions by key, the slowest and then the earliest first; and the rank of each among those of its key."""
+    order, places = np.lexsort((-waits, *keys)), np.arange(len(waits))
+    starts = np.any([np.diff(key[order], prepend=-1) for key in keys], axis=0)
+    return order, places - np.maximum.accumulate(places * starts)
+
+
+def _slowest_of_each(waits: NDArray[np.int64], flows: NDArray[np.int32]) -> NDArray[np.intp]:
+    """Positions, in order."""
+    order, ranks = _ranked(waits, flows)
+    return np.sort(order[ranks < SLOWEST_KEPT])

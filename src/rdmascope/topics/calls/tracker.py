@@ -17,6 +17,7 @@ from rdmascope.topics.calls.summary import Summary, joined
 from rdmascope.wire.upper.services import Service
 
 SUMMED_AT_ONCE = 16_384
+_HAS_CALLS = np.bincount([Service.NVME, Service.RPC, Service.SMB_DIRECT], minlength=max(Service) + 1) > 0
 
 
 class CallTracker:
@@ -29,8 +30,6 @@ class CallTracker:
         self._sink = sink
         self._matcher: Matcher | None = None
         self._summary = Summary()
-        self._unsummed: list[Table] = []
-        self._unsummed_calls = 0
 
     def observe(self, decoded: Decoded) -> None:
         batch = decoded.batch
@@ -59,19 +58,17 @@ class CallTracker:
 
     def _match(self, decoded: Decoded, labels: Table) -> None:
         if not self._matcher:
-            if not np.isin(labels["service"], (Service.NVME, Service.RPC, Service.SMB_DIRECT)).any():
+            if not _HAS_CALLS[labels["service"]].any():
                 return
             self._matcher = Matcher()
-        ended = self._matcher.observe(decoded.batch.data, decoded.batch.frames, decoded.layers, labels, decoded.icrc)
-        if len(ended):
-            if self._sink:
-                self._sink(ended)
-            self._unsummed.append(ended)
-            self._unsummed_calls += len(ended)
-            if self._unsummed_calls >= SUMMED_AT_ONCE:
-                self._sum()
+        earlier = self._matcher.finished
+        self._matcher.observe(decoded.batch.data, decoded.batch.frames, decoded.layers, labels, decoded.icrc)
+        if self._sink and self._matcher.finished > earlier:
+            self._sink(joined([self._matcher.ended()[earlier:]]))
+        if self._matcher.finished >= SUMMED_AT_ONCE:
+            self._sum()
 
     def _sum(self) -> None:
-        if self._unsummed:
-            self._summary.add(joined(self._unsummed))
-            self._unsummed, self._unsummed_calls = [], 0
+        if self._matcher and self._matcher.finished:
+            self._summary.add(self._matcher.ended())
+            self._matcher.forget_ended()
