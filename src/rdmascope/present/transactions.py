@@ -14,10 +14,11 @@ from rdmascope.decode.found import Ints
 from rdmascope.layout import Field, Header, Kind, plain_value
 from rdmascope.present.columns import Cells, Numbers, Phrases, Style
 from rdmascope.present.fitting import aligned
-from rdmascope.topics.management.ledger import Outcome, Settled, stop_words
+from rdmascope.topics.management.ledger import Settled, stop_words
 from rdmascope.topics.management.numbering import Numbering
 from rdmascope.topics.management.places import place_words
 from rdmascope.topics.management.reassembly import Transfer
+from rdmascope.topics.management.tables import Outcome
 from rdmascope.topics.management.tally import kind_names
 from rdmascope.wire.mad import names
 from rdmascope.wire.mad.administration import in_a_row

@@ -51,22 +51,18 @@ class _Polls:
     def __init__(self, header: Header) -> None:
         self._header = header
         self._fields = [member for member in header.named.values() if member.name in COUNTER_NAMES]
-        layout = [(*member.window(), (1 << member.bits) - 1) for member in self._fields]
+        windows = ((*member.window(), (1 << member.bits) - 1) for member in self._fields)
+        layout = [(_DATA + first + size, shift, mask) for first, size, shift, mask in windows]
         self._layout = np.array(layout, np.uint64).view(np.int64)
         self._figures = np.zeros((0, len(self._fields) * len(keep.FIGURES)), np.int64)
         self._frames = np.zeros((0, 2), np.int64)  # of each port's first and last reading
         self.ports = Numbering(MAX_PORTS)
 
     def add(self, buffer: NDArray[np.uint8], answers: Picks) -> None:
-        known = len(self.ports.keys)
-        ports, firsts = self.ports.number(answers.keys)
+        ports, _ = self.ports.number(answers.keys)
         self._frames = with_room(self._frames, len(self.ports.keys))
-        self._frames[known : known + len(firsts), 0] = answers.frames[firsts]
         self._figures = with_room(self._figures, len(self.ports.keys))
-        kept = ports >= 0
-        starts, lengths = answers.starts[kept] + _DATA, answers.held[kept] - _DATA
-        np.maximum.at(self._frames[:, 1], ports[kept], answers.frames[kept])
-        keep.add_readings(buffer, starts, lengths, ports[kept], self._layout, self._figures)
+        keep.add_readings(buffer, np.array(answers), ports, self._layout, self._figures, self._frames)
 
     def changes(self, places: Places, names: Mapping[int, str]) -> Iterator[CounterChange]:
         figures = self._figures.view(np.uint64).reshape(-1, len(self._fields), len(keep.FIGURES))

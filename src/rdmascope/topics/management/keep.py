@@ -10,10 +10,13 @@ if not cython.compiled:
         IntArray,
         IntTable,
         OutArray,
+        be64,
         i64,
+        part,
+        prefetch_bytes,
         put_bytes,
+        size_of,
         spread,
-        u8,
         whole,
         wrapped,
     )
@@ -56,38 +59,49 @@ def copy_spans(
 
 
 def add_readings(
-    buffer: ByteArray, starts: IntArray, lengths: IntArray, ports: IntArray, layout: IntTable, figures: IntTable
+    buffer: ByteArray, picks: IntTable, ports: IntArray, layout: IntTable, figures: IntTable, frames: IntTable
 ) -> None:
-    """`layout` has each counter's first byte, bytes, shift and mask. A row of `figures` has `FIGURES` for each."""
+    """`picks` has the members of `Picks`, and `layout` each counter's end in the MAD, shift and mask.
+
+    By port, `figures` has `FIGURES` for each counter, and `frames` the first and the last reading.
+    """
     data: Bytes = whole(buffer)
     row: i64
     counter: i64
-    byte: i64
     with cython.nogil:
-        for row in range(starts.shape[0]):
+        for row in range(ports.shape[0]):
             port: i64 = ports[row]
+            if port < 0:
+                continue
+            prefetch_bytes(data, picks[3, min(row + 8, ports.shape[0] - 1)] + 64)
+            mad: Bytes = part(data, picks[3, row], picks[4, row])
+            frames[port, 0], frames[port, 1] = frames[port, 0] or picks[2, row], max(frames[port, 1], picks[2, row])
             for counter in range(layout.shape[0]):
-                if layout[counter, 0] + layout[counter, 1] > lengths[row]:
-                    continue
-                value: i64 = 0
-                for byte in range(layout[counter, 1]):
-                    value = wrapped(value << 8 | u8(data, starts[row] + layout[counter, 0] + byte))
-                value = value >> layout[counter, 2] & layout[counter, 3]
-                at: i64 = 5 * counter
-                if not figures[port, at]:
-                    figures[port, at + 1] = figures[port, at + 2] = value
-                last: i64 = figures[port, at + 2]
-                # A counter never wraps, so one that fell was cleared, and has risen from zero since.
-                rise: i64 = wrapped(value - last) if value ^ SIGN >= last ^ SIGN else value
-                figures[port, at] += 1
-                figures[port, at + 2] = value
-                figures[port, at + 3] = max(value ^ SIGN, figures[port, at + 3] ^ SIGN) ^ SIGN
-                figures[port, at + 4] = wrapped(figures[port, at + 4] + rise)
+                if layout[counter, 0] <= size_of(mad):
+                    value: i64 = be64(mad, layout[counter, 0] - 8) >> layout[counter, 1] & layout[counter, 2]
+                    at: i64 = 5 * counter
+                    if value != figures[port, at + 2]:
+                        _add_change(figures, port, at, value)
+                    figures[port, at] += 1
 
 
-def turn(ring: IntTable, first: i64, columns: IntTable) -> None:
-    """Copies rows of a ring, from number `first` on, so that each member has a row of its own."""
-    last_slot: i64 = ring.shape[0] - 1
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _add_change(figures: IntTable, port: i64, at: i64, value: i64) -> i64:
+    if not figures[port, at]:
+        figures[port, at + 1] = figures[port, at + 2] = value
+    last: i64 = figures[port, at + 2]
+    # A counter never wraps, so one that fell was cleared, and has risen from zero since.
+    rise: i64 = wrapped(value - last) if value ^ SIGN >= last ^ SIGN else value
+    figures[port, at + 2] = value
+    figures[port, at + 3] = max(value ^ SIGN, figures[port, at + 3] ^ SIGN) ^ SIGN
+    figures[port, at + 4] = wrapped(figures[port, at + 4] + rise)
+    return 0
+
+
+def turn(rows: IntTable, columns: IntTable) -> None:
+    """Copies a table so that each member has a row of its own."""
     block: i64
     member: i64
     row: i64
@@ -95,4 +109,4 @@ def turn(ring: IntTable, first: i64, columns: IntTable) -> None:
         for block in range(0, columns.shape[1], 64):  # so that what is read stays in the cache
             for member in range(columns.shape[0]):
                 for row in range(block, min(block + 64, columns.shape[1])):
-                    columns[member, row] = ring[first + row & last_slot, member]
+                    columns[member, row] = rows[row, member]

@@ -10,10 +10,12 @@ from cython import address
 from rdmascope.topics.management.tables import Effect
 
 if not cython.compiled:
-    from rdmascope.kernel.native import IntArray, IntTable, address, i64, prefetch, wrapped
+    from rdmascope.kernel.native import IntArray, IntTable, address, i64, prefetch, prefetch_onward, wrapped
     from rdmascope.topics.management.tables import MadRole, MadRow, MadTable, TransactionRow, TransactionTable
 
 INDEXES = 3
+CHAIN_WORDS = 8  # a cache line for each transaction: its three keys, and from LINKS on the next in each chain
+LINKS: i64 = cython.declare(i64, 4)
 LOOSE: i64 = cython.declare(i64, 0)
 EXACT: i64 = cython.declare(i64, 1)
 CONTENT: i64 = cython.declare(i64, 2)
@@ -38,8 +40,7 @@ def match(
     ends: IntArray,
     ring: TransactionTable,
     heads: IntTable,
-    links: IntTable,
-    keys: IntTable,
+    chains: IntTable,
     count: i64,
     window: i64,
 ) -> int:
@@ -54,17 +55,17 @@ def match(
         for row in range(mads.shape[0]):
             _prefetch_chains(address(mads[min(row + 12, mads.shape[0] - 1)]), heads, last_slot)
             ahead: MadRow = address(mads[min(row + 6, mads.shape[0] - 1)])
-            prefetch(address(keys[heads[ahead.exact & last_slot, EXACT] - 1 & last_slot, 0]))
-            prefetch(address(links[heads[ahead.exact & last_slot, EXACT] - 1 & last_slot, 0]))
+            prefetch(address(chains[heads[ahead.exact & last_slot, EXACT] - 1 & last_slot, 0]))
+            prefetch(address(chains[heads[ahead.content & last_slot, CONTENT] - 1 & last_slot, 0]))
             mad: MadRow = address(mads[row])
             mad.requester, mad.target = ends[2 * row], ends[2 * row + 1]
             oldest: i64 = max(count - window, 0)
-            found: i64 = _find(mad, EXACT, mad.exact, ring, heads, links, keys, oldest) - 1
+            found: i64 = _find(mad, EXACT, mad.exact, ring, heads, chains, oldest) - 1
             if found < 0 and mad.role != MadRole.REQUEST:
-                found = _find(mad, LOOSE, mad.loose, ring, heads, links, keys, oldest) - 1
+                found = _find(mad, LOOSE, mad.loose, ring, heads, chains, oldest) - 1
             mad.effect = 0
             mad.transaction = found
-            if found >= 0 and _joins(mad, address(ring[found & last_slot]), keys[found & last_slot, CONTENT]):
+            if found >= 0 and _joins(mad, address(ring[found & last_slot]), chains[found & last_slot, CONTENT]):
                 earlier: i64 = ring[found & last_slot].earlier
                 while mad.effect & ANSWERED and earlier >= oldest:
                     ring[earlier & last_slot].retry_answer_frame = mad.frame
@@ -74,17 +75,20 @@ def match(
                 continue
 
             slot: i64 = count & last_slot
+            prefetch_onward(address(ring[slot]))
+            prefetch_onward(address(ring[slot + 1 & last_slot]))
+            prefetch_onward(address(chains[slot, 0]))
             _open(mad, address(ring[slot]))
             if mad.role == MadRole.REQUEST:
-                found = _find(mad, CONTENT, mad.content, ring, heads, links, keys, oldest) - 1
+                found = _find(mad, CONTENT, mad.content, ring, heads, chains, oldest) - 1
                 if found >= 0 and _timed_out(address(ring[found & last_slot]), mad.time_ns):
                     ring[slot].earlier = found
-            keys[slot, LOOSE], keys[slot, EXACT], keys[slot, CONTENT] = mad.loose, mad.exact, mad.content
+            chains[slot, LOOSE], chains[slot, EXACT], chains[slot, CONTENT] = mad.loose, mad.exact, mad.content
             mad.transaction = count
             count += 1
             for index in range(3):
-                links[slot, index] = heads[keys[slot, index] & last_slot, index]
-                heads[keys[slot, index] & last_slot, index] = count
+                chains[slot, LINKS + index] = heads[chains[slot, index] & last_slot, index]
+                heads[chains[slot, index] & last_slot, index] = count
     return count
 
 
@@ -107,8 +111,7 @@ def _find(
     key: i64,
     ring: TransactionTable,
     heads: IntTable,
-    links: IntTable,
-    keys: IntTable,
+    chains: IntTable,
     oldest: i64,
 ) -> i64:
     """The newest open transaction with this key that suits the MAD, or else the newest with the key; plus 1."""
@@ -118,12 +121,12 @@ def _find(
     at: i64 = heads[key & last_slot, index]
     while at > oldest and alike < MOST_ALIKE:
         slot: i64 = at - 1 & last_slot
-        if keys[slot, index] == key:
-            if index == CONTENT or _suits(mad, address(ring[slot]), keys[slot, CONTENT], not newest):
+        if chains[slot, index] == key:
+            if index == CONTENT or _suits(mad, address(ring[slot]), chains[slot, CONTENT], not newest):
                 return at
             newest = newest or at
             alike += 1
-        at = links[slot, index]
+        at = chains[slot, LINKS + index]
     return newest
 
 

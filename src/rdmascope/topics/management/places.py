@@ -4,6 +4,7 @@ A place is 16 bytes of address, the length of a directed path (0 if there is non
 an IP address, or twelve bytes of ones and a LID.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -43,10 +44,10 @@ class Places:
     def number_of(self, place: bytes) -> int:
         return self._numbers.get(place, 0)
 
-    def number(self, hashes: Ints, places: NDArray[np.uint8]) -> Ints:
-        """The number of each place. Its bytes past the end of its path may hold anything."""
+    def number(self, hashes: Ints, read: Callable[[Ints], NDArray[np.uint8]]) -> Ints:
+        """The number of each place. `read` gives those at some positions, with anything past the end of their path."""
         numbers, firsts = self._numbering.number(hashes)
-        for raw in places[firsts].view(f"V{PLACE_BYTES}").ravel().tolist():
+        for raw in read(firsts).view(f"V{PLACE_BYTES}").ravel().tolist() if len(firsts) else ():
             place = with_path(raw, path_of(raw))
             self._numbers[place] = len(self._places)
             self._places.append(place)

@@ -7,8 +7,9 @@ from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.settings import Threshold
 from rdmascope.tally.evidence import FRAMES_KEPT
-from rdmascope.topics.management.ledger import WINDOW, Outcome
+from rdmascope.topics.management.ledger import WINDOW
 from rdmascope.topics.management.places import lid_of, lid_place, path_of, place_words, with_path
+from rdmascope.topics.management.tables import Outcome
 from rdmascope.topics.management.tally import Example, Group, Tally
 from rdmascope.topics.management.tracker import TIMEOUT, ManagementFacts
 from rdmascope.topics.management.traps import KEY_TRAPS

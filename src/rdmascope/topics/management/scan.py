@@ -3,11 +3,11 @@
 import cython
 from cython import address
 
+from rdmascope.topics.management.places import PLACE_BYTES
 from rdmascope.wire.mad.general import DATA_OFFSETS, RMPP_CLASSES
 
 if not cython.compiled:
-    from rdmascope.identify.address import Family
-    from rdmascope.identify.table import family_of, host_word
+    from rdmascope.identify.table import host_word
     from rdmascope.kernel.native import (
         ByteArray,
         Bytes,
@@ -20,6 +20,7 @@ if not cython.compiled:
         i64,
         le32,
         part,
+        prefetch_bytes,
         put8,
         put_be16,
         put_bytes,
@@ -29,10 +30,11 @@ if not cython.compiled:
         whole,
         wrapped,
     )
-    from rdmascope.kernel.rows import FrameTable, LayersRow, LayersTable
+    from rdmascope.kernel.rows import FrameTable, LayersRow, LayersTable, prefetch_rows
     from rdmascope.topics.management.tables import MadRole, MadRow, MadTable
 
 COMPARED: i64 = cython.declare(i64, 128)  # bytes that tell two requests apart: all of an SMP or a PathRecord query
+BOTH_PLACES: i64 = cython.declare(i64, 2 * PLACE_BYTES)
 NO_SIGN: i64 = cython.declare(i64, 2**63 - 1)
 
 _RMPP_DATA = bytes([DATA_OFFSETS[code] if code in RMPP_CLASSES else 0 for code in range(256)])
@@ -52,16 +54,19 @@ def scan(
 ) -> tuple[int, int, int]:
     """Fills a row of `mads`, and two `places` (places.py) with their `hashes`, for each MAD that can be matched.
 
+    `places` may have room for just two, if only the hashes are wanted.
     Gives their number, that of CM messages, and that of MADs without a whole common header.
     """
     data: Bytes = whole(buffer)
     out: Bytes = whole(places)
-    width: i64 = size_of(out) // (2 * rows.shape[0])
+    stride: i64 = BOTH_PLACES if size_of(out) > BOTH_PLACES else 0
     count: i64 = 0
     messages: i64 = 0
     index: i64
     with cython.nogil:
         for index in range(rows.shape[0]):
+            prefetch_rows(data, frames, layers, rows, index)
+            prefetch_bytes(data, frames[rows[min(index + 4, rows.shape[0] - 1)]].offset + 144)
             row: i64 = rows[index]
             found: LayersRow = address(layers[row])
             packet: Bytes = part(data, frames[row].offset, found.limit)
@@ -75,7 +80,7 @@ def scan(
                 _read_common(mad, raw)
                 if u8(RMPP_DATA, u8(raw, 1)) and u8(raw, 0) in (0x01, 0x80) and size_of(raw) >= 36 and u8(raw, 26) & 1:
                     _read_rmpp(mad, raw, found.payload_len)
-                _read_ends(mad, packet, found, raw, part(out, 2 * count * width, 2 * width))
+                _read_ends(mad, packet, found, raw, part(out, count * stride, BOTH_PLACES))
                 hashes[2 * count], hashes[2 * count + 1] = mad.requester, mad.target
                 count += 1
     return count, messages, rows.shape[0] - count - messages
@@ -121,12 +126,10 @@ def _read_ends(mad: MadRow, packet: Bytes, found: LayersRow, raw: Bytes, places:
     width: i64 = size_of(places) // 2
     requester: Bytes = part(places, 0, width)
     target: Bytes = part(places, width, width)
-    put8(requester, _put_address(requester, packet, found, mad.is_reply), 0)
-    put8(target, _put_address(target, packet, found, 1 - mad.is_reply), 0)
+    mad.requester = _put_address(requester, packet, found, mad.is_reply)
+    mad.target = _put_address(target, packet, found, 1 - mad.is_reply)
     if u8(raw, 1) == 0x81 and u8(raw, 0) in (0x01, 0x80) and size_of(raw) >= 36:
-        _put_route(requester, target, raw)
-    mad.requester = _mixed(0, part(requester, 0, 16))
-    mad.target = _mixed(0, part(target, 0, 17 + u8(target, 16) if u8(target, 16) else 16))
+        _put_route(mad, requester, target, raw)
 
     # A trap's ID comes from another counter than the same port's requests.
     asker: i64 = _mix(mad.requester, 2 * u8(raw, 1) + (mad.method in (0x05, 0x07)))
@@ -142,18 +145,29 @@ def _read_ends(mad: MadRow, packet: Bytes, found: LayersRow, raw: Bytes, places:
 @cython.nogil
 @cython.inline
 def _put_lid(place: Bytes, lid: i64) -> i64:
-    return _put_word(place, _put_word(place, 0, -1), LID_MARK | lid)
+    return _put_place(place, -1, LID_MARK | lid)
 
 
 @cython.cfunc
 @cython.nogil
+@cython.inline
 def _put_address(place: Bytes, packet: Bytes, found: LayersRow, destination: i64) -> i64:
-    low: i64 = host_word(packet, found, destination, 1)
-    if family_of(found) == Family.LID:
-        return _put_lid(place, low)
-    if family_of(found) == Family.IPV4:
-        low |= MAPPED
-    return _put_word(place, _put_word(place, 0, host_word(packet, found, destination, 0)), low)
+    if found.lrh & found.l16b >= 0:
+        return _put_lid(place, host_word(packet, found, destination, 1))
+    if found.ip >= 0:
+        return _put_place(place, 0, MAPPED | be32(packet, found.ip + 12 + 4 * destination))
+    return _put_place(place, host_word(packet, found, destination, 0), host_word(packet, found, destination, 1))
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _put_place(place: Bytes, high: i64, low: i64) -> i64:
+    """An address without a path. Returns its hash."""
+    head: Bytes = part(place, 0, 17)
+    if size_of(head) == 17:  # lets the compiler drop the checks, and join the writes
+        put8(head, _put_word(head, _put_word(head, 0, high), low), 0)
+    return _mix(_mix(0, high), low)
 
 
 @cython.cfunc
@@ -166,16 +180,18 @@ def _put_word(place: Bytes, at: i64, word: i64) -> i64:
 
 @cython.cfunc
 @cython.nogil
-def _put_route(requester: Bytes, target: Bytes, raw: Bytes) -> i64:
+def _put_route(mad: MadRow, requester: Bytes, target: Bytes, raw: Bytes) -> i64:
     """The link header of a directed SMP names nobody, unless its route starts by LID."""
     omni_path: cython.bint = u8(raw, 0) == 0x80
     if be16(raw, 32) == 0xFFFF and not (omni_path and be16(raw, 34) != 0xFFFF):
-        _put_lid(requester, 0xFFFF)
-        _put_lid(target, 0xFFFF)
+        mad.requester, mad.target = _put_lid(requester, 0xFFFF), _put_lid(target, 0xFFFF)
     else:
-        _put_lid(requester, be32(raw, 32) if omni_path else be16(raw, 32))
+        mad.requester = _put_lid(requester, be32(raw, 32) if omni_path else be16(raw, 32))
     path: Bytes = part(raw, 40 if omni_path else 128, min(u8(raw, 7) + 1, 64))
-    return put_bytes(target, put8(target, 16, size_of(path)), path, 0, size_of(path)) if size_of(path) else 0
+    if size_of(path):
+        put_bytes(target, put8(target, 16, size_of(path)), path, 0, size_of(path))
+        mad.target = _mixed(_mix(mad.target, size_of(path)), path)
+    return 0
 
 
 @cython.cfunc

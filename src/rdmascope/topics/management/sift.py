@@ -15,6 +15,7 @@ if not cython.compiled:
         be16,
         i64,
         part,
+        prefetch_bytes,
         put8,
         size_of,
         u8,
@@ -36,6 +37,7 @@ def sift(buffer: ByteArray, mads: MadTable, subjects: OutArray, picks: IntTable)
         for index in range(mads.shape[0]):
             mad: MadRow = address(mads[index])
             raw: Bytes = part(data, mad.start, mad.held)
+            prefetch_bytes(data, mads[min(index + 8, mads.shape[0] - 1)].start + 16)
             subject: i64 = _topic(mad, raw)
             if subject:
                 picks[0, count], picks[1, count] = index, _key(mad, raw, subject)

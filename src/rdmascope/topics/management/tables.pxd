@@ -1,33 +1,33 @@
 # The rows that the kernels and Python share. tables.py reads this file for their NumPy types.
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
-# One MAD. The three keys are hashes.
+# One MAD, in two cache lines. The three keys are hashes.
 cdef struct Mad:
-    int64_t row  # in its batch
     int64_t start  # in the batch's buffer
-    int64_t held  # bytes captured
-    int64_t attribute  # as mad.attribute
-    int64_t method
-    int64_t modifier
     int64_t id
     int64_t requester  # a place: its hash from the scan, and its number once matched
     int64_t target
-    int64_t is_reply  # sent by the target
     int64_t frame
     int64_t time_ns
-    int64_t role  # a MadRole
     int64_t loose  # class, transaction ID and requester
     int64_t exact  # ...and target, attribute and modifier
     int64_t content  # all that a request asks, without its transaction ID
-    int64_t status  # of the MAD; for a STOP or ABORT, its RMPP type and status, a byte each
-    int64_t segment  # of an RMPP transfer, or 0
-    int64_t is_last
-    int64_t size  # bytes of data, after the class's headers
-    int64_t promised  # segments that a first segment announces, or 0
-    int64_t stride  # bytes from one record of a table to the next
     int64_t transaction  # result: which one it belongs to
-    int64_t effect  # result: Effect flags; 0 for a copy or a repeat
+    uint32_t attribute  # as mad.attribute
+    uint32_t modifier
+    uint32_t segment  # of an RMPP transfer, or 0
+    uint32_t promised  # segments that a first segment announces, or 0
+    int32_t row  # in its batch
+    int32_t held  # bytes captured
+    int32_t size  # bytes of data, after the class's headers
+    int32_t stride  # bytes from one record of a table to the next
+    int32_t status  # of the MAD; for a STOP or ABORT, its RMPP type and status, a byte each
+    int32_t method
+    uint8_t is_reply  # sent by the target
+    uint8_t role  # a MadRole
+    uint8_t is_last
+    uint8_t effect  # result: Effect flags; 0 for a copy or a repeat
 
 cdef struct Transaction:
     int64_t attribute  # these six are of its request, or of a response without one

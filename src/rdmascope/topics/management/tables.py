@@ -29,6 +29,22 @@ class Effect(IntFlag):
     ADDED = 4  # its data had not been seen
 
 
+class Outcome(IntEnum):
+    ANSWERED = 0
+    SENT = 1  # its method has no response
+    UNANSWERED = 2
+    ASKED_AGAIN = 3  # unanswered, but the same request under a new ID was answered
+    CAPTURE_ENDED = 4  # too soon after the request to tell
+    FORGOTTEN = 5  # it left the window too soon after the request to tell
+    RESPONSE_ONLY = 6
+    INCOMPLETE = 7  # the capture lacks segments of an RMPP transfer
+    ABORTED = 8  # by an RMPP STOP or ABORT
+
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", "-")
+
+
 class Subject(IntEnum):
     """What a MAD tells, and the bytes of its key from the most significant."""
 
@@ -48,3 +64,17 @@ class Picks(NamedTuple):
     frames: Ints
     starts: Ints
     held: Ints
+
+
+class Judged(NamedTuple):
+    """What is counted of each of some transactions."""
+
+    outcomes: Ints
+    latencies: Ints  # from the first request to the first packet of the response; -1 if either is missing
+    kinds: Ints  # `mad.attribute` and the method, as one number
+    statuses: Ints
+    stops: Ints
+    retries: Ints
+    requesters: Ints
+    targets: Ints
+    response_frames: Ints

@@ -9,8 +9,9 @@ import numpy as np
 from rdmascope.batch import Mask
 from rdmascope.decode.found import Ints
 from rdmascope.tally.evidence import FRAMES_KEPT
-from rdmascope.topics.management.ledger import Outcome, Settled, stop_words
+from rdmascope.topics.management.ledger import Settled, stop_words
 from rdmascope.topics.management.numbering import Numbering, with_room
+from rdmascope.topics.management.tables import Outcome
 from rdmascope.wire.mad import names
 from rdmascope.wire.mad.names import Class
 
@@ -110,7 +111,7 @@ class Kind:
         latencies = settled.latencies[indexes]
         self.outcomes.update(dict(enumerate(np.bincount(settled.outcomes[indexes]).tolist())))
         self.errors += int(np.count_nonzero(faults[indexes]))
-        self.retries += int(settled.rows["retries"][indexes].sum())
+        self.retries += int(settled.judged.retries[indexes].sum())
         counts = np.bincount(bins[indexes[latencies >= 0]])
         self.histogram = with_room(self.histogram, len(counts))
         self.histogram[: len(counts)] += counts
@@ -144,8 +145,8 @@ class Tally:
         self._last_frames = np.zeros((1, 2), np.int64)  # by place: of a response from it, and of one to it
 
     def add(self, settled: Settled) -> None:
-        rows, outcomes = settled.rows, settled.outcomes
-        statuses, retries, stopped = rows["status"], rows["retries"], rows["stop"] > 0
+        judged = settled.judged
+        outcomes, statuses, retries, stopped = judged.outcomes, judged.statuses, judged.retries, judged.stops > 0
         faults = (statuses > 0) | stopped
         bins = _bins(settled.latencies)
         numbers = self._numbering.number(settled.kinds)[0].astype(np.int16)
@@ -163,8 +164,8 @@ class Tally:
             self.routine.add(settled, routine)
             self.failed.add(settled, faults & ~routine)
         self._last_frames = with_room(self._last_frames, len(settled.places))
-        for column, end in enumerate(("target", "requester")):
-            np.maximum.at(self._last_frames[:, column], rows[end], rows["response_frame"])
+        for column, end in enumerate((judged.targets, judged.requesters)):
+            np.maximum.at(self._last_frames[:, column], end, judged.response_frames)
 
     def last_answer(self, place: int) -> int:
         """The frame of the last response from a place, or 0."""

@@ -3,9 +3,11 @@
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
@@ -36,19 +38,23 @@ Listener = Callable[[Settled, dict[int, Transfer]], None]
 
 
 class Scanned:
-    """The MADs of a batch that can be matched, with the bytes and the hash of each one's two ends."""
+    """The MADs of a batch that can be matched, with the hash of each one's two ends."""
 
     def __init__(self, decoded: Decoded) -> None:
-        batch = decoded.batch
         rows = np.flatnonzero(decoded.layers["mad"] >= 0) if decoded.contents & HOLDS_MAD else np.zeros(0, np.intp)
-        mads = np.empty(len(rows), MAD_ROW)
-        self.places, self.hashes = np.empty((2 * len(rows), PLACE_BYTES), np.uint8), np.empty(2 * len(rows), np.int64)
-        count = self.cm_messages = self.cut_short = 0
-        if len(rows):
-            count, self.cm_messages, self.cut_short = scan.scan(
-                batch.data, batch.frames, decoded.layers, rows, mads, self.places.ravel(), self.hashes
-            )
-        self.decoded, self.mads = decoded, mads[:count]
+        self.decoded = decoded
+        self.mads, self.hashes, self.cm_messages, self.cut_short = self._scan(rows, np.empty(2 * PLACE_BYTES, np.uint8))
+
+    def places(self, first: int, ends: Ints) -> NDArray[np.uint8]:
+        """The bytes of some ends, which count from those of MAD `first`. Few are ever wanted, so they are read anew."""
+        places = np.empty((len(ends), 2, PLACE_BYTES), np.uint8)
+        self._scan(self.mads["row"][first + ends // 2].astype(np.int64), places.ravel())
+        return places[np.arange(len(ends)), ends % 2]
+
+    def _scan(self, rows: Ints, places: NDArray[np.uint8]) -> tuple[Table, Ints, int, int]:
+        batch, mads, hashes = self.decoded.batch, np.empty(len(rows), MAD_ROW), np.empty(2 * len(rows), np.int64)
+        count, cm_messages, cut = scan.scan(batch.data, batch.frames, self.decoded.layers, rows, mads, places, hashes)
+        return mads[:count], hashes, cm_messages, cut
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,8 +109,8 @@ class ManagementTracker:
         self.cut_short += scanned.cut_short
         for first in range(0, len(scanned.mads), ledger.STEP):
             mads = scanned.mads[first : first + ledger.STEP]
-            both = slice(2 * first, 2 * (first + len(mads)))
-            self._match(scanned.decoded, mads, self.places.number(scanned.hashes[both], scanned.places[both]))
+            hashes = scanned.hashes[2 * first : 2 * (first + len(mads))]
+            self._match(scanned.decoded, mads, self.places.number(hashes, partial(scanned.places, first)))
 
     def finish(self) -> None:
         """Called once, when input ends."""
@@ -149,7 +155,7 @@ class ManagementTracker:
     def _match(self, decoded: Decoded, mads: Table, ends: Ints) -> None:
         self._ledger = self._ledger or OpenTransactions(self.places, self._timeout_ns)
         self._topology = None
-        settled = self._ledger.add(mads, ends, self._end_ns)
+        self._ledger.add(mads, ends)
         buffer = decoded.batch.data
         for subject, picks in _sifted(decoded, mads):
             if subject == Subject.SMP:
@@ -164,7 +170,7 @@ class ManagementTracker:
                 self._keep(decoded, mads.take(picks.indexes))
         if self._keep_data:  # but not the echo of a notice in place of the notice
             self._keep(decoded, mads[~np.isin(mads["method"], (Method.TRAP_REPRESS, Method.REPORT | RESPONSE_BIT))])
-        if settled:
+        for settled in self._ledger.left_behind(self._end_ns):
             self._settle(settled)
 
     def _keep(self, decoded: Decoded, mads: Table) -> None:
@@ -186,15 +192,14 @@ class ManagementTracker:
         for transfer in filter(_describes_fabric, data.values()):
             self._survey.add_table(transfer)
         if self._listener:
-            self._listener(settled, data)
+            self._listener(settled.copy(), data)
 
 
 def _sifted(decoded: Decoded, mads: Table) -> Iterator[tuple[Subject, Picks]]:
     subjects, picks = np.empty(len(mads), np.uint8), np.empty((len(Picks._fields), len(mads)), np.int64)
     subjects = subjects[: sift.sift(decoded.batch.data, mads, subjects, picks)]
-    for subject in Subject:
-        if len(chosen := np.flatnonzero(subjects == subject.value)):
-            yield subject, Picks(*picks.take(chosen, axis=1))
+    for subject in np.flatnonzero(np.bincount(subjects)).tolist():
+        yield Subject(subject), Picks(*picks.take(np.flatnonzero(subjects == subject), axis=1))
 
 
 def _describes_fabric(transfer: Transfer) -> bool:
