@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,6 +14,7 @@ import builders
 import evidence
 import iwarp_streams
 import packets
+import pause_frames
 import samples_and_smb
 import saved_reports
 import seeds
@@ -34,6 +36,8 @@ from rdmascope.present.export import Exporter
 from rdmascope.present.lines import Lines
 from rdmascope.reading import Decoding
 from rdmascope.runs.task import perform
+from rdmascope.topics.calls import tracker as call_tracker
+from rdmascope.topics.management import ledger
 from rdmascope.transports.bth import blocks, parking
 from support import LAB
 
@@ -129,6 +133,39 @@ def follow_mads(data):
     _conversation(data)
     for command in ("dump", _one_tree(data), ("mads", "topology", "topology --dot", "analyze")[len(data) % 4]):
         _command(command)
+
+
+def settle_mads(data):
+    """With a tiny window transactions settle all the time, and a ring that wraps must give what a long one gives."""
+    _conversation(data)
+    with patch.multiple(ledger, WINDOW=2, STEP=1):
+        listed = _command("mads --json")
+        with patch.object(ledger, "_RING", 8):
+            assert _command("mads --json") == listed
+
+
+def sum_calls(data):
+    _conversation(data)
+    at_once = _report()
+    with patch.object(call_tracker, "SUMMED_AT_ONCE", 1):
+        assert _report(700) == at_once
+
+
+def read_pauses(data):
+    """Each part is a MAC control frame, after a byte that picks its link header and the time since the last."""
+    parts, forms = seeds.split(data), pause_frames.OPENINGS
+    links = [forms[part[0] % len(forms)][0] for part in parts]
+    frames = [forms[part[0] % len(forms)][1] + part[1:] for part in parts]
+    found, expected = pause_frames.both_readings(links, frames)
+    assert found == expected
+    times = accumulate(8 ** (part[0] >> 4) for part in parts)
+    INPUT.write_bytes(packets.pcap([(next(times), forms[0][1] + part[1:]) for part in parts]))
+    _command("analyze --json" + " --link-speed 1G" * (len(data) % 2))
+
+
+def _pause_seeds():
+    for form in range(len(pause_frames.OPENINGS)):
+        yield seeds.SEPARATOR.join(bytes([80 + form]) + control for control in pause_frames.CONTROLS * 2)
 
 
 def follow_calls(data):
@@ -256,6 +293,9 @@ TARGETS = {
     "commands": Target(run_commands, seeds.files),
     "rules": Target(read_rule_file, seeds.rules, 512),
     "mads": Target(follow_mads, seeds.mads),
+    "ledger": Target(settle_mads, seeds.mads),
+    "pauses": Target(read_pauses, _pause_seeds, 512),
+    "summing": Target(sum_calls, seeds.calls),
     "upper": Target(follow_calls, seeds.calls),
     "decode-as": Target(decode_as_chosen, seeds.calls),
     "anonymize": Target(anonymize_packets, anonymize_seeds),
