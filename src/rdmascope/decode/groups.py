@@ -4,9 +4,9 @@ from typing import Any
 
 import cython
 import numpy as np
-from numpy.typing import NDArray
 
 from rdmascope.decode.found import Ints
+from rdmascope.kernel.rows import NDArray
 
 if not cython.compiled:
     from rdmascope.kernel.native import IntArray, IntTable, bit_length, i64, spread, wrapped
