@@ -27,3 +27,8 @@ cdef class ProtocolDetector(Verdicts):
     cdef i64 _message(self, i64 index, i64 qpn, i64 kind) except -1 nogil
     cdef i64 _ruled(self, i64 selector, i64 host, i64 number) except -1 nogil
     cdef i64 _obey(self, i64 index, i64 to, bint datagram, i64 qpn) except -1 nogil
+
+
+cdef inline void prefetch_layers(LayersRow found) noexcept nogil:
+    prefetch(&found.lrh)
+    prefetch(&found.limit)

@@ -40,7 +40,6 @@ if not cython.compiled:
         i64,
         le16,
         part,
-        prefetch,
         prefetch_bytes,
         size_of,
         u8,
@@ -48,6 +47,10 @@ if not cython.compiled:
     )
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
     from rdmascope.wire.upper.services import Service
+
+    def prefetch_layers(found: LayersRow) -> None:
+        """Asks the processor for the members that say where a message is."""
+
 
 BY_QPN, BY_PORT = 0, 1  # a rule is a row of: one of these, an address key or zero, the number, a Service
 
@@ -126,9 +129,8 @@ class ProtocolDetector(Verdicts):
             at: i64
             for at in range(count):  # all at once, so that the cache misses overlap
                 frame: FrameRow = address(frames[self._openers[at]])
-                found: LayersRow = address(layers[self._openers[at]])
-                prefetch(address(layers[self._openers[at]]))
-                prefetch_bytes(data, frame.offset + max(found.bth, 0))
+                prefetch_layers(address(layers[self._openers[at]]))
+                prefetch_bytes(data, frame.offset + 16)
             for at in range(count):
                 frame = address(frames[self._openers[at]])
                 if self._may_matter(part(data, frame.offset, frame.captured), address(layers[self._openers[at]])):
