@@ -4,7 +4,7 @@ import pytest
 
 import packets as p
 import rdmascope
-from sflow.agent import Agent, answer, save, write
+from sflow.agent import Agent, answer, frame, save, write
 from support import CAPTURES, LAB
 
 CLEAN, LOSS = (CAPTURES / f"sflow/{name}.pcap.gz" for name in ("sflow_clean", "pmacct_write_loss_1in1"))
@@ -28,6 +28,20 @@ def test_a_fault_is_not_gone_because_samples_cannot_show_it(cli):
     found = cli("compare", LAB / "write_tail_loss.a.pcap", CLEAN, "--json").json
     assert not found["gone"] and {change["figure"] for change in found["changes"]} <= {"goodput_bps"}
     assert "samples miss most faults" in cli("compare", CLEAN, CLEAN, "--json").json["verdict"]
+
+
+def test_a_capture_of_rdma_with_some_datagrams_is_compared_in_full(cli, tmp_path):
+    records = [(at - p.START_NS, raw) for at, raw, _ in p.read_pcap((LAB / "write_bw.pcap").read_bytes())[1]]
+    agent = Agent()
+    records.append((records[-1][0], frame(agent.datagram(agent.sample(write(1))))))
+    (both := tmp_path / "both.pcap").write_bytes(p.pcap(records))
+    gone = cli("compare", LAB / "write_tail_loss.a.pcap", both, "--json").json["gone"]
+    assert "retransmit-timeout" in [finding["code"] for finding in gone]
+
+
+def test_metrics_claim_no_zero_for_retransmissions(cli, tmp_path):
+    cli("analyze", CLEAN, "--prometheus", out := tmp_path / "out.prom")
+    assert "sent_packets" in out.read_text() and "sent_retransmitted" not in out.read_text()
 
 
 def test_python_sees_the_samples_that_dump_sees(cli):

@@ -54,10 +54,14 @@ def _of_findings(family: _Family, figures: Figures) -> Iterator[Metric]:
     yield from _single(GaugeMetricFamily, "updated_timestamp_seconds", "When these figures were made.", time.time())
 
 
-def _of_traffic(family: _Family, figures: Figures, packets: int | None, dropped: int | None) -> Iterator[Metric]:
+def _of_traffic(
+    family: _Family, figures: Figures, packets: int | None, dropped: int | None, *, is_sampled: bool = False
+) -> Iterator[Metric]:
     yield from _single(family, "capture_packets", "Packets captured, RDMA or not.", packets)
     yield from _single(family, "capture_dropped_packets", "Packets that the capture says it dropped.", dropped)
     for index, name in enumerate(COUNTED):
+        if is_sampled and name == "retransmitted_packets":  # samples cannot show one
+            continue
         sent: dict[tuple[str, ...], int] = {(host,): int(row[index]) for host, row in figures.sent.items()}
         yield _labelled(family, f"sent_{name}", f"{_SENT[name]} that the host sent.", "host", sent)
 
@@ -72,7 +76,7 @@ def report_metrics(report: Report) -> list[Metric]:
     figures, capture, gauge = Figures.of_traffic(report.facts), report.capture, GaugeMetricFamily
     return [
         *_of_report(report.findings),
-        *_of_traffic(gauge, figures, capture["packets"], capture["dropped"]),
+        *_of_traffic(gauge, figures, capture["packets"], capture["dropped"], is_sampled=bool(report.facts.samples)),
         *_single(gauge, "connections", "Connections seen.", report.totals["connections"]),
         *_single(gauge, "capture_unjudged_packets", "RDMA packets that no rule followed.", capture["unjudged_packets"]),
         *_single(gauge, "capture_duration_seconds", "From the first packet to the last.", capture["duration_ns"] / 1e9),

@@ -1,7 +1,7 @@
 """What differs between a good run and a bad one."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from statistics import median_low
 from typing import Any, NamedTuple
@@ -59,9 +59,8 @@ class Change(NamedTuple):
         show = {"ns": units.duration, "bps": units.speed, "bytes": units.size}.get(self.figure.rpartition("_")[2])
         return show(value) if show and value else f"{value:,}"
 
-    @property
-    def words(self) -> str:
-        where = f" from {self.source} to {self.destination}" if self.source else ""
+    def words(self, host: Callable[[str], str]) -> str:
+        where = f" from {host(self.source)} to {host(self.destination)}" if self.source and self.destination else ""
         return f"{TITLES[self.figure]}{where} went from {self.shown(self.before)} to {self.shown(self.after)}"
 
 
@@ -132,6 +131,11 @@ class Comparison:
         if bad.is_sampled:  # and samples show few faults
             self.gone = [one for one in self.gone if one["code"] in SAMPLING.codes]
         self.common = sorted(good.traffic.keys() & bad.traffic.keys())
+
+    def host(self, address: str) -> str:
+        """As a sentence has it."""
+        name = self.bad.names.get(address) or self.good.names.get(address)
+        return f"{units.printable(name)} ({'LID ' * address.isdigit()}{address})" if name else address
 
     @cached_property
     def paces(self) -> list[tuple[int, int]]:
@@ -205,20 +209,31 @@ class Comparison:
         pace = [change for change in self.changes if change.figure == "iteration_ns"]
         worse = [change for change in self.changes if change.is_worse]
         if new:
-            told = "".join(f"; {change.words}" for change in dict.fromkeys([*worse[:1], *pace[:1]]))
-            return f"{new[0]['severity'].capitalize()}: new in the second run: {_named(new)}{told}."
+            told = "".join(f"; {change.words(self.host)}" for change in dict.fromkeys([*worse[:1], *pace[:1]]))
+            return f"{new[0]['severity'].capitalize()}: new in the second run: {self._named(new)}{told}."
         if gone and not any(change.is_worse for change in pace):
-            return f"Better: the second run no longer has {_named(gone)}{''.join(f'; {c.words}' for c in pace[:1])}."
+            told = "".join(f"; {change.words(self.host)}" for change in pace[:1])
+            return f"Better: the second run no longer has {self._named(gone)}{told}."
         if worse:
-            return f"Worse, with no new finding: {worse[0].words}."
+            return f"Worse, with no new finding: {worse[0].words(self.host)}."
         if self.changes:
-            return f"Better: {self.changes[0].words}."
+            return f"Better: {self.changes[0].words(self.host)}."
         if not self.good.traffic or not self.bad.traffic:
             return "Cannot compare the traffic: one of the runs holds no RDMA data."
-        both = f" Both runs have {_named(faults)}." if (faults := _faults(self.bad.findings)) else ""
+        both = f" Both runs have {self._named(faults)}." if (faults := _faults(self.bad.findings)) else ""
         where = units.counted(len(self.common), "pair") + " of hosts" if self.common else "the typical pair of hosts"
         doubt = "; samples miss most faults" * (self.good.is_sampled or self.bad.is_sampled)
         return f"No difference found in {where}{doubt}.{both}"
+
+    def _named(self, findings: Sequence[_Finding]) -> str:
+        causes = [one for one in findings if not one.get("caused_by")] or findings
+        phrases = dict.fromkeys(title_of(one["code"]) + self._culprit(one.get("culprit")) for one in causes)
+        return ", ".join([*phrases][:2]) + (f" and {len(phrases) - 2:,} more" if len(phrases) > 2 else "")
+
+    def _culprit(self, address: str | None) -> str:
+        if not address:
+            return ""
+        return f" ({address})" if self.host(address) == address else f" at {self.host(address)}"
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -235,9 +250,3 @@ class Comparison:
 
 def _faults(findings: Sequence[_Finding]) -> list[_Finding]:
     return [one for one in findings if one["severity"] != Severity.NOTE]
-
-
-def _named(findings: Sequence[_Finding]) -> str:
-    causes = [one for one in findings if not one.get("caused_by")] or findings
-    phrases = dict.fromkeys(title_of(f["code"]) + (f" ({f['culprit']})" if f.get("culprit") else "") for f in causes)
-    return ", ".join([*phrases][:2]) + (f" and {len(phrases) - 2:,} more" if len(phrases) > 2 else "")

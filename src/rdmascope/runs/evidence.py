@@ -1,11 +1,13 @@
 """Logs and counters beside the captures of a run. Every capture gets their names, and they are judged once."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from rdmascope.analysis.evidence import read_evidence
 from rdmascope.analysis.judging import RULES
 from rdmascope.analysis.one_pass import Analysis
+from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Finding, Severity
 from rdmascope.facts.settings import Settings
 from rdmascope.files.streams import FilePath
@@ -15,6 +17,7 @@ from rdmascope.topics.evidence.counter_rules import ALSO
 from rdmascope.topics.evidence.facts import EvidenceFacts
 from rdmascope.topics.evidence.failure_rules import accusations
 from rdmascope.topics.evidence.logged import Logged
+from rdmascope.units import counted
 
 # The findings of a run in which a counter's events show.
 _OF_THE_RUN = {
@@ -55,6 +58,7 @@ def with_evidence(findings: Sequence[RunFinding], evidence: EvidenceFacts) -> li
     errors = (one.finding for one in findings if one.finding.severity == Severity.ERROR)
     tied = frozenset(line for finding in errors for line in finding.evidence)
     report, added = Analysis(Settings(evidence=replace(evidence, alone=True, tied=tied))).finish(), []
+    _name_culprits(findings, report.facts)
     for found in report.findings:
         if shown := _shown(found, findings):
             shown.summary += f" {found.summary}"
@@ -64,6 +68,20 @@ def with_evidence(findings: Sequence[RunFinding], evidence: EvidenceFacts) -> li
             file = found.evidence[0].file if found.evidence else ""
             added.append(RunFinding(finding=found, file=file, headline=headline))
     return sorted([*findings, *added], key=lambda one: one.finding.severity.rank)
+
+
+def _name_culprits(findings: Sequence[RunFinding], facts: Facts) -> None:
+    """One host may fail connections in many captures. The first that a log confirms stands for the rest."""
+    alike = defaultdict(list)
+    for one in findings:
+        if one.finding.evidence and one.finding.culprit and not one.finding.caused_by and not one.headline:
+            alike[one.finding.code, one.finding.culprit].append(one)
+    for (code, culprit), (first, *others) in alike.items():
+        first.headline = f"{RULES[code].title} at {facts.host(culprit)}"
+        if others:
+            first.finding.summary += f" Logs and captures show the same on {counted(len(others), 'more connection')}."
+        for other in others:
+            other.finding.caused_by = code
 
 
 def _shown(found: Finding, findings: Sequence[RunFinding]) -> Finding | None:

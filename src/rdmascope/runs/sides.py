@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from rdmascope.analysis.report import SCHEMA
@@ -28,11 +28,13 @@ class Side(NamedTuple):
     jobs: list[_Document] | None  # None if nothing looked for them
     hosts: dict[str, _Document]
     is_complete: bool
+    names: dict[str, str]  # by address
 
     @property
     def is_sampled(self) -> bool:
-        """Whether some of its traffic is known only from sFlow."""
-        return any(finding["code"] == "capture-sampled" for finding in self.findings)
+        """Whether its traffic is known only from sFlow, which shows no whole message."""
+        has_samples = any(finding["code"] == "capture-sampled" for finding in self.findings)
+        return has_samples and not any(one.message_bytes for one in self.traffic.values())
 
     @classmethod
     def of(cls, name: str, document: _Document) -> "Side":
@@ -43,13 +45,19 @@ class Side(NamedTuple):
             }
             hosts = {row["address"]: row for row in document["hosts"]}
             is_complete = not any(row["error"] for row in document["files"])
-            return cls(name, traffic, list(document["findings"]), list(document["jobs"]), hosts, is_complete)
+            names = _names(hosts.values())
+            return cls(name, traffic, list(document["findings"]), list(document["jobs"]), hosts, is_complete, names)
         reports = [report for report in document.get("reports", [document]) if "capture" in report]
         findings = [finding for report in reports for finding in _findings(report, name)]
         is_complete = all(report["capture"]["complete"] for report in reports) and not any(
             report.get("error") for report in document.get("reports", ())
         )
-        return cls(name, merged(traffic_of(r["connections"]) for r in reports), findings, None, {}, is_complete)
+        names = _names(end for report in reports for row in report["connections"] for end in row["ends"])
+        return cls(name, merged(traffic_of(r["connections"]) for r in reports), findings, None, {}, is_complete, names)
+
+
+def _names(rows: Iterable[_Document]) -> dict[str, str]:
+    return {row["address"]: row["host"] for row in rows if row.get("host")}
 
 
 def _findings(report: _Document, name: str) -> list[dict[str, Any]]:
@@ -97,11 +105,14 @@ def _check(side: Side) -> None:
             _check_figure(figure, optional=name in _OPTIONAL_FIGURES)
     for host in side.hosts.values():
         _check_figure(host.get("delay_ns"))
+    _check_texts(*side.names.values())
     for finding in side.findings:
         Severity(finding["severity"])
         _check_texts(*(finding[key] for key in _FINDING_TEXTS), *finding["hosts"], *finding.get("explains", ()))
         _check_texts(*(finding[key] for key in ("culprit", "caused_by") if finding.get(key) is not None))
         sum(finding["frames"], finding["count"])
+        _check_texts(*(f"{line['line']:d}" + line["file"] for line in finding.get("evidence", ())))
+        (finding.get("time_ns") or 0).to_bytes(8, signed=True)
     for job in side.jobs or ():
         _check_texts(job["pattern"], *job["hosts"])
         _check_figure(job["iteration_ns"])

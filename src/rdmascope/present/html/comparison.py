@@ -2,8 +2,8 @@
 
 from rdmascope.present.comparison import factor, mood, sections
 from rdmascope.present.html.page import MAX_ROWS, render
-from rdmascope.present.run_findings import command, grouped, place
-from rdmascope.runs.comparison import TITLES, Comparison, title_of
+from rdmascope.present.html.run_findings import cards
+from rdmascope.runs.comparison import TITLES, Comparison
 
 CHANGES_DRAWN = 8
 
@@ -13,10 +13,7 @@ def comparison_page(comparison: Comparison) -> str:
         "comparison.html.j2",
         comparison=comparison,
         mood=mood(comparison),
-        groups=grouped(comparison.findings),
-        title_of=title_of,
-        command=command,
-        place=place,
+        cards=cards(comparison.findings, comparison.host),
         drawn=comparison.changes[:CHANGES_DRAWN],
         titles=TITLES,
         factor=factor,

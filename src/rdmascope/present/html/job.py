@@ -7,9 +7,8 @@ import numpy as np
 
 from rdmascope import units
 from rdmascope.present.html.page import MAX_ROWS, Columns, figure, grid, render
+from rdmascope.present.html.run_findings import cards
 from rdmascope.present.job import caveats, hosts_section, job_lines, mood, overview
-from rdmascope.present.run_findings import command, grouped, place
-from rdmascope.runs.comparison import title_of
 from rdmascope.runs.job.clocks import offsets_of
 from rdmascope.runs.job.report import JobReport, described
 from rdmascope.runs.job.run import Job, View
@@ -108,7 +107,8 @@ def _matrix(report: JobReport) -> Matrix:
     places = {host: at // each for at, host in enumerate(hosts)}
     blocks = [hosts[at : at + each] for at in range(0, len(hosts), each)]
     labels = [
-        (next((h for h in block if h in culprits), block[0]), bool(culprits.intersection(block))) for block in blocks
+        (report.run.host(next((h for h in block if h in culprits), block[0])), not culprits.isdisjoint(block))
+        for block in blocks
     ]
     sent: Counter[tuple[int, int]] = Counter()
     resent: Counter[tuple[int, int]] = Counter()
@@ -149,10 +149,7 @@ def job_page(report: JobReport) -> str:
         verdict=report.verdict,
         mood=mood(report),
         overview=[overview(report), *caveats(report), *report.gathered.errors],
-        groups=grouped(one.to_dict() for one in report.findings),
-        title_of=title_of,
-        command=command,
-        place=place,
+        cards=cards((one.to_dict() for one in report.findings), report.run.host),
         jobs=list(job_lines(report, None))[:MAX_ROWS],
         timelines=[drawn for number, job in numbered[:MOST_JOBS] if (drawn := _timeline(report, job, number))],
         width=WIDTH,
