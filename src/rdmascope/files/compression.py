@@ -18,7 +18,7 @@ _SMALLEST_PIECE, _LARGEST_PIECE = 512, 256 << 10
 
 
 def _gzip() -> Any:
-    from zlib_ng import zlib_ng
+    from zlib_ng import zlib_ng  # ISA-L is no faster here, and loses more of what comes before damage
 
     return zlib_ng.decompressobj(wbits=31)
 
