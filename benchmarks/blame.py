@@ -21,6 +21,7 @@ from rdmascope.reading import Decoding
 from rdmascope.runs.gathering import Gathered
 from rdmascope.runs.job.report import JobReport, job_tasks
 from rdmascope.runs.task import perform
+from rdmascope.threads import limit_threads
 
 HOSTS = {4: 20, 5: 10, 6: 15, 8: 22, 12: 12, 16: 12, 32: 5, 64: 2, 128: 1, 256: 1}  # with their weights
 CODES = {"late": "straggler", "late-steps": "straggler", "slow-link": "slow-link", "hang": "job-stalled"}
@@ -96,7 +97,7 @@ def result_of(seed: int, most_hosts: int = 256) -> Result:
 
 
 def results_of(seeds: Iterable[int], most_hosts: int = 256, processes: int | None = None) -> list[Result]:
-    with ProcessPoolExecutor(processes) as pool:
+    with ProcessPoolExecutor(processes, initializer=limit_threads, initargs=(1,)) as pool:  # the files are small
         return list(pool.map(partial(result_of, most_hosts=most_hosts), seeds, chunksize=4))
 
 

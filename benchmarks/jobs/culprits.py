@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from blame import FAULTY, HEALTHY, UNSEEN, Result, results_of
 from harness import Bench, Row
 
-FIRST_SEED = 100_000  # the rules were tuned on lower ones
+FIRST_SEED = 200_000  # the rules were tuned on lower ones
+RUNS = 1100  # of which over 500 have a faulty host that is captured
 
 
 def _rate(job: str, hits: list[bool], floor: str = "", met: bool | None = None) -> Row:
@@ -13,7 +14,7 @@ def _rate(job: str, hits: list[bool], floor: str = "", met: bool | None = None) 
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    runs, hosts = bench.count(1000), max(4, bench.count(256))
+    runs, hosts = bench.count(RUNS), max(4, bench.count(256))
     results = results_of(range(FIRST_SEED, FIRST_SEED + runs), hosts)
     yield Row("Modelled runs", f"{runs:,}, of 4 to {hosts} hosts")
 

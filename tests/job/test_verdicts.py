@@ -2,29 +2,15 @@
 
 import pytest
 
-from rdmascope.facts.settings import Settings
+from job.judging import faults, judged
 from rdmascope.files.destination import Destination, Existing
 from rdmascope.files.source import FileSource
 from rdmascope.files.writer import CaptureWriter
 from rdmascope.formats.encoders import Style
-from rdmascope.reading import Decoding
-from rdmascope.runs.gathering import Gathered
 from rdmascope.runs.job import bursts
-from rdmascope.runs.job.report import JobReport, job_tasks
-from rdmascope.runs.task import perform
 from support import shared
 
 PATTERNS = ["ring", "tree", "all-to-all", "pipeline"]
-
-
-def judged(*paths):
-    tasks = job_tasks(list(map(str, paths)), "job", Decoding(), Settings())
-    return JobReport(Gathered.of(list(map(perform, tasks)), []), Settings()).to_dict()
-
-
-def faults(report):
-    found = (one for one in report["findings"] if one["severity"] != "note" and one["code"] != "capture-loss")
-    return [(one["code"], one["culprit"]) for one in found]
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)

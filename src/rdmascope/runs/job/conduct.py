@@ -32,6 +32,7 @@ class Conduct(NamedTuple):
     period_ns: int | None
     iterations: int | None
     gaps: Gaps | None
+    arrivals: Gaps | None  # between the messages to a host that sends none
     sending: Rate | None
     receiving: Rate | None
     senders: float  # how many hosts send to it at once, on average while any does
@@ -50,6 +51,7 @@ def conduct_of(activity: Activity, end_ns: int) -> Conduct:
         rhythm.period_ns if rhythm else None,
         rhythm.iterations if rhythm else None,
         gaps_of(activity, rhythm) if rhythm and len(requests) else None,
+        gaps_of(Activity(received, received[:0]), rhythm) if rhythm and not len(activity.sent) else None,
         rate_of(activity.sent),
         rate_of(received),
         float(at_once),

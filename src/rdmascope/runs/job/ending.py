@@ -1,5 +1,6 @@
 """How a host's traffic ended, in a capture that ran on: what would have come next, by the iteration before."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ class Ending(NamedTuple):
     due: int | None  # the route whose data was due first
     owes: bool  # that data is its own
     mid_step: bool  # no pause comes before that data
-    unsent: float = 0  # the share of its last iteration's data that it has not sent
+    unsent: float = 0  # the share of its last iteration's data that it has not sent, or got if it never sends
     has_holes: bool = False
 
 
@@ -46,13 +47,13 @@ def ending_of(activity: Activity, rhythm: Rhythm | None) -> Ending:
     # Less than half a message is a packet that the capture missed.
     if balance and abs(balance) * middle(np.diff(_before(sent, cuts))) < _message(sent) / 2:
         balance = 0
-    unsent, has_holes = -round(rounds[1] or 0, 6) % 1, activity.has_holes
+    unsent, has_holes = -round((rounds[1] if len(sent) else rounds[0]) or 0, 6) % 1, activity.has_holes
     return Ending(ending.time_ns, frames, balance, ending.piled_up, route, owes, bool(mid_step), unsent, has_holes)
 
 
 def _message(bursts: Table) -> int:
     """In packets. Holes in the capture split some."""
-    return int(np.quantile(bursts["progress"], 0.6, method="higher"))
+    return int(np.sort(bursts["progress"])[math.ceil(0.6 * (len(bursts) - 1))])
 
 
 def _before(bursts: Table, times: Table) -> Table:

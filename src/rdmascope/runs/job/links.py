@@ -34,11 +34,17 @@ def slow_links(run: Run) -> Iterator[RunFinding]:
             is_single = len(tap.heard) == 1 and rate.peak_bps <= run.settings[SLOW_SHARE] * min(receivers, default=0)
             if host not in run.views and host not in held_back and is_single:
                 rates[host], peaks[host] = (rate, tap.file, False), rate.peak_bps
+    # A host that only receives shows its senders' rate, and its own link may be faster.
+    fastest = max(usual.values(), default=0)
+    usual = {
+        h: bps for h, bps in usual.items() if run.views[h].conduct.sending or bps > run.settings[SLOW_SHARE] * fastest
+    }
     everyone = sorted(usual.values())
+    in_parts = {job.shape.hosts[0] for cohort in run.cohorts() if len(cohort) > 1 for job in cohort}
     for job in run.jobs:
         # Another job may run on another class of machine, but the rest of this one may be out of sight.
         passed = everyone if job.unseen else sorted(usual[host] for host in job.shape.hosts if host in usual)
-        if len(job.shape.hosts) < 3 or not passed:
+        if (len(job.shape.hosts) < 3 and job.shape.hosts[0] not in in_parts) or not passed:
             continue
         peers_bps = passed[len(passed) // 2]
         for host in job.shape.hosts:

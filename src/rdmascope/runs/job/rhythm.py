@@ -1,5 +1,6 @@
 """Whether a host's traffic repeats: the same amount of data, between pauses that come at a steady pace."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -43,8 +44,20 @@ def rhythm_of(bursts: Table) -> Rhythm | None:
                 volume = middle(np.diff(before[chosen]))
                 # By volume, as a hole in the capture may hide a pause.
                 rounds = np.maximum(np.rint(np.diff(before[[0, *chosen, -1]]) / volume), 1)
+                chosen = _with_short_pauses(chosen, gaps, before, volume, within)
                 return Rhythm(period_ns, int(rounds.sum()), runs.starts[chosen], runs.ends[chosen - 1])
     return None
+
+
+def _with_short_pauses(chosen: Ints, gaps: Ints, before: Ints, volume: int, within: float) -> Ints:
+    """Two iterations that pass for one would have two pauses, and the second would look like a delay."""
+    found, least_ns = chosen.tolist(), middle(gaps[chosen - 1]) / 4
+    for start, end in pairwise(before[[*chosen, -1]].tolist()):
+        for due in range(start + volume, end - volume // 2, volume):
+            low, high = before.searchsorted([due - within * volume, due + within * volume])
+            if len(near := gaps[low - 1 : high - 1]) and near.max() >= least_ns:
+                found.append(low + near.argmax())
+    return np.unique(found)
 
 
 def _has_same_peers(bursts: Table, starts: Ints) -> bool:

@@ -7,7 +7,6 @@ of the same role have.
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -16,34 +15,17 @@ from rdmascope.decode.found import Ints
 from rdmascope.facts.finding import Confidence, Finding, Severity
 from rdmascope.kernel.rows import Table
 from rdmascope.runs.job.activity import middle
-from rdmascope.runs.job.gaps import Gaps
-from rdmascope.runs.job.run import IN_STEP, Job, Run, RunFinding, View, alike
-from rdmascope.runs.job.shape import Pattern, address_order
+from rdmascope.runs.job.gaps import beyond_prompt
+from rdmascope.runs.job.members import LEAST_ITERATIONS, NEXT_STEP, Member, Role, least_delay_ns, members_of, work_of
+from rdmascope.runs.job.run import Run, RunFinding, alike
+from rdmascope.runs.job.shape import Pattern
+from rdmascope.runs.job.unseen import out_of_sight
 from rdmascope.topics.job.rules import LATE_FLOOR, LATE_SHARE
-from rdmascope.units import counted, duration
+from rdmascope.units import duration
 
-LEAST_ITERATIONS = 3
 TIMES_JITTER = 3
 ENOUGH_PEERS = 5
 BY_CHANCE = 0.002
-NEXT_STEP = (
-    "The network is not the cause. Check what comes before the send: GPU clocks and throttling, other processes on its "
-    "cores, the data loader, and NUMA placement. On {host}: nvidia-smi -q -d PERFORMANCE"
-)
-
-
-class Role(Enum):
-    RELAY = auto()  # in a ring or inside a tree: it passes data on at once
-    MESH = auto()  # it sends to all, and needs nobody's data of this iteration for that
-    LEAF = auto()  # of a tree: it computes between its input and its output
-    STAGE = auto()  # of a pipeline: it does so for each message
-
-
-class Member(NamedTuple):
-    view: View
-    job: Job
-    role: Role
-    gaps: Gaps
 
 
 class Lateness(NamedTuple):
@@ -55,90 +37,47 @@ class Lateness(NamedTuple):
     after_input: Table  # whether that one began with input that had come after the pause
 
 
+class Delay(NamedTuple):
+    """For each iteration of a host, how much later it is than its peers."""
+
+    member: Member
+    is_late: Table
+    each_ns: Ints  # before one send
+    total_ns: Ints
+    gaps: Table  # one that shows it
+
+
 def stragglers(run: Run, slow: Collection[str], held_back: Collection[str]) -> Iterator[RunFinding]:
     """A `slow` link shifts the gaps of its whole job, and a host that pauses hold back only looks late."""
     for cohort in run.cohorts():
         if any(host in slow for job in cohort for host in job.shape.hosts):
             continue
-        members, found = _members(run, cohort), []
+        members, found, ever_late = members_of(run, cohort), [], []
         for role in Role:
-            peers = [member for member in members if member.role == role]
-            found += [one for one in _late_among(run, peers) if one.finding.culprit not in held_back]
+            if peers := [member for member in members if member.role == role]:
+                delays = _delays(run, peers, members)
+                found += [one for one in _repeating(run, delays) if one.finding.culprit not in held_back]
+                ever_late += [int(one.total_ns[one.is_late].max()) for one in delays if one.is_late.any()]
         # One host's delay shifts the others' gaps a little, so only delays of a like size are separate faults.
         worst = max((one.finding.details["delay_per_iteration_ns"] for one in found), default=0)
         yield from (one for one in found if 2 * one.finding.details["delay_per_iteration_ns"] >= worst)
         if not found and not any(member.view.host in held_back for member in members):
-            yield from _out_of_sight(run, members)
+            for one in out_of_sight(run, cohort, members):
+                # If a captured host is as late now and then, those out of sight may only take turns too.
+                if not any(alike(late_ns, one.finding.details["delay_ns"], 0.3) for late_ns in ever_late):
+                    yield one
 
 
 def judged_hosts(run: Run) -> set[str]:
     """Those that could have been found late."""
     found = set()
-    for members in (_members(run, cohort) for cohort in run.cohorts()):
+    for members in (members_of(run, cohort) for cohort in run.cohorts()):
         roles = Counter(member.role for member in members)
         for member in members:
             has_peers = roles[member.role] > 1 or member.role in (Role.RELAY, Role.MESH)
             if has_peers and len(member.gaps.steps) >= LEAST_ITERATIONS:
                 found.add(member.view.host)
     return found
-
-
-def _members(run: Run, cohort: list[Job]) -> list[Member]:
-    timed = [(view, job, view.conduct.gaps) for job in cohort for view in _keeping_pace(job) if view.conduct.gaps]
-    timed = [(view, job, gaps) for view, job, gaps in timed if view.is_sure]
-    # A part of a ring and a part of a pipeline have one shape. In a pipeline, most hosts work before every send.
-    working = sum(
-        middle(gaps.steps) > 2 and middle(_typical_holds(gaps)) >= run.settings[LATE_FLOOR] for *_, gaps in timed
-    )
-    in_stages = 2 * working > len(timed)
-    return [Member(view, job, role, gaps) for view, job, gaps in timed if (role := _role(job, view, gaps, in_stages))]
-
-
-def _keeping_pace(job: Job) -> list[View]:
-    """A host that is late before each of its few sends seems to have that many iterations for one of the job's."""
-    return [
-        view
-        for view in job.views
-        if alike(view.conduct.period_ns, job.period_ns, IN_STEP)
-        or any(alike(parts * (view.conduct.period_ns or 0), job.period_ns, IN_STEP / 2) for parts in (2, 3))
-    ]
-
-
-def _role(job: Job, view: View, gaps: Gaps, in_stages: bool) -> Role | None:
-    shape, steps = job.shape, middle(gaps.steps)
-    peers, sources = shape.peers(view.host), shape.sources[view.host]
-    if not sources:  # what the head of a pipeline waits for between two iterations is out of sight
-        return Role.STAGE if steps > 2 and (shape.pattern == Pattern.PIPELINE or job.unseen) else None
-    if shape.pattern == Pattern.ALL_TO_ALL:
-        return Role.MESH
-    if len(peers) == 1:
-        # The clients of one server need not wait for each other, and a pipeline's two ends do different work.
-        is_leaf = shape.pattern == Pattern.TREE or (steps == 1 and (shape.pattern == Pattern.PIPELINE or job.unseen))
-        return Role.LEAF if is_leaf else None
-    if len(peers) == len(shape.hosts) - 1 > 3:
-        return Role.MESH if job.unseen else None
-    if len(sources) == 1 and (shape.pattern == Pattern.PIPELINE or (shape.is_open_chain and in_stages)):
-        return Role.STAGE
-    return Role.RELAY
-
-
-def _typical_holds(gaps: Gaps) -> Ints:
-    """For each iteration, the median. The longest gap is left out, as it may hold a wait that is out of sight."""
-    holds = gaps.longest["hold_ns"]
-    known = np.minimum(gaps.steps, holds.shape[1]) - 1
-    ranked = -np.sort(-holds[:, 1:], axis=1) if holds.shape[1] > 1 else holds
-    return np.where(known > 0, ranked[np.arange(len(holds)), known // 2], holds[:, 0])
-
-
-def _work(member: Member) -> Ints:
-    """A stage's time for one message. Later input may hide it, but not after the pause, when there is no backlog."""
-    typical = _typical_holds(member.gaps)
-    is_head = not member.job.shape.sources[member.view.host]
-    return typical if is_head else np.maximum(typical, member.gaps.longest["hold_ns"][:, 0])
-
-
-def _floor_ns(run: Run, member: Member) -> float:
-    return max(run.settings[LATE_FLOOR], run.settings[LATE_SHARE] * (member.job.period_ns or 0))
 
 
 def _after_pause(member: Member, pause_ns: int) -> Table:
@@ -152,7 +91,7 @@ def _after_pause(member: Member, pause_ns: int) -> Table:
     if member.role == Role.MESH:  # the input of one late host, and then the pause, looks the same but for its senders
         after &= member.gaps.overdue_ns > 0
     else:  # input that had only begun to arrive does not end a hold that spans the silence
-        after &= (member.gaps.overdue_ns > 0) | (holds < leads[:, 0])
+        after &= (member.gaps.overdue_ns > 0) | (2 * holds < leads[:, 0])
     return after
 
 
@@ -170,7 +109,7 @@ def _holds(member: Member, after_pause: Table) -> Ints:
 def _pause_ns(member: Member) -> int:
     """How long it computes, from the iterations in which no input interrupts that; 0 if there are none."""
     if member.role == Role.STAGE:
-        return middle(_work(member))
+        return middle(work_of(member))
     after_pause = _after_pause(member, 0)
     holds, leads = member.gaps.longest["hold_ns"].copy(), member.gaps.longest["lead_ns"]
     holds[after_pause, 0] = 0
@@ -185,12 +124,23 @@ def _lateness(member: Member, pause_ns: int | None) -> Lateness:
     """Without the peers' pause, the host's own longest hold passes for it."""
     gaps = member.gaps
     if member.role == Role.STAGE:
-        typical = _work(member)
-        excess = np.maximum(typical - (typical if pause_ns is None else pause_ns), 0)
-        shown = gaps.longest[np.arange(len(typical)), (gaps.longest["hold_ns"] == typical[:, None]).argmax(axis=1)]
-        return Lateness(excess * gaps.steps, excess, shown, np.zeros(len(typical), np.bool_))
+        typical = work_of(member)
+        each = np.maximum(typical - (typical if pause_ns is None else pause_ns), 0)
+        # It may be late with its first message only. What a head waits for before that one is out of sight.
+        first = np.maximum(gaps.longest["hold_ns"][:, 0] - typical, 0) * bool(
+            member.job.shape.sources[member.view.host]
+        )
+        shown_ns = typical + np.where(first > each * gaps.steps, first, 0)
+        shown = gaps.longest[
+            np.arange(len(typical)), np.abs(gaps.longest["hold_ns"] - shown_ns[:, None]).argmin(axis=1)
+        ]
+        return Lateness(each * gaps.steps + first, each + shown_ns - typical, shown, np.zeros(len(typical), np.bool_))
     after_pause = _after_pause(member, pause_ns or 0)
     holds = _holds(member, after_pause)
+    if pause_ns and member.role == Role.RELAY:
+        # A host that finished its last iteration after its peers is still computing when their data comes.
+        beyond = np.maximum(gaps.longest["lead_ns"][:, 0] + np.maximum(holds[:, 0], gaps.overdue_ns) - pause_ns, 0)
+        holds[after_pause, 0] = np.minimum(holds[:, 0], beyond)[after_pause]
     rows = np.arange(len(holds))
     alone = holds.copy()
     alone[after_pause, 0] = 0
@@ -202,7 +152,9 @@ def _lateness(member: Member, pause_ns: int | None) -> Lateness:
     shown = gaps.longest[rows, worst]
     overdue = after_pause & (worst == 0) & (gaps.overdue_ns == holds[:, 0])
     shown["input_frame"][overdue] = gaps.overdue_frames[overdue]
-    return Lateness(holds.sum(axis=1) + gaps.other_holds_ns, holds[rows, worst], shown, after_pause & (worst == 0))
+    worst_ns = holds[rows, worst]
+    total_ns = worst_ns + beyond_prompt(holds).sum(axis=1) - beyond_prompt(worst_ns) + gaps.other_holds_ns
+    return Lateness(total_ns, worst_ns, shown, after_pause & (worst == 0))
 
 
 def _without_each(values: Sequence[int], share: float) -> list[int | None]:
@@ -216,12 +168,29 @@ def _without_each(values: Sequence[int], share: float) -> list[int | None]:
     return found
 
 
-def _late_among(run: Run, members: list[Member]) -> Iterator[RunFinding]:
-    if not members:
-        return
-    is_even = members[0].role in (Role.LEAF, Role.STAGE)  # each of their iterations shows the pause
-    pauses = _without_each([_pause_ns(member) or -1 for member in members], 0.5 if is_even else 0.75)
-    late = []
+def _peers_pauses(members: list[Member], others: list[Member]) -> list[int | None]:
+    role = members[0].role
+    if role == Role.LEAF and len(members) == 1:
+        # Inside a tree, the silence before a host's first input is the pause of a leaf below it.
+        inner = [other for other in others if other.role == Role.RELAY and middle(other.gaps.steps) <= 2]
+        return [max((middle(other.gaps.longest["lead_ns"][:, 0]) for other in inner), default=0) or None]
+    is_even = role in (Role.LEAF, Role.STAGE)  # each of their iterations shows the pause
+    return _without_each([_pause_ns(member) or -1 for member in members], 0.5 if is_even else 0.75)
+
+
+def _is_prompt_by_role(member: Member, late: Lateness, others: list[Member]) -> bool:
+    """Whether a host without peers should pass data on at once. Else it may be a server, which works on each input."""
+    if member.role == Role.MESH:
+        return True
+    leaves = sorted(_pause_ns(other) for other in others if other.role == Role.LEAF)
+    in_tree = len(leaves) > 1 and alike(leaves[0], leaves[-1])
+    has_quick_gaps = 4 * middle(late.total_ns - late.worst_ns) < middle(late.worst_ns)
+    return has_quick_gaps and (in_tree or middle(member.gaps.steps) > 2)
+
+
+def _delays(run: Run, members: list[Member], others: list[Member]) -> list[Delay]:
+    """Of each of `members`, which have one role, against the rest of them."""
+    pauses, late = _peers_pauses(members, others), []
     for member, pause_ns in zip(members, pauses, strict=True):
         # With one step an iteration and peers that only ever wait, there is no pause to take out.
         steps_only = member.role == Role.RELAY and len(members) > 1 and middle(member.gaps.steps) == 1
@@ -229,46 +198,66 @@ def _late_among(run: Run, members: list[Member]) -> Iterator[RunFinding]:
         late.append(_lateness(member, 0 if pause_ns is None and steps_only and is_chain else pause_ns))
     usual = _without_each([middle(one.total_ns) for one in late], 0.75)
     usual_worst = _without_each([middle(one.worst_ns) for one in late], 0.5)
+    usual_step = _without_each([middle(member.gaps.typical_ns) for member in members], 0.75)
     jitters = _without_each([int(np.quantile(one.total_ns, 0.7)) - int(one.total_ns.min()) for one in late], 0.5)
-    counts = []
-    for member, one, usual_ns, jitter_ns in zip(members, late, usual, jitters, strict=True):
-        if usual_ns is None:  # no peer is in sight: its other gaps must show that it passes data on at once
-            usual_ns = middle(one.total_ns - one.worst_ns)
-            prompt = member.role == Role.MESH or (middle(member.gaps.steps) > 2 and 4 * usual_ns < middle(one.worst_ns))
-            is_late = one.after_input & prompt & (one.worst_ns > _floor_ns(run, member))
+    found = []
+    for at, (member, one) in enumerate(zip(members, late, strict=True)):
+        least_ns, steps, usual_ns = least_delay_ns(run, member), member.gaps.steps, usual[at]
+        worst = one.worst_ns - (usual_worst[at] or 0)
+        if usual_ns is not None:
+            total = one.total_ns - usual_ns
+            is_late = total > max(least_ns, usual_ns / 2, TIMES_JITTER * (jitters[at] or 0))
+        elif pauses[at]:  # a lone leaf: the others wait for it, and it hardly waits for them
+            total = one.total_ns
+            is_late = total > np.maximum(2 * least_ns, 4 * one.worst["lead_ns"])
         else:
-            is_late = one.total_ns - usual_ns > max(
-                _floor_ns(run, member), usual_ns / 2, TIMES_JITTER * (jitter_ns or 0)
-            )
-        counts.append((is_late, usual_ns))
-    rates = _without_each([round(1000 * is_late.mean()) for is_late, _ in counts], 0.75)
-    all_late, all_seen = sum(int(is_late.sum()) for is_late, _ in counts), sum(len(is_late) for is_late, _ in counts)
-    for at, (member, one, (is_late, usual_ns)) in enumerate(zip(members, late, counts, strict=True)):
-        times, of = int(is_late.sum()), len(is_late)
-        if times < LEAST_ITERATIONS:
+            total = worst
+            is_late = one.after_input & _is_prompt_by_role(member, one, others) & (worst > least_ns)
+        total = np.maximum(total, worst)
+        if member.role == Role.RELAY and (step_ns := usual_step[at]) is not None and middle(steps) > 2:
+            each = member.gaps.typical_ns - step_ns
+            at_each_step = (each > max(run.settings[LATE_FLOOR] / 2, 2 * step_ns)) & (each * steps > least_ns)
+            at_each_step &= steps > 2
+            total = np.where(at_each_step, np.maximum(total, each * steps), total)
+            is_late |= at_each_step
+        found.append(Delay(member, is_late, np.clip(worst, total // steps, total), total, one.worst))
+    return found
+
+
+def _repeating(run: Run, delays: list[Delay]) -> Iterator[RunFinding]:
+    """A different host each time is noise: a straggler is late far more often than the others."""
+    rates = _without_each([round(1000 * one.is_late.mean()) for one in delays], 0.75)
+    every = np.concatenate([one.total_ns * one.is_late for one in delays])
+    for one, rate in zip(delays, rates, strict=True):
+        times, of, total_ns = int(one.is_late.sum()), len(one.is_late), middle(one.total_ns[one.is_late])
+        if times < max(LEAST_ITERATIONS, of / 4):
             continue
-        # A different host each time is noise: this one must be late far more often than the others.
-        others = (all_late - times + 0.5) / (all_seen - of + 1)
-        if len(members) < ENOUGH_PEERS:  # hosts that are not compared here may have their turns too
-            others = max(others, 1 / len(member.job.shape.hosts))
-        beyond_chance = len(members) * _chance(times, of, others) < BY_CHANCE
-        nearly_always = times >= 0.8 * of and (rates[at] or 0) <= 100
-        if nearly_always or (beyond_chance and times >= of / 4):
-            delay_ns = middle(one.worst_ns[is_late]) - (usual_worst[at] or 0)
-            total_ns = middle(one.total_ns[is_late]) - usual_ns
-            delay_ns = max(delay_ns, total_ns // middle(member.gaps.steps))
-            if delay_ns >= run.settings[LATE_FLOOR]:
-                yield _finding(run, member, one, is_late, min(delay_ns, total_ns), total_ns, len(members))
+        elsewhere = np.count_nonzero(2 * every > total_ns) - np.count_nonzero(2 * one.total_ns[one.is_late] > total_ns)
+        others = (elsewhere + 0.5) / (len(every) - of + 1)
+        # Where hosts take turns, not every turn shows, and hosts that are not compared here have theirs too.
+        if len(delays) < ENOUGH_PEERS or elsewhere:
+            others = max(others, 1 / len(one.member.job.shape.hosts))
+        chance, nearly_always = _chance(times, of, others), times >= 0.8 * of
+        if elsewhere and not nearly_always:  # that so many of all such delays fall on one host
+            chance = max(chance, _chance(times, times + elsewhere, of / len(every)))
+        is_costly = total_ns * times / of > run.settings[LATE_SHARE] * (one.member.job.period_ns or 0)
+        repeats = (nearly_always and (rate or 0) <= 100) or (len(delays) * chance < BY_CHANCE and is_costly)
+        if repeats and middle(one.each_ns[one.is_late]) >= run.settings[LATE_FLOOR] / 2:
+            yield _finding(run, one, len(delays))
 
 
 def _chance(times: int, of: int, rate: float) -> float:
     """Of so many or more."""
-    return sum(math.comb(of, count) * rate**count * (1 - rate) ** (of - count) for count in range(times, of + 1))
+    if rate >= 1:
+        return 1
+    counts = np.arange(of + 1)
+    ways = np.append(0, np.cumsum(np.log(counts[:0:-1] / counts[1:])))  # in logarithms, as `of` may be thousands
+    return float(np.exp(ways + counts * math.log(rate) + counts[::-1] * math.log1p(-rate))[times:].sum())
 
 
-def _finding(
-    run: Run, member: Member, late: Lateness, is_late: Table, delay_ns: int, total_ns: int, peers: int
-) -> RunFinding:
+def _finding(run: Run, delay: Delay, peers: int) -> RunFinding:
+    member, is_late = delay.member, delay.is_late
+    delay_ns, total_ns = middle(delay.each_ns[is_late]), middle(delay.total_ns[is_late])
     view, job = member.view, member.job
     host, period_ns, times, of = run.host(view.host), job.period_ns or 1, int(is_late.sum()), len(is_late)
     saved = min(total_ns * times / of / min(period_ns, 1.25 * (view.conduct.period_ns or period_ns)), 0.99)
@@ -276,7 +265,7 @@ def _finding(
     when = "in each iteration" if times == of else f"in {times:,} of {of:,} iterations"
     when = f"about {steps:,} times {when}" if steps > 1 else when
     headline = f"{host} sends {duration(delay_ns)} late {when}; the job would take {saved:.0%} less time without that"
-    gaps = late.worst[is_late]
+    gaps = delay.gaps[is_late]
     evidence = (
         f"{host} takes {duration(delay_ns)} longer from its input to its output than its peers do, {when}."
         if member.role in (Role.LEAF, Role.STAGE)
@@ -303,63 +292,3 @@ def _finding(
         victims=run.others(view.host),
     )
     return RunFinding(finding=finding, file=view.tap.file, headline=headline, late_sends=gaps["sent_ns"].tolist())
-
-
-def _waits(member: Member, floor_ns: float) -> tuple[Table, Ints]:
-    """For each iteration: the gap in which it waited for input apart from its pause, and for how long, or 0."""
-    gaps = member.gaps.longest
-    rows = np.arange(len(gaps))
-    if member.role == Role.MESH:
-        # The wait and the pause share a gap, as the late host's data is the last of the iteration.
-        wait = gaps[:, 0]
-        return wait, np.where((member.gaps.overdue_ns < floor_ns) & (wait["hold_ns"] > floor_ns), wait["lead_ns"], 0)
-    prompt = gaps["hold_ns"] < np.minimum(floor_ns, gaps["lead_ns"] / 4)
-    waits = np.where(prompt, gaps["lead_ns"], 0)
-    # Where no long hold shows the pause, the longest silence is taken for it.
-    is_hidden = (gaps["hold_ns"].max(axis=1) < floor_ns) & (member.gaps.steps > 1)
-    waits[rows[is_hidden], waits.argmax(axis=1)[is_hidden]] = 0
-    longest = waits.argmax(axis=1)
-    return gaps[rows, longest], waits[rows, longest] * (member.gaps.steps > 1)
-
-
-def _out_of_sight(run: Run, members: list[Member]) -> Iterator[RunFinding]:
-    """Every captured host waits, so the late one is not among them."""
-    members = [member for member in members if len(member.gaps.steps) >= LEAST_ITERATIONS]
-    in_chain = all(member.job.shape.is_open_chain or member.job.shape.rings for member in members)
-    in_chain &= all(member.role == Role.RELAY for member in members)
-    if not members or not (in_chain or all(member.role == Role.MESH for member in members)):
-        return
-    waited, suspects = [], set()
-    for member in members:
-        floor_ns = _floor_ns(run, member)
-        gaps, waits = _waits(member, floor_ns)
-        senders = [member.view.tap.ways[route][0] for route in gaps["awaited"][waits > floor_ns].tolist()]
-        sender = max(senders, key=senders.count, default=None)
-        if sender is None or senders.count(sender) < (0.9 if in_chain else 0.4) * len(waits):
-            return
-        waited.append((middle(waits[waits > floor_ns]), gaps[waits > floor_ns], member))
-        suspects |= {sender} - run.views.keys()
-    if not suspects or (not in_chain and len(suspects) > 1):
-        return
-    wait_ns, gaps, member = min(waited, key=lambda some: some[0])
-    names, behind = run.listed(suspects), " or further up the ring" if in_chain else ""
-    finding = Finding(
-        code="straggler",
-        severity=Severity.WARNING,
-        confidence=Confidence.LIKELY,
-        count=len(gaps),
-        frames=np.column_stack([gaps["input_frame"], gaps["sent_frame"]]).ravel().tolist(),
-        summary=f"In each iteration, data is {duration(wait_ns)} late for {counted(len(members), 'captured host')}"
-        f", and none of them causes that. It comes late from {names}, so the late host is there{behind}.",
-        advice=f"Capture on {names} too{', or best on every host' if in_chain else ''}, and run this again.",
-        details={"delay_ns": wait_ns, "delay_per_iteration_ns": wait_ns},
-        time_ns=int(gaps["sent_ns"][0]) - wait_ns,
-        victims=[member.view.host for member in members],
-    )
-    headline = f"the captured hosts wait {duration(wait_ns)} in each iteration for one that was not captured"
-    yield RunFinding(
-        finding=finding,
-        file=member.view.tap.file,
-        headline=f"{headline}; capture on {names} next",
-        capture_next=sorted(suspects, key=address_order),
-    )

@@ -7,7 +7,9 @@ from rdmascope.facts.finding import Finding, Rule
 from rdmascope.facts.settings import Threshold
 
 LATE_SHARE = Threshold("straggler.share", 0.03, "share", "How much of an iteration a host must lose")
-LATE_FLOOR = Threshold("straggler.min", 30_000, "duration", "No shorter delay counts")
+LATE_FLOOR = Threshold(
+    "straggler.min", 30_000, "duration", "No shorter delay in an iteration counts, nor half of it before one send"
+)
 SLOW_SHARE = Threshold("slow-link.share", 0.6, "share", "The share of its peers' rate that a slow link stays under")
 STALL_FLOOR = Threshold("job-stalled.min", 50_000_000, "duration", "How long a capture must run on without data")
 STALL_ITERATIONS = Threshold("job-stalled.iterations", 5, "factor", "And for how many iterations' time")
