@@ -84,6 +84,10 @@ class Result(NamedTuple):
     is_alarm: bool  # any finding of the run's own
     verdict: str
 
+    @property
+    def is_miss(self) -> bool:
+        return self.is_wrong or (self.kind == FAULTY and not self.is_named) or (self.kind == HEALTHY and self.is_alarm)
+
 
 def result_of(seed: int, most_hosts: int = 256) -> Result:
     scenario = scenario_of(seed, most_hosts)
@@ -111,7 +115,7 @@ def main() -> None:
     results = results_of(range(args.first_seed, args.first_seed + args.runs), args.most_hosts, args.processes)
     counts: dict[tuple[str, str], Counter[str]] = {}
     for one in results:
-        if one.is_wrong or (one.kind == FAULTY and not one.is_named) or (one.kind == HEALTHY and one.is_alarm):
+        if one.is_miss:
             print(one.scenario, f"  {'WRONG HOST ' * one.is_wrong}{one.verdict}", sep="\n")
         for part in (one.scenario.pattern, one.scenario.fault, "all"):
             row = counts.setdefault((one.kind, part), Counter())

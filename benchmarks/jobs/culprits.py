@@ -23,7 +23,12 @@ def run(bench: Bench) -> Iterator[Row]:
 
     named, blamed = [one.is_named for one in of(FAULTY)], [one.is_wrong for one in of(HEALTHY)]
     yield _rate("A faulty host is captured: it alone is named", named, "98%", sum(named) >= 0.98 * len(named))
+    if large := [one.is_named for one in of(FAULTY) if one.scenario.hosts >= 64]:
+        yield _rate("The same, in runs of 64 hosts or more", large)
     yield _rate("A faulty host is captured: another is blamed", [one.is_wrong for one in of(FAULTY)])
     yield _rate("A healthy run: a host is blamed", blamed, "at most 1%", sum(blamed) <= 0.01 * len(blamed))
+    yield _rate("A healthy run: a fault is reported, with a host or without", [one.is_alarm for one in of(HEALTHY)])
     yield _rate("The faulty host is not captured: another is blamed", [one.is_wrong for one in of(UNSEEN)])
     yield _rate("The faulty host is not captured: the fault is reported", [one.is_alarm for one in of(UNSEEN)])
+    misses = [str(one.scenario.seed) for one in results if one.is_miss]
+    yield Row("Seeds with a miss, a wrong host or a false alarm", ", ".join(misses) or "none")
