@@ -120,9 +120,11 @@ def _in_chain(run: Run, stopped: list[Ended], members: list[Member]) -> RunFindi
 def _holds_up_chain(one: Ended, others: list[Ended]) -> bool:
     """It passed on less than it got. The head of a chain gets nothing, and must have left an iteration unfinished."""
     short = one.balance if one.job.shape.sources[one.view.host] else one.ending.unsent
+    if one.messages(1) <= 2 or short <= 0:
+        return False
     # Where captures have holes, this one may have missed its last message.
     least = 1.5 if any(other.ending.has_holes for other in others) else 0.5
-    return one.messages(1) > 2 and one.messages(short - _missed(one, others)) > least
+    return one.messages(short - _missed(one, others)) > least
 
 
 def _missed(one: Ended, others: list[Ended]) -> float:

@@ -137,6 +137,7 @@ def _lateness(member: Member, pause_ns: int | None) -> Lateness:
         return Lateness(each * gaps.steps + first, each + shown_ns - typical, shown, np.zeros(len(typical), np.bool_))
     after_pause = _after_pause(member, pause_ns or 0)
     holds = _holds(member, after_pause)
+    is_overdue = after_pause & (gaps.overdue_ns == holds[:, 0])
     if pause_ns and member.role == Role.RELAY:
         # A host that finished its last iteration after its peers is still computing when their data comes.
         beyond = np.maximum(gaps.longest["lead_ns"][:, 0] + np.maximum(holds[:, 0], gaps.overdue_ns) - pause_ns, 0)
@@ -150,7 +151,7 @@ def _lateness(member: Member, pause_ns: int | None) -> Lateness:
     holds[rows, pause] -= np.minimum(alone[rows, pause], alone[rows, pause] if pause_ns is None else pause_ns)
     worst = holds.argmax(axis=1)
     shown = gaps.longest[rows, worst]
-    overdue = after_pause & (worst == 0) & (gaps.overdue_ns == holds[:, 0])
+    overdue = is_overdue & (worst == 0)
     shown["input_frame"][overdue] = gaps.overdue_frames[overdue]
     worst_ns = holds[rows, worst]
     total_ns = worst_ns + beyond_prompt(holds).sum(axis=1) - beyond_prompt(worst_ns) + gaps.other_holds_ns
@@ -232,7 +233,7 @@ def _repeating(run: Run, delays: list[Delay]) -> Iterator[RunFinding]:
         times, of, total_ns = int(one.is_late.sum()), len(one.is_late), middle(one.total_ns[one.is_late])
         if times < max(LEAST_ITERATIONS, of / 4):
             continue
-        elsewhere = np.count_nonzero(2 * every > total_ns) - np.count_nonzero(2 * one.total_ns[one.is_late] > total_ns)
+        elsewhere = int((2 * every > total_ns).sum() - (2 * one.total_ns[one.is_late] > total_ns).sum())
         others = (elsewhere + 0.5) / (len(every) - of + 1)
         # Where hosts take turns, not every turn shows, and hosts that are not compared here have theirs too.
         if len(delays) < ENOUGH_PEERS or elsewhere:

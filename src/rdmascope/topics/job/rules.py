@@ -12,7 +12,7 @@ LATE_FLOOR = Threshold(
 )
 SLOW_SHARE = Threshold("slow-link.share", 0.6, "share", "The share of its peers' rate that a slow link stays under")
 STALL_FLOOR = Threshold("job-stalled.min", 50_000_000, "duration", "How long a capture must run on without data")
-STALL_ITERATIONS = Threshold("job-stalled.iterations", 5, "factor", "And for how many iterations' time")
+STALL_ITERATIONS = Threshold("job-stalled.iterations", 5, "factor", "And for how many iterations or pipeline steps")
 
 
 def _in_a_run(facts: Facts) -> Iterable[Finding]:
