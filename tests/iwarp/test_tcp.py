@@ -5,14 +5,15 @@ import pytest
 import packets
 from iwarp.peers import ACK, READ_REQUEST, READ_RESPONSE, RST, WRITE, Link, fpdu, greeting, tagged, untagged
 from rdmascope.analysis.monitor import Monitor
-from rdmascope.analysis.one_pass import analyze
+from rdmascope.analysis.one_pass import Analysis, analyze
 from rdmascope.facts.settings import Settings
 from rdmascope.files.revisit import RevisitableFiles
 from rdmascope.files.source import FileSource
 from rdmascope.present.browser.index import Index
 from rdmascope.present.html import throughput
 from rdmascope.present.lines import Lines
-from rdmascope.reading import Decoding
+from rdmascope.reading import Decoding, decode
+from rdmascope.tally.seen import Seen
 from support import CAPTURES, tshark_fields
 
 ONE = fpdu(tagged(WRITE, bytes(1000)))
@@ -166,6 +167,20 @@ def test_a_read_is_timed_to_its_first_and_last_byte(judged):
     (way,) = (way for way in judged(link)[0]["connections"][0]["directions"] if way["source"] == packets.A)
     figures = [way[name]["max"] for name in ("message_bytes", "read_first_latency_ns", "read_latency_ns")]
     assert figures == [2000, 30_000, 35_000]
+
+
+def test_late_segments_that_split_a_hole_leave_few_holes_open(tmp_path):
+    link, client, _ = started()
+    start = client.seq
+    client.send(b"far", seq=start + 10**6)
+    for step in range(1, 1001):
+        client.send(b"ab", seq=start + 4 * step, after=1)
+    analysis = Analysis(Settings())
+    for decoded in decode(FileSource([link.saved(tmp_path / "tcp.pcap")]).batches(), Decoding()):
+        analysis.feed(decoded)
+    judged = (own.troubles for own in analysis.snapshot().connections.transports)
+    (missed,) = (trouble.request_events[Seen.PROBABLY_MISSED] for troubles in judged for trouble in troubles.values())
+    assert missed.count == 1001 - 256
 
 
 def test_top_sees_the_loss_and_then_forgets_the_connection():

@@ -208,6 +208,8 @@ class Sender:
             order = _order(segment, hole.ip_id if self._counts_ids else 0, hole.clock)
             if order < 0 or end <= self.acked or not (order or is_missed or time_ns - hole.time_ns > TIMEOUT_NS):
                 self.events.add(Seen.LATE, frame, time_ns, start, 0, 0)
+                if len(self._holes) > MOST_OPEN:  # it may have split one
+                    self._settle(time_ns)
                 return Sent.LATE
             return self._repair(Seen.LOST_BEFORE_TAP, start, end, frame, time_ns, hole.time_ns)
         order = _order(segment, self._ip_id if self._counts_ids else 0, self._clock)
