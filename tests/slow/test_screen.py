@@ -58,3 +58,20 @@ def test_the_worst_connection_is_the_same_in_the_finding_and_the_table(cli, tmp_
     lines = cli("analyze", path).lines
     assert "the worst is connection 6" in " ".join(lines)
     assert lines[lines.index("Worst of 8 with findings") + 2].split()[0] == "6"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("correlate", LAB / "write_4qp_loss.a.pcap", LAB / "write_4qp_loss.b.pcap"),
+        ("compare", LAB / "write_4qp_loss.a.pcap", LAB / "rping_v6.pcap"),
+        ("analyze", "--each", LAB / "write_4qp_loss.a.pcap", LAB / "rping_v6.pcap"),
+        ("demo", "job"),
+    ],
+    ids=["correlate", "compare", "each", "job"],
+)
+def test_the_tables_of_several_captures_fit_too(cli, command):
+    lines = cli(*command).lines
+    assert len(lines) > 5
+    to_copy = re.compile(r"Filter: |rdmascope |^ {10}|^ *\S+$")
+    assert [line for line in lines if len(line) > 80 and not to_copy.search(line)] == []

@@ -60,6 +60,7 @@ def _sections(found: Correlation) -> Iterator[Section]:
         ((*place(one), *figures(one)) for one in segments),
         len(segments),
         " ".join(note for note, applies in notes.items() if applies),
+        spare=("p99", "Passed", "Delay", "Loss", *["Undecided"] * (not found.totals["undecided"])),
     )
     yield Section(
         "Lost packets",
@@ -79,6 +80,7 @@ def _sections(found: Correlation) -> Iterator[Section]:
         ),
         len(found.lost),
         _TCP * any(packet.opcode is None for packet in found.lost),
+        spare=("Packet", "To"),
     )
     changes = [(*place(one), *change) for one in segments for change in _changes(one)]
     yield Section(
@@ -119,7 +121,7 @@ def _mood(found: Correlation) -> str:
 
 
 def text_lines(found: Correlation, terminal: Terminal, *, everything: bool = False) -> Iterator[str]:
-    yield terminal.styled(found.verdict, _mood(found))
+    yield from (terminal.styled(line, _mood(found)) for line in terminal.wrapped(found.verdict))
     yield from section_lines(_sections(found), terminal, None if everything else ROWS_ON_SCREEN)
 
 

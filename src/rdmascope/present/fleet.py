@@ -25,7 +25,13 @@ def _section(title: str, heading: str, rows: Sequence[_Row], faults: Sequence[st
         (row.get("host") or " and ".join(row["hosts"]), *(f"{row[n]:,}" for n in ("connections", "packets", *faults)))
         for row in shown
     )
-    return Section(title, (heading, "Connections>", "Packets>", *map(_HEADINGS.__getitem__, faults)), cells, len(shown))
+    return Section(
+        title,
+        (heading, "Connections>", "Packets>", *map(_HEADINGS.__getitem__, faults)),
+        cells,
+        len(shown),
+        spare=("Packets", "Connections"),
+    )
 
 
 def fleet_lines(fleet: _Row, verdicts: Sequence[_Row], terminal: Terminal, *, everything: bool) -> Iterator[str]:
