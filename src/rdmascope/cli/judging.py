@@ -106,4 +106,6 @@ def analyze_files(args: argparse.Namespace, settings: Settings) -> Report:
     report = _analyzed(args, settings)
     if unused := tuning.unused_pairs_warning(report.unused_pairs):
         warn(unused)
+    if "evidence" in args and report.facts.samples and (settings.expect_pcp, settings.expect_dscp) != (None, None):
+        warn("--expect-pcp and --expect-dscp were not checked: they need a capture, and these are sFlow samples")
     return report

@@ -70,7 +70,7 @@ def _refuse_strangers(taps: list[SpooledCapture], comparisons: list[Comparison])
             cause = (
                 "were they taken at the same time, on one path?"
                 if tap.rdma_packets
-                else "it holds no whole BTH, and no iWARP"
+                else "it holds no whole BTH, and no iWARP; sFlow samples cannot be matched"
             )
             raise tap.damage or RdmascopeError(f"{printable(tap.name)} has no traffic in common with {others}: {cause}")
 

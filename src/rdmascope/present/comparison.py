@@ -24,9 +24,10 @@ def factor(change: Change) -> str:
 
 def sections(comparison: Comparison) -> Iterator[Section]:
     changes, gone = comparison.changes, grouped(comparison.gone)
+    ends = ([comparison.host(end) if end else "all" for end in change[:2]] for change in changes)
     rows = (
-        (c.source or "all", c.destination or "all", TITLES[c.figure], c.shown(c.before), c.shown(c.after), factor(c))
-        for c in changes
+        (*hosts, TITLES[c.figure], c.shown(c.before), c.shown(c.after), factor(c))
+        for hosts, c in zip(ends, changes, strict=True)
     )
     yield Section("Changes", ("From", "To", "Figure", "Before>", "After>", "Change>"), rows, len(changes))
     cells = ((some[0]["severity"], some[0]["code"], f"{title_of(some[0]['code'])} {place(some)}") for some in gone)
@@ -34,7 +35,7 @@ def sections(comparison: Comparison) -> Iterator[Section]:
 
 
 def text_lines(comparison: Comparison, terminal: Terminal, *, everything: bool = False) -> Iterator[str]:
-    yield terminal.styled(printable(comparison.verdict), mood(comparison))
+    yield from (terminal.styled(line, mood(comparison)) for line in terminal.wrapped(printable(comparison.verdict)))
     runs = f"First run: {comparison.good.name}. Second run: {comparison.bad.name}."
     yield from terminal.wrapped(printable(" ".join([runs, *comparison.caveats])))
     yield from finding_lines(grouped(comparison.findings, everything=everything), terminal, everything=everything)

@@ -41,7 +41,7 @@ def caveats(report: JobReport) -> Iterator[str]:
     if shortened := sum(tap.is_shortened for tap in report.run.taps):
         yield f"In {counted(shortened, 'long capture')}, the hosts' timing is that of the last part."
     if any(tap.traffic and not tap.conduct and not tap.is_mirror for tap in report.run.taps):
-        yield "Hosts are not timed in iWARP, or in a capture without times."
+        yield "Hosts are not timed in iWARP or sFlow, or in a capture without times."
 
 
 def job_lines(report: JobReport, most: int | None) -> Iterator[str]:
@@ -78,11 +78,12 @@ def hosts_section(report: JobReport) -> Section:
         )
         for row in rows
     )
-    return Section("Hosts", ("Host", "Job>", "Sent>", "Rate>", "Iteration>", "Late by>", "Capture"), cells, len(rows))
+    headings = "Host", "Job>", "Sent>", "Rate>", "Iteration>", "Late by>", "Capture"
+    return Section("Hosts", headings, cells, len(rows), spare=("Capture", "Sent", "Job", "Rate"))
 
 
 def text_lines(report: JobReport, terminal: Terminal, *, everything: bool = False) -> Iterator[str]:
-    yield terminal.styled(report.verdict, mood(report))
+    yield from (terminal.styled(line, mood(report)) for line in terminal.wrapped(report.verdict))
     yield from terminal.wrapped(" ".join([overview(report), *caveats(report)]))
     groups = grouped((one.to_dict() for one in report.findings), everything=everything)
     yield from finding_lines(groups, terminal, everything=everything)

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from rdmascope.facts.ports import Citation
 from rdmascope.present.report import advice_lines
-from rdmascope.present.terminal import Terminal
+from rdmascope.present.terminal import Terminal, time_of_day
 from rdmascope.topics.job import TOPIC as JOB
 from rdmascope.units import counted, printable
 
@@ -54,9 +55,13 @@ def finding_lines(groups: list[Group], terminal: Terminal, *, everything: bool) 
     full = groups if everything else [group for group in groups[:SHOWN_IN_FULL] if group[0]["severity"] != "note"]
     for group in full:
         yield from ("", _heading(group, terminal), *terminal.wrapped(printable(group[0]["summary"]), "  "))
+        if time_ns := group[0].get("time_ns"):
+            yield f"  At:   {time_of_day(time_ns)}"
+        if lines := group[0].get("evidence"):
+            yield from terminal.wrapped(", ".join(str(Citation(it["file"], it["line"])) for it in lines), "  Line: ")
         if shows := command(group[0]):
             yield f"  See:  {printable(shows)}"  # never wrapped, so that it can be pasted
-        elif group[0]["file"] and not group[0]["file"].endswith(".json"):
+        elif group[0]["file"] and not lines and not group[0]["file"].endswith(".json"):
             yield f"  In:   {printable(group[0]['file'])}"
         yield from advice_lines(printable(group[0]["advice"]), terminal, "  Next: ")
     if rest := groups[len(full) :]:

@@ -119,6 +119,8 @@ class JobReport:
 
     def _without_faults(self, found: str) -> str:
         hosts = sum(len(job.shape.hosts) for job in self.jobs)
+        if any(one.finding.code == "capture-sampled" for one in self.findings) and not self.run.views:
+            return f"Cannot tell if a host is late: sFlow samples time nobody. No {found}, but samples miss most."
         if not (repeating := [job for job in self.jobs if job.period_ns]):
             return f"Cannot tell if a host is late: no repeating pattern among {counted(hosts, 'host')}. No {found}."
         what = described(repeating[0]) if len(repeating) == 1 else f"{len(repeating):,} repeating jobs"
@@ -141,6 +143,7 @@ class JobReport:
                 sending, gaps = (view.conduct.sending, view.conduct.gaps) if view else (None, None)
                 yield {
                     "address": host,
+                    "host": self.run.names[host].rpartition(" (")[0] or None if host in self.run.names else None,
                     "job": number,
                     "file": view.tap.file if view else None,
                     "sent_bytes": sent[host],

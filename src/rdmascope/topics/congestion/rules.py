@@ -48,7 +48,7 @@ def _throttled(facts: Facts, connection: Connection | None) -> TimeSpent:
 
 def _marking(facts: Facts, marks: list[Case]) -> str:
     worst, flow, rest = marks[0], marks[0].flow, count_of(marks[1:])
-    name = "FECN" if flow and flow.packets and flow.fabric != Fabric.ROCE_V2 else "ECN"
+    name = "FECN" if flow and flow.packets and flow.fabric not in (Fabric.ROCE_V2, Fabric.IWARP) else "ECN"
     whole = f" of {flow.packets:,}" if flow and flow.packets >= worst.evidence.count else ""
     return (
         f"A switch marked {worst.evidence.count:,}{whole} packets from {facts.end(worst.sender)} to "

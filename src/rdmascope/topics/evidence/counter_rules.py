@@ -164,7 +164,10 @@ def _own_finding(evidence: EvidenceFacts, code: str, found: Sequence[_Counted]) 
     advice = _ADVICE.get(code, meaning.doc)
     if first.port.device:
         command = f"rdmascope capture -i {words.argument(first.port.device)} -w run.pcapng --duration 30s"
-        advice = words.advice(f"{advice} A capture would name the connection", command, first.port.node)
+        when = "" if evidence.alone else " while it counts"
+        advice = words.advice(
+            f"{advice} A capture of that port{when} would name the connection", command, first.port.node
+        )
     slow = {
         words.culprit_of(change.port, change.addresses)
         for change, its in found
