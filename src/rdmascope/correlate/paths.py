@@ -22,6 +22,7 @@ from rdmascope.correlate.ranges import weigh_segments
 from rdmascope.correlate.result import ClockDifference, Correlation, TapSummary, Unshared
 from rdmascope.correlate.segments import Leg
 from rdmascope.correlate.taps import FlowNumbers, SpooledCapture
+from rdmascope.correlate.tenants import separate_tenants
 from rdmascope.decode.found import Ints
 from rdmascope.errors import RdmascopeError
 from rdmascope.files.source import FileSource
@@ -40,6 +41,7 @@ def correlate(sources: Sequence[FileSource], decoding: Decoding) -> Correlation:
             SpooledCapture(source, decoding, flows, spools.enter_context(tempfile.TemporaryFile()))
             for source in ordered
         ]
+        separate_tenants(taps, flows)
         comparisons = [
             Comparison(first, second, alignment, flows)
             for first, second in combinations(taps, 2)
@@ -152,4 +154,6 @@ def _unshared(taps: list[SpooledCapture], flows: FlowNumbers) -> Iterator[Unshar
     for flow in np.flatnonzero(np.count_nonzero(packets, axis=0) == 1).tolist():
         tap = taps[packets[:, flow].argmax()]
         _, source, destination = flows.routes[routes[flow]]
-        yield Unshared(tap.name, source, destination, flows.qpns[flow], int(packets[:, flow].sum()))
+        yield Unshared(
+            tap.name, source, destination, flows.qpns[flow], int(packets[:, flow].sum()), tap.scopes.get(flow)
+        )

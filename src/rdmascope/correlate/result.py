@@ -63,6 +63,7 @@ class Segment:
     remarked: list[Remark]
     delay_ns: Delay | None
     frames: dict[str, list[int]]  # the first few duplicated, reordered and corrupted packets, at `downstream`
+    scope: str | None  # at `upstream`, where tenants share these addresses
 
     @property
     def loss_share(self) -> float:
@@ -84,6 +85,7 @@ class Lost(NamedTuple):
     opcode: int | None
     confidence: str
     tcp_bytes: int | None  # of iWARP, which has no opcode here; `qpn` is then a port, and `psn` a sequence number
+    scope: str | None  # in `seen_in`
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,7 @@ class Unshared:
     destination: str
     qpn: int
     packets: int
+    scope: str | None
 
 
 @dataclass(frozen=True)

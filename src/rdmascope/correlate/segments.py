@@ -64,6 +64,7 @@ class Leg:
             remarked=_remarks(changes.marks, side),
             delay_ns=self._delay(),
             frames={"duplicated": self.duplicates["frame"][:FRAMES_KEPT].tolist(), **frames},
+            scope=self.upstream.route_scopes.get(route),
         )
         rows = self.missing[lost][["frame", "flow", "psn", "opcode", "length"]].tolist()
         sure = np.where(self.proved[lost] & ~self.early[lost] & (ordered_by != "assumed"), "proved", "likely").tolist()
@@ -77,6 +78,7 @@ class Leg:
                 opcode if size < 0 else None,
                 confidence,
                 size if size >= 0 else None,
+                self.upstream.scopes.get(flow),
             )
             for (frame, flow, psn, opcode, size), confidence in zip(rows, sure, strict=True)
         ]
