@@ -13,29 +13,39 @@ NOTICE = "<!-- Written by docs/generate.py. Edit the code, then run that. -->"
 
 ERROR_RATES = """## How often the verdict is wrong
 
-`python tests/adapters.py 2700` models one connection of WRITEs for each run. The round trip, timer, recovery style,
-IP version, fault and capture point are drawn at random.
-A third of the runs are healthy, a third lose one to seven
-packets, and a third delay some by up to a third of the round trip. No run comes from hardware.
+`python tests/adapters.py 5400 400000` models one connection of WRITEs for each of 5,400 seeds, none of which the rules
+were tuned on. The round trip, timer, recovery style, IP version, fault and capture point are drawn at random. A third
+of the runs are healthy, a third lose one to eight packets, and a third delay some by up to a third of the round trip.
+No run has both faults, and none comes from hardware.
 
-A false alarm is a warning about the fabric on a healthy run. A miss is a loss with no `packet-loss` or
-`retransmit-timeout`. A false proof is a `proved` finding whose cause, place or count is wrong. `drops` loses 1 to 90%
-of the packets, and `samples` keeps one in twenty, which mostly misses both the NAK and the retransmission.
+| Term | Means |
+|---|---|
+| False alarm | A warning about the fabric on a run with no loss, NAK or timeout |
+| False proof | A `proved` finding whose cause or place is wrong, or whose count is too high |
+| Missed loss | A loss with no `packet-loss` or `retransmit-timeout` |
+| No trace | The capture holds no NAK, and no request out of order |
+| `drops`, `samples` | The tap loses 1 to 90% of the packets; it keeps one in twenty |
 
-| Tap | False alarms | Missed losses | False proofs |
-|---|---|---|---|
-| whole | 0 of 96 | 0 of 93 | 0 of 281 |
-| drops | 0 of 112 | 12 of 97 | 0 of 311 |
-| samples | 0 of 86 | 73 of 101 | 0 of 288 |
-| hole | 0 of 103 | 2 of 86 | 1 of 273 |
-| doubles | 0 of 105 | 0 of 96 | 0 of 305 |
-| doubles from halfway | 0 of 101 | 0 of 87 | 0 of 290 |
-| two switches | 0 of 99 | 6 of 92 | 2 of 284 |
-| one way | 0 of 110 | 13 of 118 | 0 of 344 |
-| rewrites ports | 0 of 109 | 0 of 122 | 0 of 324 |
+| Tap | False alarms | False proofs | Missed losses | Misses with no trace |
+|---|---|---|---|---|
+| whole | 0 of 295 | 0 of 622 | 0 of 200 | 0 |
+| drops | 0 of 288 | 0 of 583 | 25 of 181 | 15 |
+| samples | 0 of 296 | 0 of 613 | 120 of 203 | 111 |
+| hole | 0 of 268 | 0 of 607 | 7 of 215 | 7 |
+| doubles | 0 of 294 | 0 of 602 | 0 of 199 | 0 |
+| doubles from halfway | 0 of 281 | 0 of 557 | 0 of 166 | 0 |
+| two switches | 0 of 290 | 0 of 605 | 2 of 192 | 0 |
+| one way | 0 of 273 | 0 of 600 | 21 of 207 | 0 |
+| rewrites ports | 0 of 286 | 0 of 611 | 0 of 202 | 0 |
 
-The false proofs are counts that are too high: a hole in the capture that a go-back-N fills again, and two lagging
-mirrors of traffic without IPv4 identifications."""
+Zero in 5,400 bounds a rate at about 1 in 1,800, with 95% confidence. These cases are misjudged:
+
+- In a one-way capture with no IPv4 identifications, a selective retransmission of a packet that was lost before the
+  capture point looks like a late packet. It is a `reordering` note that names both explanations.
+- A late packet that draws a NAK often looks like a lost one, above all through a poor tap. It is then a `likely`
+  `packet-loss`, which the table does not count as an error.
+- A tap that drops half the packets, or a second mirror that lags, can make retransmissions pass for the capture's own
+  duplicates."""
 
 
 def findings() -> Iterator[str]:

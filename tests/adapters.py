@@ -2,7 +2,7 @@
 
 sender --- near segment --- tap --- far segment --- receiver
 
-`python tests/adapters.py RUNS` prints how often the verdicts on such runs are wrong.
+`python tests/adapters.py RUNS [FIRST_SEED]` prints how often the verdicts on such runs are wrong.
 """
 
 import heapq
@@ -66,6 +66,11 @@ class Run:
         while self._events:
             self.now, _, action, args = heapq.heappop(self._events)
             action(*args)
+
+    @property
+    def is_harmless(self):
+        """Packets may have been late, but the hosts never noticed."""
+        return self.fault != "loss" and not self.timeouts and self.naked is None
 
     def after(self, delay, action, *args):
         heapq.heappush(self._events, (self.now + delay, next(self._order), action, args))
@@ -193,11 +198,13 @@ def is_true(run, finding):
     if finding.code == "packet-loss":
         elsewhere = details["before_tap"] + details["after_tap"] - details[placed]
         return 0 < details["lost_packets"] <= run.lost and not elsewhere
+    if finding.code == "capture-loss":
+        passed, stored = (sum(packet.forward for _, packet in some) for some in (run.tapped, run.stored))
+        return 0 < details["missing_psns"] <= passed - stored
     return {
         "reordering": run.fault == "reordering",
-        "retransmit-timeout": run.timeouts > 0,
-        "capture-loss": len(run.stored) < len(run.tapped),
-        "capture-duplicate": len(run.stored) > len(run.tapped),
+        "retransmit-timeout": finding.count <= run.timeouts,
+        "capture-duplicate": finding.count <= len(run.stored) - len(run.tapped),
         "icrc-bad": run.tap == "rewrites ports" and finding.severity == "note",
         "ack-slow": True,
     }.get(finding.code, False)
@@ -208,23 +215,35 @@ def mistakes(run):
     findings = report_of(run.capture()).findings
     warned = {finding.code for finding in findings if finding.severity != "note" and finding.code != "capture-loss"}
     wrong = {
-        "false alarm": run.fault == "none" and warned,
+        "false alarm": run.is_harmless and warned,
         "miss": run.lost and not warned & LOSS_CODES,
         "false proof": any(found.confidence == "proved" and not is_true(run, found) for found in findings),
     }
     return [name for name, happened in wrong.items() if happened]
 
 
-def main(runs):
+def leaves_a_trace(run):
+    """Whether the capture holds a NAK, or a request that is not the newest."""
+    psns = [packet.psn for _, packet in run.stored if packet.forward]
+    return any(packet.syndrome == p.NAK for _, packet in run.stored) or psns != sorted(set(psns))
+
+
+def main(runs, first_seed=0):
     counts = Counter()
-    for seed in range(runs):
+    for seed in range(first_seed, first_seed + runs):
         run = Run(seed)
-        counts.update((run.tap, name) for name in (run.fault, "runs", *mistakes(run)))
-    print("| Tap | False alarms | Missed losses | False proofs |\n|---|---|---|---|")
+        wrong = mistakes(run)
+        counts.update((run.tap, name) for name in (run.fault, "runs", *wrong))
+        counts[run.tap, "harmless"] += run.is_harmless
+        counts[run.tap, "traceless"] += "miss" in wrong and not leaves_a_trace(run)
+        if set(wrong) - {"miss"}:
+            print(f"seed {seed}: {', '.join(wrong)}", file=sys.stderr)
+    print("| Tap | False alarms | False proofs | Missed losses | Misses with no trace |\n|---|---|---|---|---|")
     for tap in TAPS:
-        pairs = (("false alarm", "none"), ("miss", "loss"), ("false proof", "runs"))
-        print(f"| {tap} | " + " | ".join(f"{counts[tap, bad]} of {counts[tap, of]}" for bad, of in pairs) + " |")
+        pairs = (("false alarm", "harmless"), ("false proof", "runs"), ("miss", "loss"))
+        shares = " | ".join(f"{counts[tap, bad]:,} of {counts[tap, of]:,}" for bad, of in pairs)
+        print(f"| {tap} | {shares} | {counts[tap, 'traceless']} |")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(*map(int, sys.argv[1:]))

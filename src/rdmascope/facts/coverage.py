@@ -1,11 +1,14 @@
 """How much of the traffic the capture holds, as the PSNs show."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from rdmascope.classes import NamedTuple
 from rdmascope.facts.connection import Connection, RequestStream
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.flows import FlowFacts
+from rdmascope.facts.recovery import Recovery
 from rdmascope.tally.evidence import NOTHING
 from rdmascope.tally.seen import Seen
 from rdmascope.wire.fabric import Fabric
@@ -28,6 +31,25 @@ def missed_of(stream: RequestStream) -> Missed:
         return Missed(0, max(0, requests.psns - stream.backward.responses))
     responses = events.get(Seen.MISSED_RESPONSES, NOTHING).total
     return Missed(psns - responses, responses)
+
+
+def _recoveries(facts: Facts) -> Iterator[Recovery]:
+    return filter(None, (stream.requests.recovery for _, stream in facts.troubled_streams))
+
+
+def tap_misses_packets(facts: Facts) -> bool:
+    """On any connection: a mirror that drops does not choose."""
+    missed = facts.cases(Seen.MISSED, Seen.PROBABLY_MISSED) or facts.capture.dropped
+    return bool(missed) or any(recovery.tap_missed for recovery in _recoveries(facts))
+
+
+def tap_repeats_packets(facts: Facts) -> bool:
+    return bool(facts.cases(Seen.COPY, Seen.DUPLICATE)) or any(recovery.echoed for recovery in _recoveries(facts))
+
+
+def is_blurred(facts: Facts) -> bool:
+    """Whether a gap or a repeat may be the tap's doing."""
+    return facts.derived(tap_misses_packets) or facts.derived(tap_repeats_packets)
 
 
 def coverage(facts: Facts) -> float | None:

@@ -102,3 +102,6 @@ class Recovery(NamedTuple):
     stalls_complete: bool
     style: str | None = None  # "go-back-N" or "selective repeat", if its resends show one
     tap_missed: bool = False  # the responder had packets that the capture lacked at that time
+    echoed: bool = False  # a NAK came after the ACK of its PSN, as from a second mirror that lags
+    went_back_short: bool = False  # with no NAK, and not to the oldest PSN that the capture shows unacknowledged
+    longest_refill: int = 0  # the most PSNs in a row that the capture holds only as resends

@@ -8,6 +8,7 @@ from rdmascope import units
 from rdmascope.decode.found import Ints
 from rdmascope.facts.capture import Unjudged
 from rdmascope.facts.cases import count_of, frames_of, total_of
+from rdmascope.facts.coverage import tap_misses_packets
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.followed import Limit
@@ -110,7 +111,7 @@ def loss(facts: Facts) -> Iterator[Finding]:
     yield Finding(
         code="capture-loss",
         severity=Severity.WARNING,
-        confidence=Confidence.PROVED if proved or dropped else Confidence.LIKELY,
+        confidence=Confidence.LIKELY if probable and not dropped else Confidence.PROVED,
         count=count_of(cases) or 1,
         frames=frames_of(cases),
         summary=" ".join(sentences).replace("It lacks", "It lacks" if dropped else "The capture lacks"),
@@ -122,12 +123,19 @@ def loss(facts: Facts) -> Iterator[Finding]:
 
 def duplicate(facts: Facts) -> Iterator[Finding]:
     if cases := facts.cases(Seen.COPY):
+        doubled = {case.connection for case in cases}
+        resent = any(
+            connection in doubled and stream.requests.recovery for connection, stream in facts.troubled_streams
+        )
+        resent |= facts.derived(tap_misses_packets)  # then it may have missed their NAK
         yield Finding(
             code="capture-duplicate",
             severity=Severity.NOTE,
+            confidence=Confidence.LIKELY if resent else Confidence.PROVED,
             count=count_of(cases),
             frames=frames_of(cases),
-            summary=f"The capture itself duplicates packets. The counts leave out {count_of(cases):,} of them.",
+            summary=f"The capture itself duplicates packets. The counts leave out {count_of(cases):,} of them."
+            + (" Some of those may be retransmissions." if resent else ""),
             advice="Mirror one direction of each port, and avoid -i any on VLANs and bonds.",
             details={"copies": count_of(cases)},
         )

@@ -1,13 +1,15 @@
 """Rules on packets that were lost, late or repeated, and on the retransmissions that followed."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from rdmascope.facts.advice import PAUSE_COUNTERS, RDMA_COUNTERS, is_ethernet, port_errors, run_on
 from rdmascope.facts.cases import count_of, direction, finding_from, times, total_of
 from rdmascope.facts.connection import Connection
+from rdmascope.facts.coverage import is_blurred, tap_misses_packets, tap_repeats_packets
 from rdmascope.facts.facts import Case, Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
+from rdmascope.facts.flows import RequestFacts
 from rdmascope.facts.settings import Threshold
 from rdmascope.formats.framer import Quirk
 from rdmascope.identify.address import Address
@@ -19,11 +21,19 @@ SLOW_FACTOR = Threshold("ack-slow.factor", 10, "factor", "How many times the med
 SLOW_FLOOR = Threshold("ack-slow.min", 100_000, "duration", "No faster ACK is slow")
 SLOW_SAMPLES = Threshold("ack-slow.samples", 16, "count", "ACKs needed for a median")
 
+HOLE_PSNS = 8  # a capture that stalls for a moment misses this many in a row
+NO_CHANCE = 8  # so many clear cases, and none against, speak for the unclear ones too
+
 _MAYBE_A_TIMEOUT = " The capture has no time stamps, so a timeout may be the cause."
 
 
 def _count(cases: list[Case], *kinds: Seen) -> int:
     return count_of(_of(cases, *kinds))
+
+
+def _lacks_answers(cases: list[Case]) -> bool:
+    """Then a NAK or an RNR NAK may have taken another path."""
+    return any(case.stream and not case.stream.requests.answers for case in cases)
 
 
 def _timeless(facts: Facts) -> bool:
@@ -40,40 +50,57 @@ def _of(cases: list[Case], *kinds: Seen) -> list[Case]:
     return [case for case in cases if case.what in kinds]
 
 
-def _tap_misses_packets(facts: Facts) -> bool:
-    """On any connection: a mirror that drops does not choose."""
-    recoveries = (stream.requests.recovery for _, stream in facts.troubled_streams)
-    missed = facts.cases(Seen.MISSED, Seen.PROBABLY_MISSED) or facts.capture.dropped
-    return bool(missed) or any(recovery and recovery.tap_missed for recovery in recoveries)
-
-
-def _is_blurred(facts: Facts) -> bool:
-    return facts.derived(_tap_misses_packets) or bool(facts.cases(Seen.COPY, Seen.DUPLICATE))
-
-
 def _lost_packets(facts: Facts, cases: list[Case], others: list[Case]) -> int:
-    """The fewest that the evidence proves. One NAK may stand for a burst, which the resends then fill."""
-    if facts.derived(_tap_misses_packets):
-        return _count(cases, *LOSSES[:3]) or 1
-    before = max(_count(cases, Seen.LOST_BEFORE_TAP), total_of(_of(others, Seen.REFILLED)))
-    if _count(others, Seen.LATE_NAKED, Seen.TIMEOUT):  # those leave gaps to fill too
-        before = _count(cases, Seen.LOST_BEFORE_TAP)
-    return before + _count(cases, Seen.LOST_AFTER_TAP, Seen.LOST_SOMEWHERE) or 1
+    """The fewest that the evidence shows. One NAK may stand for a burst, which the resends then fill."""
+    naks = _count(cases, *LOSSES[:3])
+    if facts.derived(tap_misses_packets) or _count(others, Seen.LATE_NAKED, Seen.TIMEOUT):  # those leave gaps too
+        return naks or 1
+    return naks + max(0, total_of(_of(others, Seen.REFILLED)) - _count(cases, Seen.LOST_BEFORE_TAP)) or 1
 
 
-def _doubt(facts: Facts, cases: list[Case], others: list[Case], style: str | None) -> str | None:
+def _gaps_may_be_the_taps(cases: list[Case], streams: Collection[RequestFacts]) -> bool:
+    """Of those that drew no NAK. A go-back fills a gap whoever made it, so only other traffic can clear the tap."""
+    if any(requests.recovery and requests.recovery.longest_refill >= HOLE_PSNS for requests in streams):
+        return True
+    mostly_sent_once = all(requests.psns >= NO_CHANCE * requests.resent for requests in streams)
+    return not mostly_sent_once and _count(cases, Seen.LOST_BEFORE_TAP) < NO_CHANCE
+
+
+def _is_only_spraying(cases: list[Case], others: list[Case], streams: Collection[RequestFacts]) -> bool:
+    """Among many late packets, a few look like retransmissions by chance."""
+    if _count(cases, *LOSSES[:3]) or any(requests.resent for requests in streams):
+        return False
+    return _count(others, Seen.LATE) >= max(NO_CHANCE, count_of(cases))
+
+
+def _doubt(
+    facts: Facts, cases: list[Case], others: list[Case], streams: Collection[RequestFacts], style: str | None
+) -> str | None:
     """Why the loss is not proved, as a sentence that may be empty; None if it is."""
-    before, after = _count(cases, Seen.LOST_BEFORE_TAP), _count(cases, Seen.LOST_AFTER_TAP)
     if _count(others, Seen.LATE_NAKED):
         return " Packets of this connection were also reordered, so some of these may only have been late."
-    if facts.derived(_tap_misses_packets):
+    if not (naks := _count(cases, *LOSSES[:3])):
+        return " A packet that only arrived late would have the same effect."
+    if facts.derived(tap_misses_packets):
         return " The capture has gaps of its own, so the place and the count are uncertain."
-    if facts.cases(Seen.COPY, Seen.DUPLICATE):
+    if facts.derived(tap_repeats_packets):
         return " The capture also has duplicates of its own, so the count is uncertain."
+    before, after = _count(cases, Seen.LOST_BEFORE_TAP), _count(cases, Seen.LOST_AFTER_TAP)
+    if not before and not after:
+        return ""
     # A responder that keeps what comes out of order sends no second NAK for a late packet's sake.
-    if after and not before and (style == "selective repeat" or after <= _count(others, Seen.MAYBE_LATE)):
+    sure = before + (0 if style == "selective repeat" else after) - _count(others, Seen.MAYBE_LATE)
+    if sure <= 0:
         return " A packet that only arrived late would look the same."
-    return None if before or after else ""
+    if sure < min(naks, NO_CHANCE):
+        return f" Loss is certain for {sure} of the {naks:,} NAKs; otherwise a late packet would look the same."
+    if (
+        style != "selective repeat"
+        and _lost_packets(facts, cases, others) > naks
+        and _gaps_may_be_the_taps(cases, streams)
+    ):
+        return f" NAKs prove {naks:,} of them; the capture itself may have missed the rest."
+    return None
 
 
 def _place(facts: Facts, cases: list[Case]) -> tuple[str, str]:
@@ -96,15 +123,17 @@ def _place(facts: Facts, cases: list[Case]) -> tuple[str, str]:
 
 
 def packet_loss(facts: Facts) -> Iterator[Finding]:
-    related = facts.cases_by_connection(Seen.REFILLED, Seen.MAYBE_LATE, Seen.LATE_NAKED, Seen.TIMEOUT)
+    related = facts.cases_by_connection(Seen.REFILLED, Seen.MAYBE_LATE, Seen.LATE, Seen.LATE_NAKED, Seen.TIMEOUT)
     for connection, cases in facts.cases_by_connection(*LOSSES).items():
         others, count, lost_ns = related.get(connection, []), count_of(cases), total_of(cases)
         streams = {case.sender: case.stream.requests for case in cases if case.stream}.values()
+        if _is_only_spraying(cases, others, streams):
+            continue
         lost, (place, advice) = _lost_packets(facts, cases, others), _place(facts, cases)
         sent = sum(max(requests.sent, requests.psns + requests.resent) for requests in streams)
         rate = min(1.0, lost / sent) if sent else None
         style = next((requests.recovery.style for requests in streams if requests.recovery), None)
-        doubt, unseen = _doubt(facts, cases, others, style), _count(cases, Seen.RESENT_WITHOUT_NAK)
+        doubt, unseen = _doubt(facts, cases, others, streams, style), _count(cases, Seen.RESENT_WITHOUT_NAK)
         share = f" ({100 * rate:.2g}%)" if rate and sent >= 100 else ""
         summary = f"The network lost at least {counted(lost, 'packet')}{share} {direction(facts, cases)}{place}."
         if unseen:
@@ -136,6 +165,9 @@ def packet_loss(facts: Facts) -> Iterator[Finding]:
 def timeout(facts: Facts) -> Iterator[Finding]:
     for cases in facts.cases_by_connection(Seen.TIMEOUT).values():
         silence_ns = cases[0].evidence.example
+        # A timer sends the oldest unacknowledged packet first. If another came, the silence may be the capture's.
+        recoveries = (case.stream.requests.recovery for case in cases if case.stream)
+        unsure = _lacks_answers(cases) or any(recovery and recovery.went_back_short for recovery in recoveries)
         yield finding_from(
             "retransmit-timeout",
             cases,
@@ -149,7 +181,7 @@ def timeout(facts: Facts) -> Iterator[Finding]:
                 cases[0].receiver.address,
                 cases[0].sender.address,
             ),
-            confidence=Confidence.LIKELY if facts.derived(_is_blurred) else Confidence.PROVED,
+            confidence=Confidence.LIKELY if is_blurred(facts) or unsure else Confidence.PROVED,
             silence_ns=silence_ns,
             time_lost_ns=total_of(cases),
         )
@@ -216,13 +248,13 @@ def duplicate(facts: Facts) -> Iterator[Finding]:
 
 
 def reordering(facts: Facts) -> Iterator[Finding]:
-    blurred = facts.derived(_is_blurred)  # then a resend may fill a gap that the tap made
+    blurred = is_blurred(facts)  # then a resend may fill a gap that the tap made
     for cases in facts.cases_by_connection(Seen.LATE, Seen.LATE_NAKED).values():
         naks = _count(cases, Seen.LATE_NAKED)
         lost_ns = total_of([case for case in cases if case.what == Seen.LATE_NAKED])
         late = count_of(cases) - naks or naks
         outcome = "No NAK followed, so either the receiver accepts that or only the capture is out of order."
-        if one_way := any(case.stream and not case.stream.requests.answers for case in cases):
+        if one_way := _lacks_answers(cases):
             outcome = "The capture lacks the other direction, so these may be retransmissions after a loss."
         if naks:
             outcome = f"The receiver took that for loss, and sent {counted(naks, 'NAK')}."
@@ -299,7 +331,9 @@ RULES = (
         "and `recovery` says whether it uses go-back-N or selective repeat.",
         traps="A sequence NAK that repeats an RNR NAK is not loss. A NAK for a packet with a bad ICRC is `icrc-bad`, "
         "and for one that came late, `reordering`. Gaps that are acknowledged with no retransmission are "
-        "`capture-loss`. A packet that is held back for most of a round trip counts as lost.",
+        "`capture-loss`. A packet that is held back for most of a round trip counts as lost. It is `likely` if "
+        "the place or the count has a second explanation: a capture that misses or repeats packets, a long gap that a "
+        "go-back filled, or a NAK that a late packet would have drawn too.",
         checks="Switch discards and CRC errors on that side of the capture point; PFC on this priority at every hop. "
         "On mlx5, `out_of_sequence` rises at the receiver and `packet_seq_err` at the sender.",
         judge=packet_loss,

@@ -9,6 +9,7 @@ import numpy as np
 from rdmascope.facts.advice import PORT_MTUS, RDMA_COUNTERS, port_errors, run_on, show_qp
 from rdmascope.facts.cases import count_of, direction, finding_from, psn_filter, times, total_of, wire_psn
 from rdmascope.facts.connection import Connection, RequestStream
+from rdmascope.facts.coverage import is_blurred
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.finding import Confidence, Finding, Rule, Severity
 from rdmascope.facts.recovery import Stuck
@@ -136,6 +137,7 @@ def livelock(facts: Facts) -> Iterator[Finding]:
             else Severity.WARNING
             if stuck.rewinds >= MOST_RETRIES
             else Severity.NOTE,
+            confidence=Confidence.LIKELY if is_blurred(facts) else Confidence.PROVED,
             rewinds=stuck.rewinds,
         )
 

@@ -14,6 +14,7 @@ cdef struct Nak:
     int64_t frame
     int64_t time_ns
     int64_t sent_until  # the requester's next PSN when the NAK passed
+    int64_t sent_ns  # when its packet passed, if it did
     int64_t filled_ns
     int64_t filled_end  # after the PSNs that came with the missing one
     int64_t resent_ns
@@ -21,6 +22,7 @@ cdef struct Nak:
     int32_t filled  # if the missing packet came alone, at that time, a Sending: FIRST unless it is surely a resend
     int32_t resent  # 1 once the requester has gone back, at that time; or if the packet came as late as a resend would
     int32_t sends  # of its packet, until the NAK
+    int32_t asks_for_ack
     int32_t may_be_late
     int32_t cause  # a Seen
 
@@ -35,6 +37,10 @@ cdef class NakMatcher:
     cdef readonly i64 owed  # one resend may serve several NAKs, or each may draw its own
     cdef readonly bint naked
     cdef readonly i64 nak_psn, nak_sent_until  # of the latest sequence NAK, if `naked`
+
+    cdef bint doubled  # the capture holds its packets twice
+    cdef bint echoed  # a NAK came after the ACK of its PSN
+    cdef i64 _echo_psn  # of the latest such NAK
 
     cdef readonly i64 go_backs, selections  # resends of all that followed, and of only what was missing
     cdef History _history
@@ -52,6 +58,7 @@ cdef class NakMatcher:
     cdef NakRow _nak(self, i64 index) except NULL nogil
     cdef i64 _widen_naks(self) except -1 with gil
     cdef i64 _widen_stalls(self) except -1 with gil
+    cdef bint _may_be_late(self, NakRow nak, i64 time_ns) noexcept nogil
     cdef i64 _cause(self, i64 psn) except -1 nogil
     cdef i64 take_nak(self, i64 frame, i64 time_ns, i64 psn) except -1 nogil
     cdef bint claims_late(self, i64 first, i64 end, i64 time_ns, i64 sending) except -1 nogil

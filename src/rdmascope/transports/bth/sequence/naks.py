@@ -39,11 +39,11 @@ class NakMatcher:
     def __init__(self, history: History) -> None:
         self._history = history
         self.stalls_complete = True
-        self.naked = False
+        self.naked = self.doubled = self.echoed = False
         self.owed = self.nak_psn = self.nak_sent_until = self._open = self._room = self._stalls_end = 0
         self._last_cause = -1
         self.go_backs = self.selections = self._since_ns = self._counted_ns = self._quickest_resend_ns = 0
-        self._since_frame = self._last_stall_end_ns = self._first_nak_ns = 0
+        self._since_frame = self._last_stall_end_ns = self._first_nak_ns = self._echo_psn = 0
         self._nak_storage, self._stall_storage = bytearray(), bytearray()
         if not cython.compiled:
             self._stalls = whole(b"")
@@ -51,6 +51,10 @@ class NakMatcher:
     # NAKs
 
     def take_nak(self, frame: i64, time_ns: i64, psn: i64) -> i64:
+        if self._history.requests and self._history.first_psn <= psn <= self._history.acked:
+            # No responder asks for what it has acknowledged. A second mirror lags, or the ACK overtook this NAK.
+            self.echoed, self._echo_psn = True, psn
+            return 0
         self.owed += 1
         if not self.naked or psn >= self.nak_sent_until:
             self._first_nak_ns = time_ns
@@ -61,6 +65,8 @@ class NakMatcher:
                 nak = self._nak(self._open - 1)
                 nak.sent_until = self.nak_sent_until
             return 0
+        if self.naked and psn == self.nak_psn + 1 and self._cause(psn) == Seen.LOST_AFTER_TAP:
+            self._history.events.add(Seen.MAYBE_LATE, frame, time_ns, psn, 0, 0)  # it may have overtaken that one
         self.naked = True
         self.nak_psn = psn
         if self._open < MAX_OPEN_NAKS:
@@ -76,14 +82,19 @@ class NakMatcher:
         nak.time_ns = time_ns
         nak.sent_until = self.nak_sent_until
         nak.cause = self._cause(psn)
-        nak.filled = nak.resent = nak.lost_ns = nak.sends = nak.may_be_late = 0
+        nak.filled = nak.resent = nak.lost_ns = nak.sends = nak.may_be_late = nak.asks_for_ack = 0
         if nak.cause == Seen.LOST_AFTER_TAP:
             entry: SentRow = entry_at(self._history._window, self._history._window.covering(psn))
             nak.sends = entry.sends
-            # A late packet shows by its own ACK, or by a NAK that the packets behind it draw.
-            followed: cython.bint = 2 * (self._history.last_ns - entry.time_ns) >= time_ns - entry.time_ns
-            nak.may_be_late = not (entry.state & SentState.ASKS_FOR_ACK or (followed and nak.sent_until > psn + 2))
+            nak.sent_ns = entry.time_ns
+            nak.asks_for_ack = entry.state & SentState.ASKS_FOR_ACK
+            nak.may_be_late = self._may_be_late(nak, time_ns)
         return 0 if self._history.requests else self._close_all()
+
+    def _may_be_late(self, nak: NakRow, time_ns: i64) -> cython.bint:
+        """A late packet shows by its own ACK, or by a NAK that those behind it draw, if they go on for long enough."""
+        followed: cython.bint = self._history.last_ns - nak.sent_ns >= time_ns - nak.sent_ns >> 1
+        return not (nak.asks_for_ack or (followed and self._history.next_psn > nak.psn + 2))
 
     def _nak(self, index: i64) -> NakRow:
         if not 0 <= index < self._room:
@@ -157,10 +168,13 @@ class NakMatcher:
         resent_ns: i64 = nak.resent_ns if nak.resent else entry.time_ns
         if entry.sends == 1:
             if not self._history.gaps_passed and not nak.resent and not entry.state & SentState.SKIPPED:
-                return True
+                # With no IP identification, the resend may have passed for the copy of a mirror that lags.
+                may_be_hidden: cython.bint = self.doubled and self._history._newest_id() < 0
+                return not may_be_hidden or time_ns - nak.time_ns <= self._history.round_trip_ns()
             resent_ns = nak.time_ns  # the tap may have missed the resend
         took_ns: i64 = time_ns - resent_ns
         least_ns: i64 = self._history.round_trip_ns()
+        nak.may_be_late |= took_ns < (least_ns - (least_ns >> 3) or nak.time_ns - nak.sent_ns >> 1)
         # Few or scattered samples may all have waited in a queue, and then they bound nothing.
         is_steady: cython.bint = (
             self._history.ack_latency.count >= 8 and self._history.ack_latency.most >> 2 <= least_ns
@@ -196,6 +210,7 @@ class NakMatcher:
             if not nak.resent:
                 nak.resent = 1
                 nak.resent_ns = time_ns
+                nak.may_be_late = nak.cause == Seen.LOST_AFTER_TAP and self._may_be_late(nak, time_ns)
                 nak.lost_ns += self._stall_between(nak.time_ns, time_ns, nak.frame)
                 if self._open == 1 and not self.owed and not self._since_frame and time_ns - nak.time_ns >= NEAR_NS:
                     waited_ns: i64 = time_ns - nak.time_ns

@@ -35,6 +35,7 @@ cdef class ResendCauses(NakMatcher):
     cdef i64 timeouts  # not judged yet
     cdef Timeout _timeouts[8]
     cdef bint _timeouts_acked
+    cdef bint _went_back_short  # with no NAK, to another PSN than the oldest unacknowledged one
     cdef i64 _requests_before, _first_ack_ns, _repeated_acks
 
     cdef i64 _odd_frame, _odd_ns, _odd_psn, _odd_age_ns  # of a resend with no visible trigger

@@ -41,7 +41,7 @@ class ResendCauses(NakMatcher):
     def __init__(self, history: History) -> None:
         super().__init__(history)
         self._rewinds = Rewinds(history)
-        self.awaits_rnr_resend = self._timeouts_acked = False
+        self.awaits_rnr_resend = self._timeouts_acked = self._went_back_short = False
         self._rnr_psn = self._rnr_naks = self._rnr_echoes = self._rnr_ns = self._rnr_wait_ns = self._rnr_opcode = 0
         self.timeouts = self._requests_before = self._first_ack_ns = self._repeated_acks = 0
         self._odd_frame = self._odd_ns = self._odd_psn = self._odd_age_ns = 0
@@ -119,8 +119,14 @@ class ResendCauses(NakMatcher):
         self._odd_psn = psn
         if not self._history.reliable:
             return False
+        if self.echoed and psn == self._echo_psn:
+            self._echo_psn = self._history.first_psn - 1
+            return True
         naked: cython.bint = self._prompted(psn)
         if naked:
+            needless: cython.bint = psn <= self._history.acked and self._history.progress_ns <= time_ns
+            if needless and not self.go_backs:  # so what filled its gap was no resend
+                self._history.events.add(Seen.MAYBE_LATE, frame, time_ns, psn, 0, 0)
             self._resend_came(psn, time_ns)
         explained: cython.bint = naked or self._explain_without_nak(psn, frame, time_ns, quiet_ns)
         self._rewinds.add(psn, frame, time_ns, naked, self.naked and self.nak_psn == psn == self.nak_sent_until - 2)
@@ -135,6 +141,7 @@ class ResendCauses(NakMatcher):
             self._history.events.add(Seen.RESPONSE_LOST, frame, time_ns, psn, max(0, age_ns), 0)
             self._stand(StallKind.RESEND, time_ns - age_ns, time_ns, frame)
             return True
+        self._went_back_short |= psn > self._history.acked + 1
         if quiet_ns < self._history.shortest_timer_ns():
             self._odd_age_ns = age_ns
             return False
@@ -223,7 +230,8 @@ class ResendCauses(NakMatcher):
             )
         style = "selective repeat" if self.selections > self.go_backs else "go-back-N" if self.go_backs else None
         tap_missed = self._history.gaps_passed > 0
-        return events, Recovery(stuck, not_ready, self.stalls(), self.stalls_complete, style, tap_missed)
+        doubts = tap_missed, self.echoed, self._went_back_short
+        return events, Recovery(stuck, not_ready, self.stalls(), self.stalls_complete, style, *doubts)
 
 
 def _refusal(history: History, psn: i64) -> Refusal:

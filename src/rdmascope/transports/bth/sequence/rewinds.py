@@ -36,8 +36,8 @@ class Rewinds:
             self._begin(psn, time_ns)
             if not naked and self._keep_request():
                 self._add_frame(entry_at(self._kept, 0).frame)
-        elif time_ns - self._last_ns < self._history.round_trip_ns() and self._responses != self._history.responses:
-            return 0  # a repeated NAK drew it, before the last resend could arrive
+        elif time_ns - self._last_ns < self._history.round_trip_ns():
+            return 0  # an earlier NAK drew it, before the last resend could arrive
         else:
             self._keep_request()
             if lone_follower:

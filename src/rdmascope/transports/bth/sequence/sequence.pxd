@@ -34,6 +34,10 @@ cdef class Sequence(History):
 
     # Packets that filled gaps. The next request tells whether they were late, or began a resend.
     cdef i64 _late_count, _late_psn, _late_end, _late_frame, _late_ns, _late_quiet, _late_sending
+    cdef bint _ids_lag  # a gap used fewer IP identifications than PSNs, so those do not show the order of sending
+    cdef i64 _late_followers  # new packets since, all in step with them
+
+    cdef i64 _refill_end, _refill_length, _longest_refill  # of the gaps that resends filled
 
     cdef i64 request(self, RecordRow packet) except -1 nogil
     cdef i64 _begin(self, RecordRow packet) except -1 nogil
@@ -51,6 +55,12 @@ cdef class Sequence(History):
     cdef i64 _go_on_resending(self, i64 psn, i64 end) except -1 nogil
     cdef i64 _go_back(self, RecordRow packet, i64 psn, i64 end) except -1 nogil
     cdef i64 _note_late(self, RecordRow packet, i64 psn) except -1 nogil
+    cdef i64 _refilled(self, i64 frame, i64 time_ns, i64 psn, i64 count) except -1 nogil
+    cdef bint _is_one_way(self) noexcept nogil
+    cdef bint _awaits_followers(self, i64 psn, i64 time_ns) except -1 nogil
+    cdef bint _is_in_step(self, i64 psn, i64 time_ns) except -1 nogil
+    cdef bint _is_resend_unasked(self) except -1 nogil
+    cdef bint _may_lack_nak(self) except -1 nogil
     cdef i64 _settle_late(self) except -1 nogil
     cdef i64 _settle(self, i64 time_ns) except -1 nogil
     cdef i64 answer(self, RecordRow packet, bint fresh) except -1 nogil

@@ -29,6 +29,9 @@ RESEND_GAP_NS: i64 = cython.declare(i64, 10_000_000)
 FASTEST_NS: i64 = cython.declare(i64, FASTEST_TIMER)
 ONE_WAY: i64 = cython.declare(i64, 64)  # requests with no response, after which none is to come
 SAME_PACKET_NS: i64 = cython.declare(i64, 5_000_000)  # a busy host may store a copy this late
+IN_STEP: i64 = cython.declare(i64, 3)  # packets that must keep one pace before a late one, and after it
+SLOWEST_PACE_NS: i64 = cython.declare(i64, 1_000_000_000)  # over those packets
+NEIGHBOURS: i64 = cython.declare(i64, 4)  # PSNs; a duplicate that the network made is no further behind
 
 HARMED: i64 = cython.declare(i64, Flag.BAD_ICRC | Flag.TRIMMED)
 DOUBTFUL: i64 = cython.declare(i64, DOUBTFUL_FLAGS)
@@ -39,11 +42,12 @@ class Sequence(History):
 
     def __init__(self, budget: WindowBudget) -> None:
         super().__init__(budget)
-        self.doubled = self.closed = self._unsettled = self._run_explained = self._run_is_new = False
+        self.doubled = self.closed = self._unsettled = self._run_explained = self._run_is_new = self._ids_lag = False
         self.resend_causes: Any = None  # a ResendCauses, once there is one
         self.resent = self._port = self._run_length = 0
         self._late_count = self._late_psn = self._late_end = self._late_frame = self._late_ns = self._late_quiet = 0
-        self._late_sending = self.last_copy_ns = 0
+        self._late_sending = self._late_followers = self.last_copy_ns = 0
+        self._refill_end = self._refill_length = self._longest_refill = 0
         self._stray = -1
 
     # Requests
@@ -84,9 +88,12 @@ class Sequence(History):
         if self._is_far(psn):
             return self._far_request(packet, psn)
         if psn >= self.next_psn:
-            self._settle(packet.time_ns)
+            if not (self._late_count and self._awaits_followers(psn, packet.time_ns)):
+                self._settle(packet.time_ns)
             if psn > self.next_psn:
                 self._role = -1
+                newest: SentRow = entry_at(self._window, self._window.tail - 1)
+                self._ids_lag |= 0 < packet.ip_id - newest.ip_id & 0xFFFF <= psn - self.next_psn
             self._count_next(packet)
             self._append(packet, psn)
             return Disposition.NEW
@@ -150,7 +157,7 @@ class Sequence(History):
     def _fill_gap(self, packet: RecordRow, psn: i64) -> i64:
         if self._run_length and psn >= self._cursor:
             self._go_on_resending(psn, psn + self._span(packet))
-            self.events.add(Seen.REFILLED, packet.frame, packet.time_ns, psn, 1, 0)
+            self._refilled(packet.frame, packet.time_ns, psn, 1)
         else:
             self._note_late(packet, psn)
         self._make_room()
@@ -245,22 +252,33 @@ class Sequence(History):
         if self._late_count and psn >= self._late_end and quiet <= max(RESEND_GAP_NS, self._late_quiet):
             psn, frame, time_ns, quiet = self._late_psn, self._late_frame, self._late_ns, self._late_quiet
             length += self._late_count
-            self.events.add(Seen.REFILLED, frame, time_ns, psn, self._late_count, 0)
+            self._refilled(frame, time_ns, psn, self._late_count)
             self._late_count = 0
         self._settle_late()
         if self._run_length and not self._run_explained:
             self.resend_causes.resend_ended(self._run_length, self._run_is_new)
         self._run_explained = self.resend_causes.resend_began(psn, frame, time_ns, quiet)
         self._run_length = length
-        self._run_is_new = self._newest_id() >= 0 or self.gaps_passed > 0
+        selected: cython.bint = self._is_one_way() and not self.doubled and self.next_psn - end > NEIGHBOURS
+        self._run_is_new = self._newest_id() >= 0 or self.gaps_passed > 0 or selected
         self._cursor = end
         self._unsettled = True
         return 0
 
+    def _refilled(self, frame: i64, time_ns: i64, psn: i64, count: i64) -> i64:
+        self._refill_length = count + (self._refill_length if psn == self._refill_end else 0)
+        self._refill_end = psn + count
+        self._longest_refill = max(self._longest_refill, self._refill_length)
+        return self.events.add(Seen.REFILLED, frame, time_ns, psn, count, 0)
+
+    def _is_one_way(self) -> cython.bint:
+        return not self.responses and self.next_psn - self.first_psn > ONE_WAY
+
     def _note_late(self, packet: RecordRow, psn: i64) -> i64:
-        if psn < self._late_end or packet.time_ns - self.last_ns > RESEND_GAP_NS:
+        if psn < self._late_end or self._late_followers or packet.time_ns - self.last_ns > RESEND_GAP_NS:
             self._settle_late()
         if not self._late_count:
+            self._late_followers = 0
             self._late_psn = psn
             self._late_frame = packet.frame
             self._late_ns = packet.time_ns
@@ -274,22 +292,67 @@ class Sequence(History):
         self._unsettled = True
         return 0
 
+    def _awaits_followers(self, psn: i64, time_ns: i64) -> cython.bint:
+        """Through a tap that misses most, a go-back looks like late packets. But the new ones then keep their delay."""
+        asked_for: cython.bint = self.resend_causes is not None and self.resend_causes.owed > 0
+        told_by_id: cython.bint = self._late_sending != Sending.UNKNOWN and not self._ids_lag
+        if told_by_id or asked_for or self._run_length or not self._may_lack_nak():
+            return False
+        if not self._is_in_step(psn, time_ns):
+            return False
+        self._late_followers += 1
+        return self._late_followers < IN_STEP
+
+    def _is_in_step(self, psn: i64, time_ns: i64) -> cython.bint:
+        """Whether this packet follows the first late one at the steady pace of those that came before."""
+        newest: i64 = self._window.tail - 1 - self._late_followers
+        oldest: i64 = newest
+        steps: i64 = 0
+        while steps < IN_STEP and oldest > max(self._window.head, newest - ONE_WAY):
+            oldest -= 1
+            steps += not entry_at(self._window, oldest).state & SentState.FILLED
+        first: SentRow = entry_at(self._window, oldest)
+        last: SentRow = entry_at(self._window, newest)
+        psns: i64 = last.psn - first.psn
+        span_ns: i64 = last.time_ns - first.time_ns
+        sparse: cython.bint = psns >= 2 * (newest - oldest)  # a better tap would show the rest of a go-back
+        if steps < IN_STEP or not sparse or not 0 < span_ns < SLOWEST_PACE_NS:
+            return False
+        delay_ns: i64 = self._late_ns - last.time_ns + (last.psn - self._late_psn) * span_ns // psns
+        position: i64
+        for position in range(oldest + 1, newest):
+            entry: SentRow = entry_at(self._window, position)
+            off_ns: i64 = entry.time_ns - first.time_ns - (entry.psn - first.psn) * span_ns // psns
+            if max(off_ns, -off_ns) > delay_ns >> 3 and not entry.state & SentState.FILLED:
+                return False
+        off_ns = time_ns - self._late_ns - (psn - self._late_psn) * span_ns // psns
+        return max(off_ns, -off_ns) <= delay_ns >> 3
+
+    def _is_resend_unasked(self) -> cython.bint:
+        if self._late_followers >= IN_STEP:
+            return True
+        return self._late_sending == Sending.AGAIN and not self._ids_lag and self._may_lack_nak()
+
+    def _may_lack_nak(self) -> cython.bint:
+        """For the late packets. A gap that is still open on both sides of them is the tap's."""
+        if self.gaps_passed or self._is_one_way():
+            return True
+        return self._window.covering(self._late_psn - 1) < 0 and self._window.covering(self._late_end) < 0
+
     def _settle_late(self) -> i64:
         """No resend followed the packets that filled gaps."""
         if self._late_count:
             # The responder may NAK them, and then the first packet that overtook them.
             if self._late_sending != Sending.AGAIN:
                 self._window.mark(self._late_psn, self._late_end + 1, SentState.DISORDERED)
-            what: i64 = Seen.LATE
-            amount: i64 = self._late_count
-            nak_may_be_unseen: cython.bint = self.gaps_passed > 0 or (not self.responses and self.requests > ONE_WAY)
             if self.resend_causes is not None and self.resend_causes.claims_late(
                 self._late_psn, self._late_end, self._late_ns, self._late_sending
             ):
-                what = Seen.REFILLED
-            elif self._late_sending == Sending.AGAIN and nak_may_be_unseen:
-                what, amount = Seen.RESENT_WITHOUT_NAK, 0
-            self.events.add(what, self._late_frame, self._late_ns, self._late_psn, amount, 0)
+                self._refilled(self._late_frame, self._late_ns, self._late_psn, self._late_count)
+            elif self._is_resend_unasked():
+                self.events.add(Seen.RESENT_WITHOUT_NAK, self._late_frame, self._late_ns, self._late_psn, 0, 0)
+            else:
+                self.events.add(Seen.LATE, self._late_frame, self._late_ns, self._late_psn, self._late_count, 0)
             self._late_count = 0
         return 0
 
@@ -346,6 +409,7 @@ class Sequence(History):
 
     def _refused(self, packet: RecordRow, psn: i64) -> i64:
         self._open_causes()
+        self.resend_causes.doubled = self.doubled
         if self._acknowledge(psn - 1, packet):
             self._tell_causes(packet.time_ns, True)
         if self._late_psn <= psn <= self._late_end:
@@ -366,7 +430,7 @@ class Sequence(History):
         if self.resend_causes is None:
             return self.events.frozen(), None
         events, recovery = self.resend_causes.frozen()
-        return events, recovery
+        return events, recovery._replace(longest_refill=self._longest_refill)
 
     def finish(self, end_ns: i64) -> i64:
         self._settle(self.last_ns)
