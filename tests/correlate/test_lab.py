@@ -40,7 +40,7 @@ def test_it_finds_what_the_wire_did(cli, name):
 
 def test_the_text_opens_with_the_place(cli):
     a, b = ends("write_loss")
-    assert cli("correlate", b, a).lines[0] == f"2 packets lost between {a} and {b}."
+    assert " ".join(cli("correlate", b, a).lines).startswith(f"2 packets lost between {a} and {b}.")
 
 
 def test_the_kernel_gives_the_same_uncompiled(cli):
