@@ -1,12 +1,12 @@
 """Packets in bulk: the unit that every source yields, and the columns that are read from it."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.kernel.rows import FRAME, NDArray, Table
 
 Mask = NDArray[np.bool_]

@@ -4,12 +4,10 @@ Columns, filters, the detail tree, the encoder and the field reference all deriv
 """
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import KW_ONLY, field
+from dataclasses import KW_ONLY, dataclass, field
 from enum import IntEnum
 from functools import cached_property
-from typing import Any
-
-from rdmascope.classes import NamedTuple, dataclass
+from typing import Any, NamedTuple
 
 Value = int | bytes | str
 Others = Callable[[str], int]  # another field of the same packet, by its full name; 0 if it is absent

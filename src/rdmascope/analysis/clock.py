@@ -1,9 +1,10 @@
 """The time of any frame, for findings that name only frames. Its memory is bounded, so it thins out as it fills."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from rdmascope.analysis.ticks import Ticks
-from rdmascope.classes import dataclass
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
 from rdmascope.facts.facts import TopicFacts

@@ -1,9 +1,8 @@
 """A connection's figures, as reports give them."""
 
-from dataclasses import fields, replace
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
 
-from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.facts.connection import Connection
 from rdmascope.facts.coverage import estimated_bytes
 from rdmascope.facts.facts import Facts

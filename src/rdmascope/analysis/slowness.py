@@ -1,9 +1,10 @@
 """Why the main traffic of a capture ran at the rate that it did, in words."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rdmascope import units
-from rdmascope.classes import NamedTuple
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.flows import FlowFacts
 from rdmascope.facts.time_spent import FEWEST_PACKETS, PARTS, TimeSpent

@@ -8,9 +8,8 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from rdmascope.classes import NamedTuple
 from rdmascope.wire.numbers import MAX_PACKET_BYTES
 
 if TYPE_CHECKING:

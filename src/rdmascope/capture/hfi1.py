@@ -6,13 +6,13 @@ import os
 import re
 import struct
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from rdmascope.batch import LinkType
 from rdmascope.capture.device import BATCH_BYTES, WAIT_SECONDS, Device, Packets, Tuning, readable
-from rdmascope.classes import dataclass
 from rdmascope.errors import CaptureError
 from rdmascope.kernel.rows import FRAME
 from rdmascope.wire.opa import Direction

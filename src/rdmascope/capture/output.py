@@ -5,12 +5,13 @@ import os
 import re
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from rdmascope.batch import Batch, LinkType
-from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.errors import RdmascopeError
 from rdmascope.files.compression import split_name
 from rdmascope.files.destination import Destination, Taken, is_pipe

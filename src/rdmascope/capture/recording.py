@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +10,6 @@ import numpy as np
 from rdmascope.batch import Batch, Mask
 from rdmascope.capture.device import TRIGGER_LAG, Device
 from rdmascope.capture.trimming import trimmed
-from rdmascope.classes import dataclass
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.iwarp.streams import Streams
 from rdmascope.decode.sflow.samples import whole_frames, with_samples

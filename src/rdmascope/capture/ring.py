@@ -2,12 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from rdmascope.batch import Batch
 from rdmascope.capture.recording import Kept
-from rdmascope.classes import dataclass
 from rdmascope.decode.compact import copied
 from rdmascope.errors import RdmascopeError
 from rdmascope.kernel.rows import FRAME

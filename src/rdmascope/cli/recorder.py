@@ -4,12 +4,12 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from rdmascope.capture.device import Device
 from rdmascope.capture.output import Output
 from rdmascope.capture.recording import Kept, Plan, Recording
 from rdmascope.capture.ring import Ring
-from rdmascope.classes import dataclass
 from rdmascope.cli.live import NO_RDMA, Signals, StatusLine, caution, say, tell_end, tell_start, unrecorded_drops
 from rdmascope.decode.decoded import Decoded
 from rdmascope.units import printable

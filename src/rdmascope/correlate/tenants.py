@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
-from rdmascope.classes import NamedTuple
 from rdmascope.correlate.taps import FlowNumbers, SpooledCapture, sampled
 from rdmascope.decode.found import Ints
 from rdmascope.identify.key import scope_words

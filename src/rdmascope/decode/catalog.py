@@ -1,9 +1,8 @@
 """Every field by its full name, and what a name that a user types means."""
 
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from rdmascope.classes import dataclass
 from rdmascope.decode.labels import INFINIBAND_ONLY
 from rdmascope.deferred import Deferred
 from rdmascope.errors import RdmascopeError

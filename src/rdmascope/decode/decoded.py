@@ -1,12 +1,11 @@
 """A batch with its layers found. Headers are located, and fields read, only when something asks for them."""
 
 from functools import cache, cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from rdmascope.batch import Batch, Column, Mask, Rows
-from rdmascope.classes import NamedTuple
 from rdmascope.decode import catalog, crc, extract, walk
 from rdmascope.decode.catalog import Entry
 from rdmascope.decode.found import Copies, Found, Ints, merged

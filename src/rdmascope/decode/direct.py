@@ -1,11 +1,11 @@
 """Which fields `extract.read_placed` can read straight from the walk's offsets."""
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rdmascope.classes import NamedTuple
 from rdmascope.kernel.rows import LAYERS
 from rdmascope.layout import Field, Lookup, Place
 from rdmascope.wire.fabric import Fabric

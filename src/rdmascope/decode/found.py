@@ -1,11 +1,10 @@
 """Where a header stands in the packets of a batch."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rdmascope.batch import Mask, Rows
-from rdmascope.classes import NamedTuple
 from rdmascope.kernel.rows import NDArray
 
 Ints = NDArray[np.int64]

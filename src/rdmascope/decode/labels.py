@@ -1,11 +1,11 @@
 """Which upper protocol each packet of a batch belongs to, and where its headers stand."""
 
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
 from rdmascope.batch import Rows
-from rdmascope.classes import NamedTuple
 from rdmascope.kernel.rows import NDArray, Table
 from rdmascope.wire.upper.services import Part
 

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 
-from rdmascope.classes import dataclass
 from rdmascope.formats.framer import Quirk
 from rdmascope.tally.evidence import NOTHING, Evidence
 from rdmascope.wire.fabric import Fabric

@@ -1,8 +1,8 @@
 """A connection: one or two flows, seen as two ends and the streams of requests between them."""
 
-from dataclasses import field
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.facts.exchange import Exchange
 from rdmascope.facts.flows import FlowFacts, RequestFacts
 from rdmascope.facts.recovery import Stall, Stuck

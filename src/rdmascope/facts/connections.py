@@ -1,12 +1,12 @@
 """All flows, connections and exchanges of a capture. Choose among them by their rows, and then ask for objects."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from rdmascope.batch import Mask
-from rdmascope.classes import dataclass
 from rdmascope.decode.found import Ints
 from rdmascope.facts.connection import Connection
 from rdmascope.facts.exchange import Exchange

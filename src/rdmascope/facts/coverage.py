@@ -1,10 +1,10 @@
 """How much of the traffic the capture holds, as the PSNs show."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from rdmascope.classes import NamedTuple
 from rdmascope.facts.connection import Connection, RequestStream
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.flows import FlowFacts

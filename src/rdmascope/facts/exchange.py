@@ -2,8 +2,9 @@
 
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.facts.priority import Priority
 from rdmascope.identify.key import Route
 from rdmascope.layout import View

@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
-from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.facts.capture import CaptureFacts
 from rdmascope.facts.connection import Connection, RequestStream
 from rdmascope.facts.connections import Connections

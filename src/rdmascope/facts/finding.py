@@ -1,11 +1,10 @@
 """Findings, and the rules that make them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.facts.ports import Citation
 from rdmascope.facts.settings import Threshold
 from rdmascope.tally.evidence import FRAMES_KEPT

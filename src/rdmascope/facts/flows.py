@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 from operator import itemgetter
+from typing import NamedTuple
 
-from rdmascope.classes import NamedTuple
 from rdmascope.facts.recovery import Recovery
 from rdmascope.facts.rows import FLOW_ROW
 from rdmascope.identify.key import End, Key, Route

@@ -1,12 +1,11 @@
 """What one transport hands over, and what a transport is."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import field
-from typing import TYPE_CHECKING, Protocol
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
-from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.decode.decoded import Decoded
 from rdmascope.facts.flows import Dialect, Trouble
 from rdmascope.facts.rows import EXCHANGE_ROW, FLOW_ROW

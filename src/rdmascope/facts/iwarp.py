@@ -1,6 +1,6 @@
 """What rules are told of iWARP, beyond the facts that all transports share."""
 
-from rdmascope.classes import NamedTuple
+from typing import NamedTuple
 
 
 class Rejection(NamedTuple):

@@ -1,9 +1,9 @@
 """Ports, links and their counters, whether captured MADs or an administrator's files tell of them."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.units import printable
 
 # Gb/s on one lane.

@@ -1,6 +1,6 @@
 """The fields that choose a packet's queue. Kernels pack them into one number."""
 
-from rdmascope.classes import NamedTuple
+from typing import NamedTuple
 
 
 class Priority(NamedTuple):

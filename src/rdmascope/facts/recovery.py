@@ -2,10 +2,9 @@
 
 import struct
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from enum import IntEnum
-from typing import Literal
-
-from rdmascope.classes import NamedTuple, dataclass
+from typing import Literal, NamedTuple
 
 
 class Request(NamedTuple):

@@ -1,12 +1,12 @@
 """What the sFlow datagrams of a capture tell."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
-from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.facts.capture import CaptureFacts
 from rdmascope.identify.address import Address, Family
 from rdmascope.identify.key import Route

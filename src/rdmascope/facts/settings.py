@@ -1,10 +1,8 @@
 """What a user may tell the trackers and rules."""
 
 from collections.abc import Mapping
-from dataclasses import field
-from typing import TYPE_CHECKING, Literal
-
-from rdmascope.classes import NamedTuple, dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from rdmascope.facts.facts import TopicFacts

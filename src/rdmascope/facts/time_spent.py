@@ -1,10 +1,9 @@
 """Where each flow's time went, in the form that every transport hands over."""
 
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
-
-from rdmascope.classes import NamedTuple
 
 
 class TimePart(IntEnum):

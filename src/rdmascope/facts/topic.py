@@ -4,11 +4,11 @@ Its package's `__init__.py` declares it, and says when the rest is worth loading
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib import import_module
 from typing import Protocol
 
-from rdmascope.classes import dataclass
 from rdmascope.decode.decoded import Decoded
 from rdmascope.facts.facts import Facts, TopicFacts, Unneeded
 from rdmascope.facts.finding import Finding, Rule

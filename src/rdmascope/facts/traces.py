@@ -1,11 +1,11 @@
 """The packets and sums that charts are drawn from."""
 
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
-from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.decode.found import Ints
 from rdmascope.facts.flows import FlowFacts
 from rdmascope.facts.priority import Priority

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time, timedelta
+from typing import NamedTuple
 
 import numpy as np
 
 from rdmascope import units
 from rdmascope.batch import Batch
-from rdmascope.classes import NamedTuple
 from rdmascope.errors import RdmascopeError
 
 SECOND = 10**9

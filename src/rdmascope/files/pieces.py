@@ -1,11 +1,11 @@
 """Several files as one capture: their order, and the tests that they are pieces of one capture and not several."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from rdmascope.batch import Batch
-from rdmascope.classes import NamedTuple
 from rdmascope.decode.decoded import Decoded
 from rdmascope.errors import RdmascopeError
 from rdmascope.files.streams import FilePath, name_of

@@ -2,12 +2,13 @@
 
 import struct
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rdmascope.batch import ERF_BASE, Batch, LinkType
-from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.errors import RdmascopeError
 from rdmascope.formats import pack, pcap, pcapng
 from rdmascope.kernel.rows import Table

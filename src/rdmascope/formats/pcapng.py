@@ -3,13 +3,13 @@
 import re
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rdmascope.batch import LinkType, Rows
-from rdmascope.classes import dataclass
 from rdmascope.formats import erf, index
 from rdmascope.formats.framer import Buffer, Damage, Framer, Quirk, known_link, room_for_frames, unknown_link
 from rdmascope.kernel.rows import Table

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
+from typing import NamedTuple
 
-from rdmascope.classes import NamedTuple
 from rdmascope.identify.address import Address, Family
 
 # A queue word is the destination queue; and, if a packet names its source queue too, that from bit 24 and this bit.

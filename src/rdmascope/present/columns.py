@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
-from rdmascope.classes import NamedTuple
 from rdmascope.decode.found import Ints
 from rdmascope.present import grid
 

@@ -4,8 +4,7 @@ import os
 import sys
 import textwrap
 import time
-
-from rdmascope.classes import NamedTuple
+from typing import NamedTuple
 
 _CODES = {"error": "1;31", "warning": "1;33", "note": "36", "good": "1;32", "bold": "1", "dim": "2"}
 WIDEST = 120

@@ -1,8 +1,7 @@
 """Something that happened, as rules read it."""
 
+from dataclasses import dataclass
 from typing import Any
-
-from rdmascope.classes import dataclass
 
 FRAMES_KEPT = 12  # of any one thing, as examples; events.pxd has room for as many
 

@@ -1,10 +1,10 @@
 """Sums over time in bounded memory: the steps double in length whenever the span outgrows them."""
 
 from collections import Counter, defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
-from rdmascope.classes import NamedTuple
 from rdmascope.decode.found import Ints
 
 MAX_STEPS = 256

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from enum import IntEnum
-from typing import cast
+from typing import NamedTuple, cast
 
-from rdmascope.classes import NamedTuple
 from rdmascope.layout import Field, Header, Is, Kind, Lookup, Place, Repeat, Reserved, Scaled
 
 REQUEST_KEY, REPLY_KEY = b"MPA ID Req Frame", b"MPA ID Rep Frame"

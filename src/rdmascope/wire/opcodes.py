@@ -1,8 +1,7 @@
 """Every BTH opcode: its transport, its operation, its place in a message, and the headers that follow the BTH."""
 
 from enum import IntEnum
-
-from rdmascope.classes import NamedTuple
+from typing import NamedTuple
 
 
 class Transport(IntEnum):

@@ -1,13 +1,13 @@
 """What a batch holds of iWARP."""
 
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rdmascope.batch import Rows
-from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.decode.found import Copies, Found
 from rdmascope.decode.iwarp.rows import PDU, PduKind
 from rdmascope.kernel.rows import Table

@@ -1,12 +1,12 @@
 """The sampled headers of a batch, as packets. Each has the frame number of its datagram."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rdmascope.batch import Batch, Mask, Rows
-from rdmascope.classes import NamedTuple
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.sflow import datagrams
 from rdmascope.identify.address import Address

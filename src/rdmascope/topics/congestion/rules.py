@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from rdmascope.classes import NamedTuple
 from rdmascope.facts.advice import RDMA_COUNTERS, run_on
 from rdmascope.facts.cases import count_of, finding_from, first_ns_of, frames_of
 from rdmascope.facts.connection import Connection

@@ -1,9 +1,8 @@
 """What the counters of adapters and switch ports count, and which finding each confirms."""
 
 import re
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from rdmascope.classes import NamedTuple
 from rdmascope.wire.mad.performance import COUNTER_NAMES, PORT_COUNTERS
 
 

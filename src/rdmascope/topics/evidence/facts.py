@@ -1,10 +1,9 @@
 """All that the files of `--with` tell."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, cast
 
-from rdmascope.classes import dataclass
 from rdmascope.decode.decoded import Decoded
 from rdmascope.facts.connections import Connections
 from rdmascope.facts.facts import TopicFacts

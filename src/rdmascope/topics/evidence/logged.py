@@ -1,9 +1,9 @@
 """What logs tell: the processes of a job, the work requests that failed, and the links that went down."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.facts.finding import Finding
 from rdmascope.facts.ports import Citation
 from rdmascope.identify.address import Address

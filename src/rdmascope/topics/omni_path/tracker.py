@@ -1,11 +1,10 @@
 """Counts the receive errors that an Omni-Path adapter flagged."""
 
 import copy
-from dataclasses import field
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from rdmascope.classes import dataclass
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
 from rdmascope.facts.facts import TopicFacts

@@ -1,9 +1,9 @@
 """The priorities of one exchange, by sender and by the packets' role."""
 
 from collections.abc import Sequence
-from typing import Literal
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-from rdmascope.classes import NamedTuple, dataclass
 from rdmascope.facts.connection import Connection
 from rdmascope.facts.exchange import Exchange
 from rdmascope.facts.facts import Facts, TopicFacts

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from rdmascope.classes import NamedTuple
 from rdmascope.facts.advice import QOS_SETTINGS, run_on
 from rdmascope.facts.connection import Connection
 from rdmascope.facts.facts import Facts

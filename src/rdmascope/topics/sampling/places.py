@@ -1,11 +1,10 @@
 """Tallies summed by where they were taken, for the rules to name."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rdmascope.classes import NamedTuple
 from rdmascope.facts.facts import Facts
 from rdmascope.facts.sampling import POINT, ROUTE, Point, SamplingFacts, grouped, route_of
 from rdmascope.identify.key import Route

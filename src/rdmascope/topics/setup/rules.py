@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from rdmascope.classes import NamedTuple
 from rdmascope.decode.found import Ints
 from rdmascope.facts.advice import port_errors, run_on
 from rdmascope.facts.cases import times

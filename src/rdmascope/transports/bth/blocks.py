@@ -1,11 +1,11 @@
 """Records in blocks of a fixed size, each with the block after it. So pairing can look ahead, whatever the batches."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from rdmascope.batch import Mask
-from rdmascope.classes import NamedTuple
 from rdmascope.decode.decoded import Decoded
 from rdmascope.identify.key import Trait
 from rdmascope.kernel.rows import Table

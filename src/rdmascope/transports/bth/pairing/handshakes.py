@@ -2,8 +2,8 @@
 
 import re
 import struct
+from typing import NamedTuple
 
-from rdmascope.classes import NamedTuple
 from rdmascope.facts.rows import PairedBy
 from rdmascope.facts.settings import Pair, QueuePair
 from rdmascope.identify.address import Address

@@ -2,10 +2,10 @@
 
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from rdmascope.classes import NamedTuple
 from rdmascope.kernel.rows import Table
 from rdmascope.transports.bth.flow import FlowState
 from rdmascope.transports.bth.marks import Flag, SentState, Shape
