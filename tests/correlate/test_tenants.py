@@ -49,6 +49,14 @@ def test_a_loss_belongs_to_its_tenant_whatever_the_scopes_become(correlate, late
     assert onward == {"vlan 10": (True, arrived[0]), "vlan 20": (False, arrived[1])}
 
 
+def test_the_text_names_the_tenant(cli, tmp_path):
+    sick, well = tenant(1, 0.02), tenant(2)
+    for tap in "ac":
+        (tmp_path / tap).write_bytes(mixed((sick.seen[tap], vlan(10)), (well.seen[tap], vlan(20))))
+    text = cli("correlate", tmp_path / "a", tmp_path / "c").out
+    assert (text.count("(vlan 20)"), text.count("(vlan 10)") > 2) == (2, True)
+
+
 def test_a_tenant_that_takes_another_path_is_not_lost(correlate):
     here, elsewhere = tenant(1), tenant(2)
     a = mixed((here.seen["a"], vlan(10)), (elsewhere.seen["a"], vlan(20)))

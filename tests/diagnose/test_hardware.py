@@ -52,7 +52,7 @@ def test_the_recovery_style_is_named_and_a_burst_is_counted(seed):
         assert loss.details["lost_packets"] == run.lost or run.timeouts or run.segment == "far"
 
 
-@pytest.mark.parametrize("exponent", [3, 5, 7, 9])
+@pytest.mark.parametrize("exponent", [1, 2, 3, 5, 7, 9])
 def test_a_dead_peer_shows_whatever_the_timer(exponent):
     sends = [(MS + tries * (4096 << exponent), request(1)) for tries in range(8)]
     report = report_of(p.pcap([(0, request(0)), (4 * US, response(0)), *sends, (SECOND, OTHER)]))
@@ -86,6 +86,14 @@ def test_tenants_with_the_same_addresses_are_apart_but_two_hops_are_one():
         for hop in (0, 1)
     ]
     assert [(row.scope, row.messages) for row in report_of(p.pcap(hops)).connections] == [(None, 9)]
+
+
+def test_tenants_in_step_on_one_qpn_are_apart_if_their_packets_differ():
+    def write(vlan, step):
+        return p.roce(p.bth(p.WRITE_ONLY, PEER, step, p.reth(4, rkey=vlan), b"data"), vlan=vlan)
+
+    report = report_of(capture(*(write(vlan, step) for step in range(9) for vlan in (100, 101))))
+    assert [(row.scope, row.messages) for row in report.connections] == [("vlan 100", 9), ("vlan 101", 9)]
 
 
 def test_requests_in_v1_pair_with_responses_in_v2():

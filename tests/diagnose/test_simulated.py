@@ -1,7 +1,7 @@
 """Over simulated traffic: health is silent, a fault is found and placed, and the tap is never the network."""
 
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 import packets as p
@@ -99,6 +99,8 @@ def test_a_duplicate_is_no_loss(seed, segment):
 
 
 @given(seeds)
+@example(89)  # a second NAK passes the tap while the first retransmission is under way
+@example(903)
 def test_a_late_packet_is_reordering_and_no_loss(seed):
     network = Network(seed, kinds=PLAIN)
     _, psn = a_request_psn(network)

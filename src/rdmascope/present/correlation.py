@@ -23,6 +23,10 @@ def _short_names(found: Correlation) -> dict[str, str]:
     return short if len(set(short.values())) == len(names) else {name: name for name in names}
 
 
+def _in_scope(hosts: str, scope: str | None) -> str:
+    return f"{hosts} ({scope})" if scope else hosts
+
+
 def _changes(segment: Segment) -> Iterator[tuple[str, str, str]]:
     for what, frames in segment.frames.items():
         if count := getattr(segment, what):
@@ -42,7 +46,9 @@ def _sections(found: Correlation) -> Iterator[Section]:
 
     def place(one: Segment) -> tuple[str, str]:
         doubt = " ?" if one.ordered_by == "assumed" else ""
-        return f"{one.source} > {one.destination}", f"{short[one.upstream]} > {short[one.downstream]}{doubt}"
+        return _in_scope(
+            f"{one.source} > {one.destination}", one.scope
+        ), f"{short[one.upstream]} > {short[one.downstream]}{doubt}"
 
     def figures(one: Segment) -> Iterator[str]:
         yield from (f"{one.matched:,}", f"{one.lost:,}", f"{100 * one.loss_share:.3g}%", f"{one.undecided:,}")
@@ -70,7 +76,7 @@ def _sections(found: Correlation) -> Iterator[Section]:
                 short[p.seen_in],
                 p.frame,
                 short[p.missing_in],
-                p.destination,
+                _in_scope(p.destination, p.scope),
                 p.qpn,
                 p.psn,
                 _packet_words(p),
@@ -92,7 +98,10 @@ def _sections(found: Correlation) -> Iterator[Section]:
     yield Section(
         "QPs that only one capture has",
         ("File", "Hosts", "QPN>", "Packets>"),
-        ((short[one.file], f"{one.source} > {one.destination}", one.qpn, f"{one.packets:,}") for one in found.unshared),
+        (
+            (short[one.file], _in_scope(f"{one.source} > {one.destination}", one.scope), one.qpn, f"{one.packets:,}")
+            for one in found.unshared
+        ),
         len(found.unshared),
     )
     outside = sum(one.outside for one in segments)

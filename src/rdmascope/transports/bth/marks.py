@@ -4,7 +4,7 @@ from enum import IntEnum
 
 from rdmascope.wire.opcodes import Opcode
 
-FASTEST_TIMER = 16_000  # nanoseconds: timeout 2
+FASTEST_TIMER = 8_000  # nanoseconds: timeout 1
 # After this many packets of a key with hardly a copy, the search for copies is not worth its time.
 COPY_SAMPLE = 256
 

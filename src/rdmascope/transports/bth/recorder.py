@@ -344,11 +344,13 @@ class RecordMaker:
         """Returns its key: that of the first scope if this is the same flow on another hop, and else a tenant's own."""
         first: KeyRow = address(self.keys.entries[record.key])
         last: i64 = first.last_identity  # read now, as a new key may move the table
+        # Where recent packets are kept, all their fields must agree.
+        is_last: cython.bint = identity == last and not is_searched(first) and record.frame >= OPENING_FRAMES
         row: i64 = self.keys.number(packet, found, tenant_word(first.queue, scope))
         own: KeyRow = address(self.keys.entries[row])
         if row and not own.originals:
             digest: i64 = _digest(packet, found, record, identity)
-            goes_on: cython.bint = identity == last or 0 < identity - last & 0xFFFFFF <= NEAR_PSNS
+            goes_on: cython.bint = is_last or 0 < identity - last & 0xFFFFFF <= NEAR_PSNS
             if goes_on or self._place_of(digest).digest == digest:
                 own.originals = 1
                 own.traits = Trait.ALIAS

@@ -71,7 +71,7 @@ cdef class NakMatcher:
     cdef i64 _judge_filled(self, NakRow nak, bint overtaken) except -1 nogil
     cdef i64 _judge(self, NakRow nak, bint overtaken) except -1 nogil
     cdef i64 _stall_between(self, i64 start_ns, i64 end_ns, i64 frame) except? -1 nogil
-    cdef bint asks_anew(self, i64 psn) except -1 nogil
+    cdef bint asks_anew(self, i64 psn, i64 time_ns) except -1 nogil
     cdef bint _prompted(self, i64 psn) except -1 nogil
     cdef i64 _stand(self, i64 kind, i64 start_ns, i64 end_ns, i64 frame) except -1 nogil
     cdef i64 _stall(self, i64 kind, i64 start_ns, i64 end_ns, i64 frame) except -1 nogil

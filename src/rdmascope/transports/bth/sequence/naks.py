@@ -277,12 +277,13 @@ class NakMatcher:
 
     # Resends
 
-    def asks_anew(self, psn: i64) -> cython.bint:
-        """Whether the latest NAK is for this PSN, and has had no resend."""
+    def asks_anew(self, psn: i64, time_ns: i64) -> cython.bint:
+        """Whether the latest NAK is for this PSN, has had no resend, and has had the time to draw one."""
         if not self._open or not self.owed:
             return False
         nak: NakRow = self._nak(self._open - 1)
-        return nak.psn == psn and not (nak.resent or nak.filled)
+        had_time: cython.bint = 2 * (time_ns - nak.time_ns) >= self._quickest_resend_ns
+        return nak.psn == psn and had_time and not (nak.resent or nak.filled)
 
     def _prompted(self, psn: i64) -> cython.bint:
         """Whether a NAK asked for a resend from this PSN."""

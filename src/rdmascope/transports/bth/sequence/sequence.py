@@ -194,7 +194,11 @@ class Sequence(History):
         soon: cython.bint = packet.time_ns - self.last_ns < REUSE_SILENCE_NS
         if state & SentState.SKIPPED and self.acked < psn < self._cursor and soon and not self._late_count:
             self._note_late(packet, psn)
-        elif self._run_length == 1 and self.resend_causes is not None and self.resend_causes.asks_anew(psn):
+        elif (
+            self._run_length == 1
+            and self.resend_causes is not None
+            and self.resend_causes.asks_anew(psn, packet.time_ns)
+        ):
             self._go_back(packet, psn, end)
         elif self._run_length and (
             psn == self._cursor or (psn > self._cursor and (self._run_explained or self.gaps_passed))
