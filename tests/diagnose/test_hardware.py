@@ -90,7 +90,7 @@ def test_tenants_with_the_same_addresses_are_apart_but_two_hops_are_one():
 
 def test_tenants_in_step_on_one_qpn_are_apart_if_their_packets_differ():
     def write(vlan, step):
-        return p.roce(p.bth(p.WRITE_ONLY, PEER, step, p.reth(4, rkey=vlan), b"data"), vlan=vlan)
+        return p.roce(p.bth(p.WRITE_ONLY, PEER, step, p.reth(4, va=vlan << 20), b"data"), vlan=vlan)
 
     report = report_of(capture(*(write(vlan, step) for step in range(9) for vlan in (100, 101))))
     assert [(row.scope, row.messages) for row in report.connections] == [("vlan 100", 9), ("vlan 101", 9)]
