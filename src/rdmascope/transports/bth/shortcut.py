@@ -56,7 +56,7 @@ SAMPLE: i64 = cython.declare(i64, COPY_SAMPLE)
 def _mask(*headers: str) -> tuple[int, bytes]:
     """Where the BTH stands after these headers, and the bytes of the pattern that all of a flow's packets share."""
     kept = bytes.fromhex(" ".join([*headers, "0000 ffff ffffffff"]))
-    return len(kept) - 8, kept.rjust(64, b"\0")[-64:]
+    return len(kept) - 8, (bytes(64) + kept)[len(kept) :]
 
 
 _ETHERNET, _TAG, _UDP = "00" * 12 + "ffff", "ffffffff", "ffffffff 00000000"
