@@ -227,7 +227,7 @@ def unwrap(data):
     _run(packets.pcap(seeds.split(data), snaplen=snaplen), ("dump", "analyze", f"anonymize --force -w {OUTPUT}"))
 
 
-def _in_this_process(tasks):
+def _in_this_process(tasks, threads):
     """The fuzzer sees no branches of another."""
     return enumerate(map(perform, tasks))
 
