@@ -128,7 +128,8 @@ def _pair(one: Singles, other: Singles, routes: Ints, slack: int, now: int) -> t
         flows = np.concatenate([one.rows["flow"], other.rows["flow"]]).astype(np.int64)
         offset = int(times[-1] - other.times[-1]) if len(other.rows) else 0
         _pair_copies(copies, partner, _Waiting(identities, times, flows, routes[flows[:count]], offset), slack)
-        twins = copies[np.isin(identities[copies], identities[:count][partner >= 0])]
+        own = copies[copies < count]
+        twins = copies[np.isin(identities[copies], identities[own[partner[own] >= 0]])]
         one.repeated[twins[twins < count]] = other.repeated[twins[twins >= count] - count] = True
     here = np.flatnonzero(partner >= 0)
     return here, partner[here] - count

@@ -43,13 +43,13 @@ class Activity:
 
     @cached_property
     def requests(self) -> Table:
-        requests: Table = self.sent[self.sent["carries"] == Carries.REQUESTS]
+        requests: Table = self.sent.compress(self.sent["carries"] == Carries.REQUESTS.value)
         return requests
 
     @cached_property
     def inputs(self) -> Table:
         """In the order in which they were complete."""
-        return self.received[np.argsort(self.received["end_ns"], kind="stable")]
+        return self.received.take(np.argsort(self.received["end_ns"], kind="stable"))
 
     @cached_property
     def busy(self) -> Stretches:
@@ -68,7 +68,7 @@ class Activity:
         # With many peers no single message does, but a whole round of its own would.
         if (peers := len(np.unique(self.sent["route"]))) > FEW_PEERS:
             bursts, least = [self.sent], peers // 2
-        after = np.concatenate([some[some["hole_ns"] > 0] for some in bursts])
+        after = np.concatenate([some.compress(some["hole_ns"] > 0) for some in bursts])
         opened = np.searchsorted(np.sort(after["hole_ns"]), ends, "right")
         doubtful: Mask = opened - np.searchsorted(np.sort(after["start_ns"]), starts) >= least
         return doubtful

@@ -54,13 +54,13 @@ def beyond_prompt(holds: Ints) -> Ints:
 def gaps_of(activity: Activity, rhythm: Rhythm) -> Gaps | None:
     sent, inputs = activity.sent, activity.inputs
     runs = stretches(sent)
-    opening = sent[runs.first[1:]]
+    opening = sent.take(runs.first[1:])
     # A host that waits for an ACK is not late, so the gap opens only with that.
     opened, closed = np.maximum(runs.ends[:-1], opening["answered_ns"]), opening["start_ns"]
     kept = (closed - opened >= SHORTEST_GAP_NS) & (opening["carries"] == Carries.REQUESTS)
     if not kept.any():
         return None
-    opening, opened, closed, spacing = opening[kept], opened[kept], closed[kept], np.diff(runs.starts)[kept]
+    opening, opened, closed, spacing = opening.compress(kept), opened[kept], closed[kept], np.diff(runs.starts)[kept]
     doubtful = activity.in_doubt(opened, closed)
 
     gaps = np.zeros(len(closed), GAP)
@@ -130,7 +130,7 @@ def _needed_by_count(
     activity: Activity, is_sent: Table, is_data: Table, closed: Ints, latest: Ints, sure: Table
 ) -> Ints:
     """While a late host idles, more input keeps coming. The one that it needed is as far back as its backlog."""
-    sent, inputs = activity.sent[is_sent], activity.inputs
+    sent, inputs = activity.sent.compress(is_sent), activity.inputs
     arrived = np.append(0, np.cumsum(inputs["progress"] * is_data))
     passed_on = np.append(0, np.cumsum(sent["progress"]))[np.searchsorted(sent["start_ns"], closed)]
     balance = arrived[latest + 1] - passed_on
@@ -174,7 +174,7 @@ def _laggards(activity: Activity, rhythm: Rhythm) -> Table:
     alone = np.flatnonzero(high[1:-1] > low[1:-1]) + 1
     alone = alone[changes[high[alone] - 1] == changes[low[alone]]]
     alone = alone[np.argsort(np.minimum(silences[alone - 1], silences[alone]), kind="stable")]  # the best is last
-    inputs, iteration = received[low[alone]], np.searchsorted(rhythm.starts, busy.starts[alone], "right")
+    inputs, iteration = received.take(low[alone]), np.searchsorted(rhythm.starts, busy.starts[alone], "right")
     found["lead_ns"][iteration], found["awaited"][iteration] = silences[alone - 1], inputs["route"]
     found["sent_ns"][iteration] = inputs["start_ns"]
     found["input_frame"][iteration], found["sent_frame"][iteration] = inputs["first_frame"], inputs["last_frame"]

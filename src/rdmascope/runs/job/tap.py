@@ -128,12 +128,12 @@ def _add_troubles(tap: Tap, facts: Facts) -> None:
 
 def add_timing(tap: Tap, bursts: Table, end_ns: int) -> None:
     """`tap.ways` names the routes of `bursts`."""
-    resends = bursts["carries"] == Carries.RESENDS
+    resends = bursts["carries"] == Carries.RESENDS.value
     if bursts["packets"][resends].sum() > 0.4 * bursts["packets"].sum():  # a mirror that shows each packet twice
         bursts = bursts[~resends]
     if not len(bursts):
         return
-    bursts = bursts[np.argsort(bursts["start_ns"], kind="stable")]
+    bursts = bursts.take(np.argsort(bursts["start_ns"], kind="stable"))  # indexing would copy member by member
     order = np.argsort(bursts["route"], kind="stable")
     used, first = np.unique(bursts["route"][order], return_index=True)
     sending: defaultdict[str, list[Ints]] = defaultdict(list)
@@ -143,7 +143,7 @@ def add_timing(tap: Tap, bursts: Table, end_ns: int) -> None:
         receiving[tap.ways[route][1]].append(rows)
 
     def of(rows: list[Ints]) -> Table:
-        return bursts[np.sort(np.concatenate([order[:0], *rows]))]
+        return bursts.take(np.sort(np.concatenate([order[:0], *rows])))
 
     hosts = set.intersection(*(set(tap.ways[route]) for route in used.tolist()))
     if not hosts:
@@ -154,6 +154,6 @@ def add_timing(tap: Tap, bursts: Table, end_ns: int) -> None:
     if len(others := sending.keys() - hosts) <= FEW_PEERS:
         tap.heard = {host: rate for host in sorted(others) if (rate := rate_of(of(sending[host])))}
     # Those with the lowest hashes, so that two captures of the same packets choose alike.
-    fresh = bursts[bursts["carries"] == Carries.REQUESTS]
+    fresh = bursts.compress(bursts["carries"] == Carries.REQUESTS.value)
     chosen = fresh[np.argsort(fresh["mark"] * 0x2545F4914F6CDD1D)[:LANDMARKS]]
     tap.landmarks = np.array([chosen["mark"], chosen["end_ns"]])
