@@ -51,8 +51,7 @@ def test_a_saved_capture_keeps_rates_drops_and_damage(cli, tmp_path, sender, por
 def test_without_a_host_it_listens_on_loopback_only(sender, port):
     with closing(open_device(f"sflow:{port}")) as device:
         sender.sendto(b"datagram", ("127.0.0.1", port))
-        device.stop()
-        (batch,) = device.batches()
+        batch = next(iter(device.batches()))  # before any stop, as Linux may stamp a socket's first datagram late
     assert batch.packet(0)[16:20] == socket.inet_aton("127.0.0.1")  # the address that it is bound to
     assert "sflow:0.0.0.0:" in device.warnings[0]
 
