@@ -22,7 +22,8 @@ from rdmascope.transports.bth.sequence.sequence cimport Sequence
 
 @cython.final
 cdef class Dispatcher:
-    cdef readonly Progress progress
+    cdef readonly i64 mads  # of all blocks
+    cdef readonly i64 marked  # of the latest; see Progress
     cdef readonly Occurrences untracked  # packets of flows past the limit
     cdef Registry _registry
     cdef Lanes _lanes
@@ -38,6 +39,7 @@ cdef class Dispatcher:
     cdef Bytes _held  # the same bytes
 
     cdef i64 _follow_in_lanes(self, object block, object meanwhile) except -1
+    cdef i64 _add_up(self, Progress done) except -1
     cdef i64 _follow_in_turn(self, RecordTable records, RowList rows, i64 count) except -1
     cdef i64 _help(self, RecordRow packet, i64 row, i64 ask) except -1
     cdef i64 _keyless(self, RecordRow packet) except -1

@@ -40,7 +40,8 @@ class Dispatcher:
     """dispatch.pxd describes the attributes."""
 
     def __init__(self, registry: Registry) -> None:
-        self._registry, self.progress, self.untracked = registry, Progress(), Occurrences()
+        self._registry, self.untracked = registry, Occurrences()
+        self.mads = self.marked = 0
         self._routes: dict[tuple[int, ...], RouteState] = {}
         self._doubled_keys: Any = None
         self._lanes, self._crew = Lanes(), Crew()
@@ -56,7 +57,7 @@ class Dispatcher:
             self._prefetch_hints = np.zeros((min(len(by_key), MAX_HINTS), HINT_WORDS), np.int64)
         if block.doubled is not self._doubled_keys:
             self._learn_doubling(block.doubled)
-        self.progress.marked = 0
+        self.marked = 0
         self._lanes.sort(block.records, self._keys)
         self._follow_in_lanes(block, meanwhile)
         self._follow_in_turn(block.records, self._lanes.rows, self._lanes.list_the_rest())
@@ -66,28 +67,30 @@ class Dispatcher:
         run = partial(self._lanes.run, block.records, self._registry.by_key, self._prefetch_hints)
         shares = [partial(run, first, end) for first, end in self._lanes.shares(max(1, threads - 1))]
         tasks = [meanwhile, *shares]
-        done: Progress
         for done in (self._crew.run(tasks) if threads > 1 else [task() for task in tasks])[1:]:
-            self.progress.mads += done.mads
-            self.progress.marked |= done.marked
+            self._add_up(done)
+        return 0
+
+    def _add_up(self, done: Progress) -> i64:
+        self.mads += done.mads
+        self.marked |= done.marked
         return 0
 
     def _follow_in_turn(self, records: RecordTable, rows: RowList, count: i64) -> i64:
         by_key: list[Any] = self._registry.by_key
-        progress: Progress = self.progress
-        progress.at = 0
+        progress: Progress = Progress(records, rows)
         while progress.at < count:
             end: i64 = min(progress.at + CALM_RECORDS, count)
-            ask: i64 = progress.run(records, rows, end, by_key, self._prefetch_hints, Ask.TAKEN)
+            ask: i64 = progress.run(end, by_key, self._prefetch_hints, Ask.TAKEN)
             if not ask:
                 with cython.nogil:
-                    ask = progress.run(records, rows, count, by_key, self._prefetch_hints, Ask.TAKEN)
+                    ask = progress.run(count, by_key, self._prefetch_hints, Ask.TAKEN)
             if ask:
                 packet: RecordRow = address(records[rows[progress.at]])
                 self._help(packet, rows[progress.at], ask)
                 progress.count(packet)
                 progress.at += 1
-        return 0
+        return self._add_up(progress)
 
     def _learn_doubling(self, doubled: Any) -> None:
         self._doubled_keys, self._doubled = doubled, doubled.view(np.uint8)

@@ -15,6 +15,7 @@ from rdmascope.transports.bth.records cimport Record, RecordRow, RecordTable, Ro
 from rdmascope.transports.bth.sequence.sequence cimport Sequence
 from rdmascope.tally.events cimport Occurrences, EventCounts, add_to
 from rdmascope.transports.bth.sequence.window cimport WindowBudget, entry_at
+from rdmascope.transports.bth.train cimport Train, prefetch_record
 
 
 @cython.final
@@ -55,7 +56,8 @@ cdef class FlowState:
     cdef bint is_untroubled(self) noexcept
     cdef i64 finish(self, i64 time_ns) except -1
     cdef i64 release(self) except -1
-    cdef i64 _outgrow_index(self) except -1 with gil
+    cdef inline i64 _keep_indexed(self) except -1 nogil
+    cdef inline i64 take_train(self, Train train, RecordRow first) except -1 nogil
     cdef inline i64 take(self, RecordRow packet, i64 asked) except -1 nogil
     cdef inline i64 _count(self, RecordRow packet) except -1 nogil
     cdef i64 _change_marks(self, bint response, i64 priority) except -1 with gil
@@ -68,12 +70,11 @@ cdef class FlowState:
 
 
 @cython.final
-cdef class Progress:
-    cdef i64 at
-    cdef readonly i64 mads  # of all blocks, without the capture's copies
+cdef class Progress(Train):
+    cdef readonly i64 mads  # without the capture's copies
     cdef readonly i64 marked  # not 0 if there was a congestion mark or a CNP
 
-    cdef i64 run(self, RecordTable records, RowList rows, i64 end, list flows, IntTable hints, i64 asked) except -1 nogil
+    cdef i64 run(self, i64 end, list flows, IntTable hints, i64 asked) except -1 nogil
     cdef inline i64 count(self, RecordRow packet) noexcept nogil
 
 

@@ -5,10 +5,11 @@ from typing import Any
 import cython
 from cython import address
 
+from rdmascope.tally.evidence import FRAMES_KEPT
 from rdmascope.transports.bth.marks import RARE_FLAGS
 
 if not cython.compiled:
-    from rdmascope.kernel.native import IntTable, address, borrowed, i64, is_none, length_of, prefetch, unwrap_psn
+    from rdmascope.kernel.native import IntTable, address, borrowed, i64, is_none, length_of, unwrap_psn
     from rdmascope.tally.events import EventCounts, Occurrences, add_to
     from rdmascope.tally.seen import Seen
     from rdmascope.transports.bth.holes import Holes
@@ -16,6 +17,7 @@ if not cython.compiled:
     from rdmascope.transports.bth.records import RecordRow, RecordTable, RowList
     from rdmascope.transports.bth.sequence.sequence import Sequence
     from rdmascope.transports.bth.sequence.window import WindowBudget
+    from rdmascope.transports.bth.train import Train, prefetch_record
     from rdmascope.wire.opcodes import Role, Transport
     from rdmascope.wire.transport import AckKind
 
@@ -34,7 +36,7 @@ IDLE_NS: i64 = cython.declare(i64, 1_000_000)
 
 RARE: i64 = cython.declare(i64, RARE_FLAGS)
 UNUSUAL: i64 = cython.declare(i64, RARE_FLAGS | Flag.REPEAT | Flag.MAD | Flag.PARTIAL)
-LAST_RC_REQUEST: i64 = cython.declare(i64, 0x0C)  # of those that come first: sends, writes and READ
+KEPT: i64 = cython.declare(i64, FRAMES_KEPT)
 
 
 class FlowState:
@@ -87,14 +89,29 @@ class FlowState:
         self.peer, self.answers = None, self.sequence
         return 0
 
+    def take_train(self, train: Train, first: RecordRow) -> i64:
+        """The shortcut of `take`. Returns how many records it took."""
+        if first.flags & UNUSUAL or first.priority != self._request_priority or self.sequence._unsettled:
+            return 0
+        if self._request_marks.count < KEPT:
+            return 0
+        first.flow = self.serial
+        count: i64 = self.sequence.take_train(train, first, self.sequence._window)
+        if count:
+            self.packets += count
+            self.wire_bytes += train.wire_bytes
+            self.not_ect += count - train.without_payload if first.flags & Flag.NOT_ECT else 0
+            self.last_frame = self._request_marks.last_frame = self.sequence.last_frame
+            self.last_ns = self._request_marks.last_ns = self.sequence.last_ns
+            self._request_marks.count += count
+            self._request_marks.total += train.payload_bytes
+            self._keep_indexed()
+        return count
+
     def take(self, packet: RecordRow, asked: i64) -> i64:
         """Returns an `Ask`. `asked` is what was last done for this packet."""
         role: i64 = packet.shape & Shape.ROLE
         packet.flow = self.serial
-        plain: cython.bint = packet.opcode <= LAST_RC_REQUEST and not packet.flags & UNUSUAL
-        if plain and packet.priority == self._request_priority and not self.sequence._unsettled:  # noqa: SIM102
-            if self.sequence.take_next(packet):
-                return self._count(packet)
         if self.doubled and packet.flags & Flag.REPEAT:
             packet.disposition = Disposition.COPY
             self.sequence.last_copy_ns = packet.time_ns
@@ -174,8 +191,7 @@ class FlowState:
         self.last_frame = packet.frame
         self.last_ns = packet.time_ns
         self.not_ect += (packet.flags & Flag.NOT_ECT != 0) & (packet.payload != 0)
-        if self.indexed and (self.sequence.first_psn < self.indexed_first or self.sequence.reach() > self.indexed_end):
-            self._outgrow_index()
+        self._keep_indexed()
         if packet.flags & Flag.TRIMMED:
             return 0
         if packet.shape & Shape.ROLE > Role.ATOMIC:
@@ -186,8 +202,10 @@ class FlowState:
             self._change_marks(False, packet.priority)
         return add_to(self._request_marks, packet.frame, packet.time_ns, packet.psn, packet.payload)
 
-    def _outgrow_index(self) -> i64:
-        self.route.reindex(self)
+    def _keep_indexed(self) -> i64:
+        if self.indexed and (self.sequence.first_psn < self.indexed_first or self.sequence.reach() > self.indexed_end):
+            with cython.gil:
+                self.route.reindex(self)
         return 0
 
     def _change_marks(self, response: cython.bint, priority: i64) -> i64:
@@ -269,33 +287,36 @@ class FlowState:
         return True
 
 
-class Progress:
+class Progress(Train):
     """How far some records have been taken, and what was in them."""
 
-    def __init__(self) -> None:
-        self.at = self.mads = self.marked = 0
+    def __init__(self, records: RecordTable, rows: RowList) -> None:
+        Train.__init__(self, records, rows)
+        self.mads = self.marked = 0
 
-    def run(self, records: RecordTable, rows: RowList, end: i64, flows: list[Any], hints: IntTable, asked: i64) -> i64:
-        """Takes `rows` from `at` on. Stops at `end`, or where a flow asks. `flows` and `hints` are by key."""
+    def run(self, end: i64, flows: list[Any], hints: IntTable, asked: i64) -> i64:
+        """Goes on from `at`. Stops at `end`, or where a flow asks. `flows` and `hints` are by key."""
         keys: i64 = length_of(flows)
-        last: i64 = rows.shape[0] - 1
-        block: i64 = records[0].frame
-        at: i64
-        for at in range(self.at, end):
-            packet: RecordRow = address(records[rows[at]])
-            prefetch(address(records[rows[min(at + 20, last)]]))
-            ahead: RecordRow = address(records[rows[min(at + 10, last)]])
-            flow: cython.p_void = borrowed(flows, packet.key if 0 <= packet.key < keys else 0)
-            ask: i64 = Ask.NEW_KEY if is_none(flow) else cython.cast(FlowState, flow).take(packet, asked)
-            if ask:
-                self.at = at
-                return ask
-            follow_prefetch_hint(hints, ahead.key, block)
-            leave_prefetch_hint(
-                hints, packet.key, cython.cast(FlowState, flow), packet.shape & Shape.ROLE > Role.ATOMIC
-            )
-            self.count(packet)
-        self.at = end
+        block: i64 = self.records[0].frame
+        last: i64 = self.rows.shape[0] - 1
+        self.end = end
+        while self.at < end:
+            packet: RecordRow = address(self.records[self.rows[self.at]])
+            key: i64 = packet.key
+            flow: cython.p_void = borrowed(flows, key if 0 <= key < keys else 0)
+            if is_none(flow):
+                return Ask.NEW_KEY
+            follow_prefetch_hint(hints, self.records[self.rows[min(self.at + 12, last)]].key, block)
+            is_response: cython.bint = packet.shape & Shape.ROLE > Role.ATOMIC
+            taken: i64 = 0 if is_response else cython.cast(FlowState, flow).take_train(self, packet)
+            if not taken:
+                prefetch_record(self, self.at + 20)
+                ask: i64 = cython.cast(FlowState, flow).take(packet, asked)
+                if ask:
+                    return ask
+                self.count(packet)
+            self.at += taken or 1
+            leave_prefetch_hint(hints, key, cython.cast(FlowState, flow), is_response)
         return Ask.TAKEN
 
     def count(self, packet: RecordRow) -> i64:

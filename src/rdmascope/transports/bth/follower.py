@@ -74,7 +74,7 @@ class BthFollower:
             exchanges,
             messages,
             bodies,
-            mads=self._dispatcher.progress.mads,
+            mads=self._dispatcher.mads,
             untracked=self._dispatcher.untracked.frozen(),
             limits=list(self._limits()),
             marks=self._congestion.frozen(),
@@ -86,7 +86,7 @@ class BthFollower:
 
     def _follow(self, block: Block) -> None:
         self._dispatcher.follow(block, self._settle_accounts)
-        if self._dispatcher.progress.marked:
+        if self._dispatcher.marked:
             self._congestion.watch(block.records)
         self._accounting = self._timekeeper.watch(block, self._registry.by_key)
         if self._tracer:

@@ -64,15 +64,13 @@ class Lanes:
 
     def run(self, records: RecordTable, flows: list[Any], hints: IntTable, first: i64, end: i64) -> Progress:
         """Each lane of that range, up to its first question."""
-        progress: Progress = Progress()
+        progress: Progress = Progress(records, self.rows)
         lane: i64
         with cython.nogil:
             for lane in range(first, end):
                 progress.at = self._ends[lane - 1]
                 self._stops[lane] = NO_ROW
-                if progress.at < self._ends[lane] and progress.run(
-                    records, self.rows, self._ends[lane], flows, hints, Ask.IN_LANE
-                ):
+                if progress.at < self._ends[lane] and progress.run(self._ends[lane], flows, hints, Ask.IN_LANE):
                     self._stops[lane] = self.rows[progress.at]
         return progress
 

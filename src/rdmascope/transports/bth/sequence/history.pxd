@@ -7,7 +7,8 @@ from rdmascope.kernel.native cimport *
 from rdmascope.transports.bth.sequence.messages cimport Messages
 from rdmascope.transports.bth.records cimport Record, RecordRow
 from rdmascope.tally.histogram cimport Histogram
-from rdmascope.transports.bth.sequence.window cimport WindowBudget, Sent, SentRow, Window, entry_at
+from rdmascope.transports.bth.sequence.window cimport WindowBudget, Sent, SentRow, Window, entry_at, prefetch_after
+from rdmascope.transports.bth.train cimport Train, prefetch_record
 
 cdef object request_of(SentRow entry)
 
@@ -40,14 +41,14 @@ cdef class History(Messages):
 
     cdef i64 _open_latencies(self) except -1 with gil
     cdef i64 unwrapped(self, i64 wire_psn) noexcept nogil
-    cdef i64 _span(self, RecordRow packet) except -1 nogil
+    cdef inline i64 _span(self, RecordRow packet) except -1 nogil
     cdef i64 _fit_read(self, i64 psn) except -1 nogil
     cdef i64 release_all(self, i64 end_ns) except -1
     cdef i64 free_window(self) except -1
     cpdef i64 learn_mtu(self, i64 mtu) except -1
-    cdef bint take_next(self, RecordRow packet) except -1 nogil
-    cdef inline bint _has_room(self, Window window) noexcept nogil
-    cdef inline i64 _put_last(self, Window window, RecordRow packet, i64 psn) except -1 nogil
+    cdef i64 take_train(self, Train train, RecordRow first, Window window) except -1 nogil
+    cdef inline i64 _room_at_once(self, Window window) noexcept nogil
+    cdef inline i64 _put(self, i64 position, RecordRow packet, i64 psn, i64 span, i64 state) except -1 nogil
     cdef bint would_grow(self) noexcept nogil
     cdef i64 _append(self, RecordRow packet, i64 psn) except -1 nogil
     cdef i64 _insert(self, RecordRow packet, i64 psn) except -1 nogil
@@ -63,4 +64,4 @@ cdef class History(Messages):
     cdef i64 reach(self) noexcept nogil
     cdef bint _is_answered(self) noexcept
     cdef bint has_sent(self, i64 wire_psn) except -1
-    cdef bint _differs(self, SentRow entry, i64 shape, i64 address, i64 psn) noexcept nogil
+    cdef bint _differs(self, SentRow entry, i64 shape, i64 target, i64 psn) noexcept nogil

@@ -3,6 +3,7 @@
 from typing import Any
 
 import cython
+from cython import address
 
 from rdmascope.facts.recovery import Request
 from rdmascope.tally.histogram import EMPTY
@@ -10,13 +11,14 @@ from rdmascope.transports.bth.marks import FASTEST_TIMER
 from rdmascope.transports.bth.sequence.window import FIRST_SIZE
 
 if not cython.compiled:
-    from rdmascope.kernel.native import i64, prefetch, unwrap_psn
+    from rdmascope.kernel.native import address, i64, unwrap_psn
     from rdmascope.tally.histogram import Histogram
     from rdmascope.tally.seen import Seen
     from rdmascope.transports.bth.marks import Flag, SentState, Shape
     from rdmascope.transports.bth.records import RecordRow
     from rdmascope.transports.bth.sequence.messages import Messages
-    from rdmascope.transports.bth.sequence.window import SentRow, Window, WindowBudget, entry_at
+    from rdmascope.transports.bth.sequence.window import SentRow, Window, WindowBudget, entry_at, prefetch_after
+    from rdmascope.transports.bth.train import Train, prefetch_record
     from rdmascope.wire.opcodes import Role
 
 MAX_WINDOW: i64 = cython.declare(i64, 1 << 15)
@@ -29,37 +31,27 @@ BUSY_HOST_NS: i64 = cython.declare(i64, 1_000_000)  # not even software takes lo
 STILL_RUNNING: i64 = cython.declare(i64, -1)
 
 HARMED: i64 = cython.declare(i64, Flag.BAD_ICRC | Flag.TRIMMED)
+LAST_RC_REQUEST: i64 = cython.declare(i64, 0x0C)  # of those that come first: sends, writes and READ
 
 
 @cython.cfunc
 @cython.nogil
 @cython.inline
-def _psns_of(packet: RecordRow, mtu: i64) -> i64:
-    return max(1, cython.cdiv(packet.length + mtu - 1, mtu)) if packet.shape & Shape.ROLE == Role.READ else 1
-
-
-@cython.cfunc
-@cython.nogil
-@cython.inline
-def _copy(packet: RecordRow, entry: SentRow, psn: i64, span: i64, unwatched: cython.bint) -> i64:
-    flags: i64 = packet.flags
-    entry.psn = psn
-    entry.time_ns = entry.acked_ns = packet.time_ns
-    entry.frame = packet.frame
-    entry.address = packet.address
-    entry.rkey = packet.rkey
-    entry.length = packet.length
-    entry.span = span
-    entry.answered = 0
-    entry.payload = packet.payload
-    entry.sends = 1
-    entry.ip_id = packet.ip_id
-    entry.opcode = packet.opcode
-    entry.shape = packet.shape
-    entry.state = SentState.ASKS_FOR_ACK * (flags & Flag.ACK_REQUEST != 0)
-    if flags & HARMED or unwatched:
-        entry.state |= SentState.DAMAGED * (flags & HARMED != 0) | SentState.UNWATCHED * unwatched
+def _copy(packet: RecordRow, entry: SentRow, psn: i64, span: i64) -> i64:
+    entry.frame, entry.time_ns, entry.address = packet.frame, packet.time_ns, packet.address
+    entry.rkey, entry.length, entry.payload, entry.ip_id = packet.rkey, packet.length, packet.payload, packet.ip_id
+    entry.opcode, entry.shape = packet.opcode, packet.shape
+    entry.psn, entry.acked_ns, entry.span, entry.answered, entry.sends = psn, entry.time_ns, span, 0, 1
+    entry.state = SentState.ASKS_FOR_ACK * (packet.flags & Flag.ACK_REQUEST != 0)
     return 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _lacks_responses(entry: SentRow) -> cython.bint:
+    lacks: cython.bint = entry.shape & Shape.ROLE >= Role.READ and entry.answered < entry.span
+    return lacks
 
 
 class History(Messages):
@@ -89,7 +81,8 @@ class History(Messages):
 
     def _span(self, packet: RecordRow) -> i64:
         """The PSNs that a request uses; the fewest that it may use, while the MTU is unknown."""
-        return _psns_of(packet, self.mtu or self._greatest_mtu)
+        mtu: i64 = self.mtu or self._greatest_mtu
+        return max(1, cython.cdiv(packet.length + mtu - 1, mtu)) if packet.shape & Shape.ROLE == Role.READ else 1
 
     def _fit_read(self, psn: i64) -> i64:
         """With no known MTU, a jump after a READ is no gap if some MTU explains it."""
@@ -126,59 +119,83 @@ class History(Messages):
                 entry.span = following.psn - entry.psn
         return 0
 
-    def _differs(self, entry: SentRow, shape: i64, address: i64, psn: i64) -> cython.bint:
+    def _differs(self, entry: SentRow, shape: i64, target: i64, psn: i64) -> cython.bint:
         """Whether a packet is another request, and not this one again. A READ may be asked again from inside."""
         if shape & Shape.ROLE != entry.shape & Shape.ROLE:
             return True
-        return shape & Shape.ROLE == Role.READ and not (psn > entry.psn) <= address - entry.address <= entry.length
+        return shape & Shape.ROLE == Role.READ and not (psn > entry.psn) <= target - entry.address <= entry.length
 
     # Entering and leaving the window
 
-    def take_next(self, packet: RecordRow) -> cython.bint:
-        """The shortcut for a sound request in its turn, if the window has room at once. Returns whether it took it."""
-        if packet.psn - self.next_psn & 0xFFFFFF or not self._has_room(self._window):
-            return False
-        if packet.shape == self._role and packet.payload == self.mtu != 0:  # the middle of a message
-            self._message_bytes += packet.payload
-            self.payload_bytes += packet.payload
-        else:
-            self._count_next(packet)
-        self._put_last(self._window, packet, self.next_psn)
-        self.requests += 1
-        self.last_ns = packet.time_ns
-        self.last_frame = packet.frame
-        return True
+    def take_train(self, train: Train, first: RecordRow, window: Window) -> i64:
+        """The shortcut for requests like the first, while its own `window` has room at once. Returns how many."""
+        at: i64 = train.at
+        end: i64 = min(train.end, at + self._room_at_once(window)) if self.acked < self.next_psn else at
+        psn: i64 = self.next_psn
+        tail: i64 = window.tail
+        full_at: i64 = window.head + window.size
+        mtu: i64 = self.mtu or -1
+        flags: i64 = first.flags | Flag.ACK_REQUEST
+        train.wire_bytes = train.payload_bytes = train.without_payload = 0
+        while at < end:
+            packet: RecordRow = address(train.records[train.rows[at]])
+            if packet.key != first.key or packet.priority != first.priority or packet.psn - psn & 0xFFFFFF:
+                break
+            if packet.flags | Flag.ACK_REQUEST != flags or packet.opcode > LAST_RC_REQUEST:
+                break
+            entry: SentRow = entry_at(window, tail)  # the oldest, if the window is full
+            if tail >= full_at and (entry.psn != self._floor or _lacks_responses(entry)):
+                break
+            span: i64 = 1
+            if packet.shape == self._role and packet.payload == mtu:  # the middle of a message
+                self._message_bytes += mtu
+                self.payload_bytes += mtu
+            elif self.mtu or packet.shape & Shape.LAST:
+                train.without_payload += not packet.payload
+                self._count_next(packet)
+                span = self._span(packet)
+            else:  # it may reveal the MTU, and so change the window
+                break
+            if tail >= full_at:
+                self._floor += entry.span
+            train.wire_bytes += packet.wire
+            train.payload_bytes += packet.payload
+            packet.flow = first.flow
+            _copy(packet, entry, psn, span)
+            prefetch_after(entry)
+            prefetch_record(train, at + 20)
+            at, tail, psn = at + 1, tail + 1, psn + span
+        count: i64 = at - train.at
+        if count:
+            window.tail, window.head = tail, max(window.head, tail - window.size)
+            self.requests += count
+            self.next_psn = self._cursor = psn
+            self.last_ns = self.last_new_ns = entry_at(window, tail - 1).time_ns
+            self.last_frame = entry_at(window, tail - 1).frame
+        return count
 
-    def _has_room(self, window: Window) -> cython.bint:
-        """It lets the oldest entry go, if that is all that `_make_room` would do."""
-        if window.tail - window.head < window.size:
-            return True
-        oldest: SentRow = entry_at(window, window.head)
-        owed: i64 = oldest.span * (oldest.shape & Shape.ROLE >= Role.READ)
-        settled: cython.bint = oldest.psn == self._floor and oldest.answered >= owed
-        if not (settled and PATIENCE <= window.size <= 2 * (self._open - window.head)):
-            return False
-        self._floor += oldest.span
-        window.head += 1
-        return True
+    def _room_at_once(self, window: Window) -> i64:
+        """The free slots, and those of the entries that `_make_room` would let go."""
+        spare: i64 = self._open - window.head - (window.size >> 1) + 1 if window.size >= PATIENCE else 0
+        return window.size - (window.tail - window.head) + max(0, spare)
 
     def _append(self, packet: RecordRow, psn: i64) -> i64:
         """A request with the highest PSN so far."""
         self._make_room()
-        return self._put_last(self._window, packet, psn)
-
-    def _put_last(self, window: Window, packet: RecordRow, psn: i64) -> i64:
-        entry: SentRow = entry_at(window, window.tail)
-        prefetch(entry_at(window, window.tail + 6))
-        window.tail += 1
-        span: i64 = _psns_of(packet, self.mtu or self._greatest_mtu)
-        early: cython.bint = psn <= self.acked
-        if early:
-            self._acked_early = True
+        self._window.tail += 1
+        span: i64 = self._span(packet)
+        self._acked_early |= psn <= self.acked
         if psn >= self.next_psn:  # else it overlaps a READ, by an MTU that it has only now revealed
             self.next_psn = self._cursor = psn + span
             self.last_new_ns = packet.time_ns
-        return _copy(packet, entry, psn, span, early)
+        return self._put(self._window.tail - 1, packet, psn, span, 0)
+
+    def _put(self, position: i64, packet: RecordRow, psn: i64, span: i64, state: i64) -> i64:
+        entry: SentRow = entry_at(self._window, position)
+        prefetch_after(entry)
+        _copy(packet, entry, psn, span)
+        entry.state |= state | SentState.DAMAGED * (packet.flags & HARMED != 0) | SentState.UNWATCHED * (psn <= self.acked)
+        return 0
 
     def _insert(self, packet: RecordRow, psn: i64) -> i64:
         """A request that fills a gap. The window must have room."""
@@ -189,8 +206,7 @@ class History(Messages):
         if position + 1 < self._window.tail:
             room: i64 = entry_at(self._window, position + 1).psn - psn
             span = room if packet.shape & Shape.ROLE == Role.READ and not self.mtu else min(span, room)
-        _copy(packet, entry_at(self._window, position), psn, span, psn <= self.acked)
-        entry_at(self._window, position).state |= SentState.FILLED
+        self._put(position, packet, psn, span, SentState.FILLED)
         if position < self._open:
             self._open += 1
         return 0
@@ -236,8 +252,7 @@ class History(Messages):
         if self._window.head == self._open:
             self._open += 1
         elif (
-            entry.shape & Shape.ROLE >= Role.READ
-            and entry.answered < entry.span
+            _lacks_responses(entry)
             and not entry.state & SentState.UNWATCHED
             and entry.sends == 1
             and (outlived or end_ns - entry.acked_ns > min(PATIENCE_NS, 2 * self.read_latency.most))
@@ -295,27 +310,27 @@ class History(Messages):
         expected: i64 = self.acked + 1
         self.acked = psn
         self.progress_ns = packet.time_ns
-        while self._open < self._window.tail:
-            entry: SentRow = entry_at(self._window, self._open)
+        position: i64 = self._open
+        acked_bytes: i64 = 0
+        largest: i64 = self.largest_acked
+        while position < self._window.tail:
+            entry: SentRow = entry_at(self._window, position)
             if entry.psn + entry.span - 1 > psn:
                 break
-            if entry.psn > expected or (entry.shape & Shape.ROLE >= Role.READ and entry.answered < entry.span):
+            if entry.psn > expected or _lacks_responses(entry):
                 self._response_skipped = True
                 self.gaps_passed += entry.psn > expected
             expected = entry.psn + entry.span
             entry.acked_ns = packet.time_ns
-            self.acked_bytes += entry.payload
-            self.largest_acked = max(self.largest_acked, entry.payload)
-            if (
-                entry.psn == psn
-                and entry.sends == 1
-                and entry.shape & Shape.ROLE != Role.READ
-                and not packet.length >> 29 & 3
-            ):
+            acked_bytes += entry.payload
+            largest = max(largest, entry.payload)
+            is_timed: cython.bint = entry.psn == psn and entry.sends == 1 and entry.shape & Shape.ROLE != Role.READ
+            if is_timed and not packet.length >> 29 & 3:
                 self.ack_latency.add(packet.time_ns - entry.time_ns, packet.frame)
             if entry.state & SentState.DAMAGED:
                 self.events.add(Seen.DAMAGE_ACKED, entry.frame, entry.time_ns, entry.psn, 0, 0)
-            self._open += 1
+            position += 1
+        self._open, self.acked_bytes, self.largest_acked = position, self.acked_bytes + acked_bytes, largest
         if expected < psn:
             self._response_skipped = True
         return 1
@@ -391,7 +406,7 @@ class History(Messages):
         position: i64
         for position in range(self._window.head, self._window.tail):
             entry: SentRow = entry_at(self._window, position)
-            if entry.psn != expected or (entry.shape & Shape.ROLE >= Role.READ and entry.answered < entry.span):
+            if entry.psn != expected or _lacks_responses(entry):
                 return False
             if entry.state & SentState.UNWATCHED:
                 return False

@@ -3,22 +3,22 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 
 from rdmascope.kernel.native cimport *
 
-# One request packet, as last sent.
+# One request packet, as last sent. What it shares with a Record is in that order, and so is copied in few moves.
 cdef struct Sent:
-    int64_t psn  # unwrapped
-    int64_t time_ns
-    int64_t acked_ns
     int64_t frame
+    int64_t time_ns
     int64_t address
     uint32_t rkey
     uint32_t length
+    int64_t psn  # unwrapped
+    int64_t acked_ns
     int32_t span  # the PSNs it uses
     int32_t answered  # of those, the ones whose READ or atomic response was seen
     uint16_t payload
     uint16_t ip_id
-    uint8_t sends
     uint8_t opcode
     uint8_t shape
+    uint8_t sends
     uint8_t state  # of SentState
 
 ctypedef Sent* SentRow
@@ -49,3 +49,6 @@ cdef class Window:
 
 cdef inline SentRow entry_at(Window window, i64 position) noexcept nogil:
     return &window._slots[position & window._mask]
+
+cdef inline void prefetch_after(SentRow entry) noexcept nogil:
+    prefetch(entry + 6)
