@@ -1,7 +1,7 @@
 """From a source to decoded batches: the one path that every command and the Python API take."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 from rdmascope.batch import Batch
@@ -10,12 +10,12 @@ from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.iwarp.streams import Streams
 from rdmascope.decode.labels import INFINIBAND_ONLY
 from rdmascope.decode.upper.services import DecodeAs, Services
-from rdmascope.threads import in_parallel, read_ahead, workers
+from rdmascope.pipeline import Stage, run_pipeline
+from rdmascope.threads import in_parallel
 from rdmascope.wire.numbers import ROCE_PORT
 
+_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-
-LONG_PACKET_BYTES = 512
 
 
 class Decoding(NamedTuple):
@@ -36,11 +36,8 @@ def decode(
     To decode batches again out of order, pass `Services(decoding.decode_as)` and keep it: its `label` does that.
     """
     fields = None if fields is None else list(fields)
-    decoded: Iterator[Decoded] = (Decoded(batch, decoding.roce_port) for batch in batches)
-    if _needs_streams(fields):
-        decoded = Streams().framed(decoded)
-    services = services or _services_for(decoding, fields)
-    return services.labelled(decoded) if services else decoded
+    decoded = (Decoded(batch, decoding.roce_port) for batch in batches)
+    return _recognised(decoded, _needs_streams(fields), services or _services_for(decoding, fields))
 
 
 def decode_ahead(
@@ -50,23 +47,37 @@ def decode_ahead(
     return map_decoded(lambda decoded: decoded, batches, decoding, fields)
 
 
-def decode_checked(batches: Iterable[Batch], decoding: Decoding) -> Iterator[Decoded]:
-    """`decode` and the ICRCs, in other threads. What needs no order is shared among several."""
-    return read_ahead(Services(decoding.decode_as).labelled(Streams().framed(_checked(iter(batches), decoding))))
+def decode_into(stages: Sequence[Stage], batches: Iterable[Batch], decoding: Decoding) -> None:
+    """`decode` and the ICRCs, as the start of a pipeline. The first of `stages` gets lists of decoded batches."""
+    streams, services = Streams(), Services(decoding.decode_as)
 
-
-def _checked(batches: Iterator[Batch], decoding: Decoding) -> Iterator[Decoded]:
-    def check(batch: Batch) -> Decoded:
+    def check(batch: Batch | None) -> Decoded | None:
+        if batch is None:
+            return None
         decoded = Decoded(batch, decoding.roce_port)
         decoded.check_icrcs()
         return decoded
 
-    for first in islice(batches, 1):
-        # With short packets, recording and following fill two cores, and more batches under way only cost memory.
-        is_shared = workers() > 2 or int(first.frames["captured"].sum()) > LONG_PACKET_BYTES * len(first)
-        yield check(first)
-        del first
-        yield from in_parallel(check, batches, spare=0) if is_shared else map(check, batches)
+    def label(decoded: Decoded | None) -> list[Decoded]:
+        framed = _through(streams, [decoded])
+        return list(_through(services, framed if decoded is not None else chain(framed, [None])))
+
+    run_pipeline(_with_end(batches), [Stage("decoding", check, in_order=False), Stage("labelling", label), *stages])
+
+
+def _with_end(items: Iterable[_Item]) -> Iterator[_Item | None]:
+    """None follows the last, also before a failure: the packets before a damaged record are still reported."""
+    try:
+        yield from items
+    except (Exception, KeyboardInterrupt):
+        yield None
+        raise
+    yield None
+
+
+def _through(learner: Streams | Services, batches: Iterable[Decoded | None]) -> Iterator[Decoded]:
+    for decoded in batches:
+        yield from learner.release() if decoded is None else learner.add(decoded)
 
 
 def map_decoded(
@@ -81,8 +92,13 @@ def map_decoded(
     services, streams = _services_for(decoding, fields), _needs_streams(fields)
     if not (services or streams):
         return in_parallel(lambda batch: work(walk(batch)), batches)
-    decoded = Streams().framed(in_parallel(walk, batches)) if streams else in_parallel(walk, batches)
-    return in_parallel(work, services.labelled(decoded) if services else decoded, threads=1)
+    return in_parallel(work, _recognised(in_parallel(walk, batches), streams, services), threads=1)
+
+
+def _recognised(batches: Iterator[Decoded], needs_streams: bool, services: Services | None) -> Iterator[Decoded]:
+    if needs_streams:
+        batches = _through(Streams(), _with_end(batches))
+    return _through(services, _with_end(batches)) if services else batches
 
 
 def _needs_streams(fields: list[Entry] | None) -> bool:

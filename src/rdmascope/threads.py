@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, TypeVar
 
@@ -14,6 +15,7 @@ _Result = TypeVar("_Result")
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 MOST_WORKERS = 4  # more would wait for the stage that takes their results in order
+MOST_IN_A_PIPELINE = 7  # more would wait for its slowest stage
 
 
 class _Budget:
@@ -28,7 +30,8 @@ class _Budget:
         return sum(self._left.acquire(blocking=False) for _ in range(wanted))
 
     def give_back(self, count: int) -> None:
-        self._left.release(count)
+        for _ in range(count):
+            self._left.release()
 
 
 _budget = _Budget(None)
@@ -40,24 +43,41 @@ def limit_threads(limit: int | None) -> None:
     _budget = _Budget(limit)
 
 
+@contextmanager
+def granted_threads(wanted: int) -> Iterator[int]:
+    """How many of them may run, for as long as the block lasts."""
+    budget = _budget
+    granted = budget.take(wanted)
+    try:
+        yield granted
+    finally:
+        budget.give_back(granted)
+
+
 def workers() -> int:
     """How many threads should share a stage that needs no order."""
     return min(_budget.cores, MOST_WORKERS)
 
 
+def pipeline_threads() -> int:
+    return min(_budget.cores - _budget.crew, MOST_IN_A_PIPELINE)
+
+
 def spare_cores() -> int:
-    """Those that are left when `workers` decode, and three more threads and the crew label, record and follow."""
-    return max(0, _budget.cores - MOST_WORKERS - 3 - _budget.crew)
+    """Those that a pipeline and the crew leave."""
+    return _budget.cores - _budget.crew - pipeline_threads()
 
 
 class Crew:
-    """Threads that share one step of the main thread's work. They end when it is dropped."""
+    """Threads that share one step of another's work. They end when it is dropped."""
 
     def __init__(self) -> None:
         self.size = 1 + _budget.crew  # with the caller's own
         self._pool: Executor | None = None
 
     def run(self, tasks: Sequence[Callable[[], _Result]]) -> list[_Result]:
+        if len(tasks) == 1:
+            return [tasks[0]()]
         if self._pool is None:
             from concurrent.futures import ThreadPoolExecutor
 
@@ -79,14 +99,8 @@ def in_parallel(
     work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int | None = None, spare: int = 1
 ) -> Iterator[_Result]:
     """As `map`, with up to `threads + spare` items under way or waiting. With no thread to be had, it is `map`."""
-    budget = _budget
-    if not (granted := budget.take(threads or workers())):
-        yield from map(work, items)
-        return
-    try:
-        yield from _in_threads(work, items, granted, spare)
-    finally:
-        budget.give_back(granted)
+    with granted_threads(threads or workers()) as granted:
+        yield from _in_threads(work, items, granted, spare) if granted else map(work, items)
 
 
 def _in_threads(

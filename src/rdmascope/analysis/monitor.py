@@ -84,7 +84,8 @@ class Monitor:
         self.latest_ns = int(batch.frames["time_ns"][-1])
         batch.frames["number"] -= self._packets_before
         # One batch at a time, so that none is held back for a verdict on its upper protocol.
-        for decoded in self._services.labelled([self._streams.frame(Decoded(batch, self._decoding.roce_port))]):
+        framed = self._streams.frame(Decoded(batch, self._decoding.roce_port))
+        for decoded in (*self._services.add(framed), *self._services.release()):
             self._analysis.feed(decoded)
         if self.load > MOST_HELD:
             self._take_stock(self.latest_ns, self._median_quiet_ns() + 1)

@@ -1,6 +1,6 @@
 """One pass over a capture: every transport and every topic sees every batch, and then the rules judge."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from rdmascope.analysis.clock import FrameClock
 from rdmascope.analysis.report import Report
@@ -13,12 +13,10 @@ from rdmascope.facts.followed import Step
 from rdmascope.facts.settings import Settings
 from rdmascope.files.source import FileSource
 from rdmascope.formats.framer import Quirk
-from rdmascope.reading import Decoding, decode_checked
-from rdmascope.threads import read_ahead
+from rdmascope.pipeline import Stage
+from rdmascope.reading import Decoding, decode_into
 from rdmascope.topics.capture.quality import QualityTracker
 from rdmascope.topics.listed import TOPICS
-
-SPARE_STEPS = 7  # a megabyte each; they keep the cores busy when three threads share two
 
 
 class Analysis:
@@ -29,17 +27,27 @@ class Analysis:
             self._trackers.append(FrameClock())
 
     def feed(self, decoded: Decoded) -> None:
-        for step in self.observe([decoded]):
-            step()
+        _take(self._record(self._track([decoded])))
 
-    def observe(self, batches: Iterable[Decoded]) -> Iterator[Step]:
-        """The first half of `feed`. Another thread may take the steps."""
+    @property
+    def stages(self) -> list[Stage]:
+        """`feed`, for a pipeline."""
+        return [
+            Stage("topics", self._track),
+            Stage("recording", self._record),
+            Stage("following", _take),
+            Stage("accounting", _take, in_order=False),
+        ]
+
+    def _track(self, batches: list[Decoded]) -> list[Decoded]:
         for decoded in batches:
             self._quality.observe(decoded)
             for tracker in self._trackers:
                 tracker.observe(decoded)
-            for follower in self._followers:
-                yield from follower.observe(decoded)
+        return batches
+
+    def _record(self, batches: list[Decoded]) -> list[Step]:
+        return [step for decoded in batches for follower in self._followers for step in follower.observe(decoded)]
 
     @property
     def packets(self) -> int:
@@ -73,8 +81,7 @@ class Analysis:
 
     def _flush(self) -> None:
         for follower in self._followers:
-            for step in follower.flush():
-                step()
+            _take(follower.flush())
 
     def _freeze(self, dropped: int | None, quirks: Iterable[Quirk], *, final: bool) -> Facts:
         self._flush()
@@ -85,10 +92,14 @@ class Analysis:
         return Facts(self._settings, capture, connections, [tracker.freeze(final=final) for tracker in self._trackers])
 
 
+def _take(steps: Iterable[Step]) -> list[Step]:
+    """Returns what they put off."""
+    return [later for step in steps if (later := step())]
+
+
 def analyze(source: FileSource, decoding: Decoding, settings: Settings) -> Report:
     """Damage after the first packet ends the reading, and is the report's `damage`."""
     analysis = Analysis(settings)
     with UntilDamage(lambda: analysis.packets) as reading:
-        for step in read_ahead(analysis.observe(decode_checked(source.batches(), decoding)), SPARE_STEPS):
-            step()
+        decode_into(analysis.stages, source.batches(), decoding)
     return analysis.finish(source.dropped(), source.quirks(), reading.damage)

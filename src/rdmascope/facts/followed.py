@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from rdmascope.facts.sampling import SamplingFacts
     from rdmascope.facts.traces import TimeSums, Traces
 
-Step = Callable[[], None]
+# It may return work that it puts off. Any thread may do that at any time; if none has, a later step does.
+Step = Callable[[], "Step | None"]
 
 
 class Limit(NamedTuple):

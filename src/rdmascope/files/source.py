@@ -19,9 +19,12 @@ from rdmascope.formats.framer import Buffer, Damage, Framer, Quirk
 from rdmascope.kernel.rows import Table
 from rdmascope.threads import MOST_WORKERS, spare_cores
 
-# Each batch costs half a millisecond of Python, as its packets drive the interpreter out of the cache.
-CHUNK_BYTES = 4 << 20
+# Each batch costs a third of a millisecond of Python, and one with more packets than this leaves the cache.
+BATCH_PACKETS = 16_384
+CHUNK_BYTES = 4 << 20  # at most
 SMALL_CHUNK_BYTES = 2 << 20  # where someone waits for each batch
+STEP_BYTES = 1 << 17
+FEWEST_TO_FIT = 100  # packets
 HEAD_BYTES = 1 << 18
 SNIFF_BYTES = 1 << 17  # two ERF records of the greatest size
 
@@ -32,7 +35,7 @@ class FileSource:
     def __init__(self, paths: Sequence[FilePath], chunk_bytes: int = CHUNK_BYTES, *, may_overlap: bool = False) -> None:
         """`may_overlap` suits a reader that only lists packets, and draws no conclusion from their order."""
         self.paths, self._may_overlap = list(paths), may_overlap
-        self._chunk_bytes = chunk_bytes
+        self._most_bytes, self._chunk_bytes = chunk_bytes, min(chunk_bytes, SMALL_CHUNK_BYTES)
         self._framers: list[tuple[str, Framer]] = []
         self._stream: ByteStream | None = None
         self._finished_bytes = 0
@@ -59,10 +62,17 @@ class FileSource:
                         origin_ns = int(frames["time_ns"][0])
                     index.number(frames, count + 1)
                     count += len(frames)
+                    self._fit_chunks(frames)
                     yield Batch(buffer, frames, origin_ns)
             finally:
                 stream.close()
                 self._finished_bytes += stream.size or 0
+
+    def _fit_chunks(self, frames: Table) -> None:
+        """In steps, so that a freed buffer fits the next chunk."""
+        if len(frames) >= FEWEST_TO_FIT:
+            spacing = (frames[-1]["offset"] - frames[0]["offset"]) / (len(frames) - 1)
+            self._chunk_bytes = min(self._most_bytes, (int(spacing * BATCH_PACKETS) // STEP_BYTES + 1) * STEP_BYTES)
 
     def _pieces(self) -> list[Piece]:
         """A pipe cannot be looked into beforehand, so with one the order stays as given."""

@@ -1,7 +1,7 @@
 """Batches with their iWARP found."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -30,19 +30,13 @@ class Streams:
         self._unsure: deque[Decoded] = deque()  # a connection in these may yet turn out to be iWARP
         self._incomplete: deque[Decoded] = deque()  # a segment in these still waits behind a hole
 
-    def framed(self, batches: Iterable[Decoded]) -> Iterator[Decoded]:
-        """For a whole capture."""
-        try:
-            for decoded in batches:
-                self._recognise(decoded)
-                while self._unsure and not self._may_be_claimed():
-                    self._reassemble(self._unsure.popleft())
-                while self._incomplete and not self._may_gain_pdus():
-                    yield self._incomplete.popleft()
-        except (Exception, KeyboardInterrupt):  # the packets before a damaged record are still reported
-            yield from self._finish()
-            raise
-        yield from self._finish()
+    def add(self, decoded: Decoded) -> Iterator[Decoded]:
+        """Gives the batches of which later ones can tell no more."""
+        self._recognise(decoded)
+        while self._unsure and not self._may_be_claimed():
+            self._reassemble(self._unsure.popleft())
+        while self._incomplete and not self._may_gain_pdus():
+            yield self._incomplete.popleft()
 
     def frame(self, decoded: Decoded) -> Decoded:
         """For live traffic: at once, without what later batches would add."""
@@ -106,7 +100,7 @@ class Streams:
         holds_one = len(first) > 0 and first.batch.frames["number"][-1] >= frame
         return len(self._incomplete) == 1 or bool(holds_one and _is_in_reach(self._incomplete))
 
-    def _finish(self) -> Iterator[Decoded]:
+    def release(self) -> Iterator[Decoded]:
         while self._unsure:
             self._reassemble(self._unsure.popleft())
         if self._reassembler and self._incomplete:

@@ -58,6 +58,7 @@ class Services:
         ]  # fmt: skip
         self._detector = detector.ProtocolDetector(np.array(rows, np.int64).reshape(-1, 4), roce)
         self._verbs = Verbs()
+        self._held: deque[Decoded] = deque()
 
     def label(self, decoded: Decoded) -> Decoded:
         """Sets `decoded.upper`. Call it before any field is read."""
@@ -71,21 +72,18 @@ class Services:
                 copy_labels(decoded)
         return decoded
 
-    def labelled(self, batches: Iterable[Decoded]) -> Iterator[Decoded]:
-        """Holds a batch back while a verdict that is still to come could reach it."""
-        held: deque[Decoded] = deque()
-        try:
-            for decoded in batches:
-                for some in filter(None, (decoded, self._verbs.translate(decoded))):
-                    self._detector.observe(some.batch.data, some.batch.frames, some.layers, some.opcodes)
-                held.append(decoded)
-                open_from = self._detector.open_from()
-                while held and (open_from is None or not _reaches(held[0], open_from)):
-                    yield self.label(held.popleft())
-        except (Exception, KeyboardInterrupt):  # the packets before a damaged record are still reported
-            yield from map(self.label, held)
-            raise
-        yield from map(self.label, held)
+    def add(self, decoded: Decoded) -> Iterator[Decoded]:
+        """Gives batches back labelled. It holds one while a verdict that is still to come could reach it."""
+        for some in filter(None, (decoded, self._verbs.translate(decoded))):
+            self._detector.observe(some.batch.data, some.batch.frames, some.layers, some.opcodes)
+        self._held.append(decoded)
+        open_from = self._detector.open_from()
+        while self._held and (open_from is None or not _reaches(self._held[0], open_from)):
+            yield self.label(self._held.popleft())
+
+    def release(self) -> Iterator[Decoded]:
+        while self._held:
+            yield self.label(self._held.popleft())
 
 
 def _reaches(decoded: Decoded, frame: int) -> bool:

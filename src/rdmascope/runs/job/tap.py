@@ -1,13 +1,13 @@
 """One capture, boiled down to what judging a job needs. Only this leaves the process that read the file."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rdmascope.analysis.one_pass import SPARE_STEPS, Analysis
+from rdmascope.analysis.one_pass import Analysis
 from rdmascope.analysis.report import Report
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
@@ -18,14 +18,14 @@ from rdmascope.facts.settings import Settings
 from rdmascope.files.source import FileSource
 from rdmascope.formats.framer import Quirk
 from rdmascope.kernel.rows import Table
-from rdmascope.reading import Decoding, decode
+from rdmascope.pipeline import Stage
+from rdmascope.reading import Decoding, decode_into
 from rdmascope.runs.job.activity import Activity
 from rdmascope.runs.job.bursts import BurstTracker
 from rdmascope.runs.job.carries import Carries
 from rdmascope.runs.job.conduct import Conduct, Rate, conduct_of, rate_of
 from rdmascope.runs.pairs import Traffic, Way, traffic_of
 from rdmascope.tally.seen import LOSSES, Seen
-from rdmascope.threads import read_ahead
 from rdmascope.topics.congestion.pausing import paused
 
 MOST_FINDINGS = 500
@@ -76,14 +76,13 @@ def read_tap(file: str, source: FileSource, decoding: Decoding, settings: Settin
     """The usual analysis and the bursts, in one pass."""
     analysis, tracker = Analysis(settings), BurstTracker()
 
-    def batches() -> Iterator[Decoded]:
-        for decoded in decode(source.batches(), decoding):
+    def find_bursts(batches: list[Decoded]) -> list[Decoded]:
+        for decoded in batches:
             tracker.observe(decoded)
-            yield decoded
+        return batches
 
     with UntilDamage(lambda: analysis.packets) as reading:
-        for step in read_ahead(analysis.observe(read_ahead(batches())), SPARE_STEPS):
-            step()
+        decode_into([Stage("bursts", find_bursts), *analysis.stages], source.batches(), decoding)
     report = analysis.finish(source.dropped(), source.quirks(), reading.damage)
     facts = report.facts
     findings = [(replace(one), _hosts_of(facts, one)) for one in report.findings[:MOST_FINDINGS]]

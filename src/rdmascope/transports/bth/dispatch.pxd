@@ -38,7 +38,7 @@ cdef class Dispatcher:
     cdef bytes _handshakes
     cdef Bytes _held  # the same bytes
 
-    cdef i64 _follow_in_lanes(self, object block, object meanwhile) except -1
+    cdef i64 _follow_in_lanes(self, object block) except -1
     cdef i64 _add_up(self, Progress done) except -1
     cdef i64 _follow_in_turn(self, RecordTable records, RowList rows, i64 count) except -1
     cdef i64 _help(self, RecordRow packet, i64 row, i64 ask) except -1

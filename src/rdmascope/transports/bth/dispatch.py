@@ -47,27 +47,28 @@ class Dispatcher:
         self._lanes, self._crew = Lanes(), Crew()
 
     def follow(self, block: Block, meanwhile: Step) -> None:
-        """Sets `flow` and `disposition` in each record. `meanwhile` is done before any flow begins, pairs or ends."""
+        """Sets `flow` and `disposition` in each record. `meanwhile` is called before any flow begins, pairs or ends."""
         self._lookahead = weighing.Lookahead(block.records, block.following)
         self._keys, self._handshakes = block.keys, block.handshakes
         self._held = whole(self._handshakes)
         by_key: list[Any] = self._registry.by_key
         if len(by_key) < len(block.keys):
+            meanwhile()
             by_key += [None] * (len(block.keys) - len(by_key))
             self._prefetch_hints = np.zeros((min(len(by_key), MAX_HINTS), HINT_WORDS), np.int64)
         if block.doubled is not self._doubled_keys:
             self._learn_doubling(block.doubled)
         self.marked = 0
         self._lanes.sort(block.records, self._keys)
-        self._follow_in_lanes(block, meanwhile)
+        self._follow_in_lanes(block)
+        meanwhile()
         self._follow_in_turn(block.records, self._lanes.rows, self._lanes.list_the_rest())
 
-    def _follow_in_lanes(self, block: Block, meanwhile: Any) -> i64:
+    def _follow_in_lanes(self, block: Block) -> i64:
         threads: i64 = self._crew.size if len(block.following) else 1  # a small file is not worth starting them
         run = partial(self._lanes.run, block.records, self._registry.by_key, self._prefetch_hints)
-        shares = [partial(run, first, end) for first, end in self._lanes.shares(max(1, threads - 1))]
-        tasks = [meanwhile, *shares]
-        for done in (self._crew.run(tasks) if threads > 1 else [task() for task in tasks])[1:]:
+        shares = [partial(run, first, end) for first, end in self._lanes.shares(threads)]
+        for done in self._crew.run(shares):
             self._add_up(done)
         return 0
 

@@ -1,5 +1,6 @@
 """The transport as a `Follower`: from batches to blocks of records, and from those to frozen flows."""
 
+import threading
 from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
@@ -31,6 +32,7 @@ class BthFollower:
         self._parking = None if settings.endless else Parking(self._registry)
         self._timekeeper = Timekeeper(settings.link_speed)
         self._accounting: Step | None = None  # of the block before, to be done beside the next
+        self._settling = threading.Lock()
         self._tracer: Tracer | None = None
         if settings.charts:
             from rdmascope.transports.bth import traces
@@ -84,20 +86,23 @@ class BthFollower:
             traces=self._tracer.freeze() if self._tracer else None,
         )
 
-    def _follow(self, block: Block) -> None:
+    def _follow(self, block: Block) -> Step:
         self._dispatcher.follow(block, self._settle_accounts)
         if self._dispatcher.marked:
             self._congestion.watch(block.records)
-        self._accounting = self._timekeeper.watch(block, self._registry.by_key)
+        accounting = self._timekeeper.watch(block, self._registry.by_key)
         if self._tracer:
             self._tracer.watch(block.records)
         if self._parking:
             self._parking.after(block.records)
+        self._accounting = accounting  # only now, as it reads the flows
+        return self._settle_accounts
 
     def _settle_accounts(self) -> None:
-        if self._accounting:
-            self._accounting()
-        self._accounting = None
+        with self._settling:
+            accounting, self._accounting = self._accounting, None
+            if accounting:
+                accounting()
 
     def _limits(self) -> Iterator[Limit]:
         if (untracked := self._dispatcher.untracked.frozen()).count:

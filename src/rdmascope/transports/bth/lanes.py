@@ -57,7 +57,7 @@ class Lanes:
         """Ranges of lanes, with about as many records each."""
         starts = [1]
         lane: i64
-        for lane in range(1, LANES - 1):
+        for lane in range(1, LANES - 1 if threads > 1 else 1):
             if self._ends[lane] * threads >= len(starts) * self.rows.shape[0] > 0 and len(starts) < threads:
                 starts.append(lane + 1)
         return list(zip(starts, [*starts[1:], LANES], strict=True))
