@@ -26,69 +26,91 @@ if not cython.compiled:
     from rdmascope.wire.fabric import Fabric, Note, Status
     from rdmascope.wire.opcodes import Transport
 
-FIRST_DATAGRAM: i64 = cython.declare(i64, Transport.RD << 5)  # of the opcodes
-HEADER_SIZES = cython.declare(cython.int[256], PAYLOAD_OFFSETS)  # type: ignore[misc, valid-type]
+_CONNECTED_SIZES = [size * (opcode >> 5 < Transport.RD) for opcode, size in enumerate(PAYLOAD_OFFSETS)]
+HEADER_SIZES = cython.declare(cython.uchar[256], _CONNECTED_SIZES)  # type: ignore[misc, valid-type]
 
 
 def walk_plain(
     data: Bytes, frames: FrameTable, layers: LayersTable, opcodes: Bytes, notes: Bytes, row: i64, roce_port: i64
 ) -> i64:
     """From `row` on. Returns the row of the first packet that is not plain."""
-    while row < frames.shape[0]:
-        frame: FrameRow = address(frames[row])
+    end: i64 = min(frames.shape[0], layers.shape[0], size_of(opcodes), size_of(notes))
+    while 0 <= row < end:
+        with cython.boundscheck(False):  # `end` is within both
+            frame: FrameRow = address(frames[row])
+            found: LayersRow = address(layers[row])
         onward: Bytes = rest(data, frame.offset)  # past the packet's end, so that one check of bounds serves all reads
-        if frame.link != LinkType.ETHERNET or size_of(onward) < max(80, frame.captured):
+        if frame.link != LinkType.ETHERNET or size_of(onward) < 80 or size_of(onward) < frame.captured:
             break
         prefetch_bytes(onward, 8 * (frame.captured + 16))
-        found: LayersRow = address(layers[row])
         prefetch_onward(found)
-        found.service_vlan = found.ip = found.ipv6 = found.tcp = found.gre = found.vxlan = found.geneve = -1
-        found.lrh = found.l16b = found.grh = found.dc = found.mad = found.vcrc = -1
-        tags: i64 = be16(onward, 12) == 0x8100
-        ip: i64 = 14 + 4 * tags
-        found.eth, found.vlan, found.vlan_tags, found.network = 0, 15 * tags - 1, tags, ip
-        header: Bytes = part(onward, ip - 2, 60)  # from the EtherType on
-        udp: i64
-        room: i64
-        if be32(header, 0) >> 8 == 0x080045 and be32(header, 8) & 0x1FFF00FF == 17:
-            found.ethertype, found.ip, udp, room = 0x0800, ip, ip + 20, be16(header, 4) - 20
-            header = rest(header, 22)
-        elif be32(header, 0) >> 12 == 0x86DD6 and u8(header, 8) == 17:
-            found.ethertype, found.ipv6, udp, room = 0x86DD, ip, ip + 40, be16(header, 6)
-            header = rest(header, 42)
+        # Each kind of header gets code of its own, in which all offsets are constants.
+        if be16(onward, 12) == 0x8100:
+            note: i64 = _ip(frame, found, part(onward, 0, 80), 1, roce_port)
         else:
+            note = _ip(frame, found, part(onward, 0, 80), 0, roce_port)
+        if not note:
             break
-        if be16(header, 2) != roce_port or be16(header, 4) > room:
-            break
-        found.udp, found.fabric = udp, Fabric.ROCE_V2
-        icrc: i64 = udp + be16(header, 4) - 4
-        if icrc + 4 > frame.wire or not _transport(frame, found, rest(header, 8), udp + 8, icrc):
-            break
-        put8(opcodes, row, u8(header, 8))
-        put8(notes, row, Fabric.ROCE_V2 | _note(found))
+        put8(opcodes, row, note >> 8)
+        put8(notes, row, Fabric.ROCE_V2 | note)
         row += 1
     return row
 
 
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _ip(frame: FrameRow, found: LayersRow, packet: Bytes, tags: i64, roce_port: i64) -> i64:
+    ip: i64 = 14 + 4 * tags
+    if be16(packet, ip - 2) == 0x0800 and u8(packet, ip) == 0x45 and be32(packet, ip + 6) & 0x1FFF00FF == 17:
+        return _udp(frame, found, packet, tags, False, be16(packet, ip + 2) - 20, roce_port)
+    if be16(packet, ip - 2) == 0x86DD and u8(packet, ip) >> 4 == 6 and u8(packet, ip + 6) == 17:
+        return _udp(frame, found, packet, tags, True, be16(packet, ip + 4), roce_port)
+    return 0
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _udp(frame: FrameRow, found: LayersRow, packet: Bytes, tags: i64, is_ipv6: i64, room: i64, roce_port: i64) -> i64:
+    ip: i64 = 14 + 4 * tags
+    udp: i64 = ip + (40 if is_ipv6 else 20)
+    length: i64 = be16(packet, udp + 4)
+    if be16(packet, udp + 2) != roce_port or length > room or udp + length > frame.wire:
+        return 0
+    found.eth, found.service_vlan, found.vlan, found.vlan_tags, found.network = 0, -1, 15 * tags - 1, tags, ip
+    if is_ipv6:
+        found.ethertype, found.ip, found.ipv6 = 0x86DD, -1, ip
+    else:
+        found.ethertype, found.ip, found.ipv6 = 0x0800, ip, -1
+    found.udp, found.fabric = udp, Fabric.ROCE_V2
+    found.tcp = found.gre = found.vxlan = found.geneve = found.lrh = found.l16b = found.grh = found.vcrc = -1
+    return _transport(frame, found, rest(packet, udp + 8), udp + 8, udp + length - 4)
+
+
 def walk_local(data: Bytes, frames: FrameTable, layers: LayersTable, opcodes: Bytes, notes: Bytes, row: i64) -> i64:
     """The same, for InfiniBand."""
-    while row < frames.shape[0]:
-        frame: FrameRow = address(frames[row])
+    end: i64 = min(frames.shape[0], layers.shape[0], size_of(opcodes), size_of(notes))
+    while 0 <= row < end:
+        with cython.boundscheck(False):
+            frame: FrameRow = address(frames[row])
+            found: LayersRow = address(layers[row])
         onward: Bytes = rest(data, frame.offset)
-        if frame.link != LinkType.INFINIBAND or size_of(onward) < max(10, frame.captured) or u8(onward, 1) & 3 != 2:
+        if frame.link != LinkType.INFINIBAND or size_of(onward) < 10 or size_of(onward) < frame.captured:
+            break
+        if u8(onward, 1) & 3 != 2:
             break
         prefetch_bytes(onward, 8 * (frame.captured + 32))
-        found: LayersRow = address(layers[row])
         prefetch_onward(found)
         found.eth = found.service_vlan = found.vlan = found.ethertype = found.network = found.ip = found.ipv6 = -1
-        found.udp = found.tcp = found.gre = found.vxlan = found.geneve = -1
-        found.l16b = found.grh = found.dc = found.mad = -1
+        found.udp = found.tcp = found.gre = found.vxlan = found.geneve = found.l16b = found.grh = -1
         found.vlan_tags, found.lrh, found.fabric = 0, 0, Fabric.INFINIBAND
         found.vcrc = 4 * (be16(onward, 4) & 0x7FF)
-        if not _transport(frame, found, rest(onward, 8), 8, found.vcrc - 4):
+        note: i64 = _transport(frame, found, rest(onward, 8), 8, found.vcrc - 4)
+        if not note:
             break
-        put8(opcodes, row, u8(onward, 8))
-        put8(notes, row, Fabric.INFINIBAND | _note(found))
+        put8(opcodes, row, note >> 8)
+        put8(notes, row, Fabric.INFINIBAND | note)
         row += 1
     return row
 
@@ -97,20 +119,15 @@ def walk_local(data: Bytes, frames: FrameTable, layers: LayersTable, opcodes: By
 @cython.nogil
 @cython.inline
 def _transport(frame: FrameRow, found: LayersRow, header: Bytes, bth: i64, icrc: i64) -> i64:
-    """Returns whether it is plain."""
+    """Returns its `Note` without the fabric, and its opcode in the byte above; or 0 if it is not plain."""
     opcode: i64 = u8(header, 0)
-    payload: i64 = bth + HEADER_SIZES[opcode]
-    length: i64 = icrc - payload - (u8(header, 1) >> 4 & 3)
-    if opcode >= FIRST_DATAGRAM or not HEADER_SIZES[opcode] or length < 0 or payload > frame.captured:
+    size: i64 = HEADER_SIZES[opcode]
+    length: i64 = icrc - bth - size - (u8(header, 1) >> 4 & 3)
+    captured: i64 = frame.captured
+    if not size or length < 0 or bth + size > captured:
         return 0
-    found.bth, found.payload, found.payload_len, found.icrc = bth, payload, length, icrc
-    found.limit, found.status = min(icrc, frame.captured), Status.SNAPPED * (icrc + 4 > frame.captured)
-    return 1
-
-
-@cython.cfunc
-@cython.nogil
-@cython.inline
-def _note(found: LayersRow) -> i64:
-    note: i64 = Note.HAS_ICRC + (Note.SNAPPED - Note.HAS_ICRC) * (found.status == Status.SNAPPED)
-    return note
+    snapped: i64 = icrc + 4 > captured
+    found.bth, found.dc, found.mad, found.payload, found.payload_len = bth, -1, -1, bth + size, length
+    found.icrc, found.limit, found.status = icrc, min(icrc, captured), Status.SNAPPED * snapped
+    note: i64 = Note.HAS_ICRC + (Note.SNAPPED - Note.HAS_ICRC) * snapped
+    return opcode << 8 | note

@@ -15,16 +15,14 @@ from rdmascope.files import ahead, pieces
 from rdmascope.files.pieces import Piece
 from rdmascope.files.streams import ByteStream, FilePath, name_of
 from rdmascope.formats import detect, index
-from rdmascope.formats.framer import Buffer, Damage, Framer, Quirk
+from rdmascope.formats.framer import MAX_BATCH_PACKETS, Buffer, Damage, Framer, Quirk
 from rdmascope.kernel.rows import Table
 from rdmascope.threads import MOST_WORKERS, spare_cores
 
-# Each batch costs a third of a millisecond of Python, and one with more packets than this leaves the cache.
-BATCH_PACKETS = 16_384
-CHUNK_BYTES = 4 << 20  # at most
+# Each batch costs a third of a millisecond of Python, as its packets drive the interpreter out of the cache.
+CHUNK_BYTES = 4 << 20
 SMALL_CHUNK_BYTES = 2 << 20  # where someone waits for each batch
-STEP_BYTES = 1 << 17
-FEWEST_TO_FIT = 100  # packets
+STEP_BYTES = 1 << 18
 HEAD_BYTES = 1 << 18
 SNIFF_BYTES = 1 << 17  # two ERF records of the greatest size
 
@@ -35,7 +33,7 @@ class FileSource:
     def __init__(self, paths: Sequence[FilePath], chunk_bytes: int = CHUNK_BYTES, *, may_overlap: bool = False) -> None:
         """`may_overlap` suits a reader that only lists packets, and draws no conclusion from their order."""
         self.paths, self._may_overlap = list(paths), may_overlap
-        self._most_bytes, self._chunk_bytes = chunk_bytes, min(chunk_bytes, SMALL_CHUNK_BYTES)
+        self._most_bytes = self._chunk_bytes = chunk_bytes
         self._framers: list[tuple[str, Framer]] = []
         self._stream: ByteStream | None = None
         self._finished_bytes = 0
@@ -69,10 +67,10 @@ class FileSource:
                 self._finished_bytes += stream.size or 0
 
     def _fit_chunks(self, frames: Table) -> None:
-        """In steps, so that a freed buffer fits the next chunk."""
-        if len(frames) >= FEWEST_TO_FIT:
-            spacing = (frames[-1]["offset"] - frames[0]["offset"]) / (len(frames) - 1)
-            self._chunk_bytes = min(self._most_bytes, (int(spacing * BATCH_PACKETS) // STEP_BYTES + 1) * STEP_BYTES)
+        """To one batch each: threads keep in step only if their batches are alike. In steps, to reuse freed buffers."""
+        offsets = frames["offset"]
+        spacing = int(offsets[-1] - offsets[0]) // max(len(frames) - 1, 1) or self._most_bytes
+        self._chunk_bytes = min(self._most_bytes, max(1, spacing * MAX_BATCH_PACKETS // STEP_BYTES) * STEP_BYTES)
 
     def _pieces(self) -> list[Piece]:
         """A pipe cannot be looked into beforehand, so with one the order stays as given."""

@@ -2,7 +2,7 @@
 
 import struct
 
-from rdmascope.formats import index
+from rdmascope.formats import erf_index
 from rdmascope.formats.framer import Buffer, Damage, Framer, Quirk, room_for_frames
 from rdmascope.kernel.rows import Table
 
@@ -16,7 +16,7 @@ _EXPECTED_TYPES = frozenset((2, 11, 16, 20, 21, 22, 23, 25, 26, 27, 28, 29, 48))
 
 def unwrap(framer: Framer, buffer: Buffer, frames: Table, *, big: bool = False, microseconds: bool = False) -> int:
     """Turn ERF frames into the packets they hold, and return their summed loss counters."""
-    lost, *counts = index.unwrap_erf(buffer, frames, big, microseconds)
+    lost, *counts = erf_index.unwrap_erf(buffer, frames, big, microseconds)
     quirks = Quirk.OLD_OPA, Quirk.ETHERNET_AS_INFINIBAND, Quirk.STALE_BYTES, Quirk.IBDUMP
     for quirk, count in zip(quirks, counts, strict=True):
         if count:
@@ -61,7 +61,7 @@ class ErfFramer(Framer):
 
     def take(self, buffer: Buffer, start: int) -> tuple[Table, int]:
         frames = room_for_frames(len(buffer) - start)
-        count, end = index.index_erf(buffer, start, frames)
+        count, end = erf_index.index_erf(buffer, start, frames)
         if end == start and start + _HEADER <= len(buffer):
             _, kind, _, length, _ = _header_at(buffer[start : start + _HEADER].tobytes())
             if length < _HEADER or not 1 <= kind <= _PADDING:

@@ -1,3 +1,2 @@
-from enums.LinkType cimport LinkType
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *

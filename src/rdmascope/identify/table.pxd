@@ -5,7 +5,7 @@ from enums.Family cimport Family
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
 
-# A Key, in one cache line. `traits`, `scope` and the last three members are for the table's owner.
+# A Key. `traits`, `scope` and the last four members are for the table's owner.
 cdef struct KeyEntry:
     int64_t source_high
     int64_t source_low
@@ -18,6 +18,7 @@ cdef struct KeyEntry:
     uint32_t originals
     uint32_t repeated
     int64_t last_identity
+    int64_t other_identity  # of the latest request if that was a response, and the other way round
 
 ctypedef KeyEntry[::1] KeyEntries
 ctypedef KeyEntry* KeyRow

@@ -147,7 +147,11 @@ cdef extern from "Python.h":
     Py_ssize_t list_size "PyList_Size" (void* items) noexcept nogil
 
 cdef extern from *:
-    void prefetch "__builtin_prefetch" (const void* place) noexcept nogil
+    """
+    // Without the empty statement, GCC drops calls to a function that only prefetches, as having no effect.
+    #define rdmascope_prefetch(place) ({ __builtin_prefetch(place); __asm__ volatile (""); })
+    """
+    void prefetch "rdmascope_prefetch" (const void* place) noexcept nogil
     int leading_zeros "__builtin_clzll" (uint64_t value) noexcept nogil
 
 cdef inline void prefetch_bytes(Bytes b, i64 at) noexcept nogil:

@@ -46,10 +46,8 @@ class Histogram:
             if not self._bucketed:
                 put_le32(self._words, 4 * self.count, value)
         if self._bucketed:
-            # The buckets are seldom in the cache, so they are counted in later.
-            bucket: i64 = _bucket_of(value)
-            prefetch_bytes(self._words, (bucket - self._first) * (4 if self._wide else 2))
-            self._waiting[self._waiting_count & 7] = bucket
+            # The buckets are seldom in the cache, so several are fetched together.
+            self._waiting[self._waiting_count & 7] = _bucket_of(value)
             self._waiting_count += 1
             if self._waiting_count == 8:
                 self._count_waiting()
@@ -83,6 +81,8 @@ class Histogram:
 
     def _count_waiting(self) -> i64:
         at: i64
+        for at in range(self._waiting_count):
+            prefetch_bytes(self._words, (self._waiting[at & 7] - self._first) * (4 if self._wide else 2) - 32)
         for at in range(self._waiting_count):
             self._count_in(self._waiting[at & 7], 1)
         self._waiting_count = 0

@@ -12,7 +12,7 @@ from rdmascope.kernel.rows import Table
 from rdmascope.transports.bth.recorder import RecordMaker
 from rdmascope.transports.bth.records import RECORD
 
-BLOCK_RECORDS = 16_384
+BLOCK_RECORDS = 32_768
 # With fewer packets than this, a flow is taken to be doubled if its two hosts' traffic as a whole is.
 DOUBLING_SAMPLE = 32
 

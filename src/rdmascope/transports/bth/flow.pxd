@@ -87,35 +87,31 @@ cdef inline void leave_prefetch_hint(IntTable hints, i64 key, FlowState flow, bi
     cdef void** hint = <void**> &hints[key, 0]
     hint[0] = <void*> flow
     if response:
-        hint[1], hint[2], hint[3] = <void*> flow._response_marks, <void*> flow.answers, <void*> flow.answers._window
+        hint[1], hint[2], hint[3] = <void*> flow._response_marks, <void*> flow.answers, <void*> flow.answers.ack_latency
         hint[4] = entry_at(flow.answers._window, flow.answers._open)
+        hint[5], hint[6] = <void*> flow.answers.read_first_latency, <void*> flow.answers.read_latency
     else:
         hint[1], hint[2], hint[3] = <void*> flow._request_marks, <void*> flow.sequence, <void*> flow.sequence._window
         hint[4] = entry_at(flow.sequence._window, flow.sequence._window.tail)
+        hint[5] = hint[6] = <void*> flow.sequence.sizes
 
 cdef inline void follow_prefetch_hint(IntTable hints, i64 key, i64 block) noexcept nogil:
     if <uint64_t> key >= <uint64_t> hints.shape[0]:
         return
     cdef char** hint = <char**> &hints[key, 0]
-    if hint[5] == <char*> block:
+    if hint[7] == <char*> block:
         return
-    hint[5] = <char*> block
+    hint[7] = <char*> block
     # The cache lines, past each object's header, of the members that every packet uses.
-    prefetch(hint[0] + 24)
-    prefetch(hint[0] + 88)
-    prefetch(hint[0] + 152)
+    cdef int at
+    for at in range(24, 200, 64):
+        prefetch(hint[0] + at)
     prefetch(hint[1] + 24)
-    prefetch(hint[2] + 16)
-    prefetch(hint[2] + 80)
-    prefetch(hint[2] + 144)
-    prefetch(hint[2] + 208)
-    prefetch(hint[2] + 272)
-    prefetch(hint[2] + 336)
-    prefetch(hint[3] + 40)
-    prefetch(hint[4])
-    prefetch(hint[4] + 64)
-    prefetch(hint[4] + 128)
-    prefetch(hint[4] + 192)
-    prefetch(hint[4] + 256)
-    prefetch(hint[4] + 320)
-    prefetch(hint[4] + 384)
+    for at in range(16, 380, 64):
+        prefetch(hint[2] + at)
+    for at in range(24, 100, 64):
+        prefetch(hint[3] + at)
+        prefetch(hint[5] + at)
+        prefetch(hint[6] + at)
+    for at in range(0, 640, 64):
+        prefetch(hint[4] + at)

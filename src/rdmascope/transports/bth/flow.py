@@ -28,8 +28,8 @@ if not cython.compiled:
         """Prefetches it, once in each block."""
 
 
-HINT_WORDS = 6
-MAX_HINTS = 1 << 16  # keys past this get none
+HINT_WORDS = 8
+MAX_HINTS = 1 << 15  # keys past this get none
 
 MAX_PRIORITIES: i64 = cython.declare(i64, 32)
 IDLE_NS: i64 = cython.declare(i64, 1_000_000)

@@ -80,3 +80,12 @@ class Sending(IntEnum):
     UNKNOWN = 0
     FIRST = 1  # it left before those that it follows
     AGAIN = 2
+
+
+class Region(IntEnum):
+    """Where each table of the recorder's shortcut starts. In one piece, they take one register."""
+
+    PATTERNS = 0  # 64 bytes each, by the low 12 bits of the key
+    MASKS = 4096 * 64  # likewise, by where the BTH stands
+    PLACES = MASKS + 128 * 64  # of the patterns: 2 bytes each, by their digest
+    END = PLACES + 2 * 32_768

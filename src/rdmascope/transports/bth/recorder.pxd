@@ -13,7 +13,7 @@ from rdmascope.identify.table cimport KeyEntry, KeyRow, KeyTable, queue_word, sc
 from rdmascope.kernel.native cimport *
 from rdmascope.kernel.rows cimport *
 from rdmascope.transports.bth.records cimport Record, RecordRow, RecordTable
-from rdmascope.transports.bth.shortcut cimport Shortcut, is_searched
+from rdmascope.transports.bth.shortcut cimport Shortcut, identity_before, note_identity
 
 # A recent packet, kept to recognise its copies.
 cdef struct RecentPacket:

@@ -38,7 +38,7 @@ if not cython.compiled:
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
     from rdmascope.transports.bth.marks import Flag, Shape
     from rdmascope.transports.bth.records import RecordRow, RecordTable
-    from rdmascope.transports.bth.shortcut import Shortcut, is_searched
+    from rdmascope.transports.bth.shortcut import Shortcut, identity_before, note_identity
     from rdmascope.wire.fabric import Check, Fabric, Status
     from rdmascope.wire.opcodes import Role
 
@@ -195,6 +195,15 @@ def _is_refusal(record: RecordRow) -> cython.bint:
     return refusal
 
 
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _is_searched(key: KeyRow) -> cython.bint:
+    """Whether each of its packets is compared with recent ones."""
+    searched: cython.bint = key.originals <= SAMPLE or key.repeated >= key.originals + 7 >> 3
+    return searched
+
+
 class RecordMaker:
     """A record with key 0 belongs to no flow."""
 
@@ -222,7 +231,7 @@ class RecordMaker:
         with cython.nogil:
             while row < frames.shape[0] and written < records.shape[0]:
                 frame: FrameRow = address(frames[row])
-                if frame.number >= OPENING_FRAMES:
+                if frame.number >= OPENING_FRAMES and layers[row].mad < 0:
                     taken: i64 = self._shortcut.record(
                         data, frames, layers, checks, row, records, written, self.keys.entries
                     )
@@ -239,7 +248,11 @@ class RecordMaker:
                     written += 1
                     if record.flags & Flag.HANDSHAKE:
                         self._hold(packet, found, record)
-                    elif record.key and not is_searched(address(self.keys.entries[record.key])):
+                    if frame.number < OPENING_FRAMES or not record.key:
+                        pass
+                    elif _is_searched(address(self.keys.entries[record.key])):
+                        self._shortcut.unlearn(record.key)
+                    else:
                         self._shortcut.learn(data, frame, found, record)
                 row += 1
         return row, written
@@ -290,6 +303,7 @@ class RecordMaker:
         # The IP identification tells a copy from a resend, where the sender counts it up.
         identity: i64 = record.ip_id
         identity = (identity << 8 | record.opcode) << 32 | record.psn
+        identity |= cython.cast(i64, record.shape & Shape.ROLE > Role.ATOMIC) << 31
         scope: i64 = (be16(packet, max(found.vlan, 0)) & 4095) * (found.vlan >= 0)
         if found.service_vlan & found.vxlan & found.geneve >= 0:
             scope = scope_of(packet, found)
@@ -298,13 +312,14 @@ class RecordMaker:
             if not record.key:
                 return 1
             key = address(self.keys.entries[record.key])
-        if is_searched(key) or record.frame < OPENING_FRAMES:
+        before: i64 = identity_before(key, identity)
+        if _is_searched(key) or record.frame < OPENING_FRAMES:
             self._look_for_copy(record, key, _digest(packet, found, record, identity), identity)
-        elif identity == key.last_identity or (self._is_calm(record) and identity - key.last_identity & 0x800000):
-            record.flags |= Flag.REPEAT * (identity == key.last_identity)
+        elif identity == before or (self._is_calm(record) and identity - before & 0x800000):
+            record.flags |= Flag.REPEAT * (identity == before)
             key.originals = 2 * MANY_COPIES  # a mirror may have begun to double, so the search starts again
             key.repeated = 0
-        key.last_identity = identity
+        note_identity(key, identity)
         if _is_refusal(record):
             self._last_nak = record.frame
         return 1
@@ -345,7 +360,7 @@ class RecordMaker:
         first: KeyRow = address(self.keys.entries[record.key])
         last: i64 = first.last_identity  # read now, as a new key may move the table
         # Where recent packets are kept, all their fields must agree.
-        is_last: cython.bint = identity == last and not is_searched(first) and record.frame >= OPENING_FRAMES
+        is_last: cython.bint = identity == last and not _is_searched(first) and record.frame >= OPENING_FRAMES
         row: i64 = self.keys.number(packet, found, tenant_word(first.queue, scope))
         own: KeyRow = address(self.keys.entries[row])
         if row and not own.originals:

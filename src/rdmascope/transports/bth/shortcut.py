@@ -10,7 +10,7 @@ import numpy as np
 from cython import address
 
 from rdmascope.kernel.rows import Table, struct_type
-from rdmascope.transports.bth.marks import COPY_SAMPLE, shape_of
+from rdmascope.transports.bth.marks import shape_of
 from rdmascope.wire.opcodes import OPCODES
 
 if not cython.compiled:
@@ -22,9 +22,11 @@ if not cython.compiled:
         be32,
         be64,
         i64,
+        le16,
         part,
         prefetch_bytes,
         prefetch_onward,
+        put8,
         put_bytes,
         rest,
         size_of,
@@ -33,7 +35,7 @@ if not cython.compiled:
         whole,
     )
     from rdmascope.kernel.rows import FrameRow, FrameTable, LayersRow, LayersTable
-    from rdmascope.transports.bth.marks import Flag
+    from rdmascope.transports.bth.marks import Flag, Region
     from rdmascope.transports.bth.records import RecordRow, RecordTable
     from rdmascope.wire.fabric import Check, Fabric, Status
 
@@ -43,14 +45,21 @@ if not cython.compiled:
     def digest_of(pattern: Bytes, mask: Bytes) -> int:
         """Of the last 24 bytes: an address, the port and the QP."""
         one, two, three = (np.frombuffer(pattern, "=i8", 8) & np.frombuffer(mask, "=i8", 8))[5:].tolist()
-        return spread(spread(one + 3 * two) >> 32 ^ three >> 32 ^ three) >> 32
+        return spread(spread(one + two) >> 32 ^ three >> 32) >> 49 & 0x7FFF
+
+    def identity_before(key: KeyRow, identity: int) -> int:
+        return int(key.other_identity if (identity ^ key.last_identity) >> 31 & 1 else key.last_identity)
+
+    def note_identity(key: KeyRow, identity: int) -> None:
+        if (identity ^ key.last_identity) >> 31 & 1:
+            key.other_identity = key.last_identity
+        key.last_identity = identity
 
     def agree(one: Bytes, other: Bytes, mask: Bytes) -> bool:
         return not any((a ^ b) & kept for a, b, kept in zip(one[:64], other[:64], mask[:64], strict=True))
 
 
 KNOWN = struct_type(__file__, "Known")
-SAMPLE: i64 = cython.declare(i64, COPY_SAMPLE)
 
 
 def _mask(*headers: str) -> tuple[int, bytes]:
@@ -64,22 +73,17 @@ _IPV4, _IPV6 = "ffff 0000 0000 ffff 00ff 0000" + "ff" * 8, "fff00000 0000 ff00" 
 _MASKS = dict(_mask(_ETHERNET, tag, ip, _UDP) for tag in ("", _TAG) for ip in (_IPV4, _IPV6))
 _MASKS.update([_mask("ffffffff 0000 ffff")])  # an LRH
 _MASK_BYTES = b"".join(_MASKS.get(bth, bytes(64)) for bth in range(128))
-MASKS: Bytes = cython.declare(Bytes, whole(_MASK_BYTES))
 
 _FIRST_HEADERS = [(*OPCODES[code].headers, "")[0] if code in OPCODES and code < 0x40 else None for code in range(256)]
 _SHAPES = [
     shape_of(OPCODES[code]) if name in ("", "immdt", "reth", "aeth") else 0 for code, name in enumerate(_FIRST_HEADERS)
 ]
 _RETH_MASKS, _AETH_MASKS = ([-(name == wanted) for name in _FIRST_HEADERS] for wanted in ("reth", "aeth"))
+_OPCODE_BITS = [code << 32 | (code in OPCODES and OPCODES[code].role > 4) << 31 for code in range(256)]
+OPCODE_BITS = cython.declare(cython.longlong[256], _OPCODE_BITS)  # type: ignore[misc, valid-type]
 SHAPES = cython.declare(cython.uchar[256], _SHAPES)  # type: ignore[misc, valid-type]
 RETH_MASKS = cython.declare(cython.schar[256], _RETH_MASKS)  # type: ignore[misc, valid-type]
 AETH_MASKS = cython.declare(cython.schar[256], _AETH_MASKS)  # type: ignore[misc, valid-type]
-
-
-def is_searched(key: KeyRow) -> cython.bint:
-    """Whether each of its packets is compared with recent ones."""
-    searched: cython.bint = key.originals <= SAMPLE or key.repeated >= key.originals + 7 >> 3
-    return searched
 
 
 @cython.cfunc
@@ -96,8 +100,9 @@ def _has_a_mask(found: LayersRow) -> cython.bint:
 class Shortcut:
     def __init__(self) -> None:
         self._known: KnownTable = np.zeros(4096, KNOWN)
-        self._storage = np.zeros(4096 * 64, np.uint8)
-        self._patterns: Bytes = whole(self._storage)
+        self._storage = np.zeros(Region.END // 16, np.complex128).view(np.uint8)  # aligned, for `agree`
+        self._storage[Region.MASKS : Region.PLACES] = np.frombuffer(_MASK_BYTES, np.uint8)
+        self._tables: Bytes = whole(self._storage)
 
     def forget(self) -> None:
         np.asarray(self._known)["bth"] = 0
@@ -108,12 +113,20 @@ class Shortcut:
         unusual: i64 = record.flags & ~(Flag.ACK_REQUEST | Flag.NOT_ECT | Flag.CE | Flag.BECN)
         if unusual or not SHAPES[record.opcode] or not size_of(pattern) or not _has_a_mask(found):
             return 0
-        place: i64 = digest_of(pattern, part(MASKS, 64 * found.bth, 64)) & 4095
-        put_bytes(self._patterns, 64 * place, pattern, 0, 64)
+        place: i64 = record.key & 4095
+        digest: i64 = digest_of(pattern, part(self._tables, Region.MASKS + 64 * found.bth, 64))
+        put8(self._tables, put8(self._tables, Region.PLACES + 2 * digest, place), place >> 8)
+        put_bytes(self._tables, 64 * place, pattern, 0, 64)
         known: KnownRow = address(self._known[place])
         known.key, known.priority, known.port = record.key, record.priority, record.port
         known.flags, known.bth, known.fabric = record.flags & ~Flag.ACK_REQUEST, found.bth, found.fabric
         known.ip_id_mask = -(found.ip >= 0)
+        return 0
+
+    def unlearn(self, key: i64) -> i64:
+        known: KnownRow = address(self._known[key & 4095])
+        if known.key == key:
+            known.bth = 0
         return 0
 
     def record(
@@ -128,37 +141,37 @@ class Shortcut:
         keys: KeyEntries,
     ) -> i64:
         """From packet `first` on, into `records` from `written` on. Returns how many packets it took."""
-        end: i64 = min(frames.shape[0], layers.shape[0], size_of(icrcs), first + records.shape[0] - written)
-        patterns: Bytes = part(self._patterns, 0, 4096 * 64)
-        masks: Bytes = part(MASKS, 0, 128 * 64)
-        row: i64 = first
-        if not size_of(patterns) or not size_of(masks):
+        count: i64 = min(min(frames.shape[0], layers.shape[0], size_of(icrcs)) - first, records.shape[0] - written)
+        tables: Bytes = part(self._tables, 0, Region.END)
+        checks: Bytes = part(icrcs, first, count)
+        if not size_of(tables) or first < 0 or written < 0:
             return 0
-        while 0 <= row < end:
-            frame: FrameRow = address(frames[row])
-            found: LayersRow = address(layers[row])
-            if u8(icrcs, row) == Check.BAD or found.status > Status.SNAPPED or not 0 <= found.payload <= frame.captured:
-                break
-            # Past the packet's end too, so that what only some opcodes have is read without asking first.
-            pattern: Bytes = rest(data, frame.offset + found.bth - 56)
-            if size_of(pattern) < 84:
-                break
-            prefetch_bytes(pattern, 1152)
-            mask: Bytes = part(masks, 64 * (found.bth & 127), 64)
-            place: i64 = digest_of(pattern, mask) & 4095
-            known: KnownRow = address(self._known[place])
-            if known.bth != found.bth or known.fabric != found.fabric:
-                break
-            if not agree(pattern, part(patterns, 64 * place, 64), mask):
-                break
-            record: RecordRow = address(records[written + row - first])
+        at: i64
+        for at in range(size_of(checks)):
+            with cython.boundscheck(False):  # `count` is within all three
+                frame: FrameRow = address(frames[first + at])
+                found: LayersRow = address(layers[first + at])
+                record: RecordRow = address(records[written + at])
+            if u8(checks, at) == Check.BAD or found.status > Status.SNAPPED or not 0 <= found.payload <= frame.captured:
+                return at
             prefetch_onward(record)
             record.frame, record.time_ns, record.wire = frame.number, frame.time_ns, frame.wire
             record.payload, record.fabric = found.payload_len, found.fabric
+            # Past the packet's end too, so that what only some opcodes have is read without asking first.
+            pattern: Bytes = rest(data, frame.offset + found.bth - 56)
+            if size_of(pattern) < 84:
+                return at
+            prefetch_bytes(pattern, 1152)
+            mask: Bytes = part(tables, Region.MASKS + 64 * (found.bth & 127), 64)
+            place: i64 = le16(tables, Region.PLACES + 2 * digest_of(pattern, mask)) & 4095
+            known: KnownRow = address(self._known[place])
+            if known.bth != found.bth or known.fabric != found.fabric:
+                return at
+            if not agree(pattern, part(tables, 64 * place, 64), mask):
+                return at
             if not _fill(record, pattern, known, address(keys[known.key])):
-                break
-            row += 1
-        return row - first
+                return at
+        return size_of(checks)
 
 
 @cython.cfunc
@@ -166,25 +179,23 @@ class Shortcut:
 @cython.inline
 def _fill(record: RecordRow, pattern: Bytes, known: KnownRow, key: KeyRow) -> i64:
     """Returns 0 for a NAK, and for a packet that may be a copy."""
+    record.key, record.priority, record.port = known.key, known.priority, known.port
+    record.flow = record.disposition = 0
     opcode: i64 = u8(pattern, 56)
-    sequence: i64 = be32(pattern, 64)
-    ip_id: i64 = be16(pattern, 32) & known.ip_id_mask
-    identity: i64 = (ip_id << 8 | opcode) << 32 | sequence & 0xFFFFFF
-    if identity == key.last_identity or identity - key.last_identity & 0x800000 or is_searched(key):
-        return 0
+    record.opcode, record.shape = opcode, SHAPES[opcode]
     aeth: i64 = be32(pattern, 68) & AETH_MASKS[opcode]
     if not SHAPES[opcode] or aeth >> 29 & 3:
         return 0
-    key.last_identity = identity
     record.address = be64(pattern, 68) & RETH_MASKS[opcode]
     record.rkey = be32(pattern, 76) & RETH_MASKS[opcode]
     record.length = be32(pattern, 80) & RETH_MASKS[opcode] | aeth
-    record.key, record.priority, record.port = known.key, known.priority, known.port
-    record.psn, record.ip_id, record.flags = (
-        sequence & 0xFFFFFF,
-        ip_id,
-        known.flags | Flag.ACK_REQUEST * (sequence >> 31),
-    )
-    record.opcode, record.shape = opcode, SHAPES[opcode]
-    record.flow = record.disposition = 0
+    record.flags = known.flags | Flag.ACK_REQUEST * (u8(pattern, 64) >> 7)
+    psn: i64 = be32(pattern, 64) & 0xFFFFFF
+    ip_id: i64 = be16(pattern, 32) & known.ip_id_mask
+    record.psn, record.ip_id = psn, ip_id
+    identity: i64 = ip_id << 40 | OPCODE_BITS[opcode] | psn
+    before: i64 = identity_before(key, identity)
+    if identity == before or identity - before & 0x800000:
+        return 0
+    note_identity(key, identity)
     return 1

@@ -1,4 +1,4 @@
-"""Kernel: a place among a block's records. A *train* is the requests of one flow that follow there, sound and in turn."""
+"""Kernel: a place among a block's records. A *train* is one flow's requests that follow there, sound and in turn."""
 
 import cython
 

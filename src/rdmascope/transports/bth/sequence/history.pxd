@@ -7,7 +7,7 @@ from rdmascope.kernel.native cimport *
 from rdmascope.transports.bth.sequence.messages cimport Messages
 from rdmascope.transports.bth.records cimport Record, RecordRow
 from rdmascope.tally.histogram cimport Histogram
-from rdmascope.transports.bth.sequence.window cimport WindowBudget, Sent, SentRow, Window, entry_at, prefetch_after
+from rdmascope.transports.bth.sequence.window cimport WindowBudget, Sent, SentRow, Window, entry_at
 from rdmascope.transports.bth.train cimport Train, prefetch_record
 
 cdef object request_of(SentRow entry)

@@ -11,13 +11,13 @@ from rdmascope.transports.bth.marks import FASTEST_TIMER
 from rdmascope.transports.bth.sequence.window import FIRST_SIZE
 
 if not cython.compiled:
-    from rdmascope.kernel.native import address, i64, unwrap_psn
+    from rdmascope.kernel.native import address, i64, prefetch, unwrap_psn
     from rdmascope.tally.histogram import Histogram
     from rdmascope.tally.seen import Seen
     from rdmascope.transports.bth.marks import Flag, SentState, Shape
     from rdmascope.transports.bth.records import RecordRow
     from rdmascope.transports.bth.sequence.messages import Messages
-    from rdmascope.transports.bth.sequence.window import SentRow, Window, WindowBudget, entry_at, prefetch_after
+    from rdmascope.transports.bth.sequence.window import SentRow, Window, WindowBudget, entry_at
     from rdmascope.transports.bth.train import Train, prefetch_record
     from rdmascope.wire.opcodes import Role
 
@@ -162,7 +162,7 @@ class History(Messages):
             train.payload_bytes += packet.payload
             packet.flow = first.flow
             _copy(packet, entry, psn, span)
-            prefetch_after(entry)
+            prefetch(entry_at(window, tail + 10))
             prefetch_record(train, at + 20)
             at, tail, psn = at + 1, tail + 1, psn + span
         count: i64 = at - train.at
@@ -192,9 +192,10 @@ class History(Messages):
 
     def _put(self, position: i64, packet: RecordRow, psn: i64, span: i64, state: i64) -> i64:
         entry: SentRow = entry_at(self._window, position)
-        prefetch_after(entry)
+        prefetch(entry_at(self._window, position + 6))
         _copy(packet, entry, psn, span)
-        entry.state |= state | SentState.DAMAGED * (packet.flags & HARMED != 0) | SentState.UNWATCHED * (psn <= self.acked)
+        entry.state |= state | SentState.DAMAGED * (packet.flags & HARMED != 0)
+        entry.state |= SentState.UNWATCHED * (psn <= self.acked)
         return 0
 
     def _insert(self, packet: RecordRow, psn: i64) -> i64:

@@ -50,5 +50,3 @@ cdef class Window:
 cdef inline SentRow entry_at(Window window, i64 position) noexcept nogil:
     return &window._slots[position & window._mask]
 
-cdef inline void prefetch_after(SentRow entry) noexcept nogil:
-    prefetch(entry + 6)

@@ -18,9 +18,6 @@ if not cython.compiled:
     def entry_at(window: "Window", position: int) -> SentRow:
         return address(window._slots[position & window._mask])
 
-    def prefetch_after(entry: SentRow) -> None:
-        """Asks the processor for a slot that is to be filled soon."""
-
 
 SENT = struct_type(__file__, "Sent")
 FIRST_SIZE = 8

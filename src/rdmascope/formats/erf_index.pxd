@@ -1,0 +1,3 @@
+from enums.LinkType cimport LinkType
+from rdmascope.kernel.native cimport *
+from rdmascope.kernel.rows cimport *
