@@ -1,17 +1,20 @@
 """Where the time went, against the log of a modelled sender."""
 
 import random
+import subprocess
+import sys
 
 import pytest
 
 import packets as p
+import rdmascope
 from paced import US, Sender, main_direction, report_of, timed_frames
 from rdmascope.analysis.clock import FrameClock
 from rdmascope.analysis.one_pass import Analysis
 from rdmascope.batch import Batch
 from rdmascope.decode.decoded import Decoded
 from rdmascope.facts.settings import Settings
-from support import LAB
+from support import LAB, ROOT
 
 
 def limited(limit, seed=0, messages=12):
@@ -80,6 +83,15 @@ def test_connections_that_fill_a_port_together_are_limited_by_the_link():
         sender.write(100, lambda sender=sender: sender.wait("link", 3 * slot_ns))
         sender.ack(5 * US)
     assert [row["limited_by"] for row in report_of(timed_frames(*senders))["connections"]] == ["link"] * 4
+
+
+@pytest.mark.parametrize(("flows", "seed"), [(1500, 7), (5000, 5)])
+def test_hosts_that_share_a_busy_link_are_not_given_a_slower_one(tmp_path, flows, seed):
+    """The generator's link has 100G, and with so many connections hardly a host sends back to back."""
+    options = f"--packets=70000 --flows={flows} --seed={seed}".split()
+    subprocess.run([sys.executable, ROOT / "benchmarks/make_capture.py", *options, tmp_path / "a.pcap"], check=True)
+    rows = rdmascope.open(tmp_path / "a.pcap").analyze().to_dict()["connections"]
+    assert {way["link_bps"] for row in rows for way in row["directions"]} <= {None, 100 * 10**9}
 
 
 def test_time_stamps_in_bunches_still_show_a_full_link():

@@ -130,7 +130,10 @@ class Ports:
         limits &= np.cumsum(limits, axis=-1) == 1  # a few stretches above the usual speed are errors of the clock
         limits[:, :, 1] &= ~limits[:, :, :1].any(axis=(2, 3, 4))[..., None, None]  # short stretches are surer
         limits[NO_PORT] = False
+        is_usual = 4 * at >= votes.sum(axis=-1, keepdims=True)
+        # Among many ports, one meets some speed a few times by chance. The others then pass it more often than that.
+        limits &= is_usual | (2 * faster.sum(axis=(0, 1)) <= at.sum(axis=(0, 1)))
         found = SPEEDS * limits
         fastest = found.max(axis=(1, 2, 3, 4), keepdims=True)  # a link is as fast one way as the other
-        often = limits & (found == fastest) & (4 * at >= votes.sum(axis=-1, keepdims=True))
+        often = limits & (found == fastest) & is_usual
         return fastest.ravel().astype(np.int64), often.any(axis=(1, 2, 3, 4))
