@@ -12,7 +12,7 @@ from rdmascope.identify.table cimport KeyEntries, KeyEntry
 from rdmascope.kernel.native cimport *
 from rdmascope.transports.bth.flow cimport FlowState
 from rdmascope.transports.bth.records cimport Record, RecordRow, RecordTable
-from rdmascope.transports.bth.timing.ports cimport Path, PathRow, Port, PortRow, Ports, on_the_wire
+from rdmascope.transports.bth.timing.ports cimport Path, PathRow, PathTable, Port, PortRow, Ports, PortTable, on_the_wire
 
 # One flow. It opens with the members of TimeSpent (facts/time_spent.py), and those with the parts in their order.
 cdef struct Account:
@@ -92,11 +92,12 @@ cdef class Accounts:
     cdef i64 _next_pause
 
     cdef i64 _run(self, RecordTable records, i64 start, list flows) except -1 nogil
+    cdef inline i64 _run_with(self, RecordTable records, i64 start, list flows, PathTable paths, PortTable ports, bint pauses) except -1 nogil
     cdef i64 _take_pauses(self, i64 frame) except -1 nogil
     cdef i64 _open(self, PathRow path, RecordRow packet) except -1 nogil
     cdef inline i64 _tell_peer(self, PathRow path, RecordRow packet, list flows) except -1 nogil
     cdef inline i64 _signal(self, PathRow path, i64 now) except -1 nogil
-    cdef inline i64 _data(self, PathRow path, RecordRow packet, PortRow source, PortRow destination) except -1 nogil
+    cdef inline i64 _data(self, PathRow path, RecordRow packet, PortRow source, PortRow destination, bint pauses) except -1 nogil
     cdef i64 _paused_between(self, i64 before, i64 now) except -1 nogil
-    cdef inline i64 _split_gap(self, AccountRow account, PathRow path, RecordRow packet, PortRow source, PortRow destination) except -1 nogil
+    cdef inline i64 _split_gap(self, AccountRow account, PathRow path, RecordRow packet, PortRow source, PortRow destination, i64 paused) except -1 nogil
     cdef inline i64 _between_requests(self, AccountRow account, PathRow path, RecordRow packet) except -1 nogil

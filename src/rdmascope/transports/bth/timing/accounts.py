@@ -22,7 +22,7 @@ if not cython.compiled:
     from rdmascope.transports.bth.flow import FlowState
     from rdmascope.transports.bth.marks import Disposition, Flag, Shape
     from rdmascope.transports.bth.records import RecordRow, RecordTable
-    from rdmascope.transports.bth.timing.ports import PathRow, PortRow, Ports, on_the_wire
+    from rdmascope.transports.bth.timing.ports import PathRow, PathTable, PortRow, Ports, PortTable, on_the_wire
     from rdmascope.wire.opcodes import Role, Transport
     from rdmascope.wire.transport import AckKind
 
@@ -144,34 +144,48 @@ class Accounts:
 
     def _run(self, records: RecordTable, start: i64, flows: list[Any]) -> i64:
         """Stops at a key that has not been introduced."""
+        if self._timers_used or self._pauses.shape[0]:
+            return self._run_with(records, start, flows, self._ports.paths, self._ports.ports, True)
+        return self._run_with(
+            records, start, flows, self._ports.paths, self._ports.ports, False
+        )  # gets code of its own
+
+    def _run_with(
+        self,
+        records: RecordTable,
+        start: i64,
+        flows: list[Any],
+        paths: PathTable,
+        ports: PortTable,
+        pauses: cython.bint,
+    ) -> i64:
         row: i64
-        end: i64 = records.shape[0]
-        for row in range(start, end):
+        for row in range(max(start, 0), records.shape[0]):
             packet: RecordRow = address(records[row])
             prefetch_onward(packet)
-            if self._next_pause < self._pauses.shape[0]:
+            if pauses:
                 self._take_pauses(packet.frame)
             if packet.disposition >= Disposition.COPY:
                 continue
-            path: PathRow = address(self._ports.paths[packet.key])
+            path: PathRow = address(paths[packet.key])
             if not path.source:
                 return row
             if path.serial != packet.flow:
                 path.serial = packet.flow
                 path.account = path.peer = path.packets = 0
-            source: PortRow = address(self._ports.ports[path.source])
-            destination: PortRow = address(self._ports.ports[path.destination])
+            source: PortRow = address(ports[path.source])
+            destination: PortRow = address(ports[path.destination])
             role: i64 = packet.shape & Shape.ROLE
             if 0 < role <= Role.READ_RESPONSE and not packet.flags & Flag.MAD:
-                self._data(path, packet, source, destination)
-                lone: cython.bint = packet.shape == role | Shape.FIRST | Shape.LAST and role < Role.READ
+                self._data(path, packet, source, destination, pauses)
+                lone: cython.bint = Role.SEND <= packet.shape - (Shape.FIRST | Shape.LAST) <= Role.WRITE
                 if lone and 0 < packet.payload <= SIGNAL_BYTES:
                     self._signal(path, packet.time_ns)
             if role >= Role.READ or packet.flags & Flag.BECN:
                 self._tell_peer(path, packet, flows)
             source.sent += on_the_wire(packet)
             destination.received += on_the_wire(packet)
-        return end
+        return records.shape[0]
 
     def _take_pauses(self, frame: i64) -> i64:
         while self._next_pause < self._pauses.shape[0] and self._pauses[self._next_pause, 0] < frame:
@@ -226,16 +240,19 @@ class Accounts:
         account.notified_ns = packet.time_ns - 2 * THROTTLED_NS
         return 1
 
-    def _data(self, path: PathRow, packet: RecordRow, source: PortRow, destination: PortRow) -> i64:
+    def _data(
+        self, path: PathRow, packet: RecordRow, source: PortRow, destination: PortRow, pauses: cython.bint
+    ) -> i64:
         now: i64 = packet.time_ns
-        if self._timers_used:
+        if pauses:
             source.paused_ns += self._paused_between(source.last_data_ns, now)
         source.last_data_ns = now
         if not path.account and not self._open(path, packet):
             return 0
         account: AccountRow = address(self._accounts[path.account])
         if account.role:
-            self._split_gap(account, path, packet, source, destination)
+            paused: i64 = source.paused_ns - account.port_paused_ns if pauses else 0
+            self._split_gap(account, path, packet, source, destination, paused)
         if packet.flags & Flag.CE:
             account.notified_ns = now
         account.data_packets += 1
@@ -245,11 +262,12 @@ class Accounts:
         account.role = packet.shape & Shape.ROLE
         account.port_sent = source.sent
         account.port_received = destination.received
-        account.port_paused_ns = source.paused_ns
+        if pauses:
+            account.port_paused_ns = source.paused_ns
         return 0
 
     def _split_gap(
-        self, account: AccountRow, path: PathRow, packet: RecordRow, source: PortRow, destination: PortRow
+        self, account: AccountRow, path: PathRow, packet: RecordRow, source: PortRow, destination: PortRow, paused: i64
     ) -> i64:
         now: i64 = packet.time_ns
         gap: i64 = max(0, now - account.last_ns)
@@ -267,17 +285,18 @@ class Accounts:
         account.owed_ns = min(max(0, busy - gap), MOST_OWED_NS)
         idle: i64 = gap - busy if busy < gap - (gap >> 3) else 0  # headers and stamps are never that exact
         account.link += gap - idle
-        paused: i64 = min(idle, source.paused_ns - account.port_paused_ns)
-        account.pause += paused
-        idle -= paused
+        if paused:
+            paused = min(idle, paused)
+            account.pause += paused
+            idle -= paused
 
         role: i64 = packet.shape & Shape.ROLE
         inside: cython.bint = not packet.shape & Shape.FIRST
         follows: cython.bint = inside or (role != Role.READ_RESPONSE and account.role < Role.READ)
         hole: cython.bint = follows and packet.psn - account.psn & PSNS != 1 and packet.opcode >> 5 != Transport.UD
-        if hole and (role == Role.READ_RESPONSE) != (account.role == Role.READ_RESPONSE):
-            hole = False  # requests and responses have PSNs of their own
-        account.holes += hole
+        if hole:  # but requests and responses have PSNs of their own
+            hole = (role == Role.READ_RESPONSE) == (account.role == Role.READ_RESPONSE)
+            account.holes += hole
         part: i64 = TimePart.LINK
         if not idle:
             pass
