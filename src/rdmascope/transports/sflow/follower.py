@@ -36,7 +36,7 @@ class SflowFollower:
 
     def observe(self, decoded: Decoded) -> Iterator[Step]:
         self._beside_rdma = self._beside_rdma or bool(decoded.notes.any())
-        if not decoded.notes.all():
+        if decoded.contents & 1 << Fabric.NONE:
             self._read(decoded)
         return iter(())
 
