@@ -5,14 +5,14 @@ import os
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
 
 
 class Stopwatch:
-    """Stages pull from one another, so time goes to the innermost."""
+    """Time goes to the innermost stage."""
 
     def __init__(self) -> None:
         self.seconds: Counter[str] = Counter()
@@ -24,13 +24,14 @@ class Stopwatch:
         self._stage, self._since = stage, now
         return before
 
-    def timed(self, stage: str, items: Iterable[_Item]) -> Iterator[_Item]:
-        outer = self.switch(stage)
-        for item in items:
-            self.switch(outer)
-            yield item
+    def timed(self, stage: str, work: Callable[..., _Item]) -> Callable[..., _Item]:
+        def timed_work(*arguments: object) -> _Item:
             outer = self.switch(stage)
-        self.switch(outer)
+            result = work(*arguments)
+            self.switch(outer)
+            return result
+
+        return timed_work
 
 
 class TimedCrew:
@@ -44,9 +45,8 @@ class TimedCrew:
     def run(self, tasks: Sequence[Callable[[], _Item]]) -> list[_Item]:
         results, times = [], []
         for task in tasks:
-            started, outer = time.process_time(), self._watch.switch("lanes" if results else "accounting")
-            results.append(task())
-            self._watch.switch(outer)
+            started = time.process_time()
+            results.append(self._watch.timed("lanes", task)())
             times.append(time.process_time() - started)
         self.longest += max(times)
         return results
@@ -55,30 +55,23 @@ class TimedCrew:
 def main(path: str) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     bytes(16 << 20)  # as the command does, so that glibc keeps freed buffers
+    from rdmascope import reading
     from rdmascope.analysis.one_pass import Analysis
-    from rdmascope.batch import Batch
-    from rdmascope.decode.decoded import Decoded
-    from rdmascope.decode.iwarp.streams import Streams
-    from rdmascope.decode.upper.services import Services
     from rdmascope.facts.settings import Settings
     from rdmascope.files.source import FileSource
+    from rdmascope.pipeline import Stage, run_pipeline
     from rdmascope.threads import limit_threads
     from rdmascope.transports.bth import dispatch
 
-    def checked(batch: Batch) -> Decoded:
-        decoded = Decoded(batch)
-        decoded.check_icrcs()
-        return decoded
+    def run_timed(items: Iterable[object], stages: Sequence[Stage]) -> None:
+        watch.switch("reading")
+        run_pipeline(items, [stage._replace(work=watch.timed(stage.name, stage.work)) for stage in stages])
 
     limit_threads(1)
     crew = TimedCrew(watch := Stopwatch())
-    dispatch.Crew = lambda: crew
+    dispatch.Crew, reading.run_pipeline = lambda: crew, run_timed
     analysis = Analysis(Settings())
-    watch.switch("sorting and pairing")
-    decoded = watch.timed("decoding", map(checked, watch.timed("reading", FileSource([path]).batches())))
-    labelled = watch.timed("labelling", Services().labelled(Streams().framed(decoded)))
-    for step in watch.timed("recording", analysis.observe(labelled)):
-        step()
+    reading.decode_into(analysis.stages, FileSource([path]).batches(), reading.Decoding())
     watch.switch("judging")
     analysis.finish()
     watch.switch("")

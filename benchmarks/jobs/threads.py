@@ -12,7 +12,6 @@ from jobs.core import LOSS, check_report
 STAGES = Path(__file__).resolve().parents[1] / "stages.py"
 SERIAL = ("start-up", "judging")
 SHARED_BY = {"decoding": 4}  # reading counts as one thread's, as its indexing is
-OF_THE_CREW = ("lanes", "accounting")
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -33,8 +32,8 @@ def run(bench: Bench) -> Iterator[Row]:
     stages, crew = json.loads(bench.time([sys.executable, STAGES, path], keep_output=True).output).values()
     total = sum(stages.values())
     yield Row("Each stage's share of the work", ", ".join(f"{name} {own / total:.0%}" for name, own in stages.items()))
-    stages["sorting and pairing"] += crew  # the main thread waits for it
-    slowest = max(own / SHARED_BY.get(name, 1) for name, own in stages.items() if name not in SERIAL + OF_THE_CREW)
+    stages["following"] += crew  # that stage waits for the lanes
+    slowest = max(own / SHARED_BY.get(name, 1) for name, own in stages.items() if name not in (*SERIAL, "lanes"))
     share = (sum(stages[name] for name in SERIAL) + slowest) / total
     yield Row("Serial share: start-up, judging and the slowest stage", f"{share:.0%}")
     yield Row(
