@@ -40,8 +40,11 @@ cdef class KeyTable:
     cdef Slots _slots  # a hash table of them
     cdef IntArray _spare  # the unused ones, as a stack
     cdef i64 _spare_count
+    cdef IntArray _expected  # the slots of the last few calls of `expect`
+    cdef i64 _turn  # among those
 
     cdef i64 number(self, Bytes packet, LayersRow found, i64 word) except -1 nogil
+    cdef i64 expect(self, Bytes packet, LayersRow found, i64 word) except -1 nogil
     cdef i64 _list(self, i64 row) except -1 nogil
     cdef i64 _add(self) except -1 nogil
     cdef i64 _grow(self) except -1 with gil

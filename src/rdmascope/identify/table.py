@@ -11,7 +11,21 @@ from rdmascope.kernel.rows import Table, struct_type
 
 if not cython.compiled:
     from rdmascope.identify.address import Family
-    from rdmascope.kernel.native import Bytes, IntArray, address, be16, be32, be64, i64, le32, part, spread, u8, wrapped
+    from rdmascope.kernel.native import (
+        Bytes,
+        IntArray,
+        address,
+        be16,
+        be32,
+        be64,
+        i64,
+        le32,
+        prefetch,
+        prefetch_row,
+        spread,
+        u8,
+        wrapped,
+    )
     from rdmascope.kernel.rows import LayersRow
 
     KeyEntries: TypeAlias = Table
@@ -28,13 +42,6 @@ TENANT: i64 = cython.declare(i64, TENANT_SHIFT)
 
 def family_of(found: LayersRow) -> i64:
     """A LID comes before a GID."""
-    return _family_of(found)
-
-
-@cython.cfunc
-@cython.nogil
-@cython.inline
-def _family_of(found: LayersRow) -> i64:
     if found.lrh & found.l16b >= 0:
         return Family.LID
     return Family.IPV4 if found.ip >= 0 else Family.GID if found.grh >= 0 else Family.IPV6
@@ -42,13 +49,6 @@ def _family_of(found: LayersRow) -> i64:
 
 def host_word(packet: Bytes, found: LayersRow, destination: i64, low: i64) -> i64:
     """The high or low half of a packet's source or destination. Its network header must be captured whole."""
-    return _host_word(packet, found, destination, low)
-
-
-@cython.cfunc
-@cython.nogil
-@cython.inline
-def _host_word(packet: Bytes, found: LayersRow, destination: i64, low: i64) -> i64:
     if found.lrh >= 0:
         return be16(packet, found.lrh + 6 - 4 * destination) if low else 0
     if found.l16b >= 0:
@@ -83,54 +83,64 @@ def word_back(word: i64) -> i64:
 @cython.cfunc
 @cython.nogil
 @cython.inline
-def _first_slot(source_high: i64, source_low: i64, destination_high: i64, destination_low: i64, word: i64) -> i64:
-    hosts: i64 = spread(wrapped(3 * source_high + 5 * destination_high + destination_low))
-    hosts = spread(wrapped(hosts + source_low))
-    return spread(hosts ^ hosts >> 32 ^ word) >> 40 & 0xFFFFFF
+def _first_slot(key: KeyRow) -> i64:
+    hosts: i64 = spread(wrapped(3 * key.source_high + 5 * key.destination_high + key.destination_low))
+    hosts = spread(wrapped(hosts + key.source_low))
+    return spread(hosts ^ hosts >> 32 ^ key.queue) >> 40 & 0xFFFFFF
+
+
+@cython.cfunc
+@cython.nogil
+@cython.inline
+def _read_key(key: KeyRow, packet: Bytes, found: LayersRow, word: i64) -> i64:
+    key.family, key.queue = family_of(found), word
+    if key.family == Family.IPV4:  # the usual, without four calls
+        key.source_high = key.destination_high = 0
+        key.destination_low, key.source_low = be32(packet, found.ip + 16), be32(packet, found.ip + 12)
+    else:
+        key.source_high, key.source_low = host_word(packet, found, 0, 0), host_word(packet, found, 0, 1)
+        key.destination_high, key.destination_low = host_word(packet, found, 1, 0), host_word(packet, found, 1, 1)
+    return 0
 
 
 class KeyTable:
     """Row 0 is scratch, and stands for no key."""
 
     def __init__(self) -> None:
-        self.added = 0
+        self.added = self._turn = 0
+        self._expected: IntArray = np.zeros(4, np.int64)
         self._rebuild(np.zeros(256, KEY_ENTRY))
 
     def number(self, packet: Bytes, found: LayersRow, word: i64) -> i64:
         """Zero if the key is new and the table is full."""
-        source_high: i64 = 0
-        destination_high: i64 = 0
-        source_low: i64
-        destination_low: i64
-        family: i64 = _family_of(found)
-        if family == Family.LID:
-            source_low, destination_low = _host_word(packet, found, 0, 1), _host_word(packet, found, 1, 1)
-        elif family == Family.IPV4:
-            hosts: Bytes = part(packet, found.ip + 12, 8)
-            destination_low, source_low = be32(hosts, 4), be32(hosts, 0)
-        else:
-            hosts = part(packet, max(found.ipv6, found.grh) + 8, 32)
-            destination_low, destination_high = be64(hosts, 24), be64(hosts, 16)
-            source_low, source_high = be64(hosts, 8), be64(hosts, 0)
-        slot: i64 = _first_slot(source_high, source_low, destination_high, destination_low, word)
+        key: KeyRow = address(self.entries[0])
+        _read_key(key, packet, found, word)
+        slot: i64 = _first_slot(key)
         while True:
             row: i64 = self._slots[slot & self._slots.shape[0] - 1]
-            entry: KeyRow = address(self.entries[row])
             if not row:
-                break
+                return self._add()
+            entry: KeyRow = address(self.entries[row])
             if not (
-                entry.queue ^ word
-                | entry.source_low ^ source_low
-                | entry.destination_low ^ destination_low
-                | entry.source_high ^ source_high
-                | entry.destination_high ^ destination_high
-                | entry.family ^ family
+                entry.queue ^ key.queue
+                | entry.source_low ^ key.source_low
+                | entry.destination_low ^ key.destination_low
+                | entry.source_high ^ key.source_high
+                | entry.destination_high ^ key.destination_high
+                | entry.family ^ key.family
             ):
                 return row
             slot += 1
-        entry.source_high, entry.source_low, entry.family = source_high, source_low, family
-        entry.destination_high, entry.destination_low, entry.queue = destination_high, destination_low, word
-        return self._add()
+
+    def expect(self, packet: Bytes, found: LayersRow, word: i64) -> i64:
+        """Of a packet that comes soon. In a large table, its slot is fetched now, and its entry a few calls later."""
+        key: KeyRow = address(self.entries[0])
+        _read_key(key, packet, found, word)
+        self._turn = self._turn + 1 & 3
+        prefetch_row(address(self.entries[self._slots[self._expected[self._turn]]]))
+        self._expected[self._turn] = _first_slot(key) & self._slots.shape[0] - 1
+        prefetch(address(self._slots[self._expected[self._turn]]))
+        return 0
 
     def forget(self, kept: Table) -> None:
         """All but the rows of this mask."""
@@ -138,9 +148,8 @@ class KeyTable:
         self._rebuild(self.rows)
 
     def _list(self, row: i64) -> i64:
-        key: KeyRow = address(self.entries[row])
         mask: i64 = self._slots.shape[0] - 1
-        slot: i64 = _first_slot(key.source_high, key.source_low, key.destination_high, key.destination_low, key.queue)
+        slot: i64 = _first_slot(address(self.entries[row]))
         while self._slots[slot & mask]:
             slot += 1
         self._slots[slot & mask] = row

@@ -159,6 +159,10 @@ cdef inline void prefetch_bytes(Bytes b, i64 at) noexcept nogil:
     prefetch(b.data + at)
     prefetch(b.data + at + 64)
 
+cdef inline void prefetch_row(const void* row) noexcept nogil:
+    prefetch(row)
+    prefetch(<const char*> row + 64)
+
 cdef inline void prefetch_onward(const void* row) noexcept nogil:
     prefetch(<const char*> row + 1024)
     prefetch(<const char*> row + 1088)

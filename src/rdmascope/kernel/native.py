@@ -137,6 +137,10 @@ def prefetch_bytes(b: Bytes, at: int) -> None:
     """The same, for the headers of a packet."""
 
 
+def prefetch_row(row: object) -> None:
+    """The same, for a row that may lie in two cache lines."""
+
+
 def prefetch_onward(row: object) -> None:
     """The same, for the rows of a table some way after this one. The processor foresees reads, but hardly writes."""
 

@@ -13,7 +13,7 @@ from rdmascope.identify.key import TENANT_SHIFT
 if not cython.compiled:
     from rdmascope.facts.rows import FlowPointer, FlowTable, Priorities
     from rdmascope.identify.key import Trait
-    from rdmascope.kernel.native import address, i64
+    from rdmascope.kernel.native import IntArray, address, i64
     from rdmascope.tally.events import Occurrences
     from rdmascope.tally.packing import Packer
     from rdmascope.tally.seen import Seen
@@ -111,10 +111,28 @@ class Archive:
     def freeze(self) -> tuple[Any, list[bytes], dict[int, Trouble]]:
         """The rows and details in the order of their serials, and the troubles. Nothing may be added afterwards."""
         table = np.frombuffer(self._rows, FLOW_ROW)
-        order = np.argsort(table["serial"])[np.count_nonzero(table["serial"] == 0) :]
-        for name in FLOW_ROW.names or ():  # a column at a time, which needs no second table
-            table[name][: len(order)] = table[name][order]
-        return table[: len(order)], [self._details[place] for place in order.tolist()], self._troubles
+        withdrawn = np.count_nonzero(table["serial"] == 0)
+        order = np.roll(np.argsort(table["serial"]), -withdrawn)
+        details = [self._details[place] for place in order[: len(order) - withdrawn].tolist()]
+        _reorder(table, order, self._scratch)
+        return table[: len(details)], details, self._troubles
+
+
+@cython.cfunc
+def _reorder(rows: FlowTable, order: IntArray, scratch: FlowTable) -> i64:
+    """In place, as a second table may not fit. Row n comes from `order[n]`, and `order` is used up."""
+    first: i64
+    for first in range(rows.shape[0]):
+        place: i64 = first
+        scratch[0] = rows[first]
+        while order[place] != first:
+            source: i64 = order[place]
+            rows[place] = rows[source]
+            order[place] = place
+            place = source
+        rows[place] = scratch[0]
+        order[place] = place
+    return 0
 
 
 @cython.cfunc

@@ -95,7 +95,11 @@ cdef inline void leave_prefetch_hint(IntTable hints, i64 key, FlowState flow, bi
         hint[4] = entry_at(flow.sequence._window, flow.sequence._window.tail)
         hint[5] = hint[6] = <void*> flow.sequence.sizes
 
-cdef inline void follow_prefetch_hint(IntTable hints, i64 key, i64 block) noexcept nogil:
+cdef inline void prefetch_hint(IntTable hints, i64 key) noexcept nogil:
+    if <uint64_t> key < <uint64_t> hints.shape[0]:
+        prefetch_row(&hints[key, 0])
+
+cdef inline void follow_prefetch_hint(IntTable hints, i64 key, i64 block, i64 entries) noexcept nogil:
     if <uint64_t> key >= <uint64_t> hints.shape[0]:
         return
     cdef char** hint = <char**> &hints[key, 0]
@@ -113,5 +117,5 @@ cdef inline void follow_prefetch_hint(IntTable hints, i64 key, i64 block) noexce
         prefetch(hint[3] + at)
         prefetch(hint[5] + at)
         prefetch(hint[6] + at)
-    for at in range(0, 640, 64):
+    for at in range(0, 64 * entries, 64):
         prefetch(hint[4] + at)

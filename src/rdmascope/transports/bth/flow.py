@@ -6,7 +6,7 @@ import cython
 from cython import address
 
 from rdmascope.tally.evidence import FRAMES_KEPT
-from rdmascope.transports.bth.marks import RARE_FLAGS
+from rdmascope.transports.bth.marks import FEW_KEYS, RARE_FLAGS
 
 if not cython.compiled:
     from rdmascope.kernel.native import IntTable, address, borrowed, i64, is_none, length_of, unwrap_psn
@@ -24,18 +24,22 @@ if not cython.compiled:
     def leave_prefetch_hint(hints: IntTable, key: int, flow: "FlowState", response: bool) -> None:
         """Notes what to prefetch for this key."""
 
-    def follow_prefetch_hint(hints: IntTable, key: int, block: int) -> None:
-        """Prefetches it, once in each block."""
+    def follow_prefetch_hint(hints: IntTable, key: int, block: int, entries: int) -> None:
+        """Prefetches it, once in each block, with so many entries of the window."""
+
+    def prefetch_hint(hints: IntTable, key: int) -> None:
+        """The hint itself."""
 
 
 HINT_WORDS = 8
-MAX_HINTS = 1 << 15  # keys past this get none
+MAX_HINTS = 1 << 17  # keys past this get none
 
 MAX_PRIORITIES: i64 = cython.declare(i64, 32)
 IDLE_NS: i64 = cython.declare(i64, 1_000_000)
 
 RARE: i64 = cython.declare(i64, RARE_FLAGS)
 UNUSUAL: i64 = cython.declare(i64, RARE_FLAGS | Flag.REPEAT | Flag.MAD | Flag.PARTIAL)
+CACHED_KEYS: i64 = cython.declare(i64, FEW_KEYS)
 KEPT: i64 = cython.declare(i64, FRAMES_KEPT)
 
 
@@ -306,7 +310,11 @@ class Progress(Train):
             flow: cython.p_void = borrowed(flows, key if 0 <= key < keys else 0)
             if is_none(flow):
                 return Ask.NEW_KEY
-            follow_prefetch_hint(hints, self.records[self.rows[min(self.at + 12, last)]].key, block)
+            if keys > CACHED_KEYS:
+                prefetch_hint(hints, self.records[self.rows[min(self.at + 12, last)]].key)
+                follow_prefetch_hint(hints, self.records[self.rows[min(self.at + 6, last)]].key, block, 2)
+            else:
+                follow_prefetch_hint(hints, self.records[self.rows[min(self.at + 12, last)]].key, block, 10)
             is_response: cython.bint = packet.shape & Shape.ROLE > Role.ATOMIC
             taken: i64 = 0 if is_response else cython.cast(FlowState, flow).take_train(self, packet)
             if not taken:

@@ -7,6 +7,7 @@ from rdmascope.wire.opcodes import Opcode
 FASTEST_TIMER = 8_000  # nanoseconds: timeout 1
 # After this many packets of a key with hardly a copy, the search for copies is not worth its time.
 COPY_SAMPLE = 256
+FEW_KEYS = 4096  # their rows stay in the cache. With more, kernels look ahead and prefetch
 
 
 class Flag(IntEnum):

@@ -41,6 +41,7 @@ cdef class RecordMaker:
     cdef i64 _held_end
 
     cdef inline i64 _fill(self, Bytes packet, FrameRow frame, LayersRow found, i64 icrc, RecordRow record) except -1 nogil
+    cdef i64 _expect(self, Bytes data, FrameRow frame, LayersRow found) except -1 nogil
     cdef i64 _hold(self, Bytes packet, LayersRow found, RecordRow record) except -1 nogil
     cdef i64 _flag_unusual(self, Bytes packet, LayersRow found, i64 icrc, RecordRow record) except -1 nogil
     cdef i64 _key_in_scope(self, Bytes packet, LayersRow found, RecordRow record, i64 scope, i64 identity) except -1 nogil

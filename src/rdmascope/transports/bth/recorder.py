@@ -8,7 +8,7 @@ from cython import address
 
 from rdmascope.decode.crc import SCRATCH_BYTES
 from rdmascope.kernel.rows import Table, struct_type
-from rdmascope.transports.bth.marks import COPY_SAMPLE, shape_of
+from rdmascope.transports.bth.marks import COPY_SAMPLE, FEW_KEYS, shape_of
 from rdmascope.wire.mad.common import CM_CLASS
 from rdmascope.wire.opcodes import OPCODES
 from rdmascope.wire.transport import DC_SHIFTS, header_offsets
@@ -53,6 +53,7 @@ SAMPLE: i64 = cython.declare(i64, COPY_SAMPLE)
 MANY_COPIES: i64 = cython.declare(i64, 16)
 NEAR_NS: i64 = cython.declare(i64, 1000)  # no resend comes this soon
 OPENING_FRAMES: i64 = cython.declare(i64, 1 << 17)  # all are searched, as a second mirror may lag far behind
+CACHED_KEYS: i64 = cython.declare(i64, FEW_KEYS)
 SHORT_RUN: i64 = cython.declare(i64, 6)
 NEAR_PSNS: i64 = cython.declare(i64, 8)
 SHORTEST_TIMER_NS: i64 = cython.declare(i64, 8192)
@@ -228,10 +229,11 @@ class RecordMaker:
         data: Bytes = whole(buffer)
         checks: Bytes = whole(icrcs)
         written: i64 = 0
+        is_searching: cython.bint = True  # as for the last packet, so probably for the next
         with cython.nogil:
             while row < frames.shape[0] and written < records.shape[0]:
                 frame: FrameRow = address(frames[row])
-                if frame.number >= OPENING_FRAMES and layers[row].mad < 0:
+                if not is_searching and layers[row].mad < 0:
                     taken: i64 = self._shortcut.record(
                         data, frames, layers, checks, row, records, written, self.keys.entries
                     )
@@ -240,6 +242,8 @@ class RecordMaker:
                         break
                     frame = address(frames[row])
                 prefetch_bytes(data, frame.offset + 8 * (frame.captured + 16))
+                if self.keys.entries.shape[0] > CACHED_KEYS and row + 8 < frames.shape[0]:
+                    self._expect(data, address(frames[row + 8]), address(layers[row + 8]))
                 record: RecordRow = address(records[written])
                 prefetch_onward(record)
                 found: LayersRow = address(layers[row])
@@ -248,14 +252,19 @@ class RecordMaker:
                     written += 1
                     if record.flags & Flag.HANDSHAKE:
                         self._hold(packet, found, record)
-                    if frame.number < OPENING_FRAMES or not record.key:
-                        pass
-                    elif _is_searched(address(self.keys.entries[record.key])):
+                    is_searching = frame.number < OPENING_FRAMES or _is_searched(address(self.keys.entries[record.key]))
+                    if is_searching:
                         self._shortcut.unlearn(record.key)
-                    else:
+                    elif record.key:
                         self._shortcut.learn(data, frame, found, record)
                 row += 1
         return row, written
+
+    def _expect(self, data: Bytes, frame: FrameRow, found: LayersRow) -> i64:
+        packet: Bytes = part(data, frame.offset, frame.captured)
+        if 0 <= found.bth <= size_of(packet) - 12:
+            self.keys.expect(packet, found, be32(packet, found.bth + 4) & 0xFFFFFF)
+        return 0
 
     def forget(self, kept_keys: Table) -> None:
         self.keys.forget(kept_keys)
@@ -263,7 +272,7 @@ class RecordMaker:
 
     def take_handshakes(self) -> bytes:
         """Those since the last call. Each one's record has its place as `address`, and its size as `length`."""
-        held, self._held_end = bytes(self._storage[: self._held_end]), 0
+        held, self._held_end = bytes(memoryview(self._storage)[: self._held_end]), 0
         return held
 
     def _hold(self, packet: Bytes, found: LayersRow, record: RecordRow) -> i64:

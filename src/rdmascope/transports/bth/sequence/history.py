@@ -272,6 +272,7 @@ class History(Messages):
 
     def release_all(self, end_ns: i64) -> i64:
         while self._window.head < self._window.tail:
+            prefetch(entry_at(self._window, self._window.head + 8))
             self._release_oldest(end_ns)
         return 0
 

@@ -93,6 +93,7 @@ cdef class Accounts:
 
     cdef i64 _run(self, RecordTable records, i64 start, list flows) except -1 nogil
     cdef inline i64 _run_with(self, RecordTable records, i64 start, list flows, PathTable paths, PortTable ports, bint pauses) except -1 nogil
+    cdef inline i64 _expect(self, RecordRow packet, PathTable paths) except -1 nogil
     cdef i64 _take_pauses(self, i64 frame) except -1 nogil
     cdef i64 _open(self, PathRow path, RecordRow packet) except -1 nogil
     cdef inline i64 _tell_peer(self, PathRow path, RecordRow packet, list flows) except -1 nogil

@@ -13,12 +13,23 @@ from cython import address
 
 from rdmascope.facts.time_spent import PARTS
 from rdmascope.kernel.rows import Table, struct_type
+from rdmascope.transports.bth.marks import FEW_KEYS
 from rdmascope.transports.bth.timing.ports import PACE_BITS
 
 if not cython.compiled:
     from rdmascope.facts.time_spent import TimePart
     from rdmascope.identify.table import KeyEntries
-    from rdmascope.kernel.native import IntArray, IntTable, address, borrowed, i64, prefetch_onward, vacant
+    from rdmascope.kernel.native import (
+        IntArray,
+        IntTable,
+        address,
+        borrowed,
+        i64,
+        prefetch,
+        prefetch_onward,
+        prefetch_row,
+        vacant,
+    )
     from rdmascope.transports.bth.flow import FlowState
     from rdmascope.transports.bth.marks import Disposition, Flag, Shape
     from rdmascope.transports.bth.records import RecordRow, RecordTable
@@ -57,6 +68,7 @@ THROTTLED_NS: i64 = cython.declare(i64, 1_000_000)  # how long a mark or a CNP i
 # An answer this quick comes from beside the capture point, which then cannot see the round trip. That may be this long.
 NEARBY_NS: i64 = cython.declare(i64, 1_500)
 ROUND_TRIP_NS: i64 = cython.declare(i64, 20_000)
+CACHED_KEYS: i64 = cython.declare(i64, FEW_KEYS)
 PSNS: i64 = cython.declare(i64, 0xFFFFFF)
 
 
@@ -163,6 +175,9 @@ class Accounts:
         for row in range(max(start, 0), records.shape[0]):
             packet: RecordRow = address(records[row])
             prefetch_onward(packet)
+            if paths.shape[0] > 2 * CACHED_KEYS and row + 16 < records.shape[0]:
+                prefetch(address(paths[records[row + 16].key]))
+                self._expect(address(records[row + 8]), paths)
             if pauses:
                 self._take_pauses(packet.frame)
             if packet.disposition >= Disposition.COPY:
@@ -186,6 +201,14 @@ class Accounts:
             source.sent += on_the_wire(packet)
             destination.received += on_the_wire(packet)
         return records.shape[0]
+
+    def _expect(self, packet: RecordRow, paths: PathTable) -> i64:
+        path: PathRow = address(paths[packet.key])
+        account: AccountRow = address(self._accounts[path.account])
+        prefetch_row(account)
+        prefetch_row(address(account.notified_ns))
+        prefetch(address(paths[path.peer]))
+        return 0
 
     def _take_pauses(self, frame: i64) -> i64:
         while self._next_pause < self._pauses.shape[0] and self._pauses[self._next_pause, 0] < frame:
