@@ -14,7 +14,7 @@ from rdmascope.decode.decoded import Decoded
 from rdmascope.facts.settings import Settings
 from rdmascope.files.source import FileSource
 from rdmascope.topics.management import counters, ledger, places, reassembly, tally
-from rdmascope.topics.management.tracker import ManagementTracker
+from rdmascope.topics.management.tracker import ManagementTracker, Scanned
 from support import CONSTRUCTED, LAB, ROOT
 
 
@@ -257,7 +257,7 @@ def test_results_do_not_depend_on_batches_or_on_looking_early(monkeypatch, size,
         tracker = ManagementTracker(Settings())
         for batch in FileSource([LAB / "ib_opensm_link_down.pcap", LAB / "ib_perfquery.pcap"]).batches():
             for first in range(0, len(batch), rows):
-                tracker.observe(Decoded(batch.take(range(first, min(first + rows, len(batch))))))
+                tracker.follow(Scanned(Decoded(batch.take(range(first, min(first + rows, len(batch)))))))
         early = tracker.summary(), tracker.topology()
         tracker.finish()
         assert early == (tracker.summary(), tracker.topology())

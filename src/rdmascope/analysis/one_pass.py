@@ -18,6 +18,8 @@ from rdmascope.reading import Decoding, decode_into
 from rdmascope.topics.capture.quality import QualityTracker
 from rdmascope.topics.listed import TOPICS
 
+_Tracked = tuple[list[Decoded], list[Step]]
+
 
 class Analysis:
     def __init__(self, settings: Settings) -> None:
@@ -39,15 +41,14 @@ class Analysis:
             Stage("accounting", _take, in_order=False),
         ]
 
-    def _track(self, batches: list[Decoded]) -> list[Decoded]:
+    def _track(self, batches: list[Decoded]) -> _Tracked:
         for decoded in batches:
             self._quality.observe(decoded)
-            for tracker in self._trackers:
-                tracker.observe(decoded)
-        return batches
+        return batches, [step for decoded in batches for one in self._trackers if (step := one.observe(decoded))]
 
-    def _record(self, batches: list[Decoded]) -> list[Step]:
-        return [step for decoded in batches for follower in self._followers for step in follower.observe(decoded)]
+    def _record(self, tracked: _Tracked) -> list[Step]:
+        batches, steps = tracked
+        return steps + [step for decoded in batches for one in self._followers for step in one.observe(decoded)]
 
     @property
     def packets(self) -> int:

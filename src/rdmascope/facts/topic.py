@@ -12,12 +12,16 @@ from typing import Protocol
 from rdmascope.decode.decoded import Decoded
 from rdmascope.facts.facts import Facts, TopicFacts, Unneeded
 from rdmascope.facts.finding import Finding, Rule
+from rdmascope.facts.followed import Step
 from rdmascope.facts.settings import Settings
 
 
 class Tracker(Protocol):
-    def observe(self, decoded: Decoded) -> None:
-        """Called for every batch, in order, from the first that concerns it. It needs no other tracker."""
+    def observe(self, decoded: Decoded) -> Step | None:
+        """Called for every batch, in order, from the first that concerns it. It needs no other tracker.
+
+        It may leave part of its work as a step. Those are taken in order, but maybe later and in another thread.
+        """
 
     def freeze(self, *, final: bool) -> TopicFacts:
         """Unless it is `final`, this changes nothing, and more batches may follow."""
@@ -69,11 +73,10 @@ class _OnDemand:
         self._package, self._tracking, self._settings = package, tracking, settings
         self._started = tracking.start(settings) if tracking.at_once(settings) else None
 
-    def observe(self, decoded: Decoded) -> None:
+    def observe(self, decoded: Decoded) -> Step | None:
         if self._started is None and self._tracking.concerns(decoded):
             self._started = self._tracking.start(self._settings)
-        if self._started is not None:
-            self._started.observe(decoded)
+        return None if self._started is None else self._started.observe(decoded)
 
     def freeze(self, *, final: bool) -> TopicFacts:
         if self._started is None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from rdmascope.decode.decoded import Decoded
 from rdmascope.decode.found import Ints
 from rdmascope.facts.facts import TopicFacts
+from rdmascope.facts.followed import Step
 from rdmascope.facts.ports import CounterChange, Link
 from rdmascope.facts.settings import Settings, Threshold
 from rdmascope.kernel.rows import Table
@@ -94,15 +95,11 @@ class ManagementTracker:
         self.cm_messages = 0  # the transport follows these
         self.cut_short = 0  # MADs without a whole common header
 
-    def observe(self, decoded: Decoded) -> None:
-        """Called for every batch, in order."""
-        if decoded.contents & HOLDS_MAD:
-            self.follow(Scanned(decoded))
-        elif len(decoded):
-            self._end_ns = int(decoded.batch.frames["time_ns"][-1])
+    def observe(self, decoded: Decoded) -> Step:
+        return partial(self.follow, Scanned(decoded))
 
     def follow(self, scanned: Scanned) -> None:
-        """The same, for a caller that scans in another thread."""
+        """Called for every batch, in order."""
         if len(frames := scanned.decoded.batch.frames):
             self._end_ns = int(frames["time_ns"][-1])
         self.cm_messages += scanned.cm_messages

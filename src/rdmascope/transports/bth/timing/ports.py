@@ -77,7 +77,7 @@ class Ports:
         at: i64
         for at in range(row, records.shape[0]):
             path: PathRow = address(self.paths[records[at].key])
-            if not path.source:
+            if not path.source and records[at].key:  # row 0 is the recorder's scratch
                 key: KeyRow = address(keys[records[at].key])
                 path.source = self._number(key.source_high, key.source_low, key.family)
                 path.destination = self._number(key.destination_high, key.destination_low, key.family)
