@@ -48,6 +48,7 @@ class Interface(Device):
     """With `interface` None, all of them. Those and links that are not Ethernet get Linux's cooked header."""
 
     lends = True
+    link: int
 
     def __init__(self, interface: host.NetworkInterface | None, tuning: Tuning) -> None:
         self._cooked = not interface or interface.link_layer not in (host.ETHERNET, host.LOOPBACK)

@@ -3,7 +3,6 @@
 It loads neither NumPy nor the decoder, which would cost more than a burst of half a million packets does.
 """
 
-import struct
 import time
 from collections.abc import Callable
 
@@ -11,9 +10,8 @@ from rdmascope.capture.copiers import RECORD_HEADER_BYTES, RecordPacker
 from rdmascope.capture.interface import Interface
 from rdmascope.errors import RdmascopeError
 from rdmascope.files.destination import Destination
+from rdmascope.formats.pcap_header import file_header
 from rdmascope.units import counted
-
-_NANOSECOND_PCAP = 0xA1B23C4D, 2, 4  # the magic number and the version
 
 
 class StraightCopy:
@@ -23,7 +21,7 @@ class StraightCopy:
         self.device, self._file, self._roce_port = device, file, roce_port
         self.written = 0
         self._packer = RecordPacker(roce_port)
-        self._write(memoryview(struct.pack("<IHHiIII", *_NANOSECOND_PCAP, 0, 0, snaplen, device.link)), 0)
+        self._write(memoryview(file_header(device.link, snaplen)), 0)
 
     @property
     def read(self) -> int:

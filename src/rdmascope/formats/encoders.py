@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from rdmascope.batch import ERF_BASE, Batch, LinkType
 from rdmascope.errors import RdmascopeError
-from rdmascope.formats import pack, pcap, pcapng
+from rdmascope.formats import pack, pcapng
+from rdmascope.formats.pcap_header import file_header
 from rdmascope.kernel.rows import Table
 from rdmascope.wire.numbers import MAX_PACKET_BYTES
 
@@ -84,8 +85,7 @@ class PcapEncoder:
         if self._started:
             return b""
         self._started = True
-        magic = pcap.MICROSECOND_MAGIC if self._style.microseconds else pcap.NANOSECOND_MAGIC
-        return struct.pack("<IHHiIII", magic, 2, 4, 0, 0, _stated_snaplen(self._style, self._link), self._link)
+        return file_header(self._link, _stated_snaplen(self._style, self._link), microseconds=self._style.microseconds)
 
     def encode(self, batch: Batch, lost: int = 0) -> list[Chunk]:
         """The records come last. `lost` counts the packets dropped since the last batch; only ERF has room for it."""

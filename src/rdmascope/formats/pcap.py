@@ -5,11 +5,9 @@ import struct
 from rdmascope.batch import LinkType
 from rdmascope.formats import index
 from rdmascope.formats.framer import Buffer, Damage, Framer, Quirk, known_link, no_frames, room_for_frames, unknown_link
+from rdmascope.formats.pcap_header import MICROSECOND_MAGIC, NANOSECOND_MAGIC
 from rdmascope.kernel.rows import Table
 from rdmascope.wire.numbers import MAX_PACKET_BYTES
-
-MICROSECOND_MAGIC = 0xA1B2C3D4
-NANOSECOND_MAGIC = 0xA1B23C4D
 
 # The first four bytes, and what they tell: the byte order and the nanoseconds in a tick.
 MAGICS = {
