@@ -18,6 +18,7 @@ import pause_frames
 import samples_and_smb
 import saved_reports
 import seeds
+import shortcuts
 import stories
 from anonymizing import anonymize_packets, anonymize_seeds
 from rdmascope.analysis import one_pass as analysis
@@ -302,6 +303,7 @@ TARGETS = {
     "logs": Target(evidence.read_evidence, evidence.log_seeds),
     "counters": Target(evidence.read_evidence, evidence.table_seeds, 1024),
     "analysis": Target(analyze, seeds.transfers),
+    "shortcut": Target(shortcuts.take_shortcut, shortcuts.shortcut_seeds, 256),
     "tracking": Target(follow_story, stories.story_seeds, 1024),
     "parking": Target(park_story, stories.story_seeds, 1024),
     "watching": Target(watch_story, stories.story_seeds, 1024),
