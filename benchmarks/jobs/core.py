@@ -1,6 +1,7 @@
 """Analysing, filtering, printing and exporting 10 million packets, beside tshark and tcpdump."""
 
 import json
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from harness import RDMASCOPE, Bench, Command, Row, Timing, check, versus
 LAB = Path(__file__).resolve().parents[2] / "tests/captures/lab"
 LOSS = ("--loss", "0.001")
 MEMORY_MB = 150
+NUMPY_ALONE = [sys.executable, "-c", "import os; os.environ['OPENBLAS_NUM_THREADS'] = '1'; import numpy; os._exit(0)"]
 FIELDS = ("frame.time_epoch", "infiniband.bth.destqp", "infiniband.bth.psn")
 NAKS = "infiniband.aeth.syndrome == 0x60"
 # The same test in BPF: an RC ACKNOWLEDGE with that syndrome, over IPv4 or IPv6, with or without a VLAN tag.
@@ -33,7 +35,7 @@ def beside_tshark(
     return [*others, run.scaled((start_up.seconds + (run.seconds - start_up.seconds) * factor) / run.seconds)]
 
 
-def _inputs(bench: Bench) -> tuple[Path, dict[str, int], Path, float]:
+def inputs(bench: Bench) -> tuple[Path, dict[str, int], Path, float]:
     """The capture and its counts; a shorter one for tshark, and how many times shorter."""
     path, truth = bench.synthetic(bench.count(10_000_000), *LOSS)
     short, short_truth = bench.synthetic(bench.count(300_000), *LOSS)
@@ -46,7 +48,7 @@ def _memory(job: str, *timings: Timing) -> Row:
 
 
 def _analyze(bench: Bench) -> Iterator[Row]:
-    path, truth, short, factor = _inputs(bench)
+    path, truth, short, factor = inputs(bench)
     check_report(bench.time([*RDMASCOPE, "analyze", path, "--json"], keep_output=True, repeats=1).output, truth)
     analyze, peer = beside_tshark(bench, [[*RDMASCOPE, "analyze", path]], short, factor, "-q", "-z", "io,stat,0")
     yield versus("`analyze`", analyze, "`tshark -q -z io,stat,0`", peer, floor=100)
@@ -64,7 +66,7 @@ def _analyze(bench: Bench) -> Iterator[Row]:
 
 
 def _filter(bench: Bench) -> Iterator[Row]:
-    path, truth, short, factor = _inputs(bench)
+    path, truth, short, factor = inputs(bench)
     counters = [*RDMASCOPE, "dump", path, "--count", "-Y", NAKS], ["tcpdump", "--count", "-r", path, NAKS_IN_BPF]
     count, tcpdump, peer = beside_tshark(bench, counters, short, factor, "-Y", NAKS, keep_output=True)
     check("matches", int(count.output), truth["naks"])
@@ -75,7 +77,7 @@ def _filter(bench: Bench) -> Iterator[Row]:
 
 
 def _text(bench: Bench) -> Iterator[Row]:
-    path, _, short, factor = _inputs(bench)
+    path, _, short, factor = inputs(bench)
     columns = [word for field in FIELDS for word in ("-e", field)]
     exporters = [*RDMASCOPE, "dump", short, *columns], ["tshark", "-n", "-r", short, "-c5000", "-Tfields", *columns]
     rows, tshark_rows = (run.output.splitlines() for run in bench.in_turns(*exporters, keep_output=True, repeats=1))
@@ -90,9 +92,13 @@ def _text(bench: Bench) -> Iterator[Row]:
 
 def _start_up(bench: Bench) -> Iterator[Row]:
     small = LAB / "rping_v4.pcap"
-    for command, options in (("analyze", ("-q", "-z", "io,stat,0")), ("dump", ())):
-        ours, peer = bench.in_turns([*RDMASCOPE, command, small], ["tshark", "-n", "-r", small, *options], repeats=11)
-        yield versus(f"`{command}`, 53 packets", ours, "tshark", peer, floor=2 if command == "analyze" else 1)
+    tshark = ["tshark", "-n", "-r", small]
+    commands = [*RDMASCOPE, "analyze", small], NUMPY_ALONE, [*tshark, "-q", "-z", "io,stat,0"]
+    analyze, numpy, peer = bench.in_turns(*commands, repeats=11)
+    yield versus("`analyze`, 53 packets", analyze, "tshark", peer, floor=2)
+    yield versus("Python that only imports NumPy", numpy, "tshark", peer)
+    dump, peer = bench.in_turns([*RDMASCOPE, "dump", small], tshark, repeats=11)
+    yield versus("`dump`, 53 packets", dump, "tshark", peer, floor=1)
 
 
 CASES = {"analyze": _analyze, "filter": _filter, "text": _text, "start-up": _start_up}

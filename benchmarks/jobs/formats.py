@@ -54,16 +54,16 @@ def _timed(bench: Bench, path: Path, truth: dict[str, int], short: Path, short_p
 
 def _converted(bench: Bench, kind: str) -> Row:
     title, packets, ending, make, floor = _KINDS[kind]
-    (source, truth), (short, short_truth) = (bench.synthetic(bench.count(n), *LOSS) for n in (packets, 100_000))
+    (source, truth), (short, short_truth) = (bench.synthetic(bench.count(n), *LOSS) for n in (packets, packets // 10))
     path, shorter = (bench.made(f"{plain.stem}.{ending}", partial(make, plain)) for plain in (source, short))
     ours, cat, peer = _timed(bench, path, truth, shorter, short_truth["packets"])
     row = versus(f"{title}, {truth['packets']:,} packets", ours, "tshark", peer, floor)
     return replace(row, peer=f"{row.peer}; cat: {cat.seconds:.2f} s")
 
 
-def _whole_packets(bench: Bench) -> Row:
+def _whole_packets(bench: Bench, packets: int) -> Row:
     whole = (*LOSS, "--snaplen", "65535", "--mtu", "4096")
-    (path, truth), (short, short_truth) = (bench.synthetic(bench.count(n), *whole) for n in (400_000, 40_000))
+    (path, truth), (short, short_truth) = (bench.synthetic(bench.count(n), *whole) for n in (packets, 40_000))
     ours, cat, peer = _timed(bench, path, truth, short, short_truth["packets"])
     row = versus(
         f"Whole packets of 4,096 bytes, every ICRC checked, {truth['packets']:,} packets", ours, "tshark", peer
@@ -106,6 +106,6 @@ def _hex_dump(bench: Bench) -> Row:
 def run(bench: Bench) -> Iterator[Row]:
     yield from (_converted(bench, kind) for kind in _KINDS if bench.wants(kind))
     if bench.wants("icrc"):
-        yield _whole_packets(bench)
+        yield from (_whole_packets(bench, packets) for packets in (400_000, 1_600_000))
     if bench.wants("hex"):
         yield _hex_dump(bench)
