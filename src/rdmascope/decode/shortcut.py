@@ -36,7 +36,7 @@ def walk_plain(
     """From `row` on. Returns the row of the first packet that is not plain."""
     end: i64 = min(frames.shape[0], layers.shape[0], size_of(opcodes), size_of(notes))
     while 0 <= row < end:
-        with cython.boundscheck(False):  # `end` is within both
+        with cython.boundscheck(False):  # type: ignore[no-untyped-call]  # `end` is within both
             frame: FrameRow = address(frames[row])
             found: LayersRow = address(layers[row])
         onward: Bytes = rest(data, frame.offset)  # past the packet's end, so that one check of bounds serves all reads
@@ -92,7 +92,7 @@ def walk_local(data: Bytes, frames: FrameTable, layers: LayersTable, opcodes: By
     """The same, for InfiniBand."""
     end: i64 = min(frames.shape[0], layers.shape[0], size_of(opcodes), size_of(notes))
     while 0 <= row < end:
-        with cython.boundscheck(False):
+        with cython.boundscheck(False):  # type: ignore[no-untyped-call]
             frame: FrameRow = address(frames[row])
             found: LayersRow = address(layers[row])
         onward: Bytes = rest(data, frame.offset)

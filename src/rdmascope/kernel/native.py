@@ -146,7 +146,7 @@ def prefetch_onward(row: object) -> None:
 
 
 def bit_length(positive: int) -> int:
-    return positive.bit_length()
+    return int(positive).bit_length()
 
 
 def vacant(items: list[Any], at: int) -> bool:

@@ -148,7 +148,7 @@ class Shortcut:
             return 0
         at: i64
         for at in range(size_of(checks)):
-            with cython.boundscheck(False):  # `count` is within all three
+            with cython.boundscheck(False):  # type: ignore[no-untyped-call]  # `count` is within all three
                 frame: FrameRow = address(frames[first + at])
                 found: LayersRow = address(layers[first + at])
                 record: RecordRow = address(records[written + at])

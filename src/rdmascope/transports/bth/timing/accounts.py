@@ -158,9 +158,8 @@ class Accounts:
         """Stops at a key that has not been introduced."""
         if self._timers_used or self._pauses.shape[0]:
             return self._run_with(records, start, flows, self._ports.paths, self._ports.ports, True)
-        return self._run_with(
-            records, start, flows, self._ports.paths, self._ports.ports, False
-        )  # gets code of its own
+        # The constant gives the case without pauses code of its own.
+        return self._run_with(records, start, flows, self._ports.paths, self._ports.ports, False)
 
     def _run_with(
         self,
@@ -171,11 +170,12 @@ class Accounts:
         ports: PortTable,
         pauses: cython.bint,
     ) -> i64:
+        end: i64 = records.shape[0]
         row: i64
-        for row in range(max(start, 0), records.shape[0]):
+        for row in range(max(start, 0), end):
             packet: RecordRow = address(records[row])
             prefetch_onward(packet)
-            if paths.shape[0] > 2 * CACHED_KEYS and row + 16 < records.shape[0]:
+            if paths.shape[0] > 2 * CACHED_KEYS and row + 16 < end:
                 prefetch(address(paths[records[row + 16].key]))
                 self._expect(address(records[row + 8]), paths)
             if pauses:
@@ -200,7 +200,7 @@ class Accounts:
                 self._tell_peer(path, packet, flows)
             source.sent += on_the_wire(packet)
             destination.received += on_the_wire(packet)
-        return records.shape[0]
+        return end
 
     def _expect(self, packet: RecordRow, paths: PathTable) -> i64:
         path: PathRow = address(paths[packet.key])
